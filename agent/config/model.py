@@ -1,0 +1,173 @@
+"""The configuration's keys, types and defaults."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+from agent.rules.model import TaintEffect
+
+Count = Annotated[int, Meta(ge=0)]
+Seconds = Annotated[float, Meta(ge=0, le=86400)]
+Interval = Annotated[float, Meta(ge=0.01, le=86400)]
+Percent = Annotated[int, Meta(ge=0, le=100)]
+Weight = Annotated[int, Meta(ge=0, le=1000)]
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="camel", kw_only=True):
+    """A part of the file: camelCase keys, none unknown."""
+
+
+class Reserved(Section, frozen=True):
+    """CPUs that are never exclusive: a list, a count, or else the lowest online one."""
+
+    cpus: str | None = None
+    count: Annotated[int, Meta(ge=1)] | None = None
+    strict: bool = False
+
+
+class Taint(Section, frozen=True):
+    key: Annotated[str, Meta(min_length=1)]
+    effect: TaintEffect
+    value: str = ""
+
+
+class ZoneSettings(Section, frozen=True):
+    """Labels and taints for the CPUs of one list or one zone."""
+
+    cpus: str | None = None
+    zone: str | None = None
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+
+
+class Tagging(Section, frozen=True):
+    """Tags for the containers whose namespace, pod and name match these globs."""
+
+    tags: dict[str, str]
+    namespace: str = "*"
+    pod: str = "*"
+    container: str = "*"
+
+
+class Profile(Section, frozen=True):
+    """Filters and weighted scorers. Safety filters run whether they are listed or not."""
+
+    filters: tuple[str, ...] = ()
+    scorers: dict[str, Weight] | None = None
+    """None for those of the shipped profile of this name, or else of spread."""
+
+
+class Memory(Section, frozen=True):
+    migrate_limit_mib: Count = field(default=256, name="migrateLimitMiB")
+    pin_unlimited: bool = False
+    pressure_percent: Percent = 10
+    """A node with less than this share of its memory available is running out."""
+
+
+class Devices(Section, frozen=True):
+    weight: Weight = 10
+    pod_resources_socket: str = "/var/lib/kubelet/pod-resources/kubelet.sock"
+    wait_seconds: Seconds = 0.1
+
+
+class Strategy(Section, frozen=True):
+    enabled: bool = True
+
+
+class Repair(Strategy, frozen=True):
+    include_ignored: bool = False
+    """Also repair rules that are IgnoredDuringExecution."""
+
+
+class RuleWeight(Strategy, frozen=True):
+    least_gain: Annotated[int, Meta(ge=1)] = 1
+    largest_group: Annotated[int, Meta(ge=1, le=16)] = 6
+    swaps: Annotated[int, Meta(ge=0, le=256)] = 24
+
+
+class Duplicates(Strategy, frozen=True):
+    tolerated: Annotated[int, Meta(ge=1)] = 1
+    """How many more replicas one zone may hold than another."""
+
+
+class Thresholds(Section, frozen=True):
+    cpu: Percent | None = None
+    memory: Percent | None = None
+    containers: Count | None = None
+
+
+class Utilization(Strategy, frozen=True):
+    by: Literal["requests", "use"] = "requests"
+    low: Thresholds = Thresholds(cpu=30, memory=30)
+    high: Thresholds = Thresholds(cpu=80, memory=80)
+
+
+class Defragment(Strategy, frozen=True):
+    cores: bool = True
+    caches: bool = True
+
+
+class Strategies(Section, frozen=True):
+    anti_affinity: Repair = Repair()
+    node_affinity: Repair = Repair()
+    promote: Strategy = Strategy()
+    rule_weight: RuleWeight = RuleWeight()
+    duplicates: Duplicates = Duplicates()
+    utilization: Utilization = Utilization()
+    defragment: Defragment = Defragment()
+
+
+class LeaveOut(Section, frozen=True):
+    """The pods that optional moves leave where they are."""
+
+    critical: bool = True
+    daemon_sets: bool = True
+    ownerless: bool = False
+    local_storage: bool = False
+    spent_budget: bool = False
+
+
+class Rebalancer(Section, frozen=True):
+    interval_seconds: Interval = 30
+    cool_down_seconds: Seconds = 30
+    moves_per_minute: Count = 60
+    leave_out: LeaveOut = LeaveOut()
+    strategies: Strategies = Strategies()
+
+
+class Kubernetes(Section, frozen=True):
+    """Each part is used only where there is an API server."""
+
+    priorities: bool = True
+    events: bool = True
+    node_resource_topology: bool = True
+    wait_seconds: Seconds = 0.1
+
+
+class Settings(Section, frozen=True):
+    """One node's configuration."""
+
+    reserved: Reserved = Reserved()
+    shared_level: Literal["machine", "socket", "numa", "l3"] = "machine"
+    trusted_namespaces: tuple[str, ...] = ("kube-system",)
+    apply: Literal["cgroup", "runtime", "observe"] = "cgroup"
+    zones: tuple[ZoneSettings, ...] = ()
+    tags: tuple[Tagging, ...] = ()
+    prefer_shared_cpus: bool = field(default=False, name="preferSharedCPUs")
+    prefer_isolated_cpus: bool = field(default=True, name="preferIsolatedCPUs")
+    unlimited_burstable: Literal["machine", "socket", "die", "numa", "l3"] | None = None
+    colocate_pods: bool = False
+    colocate_namespaces: bool = False
+    reserved_pool_namespaces: tuple[str, ...] = ()
+    default_profile: str = "spread"
+    profiles: dict[str, Profile] = {}
+    preemption: bool = True
+    lift_quota: bool = True
+    start_wait_seconds: Annotated[float, Meta(ge=0, le=1.5)] = 0.25
+    drift_interval_seconds: Interval = 5
+    rescan_interval_seconds: Interval = 60
+    memory: Memory = Memory()
+    devices: Devices = Devices()
+    rebalancer: Rebalancer = Rebalancer()
+    kubernetes: Kubernetes = Kubernetes()

@@ -1,0 +1,1 @@
+"""The running agent: NRI events in, cgroup writes out."""

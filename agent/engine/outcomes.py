@@ -1,0 +1,94 @@
+"""What goes into the engine at Synchronize, and what comes out of it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+import msgspec
+
+from agent.workload.model import Container
+from topology.cpuset import CpuSet, NodeSet
+
+
+class Refused(Exception):
+    """A hard rule cannot be met. The message is one sentence for the pod's owner."""
+
+
+class Assignment(NamedTuple):
+    """What one container's cgroup should hold."""
+
+    cpus: CpuSet | None
+    """Never empty. None under cpu.preserve: leave the file alone."""
+    mems: NodeSet | None
+    """Never empty. None under memory.preserve."""
+    exclusive: CpuSet = 0
+    parked: CpuSet = 0
+    """Sibling threads that it holds idle; like its exclusive CPUs, they are in nobody else's set."""
+    unthrottled: bool = False
+    """Its CFS quota should be lifted."""
+
+
+class Memo(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a cpuset does not show of one placement, for the advisory record. Sets are in list syntax."""
+
+    exclusive: str = ""
+    parked: str = ""
+    span: str = ""
+    home: str = ""
+    short: bool = False
+    relaxed: bool = False
+    demoted: bool = False
+    arrived_at: float = 0.0
+    started_at: float | None = None
+    moved_at: float | None = None
+    tainted_at: dict[str, float] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """A container that was there before the agent, with what its cgroup holds; 0 if unset or unknown."""
+
+    container: Container
+    cpus: CpuSet = 0
+    mems: NodeSet = 0
+    memo: Memo | None = None
+    created_at: float = 0.0
+    running: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """Measured use: thousandths of a CPU, and bytes."""
+
+    cpu: int = 0
+    memory: int = 0
+
+
+class NoticeKind(StrEnum):
+    PLACED = "placed"
+    REFUSED = "refused"
+    BAD_ANNOTATION = "bad-annotation"
+    UNMET = "unmet"
+    MOVED = "moved"
+    PREEMPTED = "preempted"
+    """Moved for a higher priority, with all that it had."""
+    DEMOTED = "demoted"
+    PROMOTED = "promoted"
+    MEMORY = "memory"
+    FAULT = "fault"
+
+
+class Notice(msgspec.Struct, frozen=True):
+    """Something that happened to a container, for logs, Events, metrics and status."""
+
+    kind: NoticeKind
+    at: float
+    namespace: str
+    pod: str
+    pod_uid: str
+    name: str
+    reason: str
+    before: str = ""
+    """Its CPUs before and after, where they changed."""
+    after: str = ""
+    strategy: str = ""

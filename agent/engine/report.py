@@ -1,0 +1,107 @@
+"""The JSON shapes of status, plan and explain. Sets are in the kernel's list syntax."""
+
+from msgspec import Struct
+
+from agent.engine.outcomes import Notice
+
+
+class RuleReport(Struct, frozen=True):
+    rule: str
+    """In words, such as "near app=db (numa), weight 5"."""
+    source: str
+    hard: bool
+    weight: int
+    met: bool
+    matched: tuple[str, ...] = ()
+    """As namespace/pod/container. Only explain fills this and `unmet_with`."""
+    unmet_with: tuple[str, ...] = ()
+
+
+class ContainerReport(Struct, frozen=True):
+    namespace: str
+    pod: str
+    name: str
+    id: str
+    cpus: str
+    mems: str
+    exclusive: str
+    warnings: tuple[str, ...]
+    parked: str
+    mode: str
+    """exclusive, mixed, shared, reserved, preserved, or waiting (for exclusive CPUs)."""
+    home: str
+    """A zone's name; "machine" for a container that floats."""
+    qos: str
+    priority: int | None
+    cpu_request: int
+    reason: str
+    rules: tuple[RuleReport, ...]
+
+
+class RefusalReport(Struct, frozen=True):
+    namespace: str
+    pod: str
+    name: str
+    reason: str
+
+
+class Amounts(Struct, frozen=True):
+    capacity: int
+    allocatable: int
+    """Capacity less what is reserved."""
+    available: int
+    """Allocatable less what is granted or homed here."""
+    stranded: int = 0
+    """Available, but of no use while the zone's other resource is used up."""
+
+
+class ZoneReport(Struct, frozen=True):
+    name: str
+    cpus: str
+    free: str
+    """CPUs that are neither exclusive, parked nor reserved."""
+    cpu: Amounts
+    """In thousandths."""
+    memory: Amounts | None
+    """In bytes, for the machine, sockets and NUMA nodes whose size is known."""
+    containers: int
+    labels: dict[str, str]
+    """The operator's labels and taints that cover the whole zone."""
+    taints: tuple[str, ...]
+
+
+class Report(Struct, frozen=True):
+    containers: tuple[ContainerReport, ...]
+    refused: tuple[RefusalReport, ...]
+    zones: tuple[ZoneReport, ...]
+    """The machine, and each socket, NUMA node and L3."""
+    reserved: str
+    isolated: str
+    shared: str
+    weight_met: int
+    weight_total: int
+    moves: tuple[Notice, ...]
+    """Recent moves, preemptions, demotions and promotions, oldest first."""
+    warnings: tuple[str, ...]
+    """About the node, such as a configured zone that does not exist."""
+
+
+class CandidateReport(Struct, frozen=True):
+    zone: str
+    chosen: bool
+    refusal: str | None
+    scores: dict[str, float]
+    """Each scorer's weighted points, in the order in which they are compared."""
+
+
+class Explanation(Struct, frozen=True):
+    namespace: str
+    pod: str
+    name: str
+    container: ContainerReport | None
+    """None if it was refused."""
+    reason: str
+    profile: str
+    candidates: tuple[CandidateReport, ...]
+    """As they stood when the decision was made."""
+    rules: tuple[RuleReport, ...]

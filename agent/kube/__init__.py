@@ -1,0 +1,1 @@
+"""Optional clients of the API server and the kubelet."""

@@ -1,0 +1,1 @@
+"""Strategies nominate moves; one executor checks and applies them."""

@@ -1,0 +1,1 @@
+"""Annotations, compiled to one rule model."""

@@ -1,0 +1,198 @@
+"""The one rule model that every annotation syntax compiles to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum
+from typing import Protocol
+
+from topology.machine import Level, MemoryKind
+
+NEAR_LEVEL = "<near>"
+"""The topology key of a rule that names none: a NUMA node, or an L3 on a one-node machine."""
+EVERY_LEVEL = "<every>"
+"""The empty topology key of a preferred anti-affinity: apart at every level."""
+ZONE_NAME = "<name>"
+"""The key of a CPU requirement on zone names, such as numa/1: a CPU has one for each level."""
+
+
+class Subject(Protocol):
+    """A container, as rules see it."""
+
+    def lookup(self, key: str) -> str | None:
+        """Return the value of a clean, simple key, such as name or pod/labels/app."""
+
+
+class Condition(Protocol):
+    """One test of another container. Hashable, and equal to any other with the same meaning."""
+
+    def matches(self, subject: Subject) -> bool: ...
+
+    @property
+    def anchor(self) -> tuple[str, frozenset[str]] | None:
+        """A simple key and literal values, if only subjects with one of those values can match."""
+
+
+class Reach(Enum):
+    """Which containers a rule looks at, seen from its owner."""
+
+    POD = "pod"
+    NAMESPACE = "namespace"
+    NODE = "node"
+
+
+class Strength(Enum):
+    PREFERRED = "preferred"
+    REQUIRED = "required"
+    """Required when the container is placed, and ignored while it runs."""
+    ENFORCED = "enforced"
+    """Required while it runs, too."""
+
+
+@dataclass(frozen=True, slots=True)
+class PeerRule:
+    """Be near to, or far from, the other containers that meet every condition."""
+
+    reach: Reach
+    conditions: tuple[Condition, ...]
+    attracts: bool
+    weight: int
+    """1 to 1000 if preferred, else 0."""
+    source: str
+    """Where it was written, such as "nearfar/affinity, line 3"."""
+    target: str
+    """Whom it looks for, in a few words, such as "app=batch"."""
+    strength: Strength = Strength.PREFERRED
+    topology_key: str = NEAR_LEVEL
+    """A CPU label, "machine", NEAR_LEVEL or EVERY_LEVEL."""
+    skips_own_pod: bool = False
+    """As in Kubernetes, a pod's anti-affinity spares the pod itself, unless it names containers."""
+
+
+class CpuOperator(StrEnum):
+    IN = "In"
+    NOT_IN = "NotIn"
+    EXISTS = "Exists"
+    DOES_NOT_EXIST = "DoesNotExist"
+    GT = "Gt"
+    LT = "Lt"
+
+
+@dataclass(frozen=True, slots=True)
+class CpuRequirement:
+    key: str
+    """A CPU label, "machine" or ZONE_NAME."""
+    operator: CpuOperator
+    values: tuple[str, ...] = ()
+    """For Gt and Lt, exactly one integer."""
+
+
+@dataclass(frozen=True, slots=True)
+class CpuRule:
+    """Run on CPUs that meet all the requirements of any one term. An empty term matches no CPU."""
+
+    terms: tuple[tuple[CpuRequirement, ...], ...]
+    strength: Strength
+    weight: int
+    source: str
+    target: str
+    """What it asks for, in a few words, such as "disktype=ssd"."""
+
+
+class TaintEffect(StrEnum):
+    NO_SCHEDULE = "NoSchedule"
+    PREFER_NO_SCHEDULE = "PreferNoSchedule"
+    NO_EXECUTE = "NoExecute"
+
+
+@dataclass(frozen=True, slots=True)
+class Toleration:
+    key: str = ""
+    """Empty for every key."""
+    value: str | None = None
+    """None for every value: the Exists operator."""
+    effect: TaintEffect | None = None
+    """None for every effect."""
+    seconds: int | None = None
+
+
+class HintSource(StrEnum):
+    MOUNTS = "mounts"
+    DEVICES = "devices"
+    POD_RESOURCES = "pod-resources"
+    INTERFACES = "interfaces"
+    NAMED = "nearDevices"
+
+
+@dataclass(frozen=True, slots=True)
+class PathFilter:
+    paths: tuple[str, ...]
+    globs: bool = False
+    """Whether the paths are globs rather than prefixes."""
+
+
+@dataclass(frozen=True, slots=True)
+class HintPolicy:
+    """The topology-hint family of annotations."""
+
+    sources: frozenset[HintSource] = frozenset(HintSource)
+    requested: bool = False
+    """An annotation asks for hints, so they count as a rule and give a shared container a home."""
+    allow: PathFilter | None = None
+    deny: PathFilter | None = None
+    strict: bool = False
+    pick_resources: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Preferences:
+    """The single-valued annotations. None means that the annotation is absent."""
+
+    shared: bool | None = None
+    isolated: bool | None = None
+    require_isolated: bool = False
+    reserved: bool | None = None
+    hide_hyperthreads: bool = False
+    preserve_cpus: bool = False
+    preserve_memory: bool = False
+    pin_memory: bool | None = None
+    """nearfar/pin-memory: keep to the nearest nodes even without a memory limit."""
+    memory_kinds: frozenset[MemoryKind] | None = None
+    cold_start: float = 0.0
+    """Seconds."""
+    cpu_priority: str | None = None
+    """high, normal or low."""
+    unlimited_burstable: Level | None = None
+    movable: bool | None = None
+    priority: int | None = None
+    hints: HintPolicy = HintPolicy()
+
+
+@dataclass(frozen=True, slots=True)
+class ContainerRules:
+    """All that a pod's annotations say about one of its containers, before trust is considered."""
+
+    peers: tuple[PeerRule, ...] = ()
+    cpus: tuple[CpuRule, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    within: str | None = None
+    """A CPU label, or "machine"."""
+    whole_cores: bool = False
+    near_devices: tuple[str, ...] = ()
+    profile: str | None = None
+    preferences: Preferences = Preferences()
+    tags: Mapping[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    """Each names the annotation, the line and the cause."""
+    refusal: str | None = None
+    """Set when nearfar/placement is malformed, because it may hide a hard rule."""
+
+
+class PodRules(Protocol):
+    """A pod's annotations, compiled once."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The containers of this pod that its rules name, as owners or as targets."""
+
+    def for_container(self, name: str) -> ContainerRules:
+        """Return the rules of one container, named in the annotations or not."""

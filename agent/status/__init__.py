@@ -1,0 +1,1 @@
+"""The status socket, probes and metrics."""

@@ -1,0 +1,1 @@
+"""Find, read and write a container's cgroup v2 files."""

@@ -1,0 +1,1 @@
+"""The hardware tree: CPU sets, zones, memory nodes and devices."""
