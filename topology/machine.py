@@ -83,6 +83,8 @@ class Machine:
     efficiency: CpuSet = 0
     """The efficiency cores of a hybrid chip."""
     devices: tuple[Device, ...] = ()
+    offline: tuple[Zone, ...] = field(default=(), compare=False)
+    """The zones that CPUs were in before they went offline, so that they return to the same names."""
 
     def zone(self, name: str) -> Zone | None:
         return next((zone for zones in self.zones.values() for zone in zones if zone.name == name), None)
