@@ -1,1 +1,1 @@
-"""The plugin side of the Node Resource Interface."""
+"""The plugin side of NRI: subclass `plugin.Plugin` and hand it to `client.serve`."""

@@ -1,0 +1,1 @@
+"""Written by `make nri-protos` from ../protos. Do not edit."""
