@@ -1,0 +1,5 @@
+"""`python -m agent` is `nearfar`."""
+
+from agent.cli.main import main
+
+main()

@@ -1,0 +1,85 @@
+"""The `nearfar` command. Each subcommand is imported only when it is run, so the agent stays small."""
+
+import io
+import os
+import signal
+import sys
+from difflib import get_close_matches
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+COMMANDS = {
+    "run": "Run the agent on this node.",
+    "status": "Show who runs where, and which rules are unmet.",
+    "explain": "Say why a container runs where it does.",
+    "topology": "Show the machine's sockets, NUMA nodes, caches and devices.",
+    "plan": "Place manifests' pods on a machine, with no cluster.",
+    "lint": "Check the annotations in manifests.",
+    "doctor": "Check that this node can run the agent.",
+    "rebalance": "Make the agent look for better placements now.",
+    "release": "Stop placing and unpin every container, before uninstalling.",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"agent.cli.{cmd_name}").command
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name = args[0]
+        if name in COMMANDS:
+            return name, self.get_command(ctx, name), args[1:]
+        if ctx.resilient_parsing:
+            return None, None, args[1:]
+        close = get_close_matches(name, COMMANDS, n=1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise click.UsageError(f"No such command {name!r}.{hint}", ctx)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                if sys.stdout is not None:
+                    sys.stdout.flush()
+        except BrokenPipeError:
+            _end_as_if_by_sigpipe()
+
+
+def _end_as_if_by_sigpipe() -> NoReturn:
+    """The reader has gone, as in `nearfar status | head`. Status 1 would claim that something was refused."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(128 + signal.SIGPIPE)
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="nearfar", message="nearfar %(version)s")
+def nearfar() -> None:
+    """Place containers on CPUs and memory nodes, near to or far from each other.
+
+    Exit status: 0, 1 if something was refused or found, 2 for unusable input.
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = sys.argv[1:]
+    # A runtime starts the plugins in its plugin folder with no arguments.
+    if not arguments and os.environ.get("NRI_PLUGIN_SOCKET"):
+        arguments = ["run"]
+    nearfar(arguments, prog_name="nearfar")
