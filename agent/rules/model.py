@@ -31,6 +31,10 @@ class Condition(Protocol):
     def anchor(self) -> tuple[str, frozenset[str]] | None:
         """A simple key and literal values, if only subjects with one of those values can match."""
 
+    @property
+    def about_pod(self) -> bool:
+        """Whether it reads only pod/... keys and namespace, and so holds for all of a pod or none of it."""
+
 
 class Reach(Enum):
     """Which containers a rule looks at, seen from its owner."""
