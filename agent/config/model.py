@@ -142,6 +142,8 @@ class Kubernetes(Section, frozen=True):
     priorities: bool = True
     events: bool = True
     node_resource_topology: bool = True
+    topology_policy: Literal["best-effort", "single-numa-node"] = "best-effort"
+    """What the scheduler plugin is told. It filters nodes only for single-numa-node."""
     wait_seconds: Seconds = 0.1
 
 
