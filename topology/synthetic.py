@@ -38,7 +38,7 @@ def synthetic_machine(spec: str) -> Machine:
     online = cpus & ~parsed.cpu_lists["offline"]
     groups = {level: _groups(parsed, key) for level, key in _LEVELS.items()}
     nodes = _nodes(parsed, online)
-    whole = Machine(cpus, build_zones(cpus, groups, {})[0], {}) if online != cpus else None
+    whole = Machine(cpus, build_zones(cpus, groups, _nodes(parsed, cpus))[0], {}) if online != cpus else None
     zones, offline = build_zones(online, groups, nodes, whole)
     return Machine(
         cpus=online,

@@ -16,22 +16,22 @@ def build_zones(
 
     The groups of one level must be disjoint.
     """
-    zones = {level: () for level in Level} | {
-        Level.MACHINE: (Zone(Level.MACHINE, 0, cpus),),
-        Level.NUMA: tuple(Zone(Level.NUMA, n, nodes[n].cpus) for n in sorted(nodes) if nodes[n].cpus),
-    }
+    zones: dict[Level, tuple[Zone, ...]] = {Level.MACHINE: (Zone(Level.MACHINE, 0, cpus),)}
     offline: list[Zone] = []
-    for level in Level:
-        if level in groups:
-            known = _known_zones(previous, level)
+    for level in list(Level)[1:]:
+        known = known_zones(previous, level)
+        if level is Level.NUMA:
+            zones[level] = tuple(Zone(level, n, nodes[n].cpus) for n in sorted(nodes) if nodes[n].cpus)
+        else:
             zones[level] = _number(level, [group & cpus for group in groups[level]], known)
-            offline += (Zone(level, i, had & ~cpus) for i, had in sorted(known.items()) if had & ~cpus)
+        offline += (Zone(level, index, had & ~cpus) for index, had in sorted(known.items()) if had & ~cpus)
     return zones, tuple(offline)
 
 
-def _known_zones(previous: Machine | None, level: Level) -> dict[int, CpuSet]:
+def known_zones(machine: Machine | None, level: Level) -> dict[int, CpuSet]:
+    """Return the CPUs of each zone by index, those that have gone offline included."""
     known: dict[int, CpuSet] = {}
-    for zone in (*previous.zones[level], *previous.offline) if previous else ():
+    for zone in (*machine.zones[level], *machine.offline) if machine else ():
         if zone.level is level:
             known[zone.index] = known.get(zone.index, 0) | zone.cpus
     return known
