@@ -1,0 +1,185 @@
+"""One connection to the runtime: register, then answer every call in time, whatever the handler does."""
+
+import asyncio
+import contextlib
+import socket
+import time
+from collections.abc import Callable
+
+import structlog
+from grpclib.const import Status
+
+from nri_proto import wire
+from nri_proto.dispatch import METHODS, Dispatcher
+from nri_proto.framing import MAX_SENT, PeerError
+from nri_proto.plugin import Plugin, Refusal
+from nri_proto.watchdog import Interrupter, Overrun, Watch
+
+log = structlog.get_logger()
+
+# Shares of the runtime's timeout. An interrupted handler still has time to give a fallback of its own.
+INTERRUPT_AT = 0.5
+ANSWER_AT = 0.75
+# Synchronize goes on behind its empty answer, because a plugin without the node's state is of no use.
+ABANDON_SYNCHRONIZE_AT = 1.4
+
+SYNCHRONIZE_PATIENCE = 30.0
+_DEFAULT_TIMEOUT = 2.0
+_MAX_REFUSAL = 16_384
+_MAX_PAYLOAD = MAX_SENT - 16  # leaves room for the envelope
+
+
+class Connection:
+    def __init__(self, sock: socket.socket, plugin: Plugin) -> None:
+        self._sock = sock
+        self._plugin = plugin
+        self._loop = asyncio.get_running_loop()
+        self._decoder = wire.CallDecoder()
+        self._dispatcher = Dispatcher(plugin)
+        self._inbox: asyncio.Queue[tuple[wire.Call, float] | Exception] = asyncio.Queue()
+        self._connected = False
+        self._synchronized = False
+
+    async def run(self, name: str, index: str) -> str:
+        """Serve until the connection ends, close the socket, and return why it ended."""
+        reason = "the plugin is stopping"
+        # Only a warning: dialling again would stall the node's container operations once more.
+        reminder = self._loop.call_later(SYNCHRONIZE_PATIENCE, self._warn_if_unsynchronized)
+        self._sock.setblocking(False)
+        self._loop.add_reader(self._sock.fileno(), self._read)
+        try:
+            await self._send(wire.encode_registration(name, index))
+            while not isinstance(item := await self._inbox.get(), Exception):
+                await self._serve(*item)
+                del item  # a Synchronize is megabytes, and the next event may be hours away
+            reason = str(item)
+        except OSError as error:
+            reason = str(error)
+        finally:
+            reminder.cancel()
+            self._loop.remove_reader(self._sock.fileno())
+            self._sock.close()
+            if self._connected:
+                self._run_hook("disconnected", self._plugin.disconnected, reason)
+        return reason
+
+    def _read(self) -> None:
+        try:
+            data = self._sock.recv(65536)
+            if not data:
+                self._decoder.eof()
+                raise EOFError("the runtime closed the connection")
+            now = time.monotonic()
+            for call in self._decoder.feed(data):
+                self._inbox.put_nowait((call, now))
+        except BlockingIOError:
+            pass
+        except (OSError, EOFError, PeerError) as error:
+            self._loop.remove_reader(self._sock.fileno())
+            self._inbox.put_nowait(error)
+
+    async def _send(self, data: bytes) -> None:
+        # Not a transport, which may hold data back until `replied` has done its slow work.
+        try:
+            sent = self._sock.send(data)
+        except BlockingIOError:
+            sent = 0
+        if sent < len(data):
+            await self._loop.sock_sendall(self._sock, data[sent:])
+
+    async def _serve(self, call: wire.Call, received: float) -> None:
+        if call.service != wire.PLUGIN_SERVICE or call.method not in METHODS:
+            unknown = f"{call.service}/{call.method}"[:200]
+            await self._send(wire.encode_failure(call.stream, Status.UNIMPLEMENTED, f"no method {unknown}"))
+            return
+        deadline = _Deadline(self._sock, call, received)
+        answer, fault = await self._answer(call, deadline)
+        if deadline.answered is None:
+            await self._send(answer)
+        elif fault is None:
+            fault = Overrun("finished too late, so the runtime got an empty answer")
+        seconds = (deadline.answered or time.monotonic()) - received
+        if fault is not None:
+            self._report_fault(self._dispatcher.event or call.method, fault)
+        self._after_answer(seconds)
+
+    async def _answer(self, call: wire.Call, deadline: "_Deadline") -> tuple[bytes, Exception | None]:
+        """The bytes to send, and what went wrong if they are only an empty answer."""
+        try:
+            payload = await deadline.run(self._dispatcher)
+            if len(payload) > _MAX_PAYLOAD:
+                raise ValueError(f"an answer of {len(payload)} bytes is over ttrpc's limit of {MAX_SENT}")
+            return wire.encode_answer(call.stream, payload), None
+        except Exception as error:
+            if isinstance(error, Refusal) and call.method == "CreateContainer":
+                return wire.encode_failure(call.stream, Status.UNKNOWN, str(error)[:_MAX_REFUSAL]), None
+            return wire.encode_answer(call.stream), error
+
+    def _after_answer(self, seconds: float) -> None:
+        if (event := self._dispatcher.event) is not None:
+            self._synchronized = self._synchronized or event == "Synchronize"
+            self._run_hook("replied", self._plugin.replied, event, seconds)
+        elif not self._connected and (runtime := self._dispatcher.runtime) is not None:
+            self._connected = True
+            log.info("connected to the runtime", runtime=runtime.name, version=runtime.version)
+            self._run_hook("connected", self._plugin.connected, runtime)
+
+    def _run_hook(self, name: str, hook: Callable[..., None], *arguments: object) -> None:
+        try:
+            hook(*arguments)
+        except Exception as error:
+            self._report_fault(name, error)
+
+    def _report_fault(self, method: str, error: Exception) -> None:
+        with contextlib.suppress(Exception):
+            log.error("an NRI handler failed, and the runtime carries on", method=method, exc_info=error)
+        with contextlib.suppress(Exception):
+            self._plugin.faulted(method, error)
+
+    def _warn_if_unsynchronized(self) -> None:
+        if not self._synchronized:
+            log.warning(
+                "the runtime has not sent Synchronize yet",
+                hint="it first waits for containers that are stopping. containerd before 1.7.26 never sends "
+                "a node's state that is too large for one message: look in its log, and upgrade it",
+            )
+
+
+class _Deadline:
+    """Runs one call, and answers in the handler's place before the runtime would drop the plugin."""
+
+    def __init__(self, sock: socket.socket, call: wire.Call, received: float) -> None:
+        self._sock = sock
+        self._call = call
+        self._task = asyncio.current_task()
+        timeout = call.timeout or _DEFAULT_TIMEOUT
+        patient = call.method in ("Synchronize", "Configure")
+        self._answer_due = received + timeout * ANSWER_AT
+        self._limit = timeout * (ABANDON_SYNCHRONIZE_AT if patient else ANSWER_AT)
+        self._interrupt = Interrupter(self._limit if patient else timeout * INTERRUPT_AT)
+        self.answered: float | None = None
+        """When the empty answer was sent, if it was."""
+
+    async def run(self, dispatcher: Dispatcher) -> bytes:
+        limit = asyncio.timeout(self._limit)
+        try:
+            async with limit:
+                with Watch(self._check):
+                    return await dispatcher.call(self._call.method, self._call.payload)
+        except TimeoutError as error:
+            if limit.expired():
+                raise Overrun(f"still waiting after {self._limit:.2g} s") from error
+            raise
+        except (asyncio.CancelledError, SystemExit) as error:
+            if self._task is not None and self._task.cancelling():
+                raise
+            raise RuntimeError(f"the handler raised {error!r}") from error
+
+    def _check(self) -> None:
+        """Runs in a signal handler, on top of whatever holds up the event loop."""
+        if self.answered is None and (now := time.monotonic()) >= self._answer_due:
+            with contextlib.suppress(OSError):
+                self._sock.send(wire.encode_answer(self._call.stream))
+                self.answered = now
+        if self._task is not None and asyncio.current_task(self._task.get_loop()) is self._task:
+            self._interrupt()
