@@ -25,6 +25,7 @@ ABANDON_SYNCHRONIZE_AT = 1.4
 
 SYNCHRONIZE_PATIENCE = 30.0
 _DEFAULT_TIMEOUT = 2.0
+_NOT_EVENTS = frozenset({"Configure", "Synchronize", "Shutdown"})
 _MAX_REFUSAL = 16_384
 _MAX_PAYLOAD = MAX_SENT - 16  # leaves room for the envelope
 
@@ -106,7 +107,9 @@ class Connection:
     async def _answer(self, call: wire.Call, deadline: "_Deadline") -> tuple[bytes, Exception | None]:
         """The bytes to send, and what went wrong if they are only an empty answer."""
         try:
-            payload = await deadline.run(self._dispatcher)
+            if not self._synchronized and call.method not in _NOT_EVENTS:
+                await self._assume_an_empty_node(deadline)
+            payload = await deadline.run(self._dispatcher, call.method, call.payload)
             if len(payload) > _MAX_PAYLOAD:
                 raise ValueError(f"an answer of {len(payload)} bytes is over ttrpc's limit of {MAX_SENT}")
             return wire.encode_answer(call.stream, payload), None
@@ -114,6 +117,16 @@ class Connection:
             if isinstance(error, Refusal) and call.method == "CreateContainer":
                 return wire.encode_failure(call.stream, Status.UNKNOWN, str(error)[:_MAX_REFUSAL]), None
             return wire.encode_answer(call.stream), error
+
+    async def _assume_an_empty_node(self, deadline: "_Deadline") -> None:
+        """NRI 0.6 sends events, but no Synchronize, to the plugins that it launches."""
+        self._synchronized = True
+        log.warning(
+            "the runtime skipped Synchronize, so containers that were already running stay unknown",
+            hint="use containerd 1.7.26 or later, or let the plugin dial the NRI socket",
+        )
+        await deadline.run(self._dispatcher, "Synchronize", b"")
+        self._after_answer(0.0)
 
     def _after_answer(self, seconds: float) -> None:
         if (event := self._dispatcher.event) is not None:
@@ -153,19 +166,19 @@ class _Deadline:
         self._call = call
         self._task = asyncio.current_task()
         timeout = call.timeout or _DEFAULT_TIMEOUT
-        patient = call.method in ("Synchronize", "Configure")
+        patient = call.method in _NOT_EVENTS
         self._answer_due = received + timeout * ANSWER_AT
         self._limit = timeout * (ABANDON_SYNCHRONIZE_AT if patient else ANSWER_AT)
         self._interrupt = Interrupter(self._limit if patient else timeout * INTERRUPT_AT)
         self.answered: float | None = None
         """When the empty answer was sent, if it was."""
 
-    async def run(self, dispatcher: Dispatcher) -> bytes:
+    async def run(self, dispatcher: Dispatcher, method: str, payload: bytes) -> bytes:
         limit = asyncio.timeout(self._limit)
         try:
             async with limit:
                 with Watch(self._check):
-                    return await dispatcher.call(self._call.method, self._call.payload)
+                    return await dispatcher.call(method, payload)
         except TimeoutError as error:
             if limit.expired():
                 raise Overrun(f"still waiting after {self._limit:.2g} s") from error

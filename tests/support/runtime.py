@@ -68,6 +68,9 @@ class PluginLink:
             raise CallFailed(response.status.code, response.status.message)
         return response.payload
 
+    def fileno(self):
+        return self._writer.get_extra_info("socket").fileno()
+
     def close(self):
         self._writer.transport.abort()
 
@@ -136,8 +139,9 @@ class FakeRuntime:
         self.links = []
         self.events = 0
         """The mask that the plugin asked for."""
+        self.lock = asyncio.Lock()
+        """Hold it to keep a plugin waiting for its handshake."""
         self._ready = asyncio.Event()
-        self._lock = asyncio.Lock()
         self._server = None
         self._handshakes = []
         if cgroup_root is not None:
@@ -182,7 +186,7 @@ class FakeRuntime:
     async def _attend(self, link):
         await asyncio.wait([link.registration, link.closed], return_when=asyncio.FIRST_COMPLETED)
         with contextlib.suppress(Dropped):
-            async with self._lock:
+            async with self.lock:
                 await self._configure(link)
                 await self._synchronize(link)
                 self._ready.set()
@@ -217,7 +221,7 @@ class FakeRuntime:
 
     async def send(self, event, pod, container=None, resources=None):
         """Send one event and change nothing here: for late or repeated ones. Returns the payload."""
-        async with self._lock:
+        async with self.lock:
             if not self._ready.is_set() or not self.events >> (event - 1) & 1:
                 return b""
             if self.named_methods or event in _ANSWERED:
