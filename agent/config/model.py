@@ -68,6 +68,8 @@ class Memory(Section, frozen=True):
 class Devices(Section, frozen=True):
     weight: Weight = 10
     pod_resources_socket: str = "/var/lib/kubelet/pod-resources/kubelet.sock"
+    mount_table: str = "/proc/1/mountinfo"
+    """The host's mountinfo, which tells the disk behind a mount."""
     wait_seconds: Seconds = 0.1
 
 
