@@ -26,6 +26,7 @@ _POD_EVENTS = frozenset({"RunPodSandbox", "StopPodSandbox", "RemovePodSandbox"})
 # We do not subscribe to these, but an error in answer to one would fail the runtime's operation.
 _IGNORED = frozenset({"UpdatePodSandbox", "PostUpdatePodSandbox", "ValidateContainerAdjustment", "Shutdown"})
 METHODS = frozenset({"Configure", "Synchronize", "StateChange", *_HANDLERS, *_IGNORED})
+_READ_ONLY = ("rbind", "rprivate", "ro")
 _MORE = api.SynchronizeResponse(more=True).SerializeToString()
 
 
@@ -109,6 +110,8 @@ def _encode_creation(container_id: str, creation: Creation | None) -> bytes:
         _pin(response.adjust.linux.resources.cpu, creation.pinning)
     for key, value in creation.env.items():
         response.adjust.env.add(key=key, value=value)
+    for destination, source in creation.mounts.items():
+        response.adjust.mounts.add(destination=destination, type="bind", source=source, options=_READ_ONLY)
     for other, pinning in creation.updates.items():
         if other != container_id:  # an update for the newcomer itself would fail its creation
             _add_update(response.update, other, pinning)

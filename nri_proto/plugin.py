@@ -32,6 +32,8 @@ class Creation:
     updates: Updates = field(default_factory=dict)
     """For other containers."""
     env: Mapping[str, str] = field(default_factory=dict)
+    mounts: Mapping[str, str] = field(default_factory=dict)
+    """Read-only bind mounts: the host's path by the container's. A missing source fails the start."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -241,6 +241,7 @@ class FakeRuntime:
         )
         assert container.id not in {update.container_id for update in response.update}
         container.linux.resources.MergeFrom(response.adjust.linux.resources)
+        container.mounts.extend(response.adjust.mounts)
         container.env.extend(f"{pair.key}={pair.value}".encode() for pair in response.adjust.env)
         self._apply(response.update)
         container.state = api.CONTAINER_CREATED
