@@ -1,0 +1,58 @@
+"""The agent in the guest, as a systemd service."""
+
+import json
+import socket
+from http.client import HTTPConnection, HTTPException
+
+from tests.lab.guest import Guest
+from tests.lab.host import DEADLINE, LabError, eventually
+
+LOG = "/var/log/nearfar.log"
+CONFIG = "/etc/nearfar/config.yaml"
+# The longest wait that is allowed, since an emulated CPU can stall for more than the default.
+BASE_SETTINGS = {"startWaitSeconds": 1.5}
+
+
+class Agent:
+    def __init__(self, guest: Guest):
+        self.guest = guest
+        self.socket = guest.socket("/run/nearfar/status.sock")
+
+    def start(self) -> None:
+        """Return once it has synchronized with the runtime."""
+        self.guest.run("systemctl start nearfar")
+        self.wait_until_ready()
+
+    def stop(self) -> None:
+        self.guest.run("systemctl stop nearfar")
+
+    def configure(self, **settings) -> None:
+        """Replace the configuration file, which a running agent reloads in its own time."""
+        self.guest.write(CONFIG, json.dumps(BASE_SETTINGS | settings))
+
+    def wait_until_ready(self) -> None:
+        def ready():
+            if self.guest.run("systemctl is-active nearfar || true").strip() != "active":
+                raise LabError(f"the agent has ended:\n{self.log()}")
+            assert self.status()["agent"]["ready"]
+
+        eventually(ready, interval=1)
+
+    def status(self) -> dict:
+        client = HTTPConnection("localhost")
+        with socket.socket(socket.AF_UNIX) as client.sock:
+            client.sock.settimeout(DEADLINE)
+            client.sock.connect(str(self.socket))
+            try:
+                client.request("GET", "/v1/status")
+                return json.load(client.getresponse())
+            except (ConnectionError, HTTPException) as error:
+                raise AssertionError(f"the status socket does not answer: {error}") from None
+
+    def entry(self, container_id: str) -> dict:
+        entries = {entry["id"]: entry for entry in self.status()["containers"]}
+        assert container_id in entries
+        return entries[container_id]
+
+    def log(self) -> str:
+        return self.guest.run(f"touch {LOG}; tail -n 200 {LOG}")
