@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from topology.backing import PCI_ADDRESS, pci_behind
 from topology.cpuset import CpuSet, union
 from topology.files import entries, link_target, read_number, read_set, read_text
-from topology.machine import Device, MemoryNode
+from topology.machine import Device, Machine, MemoryNode
 
 _PCI_FOLDER = "bus/pci/devices"
 _BRIDGE_CLASS = 0x06
@@ -53,6 +53,11 @@ def cpus_near(nodes: Mapping[int, MemoryNode], number: int) -> CpuSet:
     away = {other: far for other, far in nodes[number].distances.items() if nodes[other].cpus}
     least = min(away.values(), default=0)
     return nodes[number].cpus or union(nodes[other].cpus for other, far in away.items() if far == least)
+
+
+def has_local_nic(machine: Machine) -> bool:
+    """Whether some network device is nearer to some CPUs than to others."""
+    return any(each.kind == "network" and each.cpus not in (0, machine.cpus) for each in machine.devices)
 
 
 def _kind(path: str) -> str | None:

@@ -165,7 +165,7 @@ def _size(value: str) -> int:
 
 
 def _devices(key: str, value: str) -> list[DeviceSpec]:
-    devices = []
+    devices: list[DeviceSpec] = []
     for item in value.split(","):
         name, at, where = item.rpartition("@")
         try:

@@ -1,0 +1,66 @@
+"""What the resolver is asked, and what it answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from agent.rules.model import HintPolicy
+from agent.workload.model import DeviceHint
+
+
+class DeviceNode(Protocol):
+    """A device file of a container. NRI's message fits."""
+
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def type(self) -> str:
+        """b for a block device, or c."""
+
+    @property
+    def major(self) -> int: ...
+
+    @property
+    def minor(self) -> int: ...
+
+
+class Mount(Protocol):
+    """A mount of a container. NRI's message fits."""
+
+    @property
+    def source(self) -> str: ...
+
+    @property
+    def destination(self) -> str: ...
+
+    @property
+    def options(self) -> Sequence[str]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class PodQuery:
+    id: str
+    """The sandbox's id."""
+    namespace: str
+    name: str
+    netns: str = ""
+    """The path of its network namespace; empty on the host's network."""
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    id: str
+    name: str
+    pod: PodQuery
+    policy: HintPolicy = field(default_factory=HintPolicy)
+    near: tuple[str, ...] = ()
+    """Its nearDevices."""
+    devices: Sequence[DeviceNode] = ()
+    mounts: Sequence[Mount] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    devices: tuple[DeviceHint, ...] = ()
+    warnings: tuple[str, ...] = ()
