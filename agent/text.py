@@ -19,8 +19,8 @@ def shortened(text: str, length: int = _QUOTED_LENGTH) -> str:
     return printable(text if len(text) <= length else text[: length - 3] + "...")
 
 
-def quoted(text: str) -> str:
-    return f'"{shortened(text)}"'
+def quoted(text: str, length: int = _QUOTED_LENGTH) -> str:
+    return f'"{shortened(text, length)}"'
 
 
 def listed(words: Iterable[str], last: str = "or") -> str:

@@ -78,14 +78,12 @@ class _Chunk:
 class Glob:
     """A compiled pattern. A malformed one matches nothing."""
 
-    __slots__ = ("_chunks", "_middle", "literal", "malformed")
+    __slots__ = ("_chunks", "_middle", "malformed")
 
     def __init__(self, pattern: str) -> None:
         self._chunks = [_Chunk(elements) for elements in _split(pattern)]
         self._middle = self._chunks[1:-1]
         self.malformed = not self._chunks
-        self.literal = self._chunks[0].literal if len(self._chunks) == 1 else None
-        """The one text that it matches, if it has no wildcard."""
 
     def matches(self, text: str) -> bool:
         if self.malformed:
@@ -131,6 +129,11 @@ def _element(token: str) -> _Element:
     negated = token[1] == "^"
     pairs = _RANGE.findall(token[1 + negated : -1])
     return _Class(negated, tuple((ord(low[-1]), ord((high or low)[-1])) for low, high in pairs))
+
+
+def has_wildcard(pattern: str) -> bool:
+    """Whether a pattern may match anything other than its own text."""
+    return any(char in pattern for char in "*?[\\")
 
 
 @lru_cache(maxsize=512)

@@ -1,0 +1,173 @@
+"""Builds trees from libyaml's events, stopping as soon as a limit is passed.
+
+PyYAML's own composer recurses without bound, forgets lines and lets a repeated key win in silence.
+"""
+
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import yaml
+
+from agent.documents.node import DocumentError, Node
+from agent.text import printable, quoted
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_TEMPLATE_ADVICE = "this looks like a template; render it first"
+
+
+class Limits(NamedTuple):
+    depth: int
+    aliases: int
+    values: int
+    """Keys, scalars, lists and mappings, counting those behind an alias each time."""
+
+
+class _Anchored(NamedTuple):
+    node: Node
+    values: int
+    height: int
+
+
+class Parser:
+    """Reads texts under one set of limits; aliases and values add up over all of them."""
+
+    def __init__(self, limits: Limits, on_repeat: Callable[[DocumentError], None] | None = None) -> None:
+        """With `on_repeat`, a repeated key is reported to it and the last one wins."""
+        self._limits = limits
+        self._on_repeat = on_repeat
+        self._values = 0
+        self._aliases = 0
+        self._deepest = 0
+        self._anchors: dict[str, _Anchored] = {}
+        self._first_line = 1
+
+    def parse(self, text: str, first_line: int = 1) -> list[Node]:
+        """Return the documents that are not empty."""
+        self._first_line = first_line
+        values_before = self._values
+        try:
+            return self._documents(text)
+        except DocumentError:
+            # What a rejected text's aliases would have grown into cost nothing, so others may use it.
+            self._values = min(self._values, values_before + len(text))
+            raise
+        finally:
+            self._anchors.clear()
+
+    def _documents(self, text: str) -> list[Node]:
+        documents = []
+        try:
+            next_event: Callable[[], Any] = _LOADER(text).get_event
+            while event := next_event():
+                if type(event) is yaml.DocumentStartEvent:
+                    documents.append(self._node(next_event(), next_event, 1))
+        except yaml.MarkedYAMLError as error:
+            raise _syntax_error(error, text, self._first_line) from None
+        except (yaml.YAMLError, UnicodeError):
+            raise _character_error(text, self._first_line) from None
+        return [document for document in documents if not document.is_null]
+
+    def _node(self, event: Any, next_event: Callable[[], Any], depth: int) -> Node:
+        line = event.start_mark.line + self._first_line
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            return self._alias(event.anchor, line, depth)
+        if event.tag and not event.tag.startswith(_STANDARD_TAG):
+            raise DocumentError(line, f"text that begins with ! needs quotes: {quoted(event.tag)}")
+        values_before, deepest_before = self._values, self._deepest
+        self._grow(1, depth, line)
+        self._deepest = depth
+        if kind is yaml.ScalarEvent:
+            node = Node(event.value, line, event.style or ('"' if event.tag == f"{_STANDARD_TAG}str" else ""))
+        elif kind is yaml.SequenceStartEvent:
+            node = Node(self._items(next_event, depth + 1), line)
+        else:
+            node = Node(self._entries(next_event, depth + 1), line)
+        if event.anchor:
+            self._anchors[event.anchor] = _Anchored(node, self._values - values_before, self._deepest - depth)
+        if deepest_before > self._deepest:
+            self._deepest = deepest_before
+        return node
+
+    def _grow(self, values: int, depth: int, line: int) -> None:
+        self._values += values
+        if self._values > self._limits.values:
+            raise DocumentError(line, f"too many YAML values; the limit is {self._limits.values}")
+        if depth > self._limits.depth:
+            raise DocumentError(line, f"nested too deeply; the limit is {self._limits.depth} levels")
+
+    def _alias(self, name: str, line: int, depth: int) -> Node:
+        anchored = self._anchors.get(name)
+        if anchored is None:
+            raise DocumentError(
+                line, f"{quoted('*' + name)} is an alias without an anchor; a glob needs quotes"
+            )
+        self._aliases += 1
+        if self._aliases > self._limits.aliases:
+            raise DocumentError(line, f"too many aliases; the limit is {self._limits.aliases}")
+        self._grow(anchored.values, depth + anchored.height, line)
+        self._deepest = max(self._deepest, depth + anchored.height)
+        return copy.copy(anchored.node)
+
+    def _items(self, next_event: Callable[[], Any], depth: int) -> list[Node]:
+        items = []
+        while type(event := next_event()) is not yaml.SequenceEndEvent:
+            item = self._node(event, next_event, depth)
+            item.listed = True
+            items.append(item)
+        return items
+
+    def _entries(self, next_event: Callable[[], Any], depth: int) -> dict[str, Node]:
+        entries: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        while type(event := next_event()) is not yaml.MappingEndEvent:
+            key = self._node(event, next_event, depth)
+            if not isinstance(key.value, str):
+                advice = f"; {_TEMPLATE_ADVICE}" if isinstance(key.value, dict) else ""
+                raise key.error(f"a key must be text{advice}")
+            node = self._node(next_event(), next_event, depth)
+            node.key, node.key_line, node.listed = key.value, key.line, False
+            if isinstance(node.value, list):
+                for item in node.value:
+                    item.key = key.value
+            if key.value == "<<" and not key.style:
+                for source in node.value if isinstance(node.value, list) else [node]:
+                    merged = source.entries() | merged
+                continue
+            if key.value in entries:
+                self._repeated(node, entries[key.value])
+            entries[key.value] = node
+        return merged | entries if merged else entries
+
+    def _repeated(self, node: Node, earlier: Node) -> None:
+        error = node.key_error(f"{quoted(node.key)} is given twice, first on line {earlier.key_line}")
+        if self._on_repeat is None:
+            raise error
+        self._on_repeat(error)
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, text: str, first_line: int) -> DocumentError:
+    lines = text.rstrip().splitlines() or [""]
+    index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+    problem, context = printable(error.problem or ""), error.context or ""
+    if "simple key" in context and error.context_mark:
+        index = min(error.context_mark.line, index)
+    if "{{" in lines[index]:
+        problem += f"; {_TEMPLATE_ADVICE}"
+    elif "\t" in lines[index]:
+        problem += "; indent with spaces, not tabs"
+    elif "alias" in context:
+        problem = 'text that begins with * needs quotes, as in "*"'
+    elif error.context_mark and error.context_mark.line < index:
+        problem += f" {context} that begins on line {error.context_mark.line + first_line}"
+    return DocumentError(index + first_line, f"invalid YAML: {problem}")
+
+
+def _character_error(text: str, first_line: int) -> DocumentError:
+    found = yaml.reader.Reader.NON_PRINTABLE.search(text)
+    if not found:
+        return DocumentError(first_line, "invalid YAML: an escape does not stand for any character")
+    line = text.count("\n", 0, found.start()) + first_line
+    return DocumentError(line, f"invalid YAML: the character {printable(found[0])} is not allowed")

@@ -1,0 +1,143 @@
+"""Which annotation keys are ours, in which form, and which are probably slips for ours."""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from agent.rules.preference_values import SYNTAXES
+from agent.text import closest, quoted
+
+PREFIXES = ("nearfar", "resource-policy.nri.io", "cri-resource-manager.intel.com")
+"""In order of precedence."""
+RULE_NAMES = ("placement", "affinity", "anti-affinity")
+"""These have only the form prefix/name."""
+OWN_NAMES = frozenset({"placement", "movable", "priority", "pin-memory", "tags"})
+"""These have only the prefix nearfar."""
+UNSUPPORTED = {
+    "cpu-class": "CPU classes are",
+    "scheduling-class": "scheduling classes are",
+    "irq-affinity": "IRQ affinity is",
+    "toptierlimit": "a top-tier memory limit is",
+    "rdtclass": "RDT classes are",
+    "blockioclass": "block I/O classes are",
+}
+_NAMES = (*RULE_NAMES, *SYNTAXES, *UNSUPPORTED)
+_CONTAINER = "container."
+_LONGEST_KEY = 317
+
+# A slip in the prefix leaves a good part of it, or else the name, whole.
+might_be_ours = re.compile(
+    "|".join(
+        ["near", "far[./]", "far$", r"nri\.", "resource.?pol", "resource.?man", *map(re.escape, _NAMES)]
+    ),
+    re.IGNORECASE,
+).search
+
+
+class Form(IntEnum):
+    """The forms of a key, in order of precedence."""
+
+    CONTAINER = 0
+    """name.prefix/container.db"""
+    POD = 1
+    """name.prefix/pod"""
+    BARE = 2
+    """name.prefix"""
+    PLAIN = 3
+    """prefix/name"""
+
+
+class AnnotationKey(NamedTuple):
+    name: str
+    form: Form
+    prefix: str
+    container: str | None = None
+
+    def __str__(self) -> str:
+        if self.form is Form.PLAIN:
+            return f"{self.prefix}/{self.name}"
+        suffixes = {Form.CONTAINER: f"/{_CONTAINER}{self.container}", Form.POD: "/pod", Form.BARE: ""}
+        return f"{self.name}.{self.prefix}{suffixes[self.form]}"
+
+    @property
+    def precedence(self) -> tuple[int, int]:
+        return self.form, PREFIXES.index(self.prefix)
+
+
+def parse_key(text: str) -> AnnotationKey | None:
+    """Return None unless the key is exactly one of ours."""
+    domain, slash, rest = text.partition("/")
+    for prefix in PREFIXES:
+        if domain == prefix:
+            key = AnnotationKey(rest, Form.PLAIN, prefix)
+        elif domain.endswith(f".{prefix}"):
+            key = _with_suffix(domain.removesuffix(f".{prefix}"), prefix, rest if slash else None)
+        else:
+            continue
+        return key if key.name in _NAMES and str(_usable(key)) == text else None
+    return None
+
+
+def _with_suffix(name: str, prefix: str, suffix: str | None) -> AnnotationKey:
+    """Return the key with this suffix, or with the valid one nearest to it."""
+    if not suffix:
+        return AnnotationKey(name, Form.BARE, prefix)
+    word, dot, container = suffix.replace("/", ".", 1).partition(".")
+    if not dot and closest(word, ["pod"], cutoff=0.6):
+        return AnnotationKey(name, Form.POD, prefix)
+    return AnnotationKey(name, Form.CONTAINER, prefix, container or word)
+
+
+def _usable(key: AnnotationKey) -> AnnotationKey:
+    """Return the key with a prefix and a form that its name has."""
+    prefix = PREFIXES[0] if key.name in OWN_NAMES else key.prefix
+    return (
+        AnnotationKey(key.name, Form.PLAIN, prefix) if key.name in RULE_NAMES else key._replace(prefix=prefix)
+    )
+
+
+@lru_cache(maxsize=256)
+def near_miss(text: str) -> str | None:
+    """For a key that is not ours, return a warning if it seems meant to be."""
+    guess = _guess(text) if len(text) <= _LONGEST_KEY else None
+    if guess:
+        return f"unknown annotation; did you mean {quoted(str(_usable(guess)), _LONGEST_KEY)}?"
+    domain = text.partition("/")[0]
+    if any(domain == prefix or domain.endswith(f".{prefix}") for prefix in PREFIXES):
+        return "unknown annotation, so it has no effect"
+    return None
+
+
+def _guess(text: str) -> AnnotationKey | None:
+    domain, slash, rest = text.partition("/")
+    if slash and (found := _nearest(rest, domain)):
+        return AnnotationKey(found[0], Form.PLAIN, found[1])
+    words = domain.split(".")
+    # A name has at most one dot in it.
+    for cut in (2, 1):
+        if found := _nearest(".".join(words[:cut]), ".".join(words[cut:])):
+            return _with_suffix(*found, rest)
+    if not slash and (found := _nearest(words[-1], ".".join(words[:-1]))):
+        return AnnotationKey(found[0], Form.PLAIN, found[1])
+    return None
+
+
+def _nearest(name: str, prefix: str) -> tuple[str, str] | None:
+    """Return the name and prefix that these are slips for; both may not be far off."""
+    if prefix in PREFIXES:
+        near_name = closest(name, _NAMES)
+        return (near_name, prefix) if near_name else None
+    near_prefix = closest(prefix, PREFIXES, cutoff=0.75) or _sharing_a_word(prefix.lower())
+    near_name = closest(name, _NAMES, cutoff=0.85) if near_prefix else None
+    return (near_name, near_prefix) if near_name and near_prefix else None
+
+
+def _sharing_a_word(prefix: str) -> str | None:
+    """Catch prefixes such as nearfar.example.com, nri.io and cri-resource-manager."""
+    words = prefix.split(".")
+    for ours in PREFIXES:
+        first, _, rest = ours.partition(".")
+        if first in words or (rest and prefix == rest):
+            return ours
+    return None

@@ -1,0 +1,129 @@
+"""Compiles a pod's annotations into the rule model."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from weakref import WeakValueDictionary
+
+from agent.documents.node import DocumentError
+from agent.rules import limits
+from agent.rules.affinity import read_affinity
+from agent.rules.annotation_keys import RULE_NAMES, AnnotationKey, might_be_ours, near_miss, parse_key
+from agent.rules.model import ContainerRules, PeerRule
+from agent.rules.placement import Entry, merge_entries, read_placement
+from agent.rules.preferences import Choice, preferences_of, read_choices, winners
+from agent.rules.reading import Allowance, Finding, Mention, Reading
+
+_Items = tuple[tuple[str, str], ...]
+
+# Each guess at a misspelt key takes a fraction of a millisecond.
+_GUESSES = 16
+
+
+class CompiledPod:
+    """A pod's rules. Pods with the same annotations share one, so it never changes once it is built."""
+
+    def __init__(self, annotations: Mapping[str, str], labels: Mapping[str, str]) -> None:
+        self.mentions: dict[str, Mention] = {}
+        self.label_keys: set[str] = set()
+        self.cpu_labels: dict[str, Mention] = {}
+        self.profiles: dict[str, Mention] = {}
+        self._findings: list[Finding] = []
+        self._placement: dict[str, Entry] = {}
+        self._hints: dict[str, list[PeerRule]] = {}
+        self._choices: list[Choice] = []
+        self._containers: dict[str | None, ContainerRules] = {}
+        allowance = Allowance()
+        for key in self._keys_to_read(annotations):
+            self._read(key, annotations[str(key)], Reading(str(key), allowance), labels)
+        self.names = tuple(self.mentions)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """All that is wrong, whichever container it concerns."""
+        return self._findings + [choice.finding for choice in self._choices if choice.finding]
+
+    def for_container(self, name: str) -> ContainerRules:
+        named = name if name in self.mentions else None
+        if named not in self._containers:
+            self._containers[named] = self._assemble(named)
+        return self._containers[named]
+
+    def _keys_to_read(self, annotations: Mapping[str, str]) -> list[AnnotationKey]:
+        parsed = {text: parse_key(text) for text in annotations}
+        for text in [text for text, key in parsed.items() if key is None][:_GUESSES]:
+            if cause := near_miss(text):
+                self._findings.append(Finding(text, 0, cause))
+        distinct: dict[object, AnnotationKey] = {}
+        for key in sorted(filter(None, parsed.values()), key=_reading_order):
+            distinct.setdefault((key.name, key.form, key.container), key)
+        keys = list(distinct.values())
+        if len(keys) > limits.ANNOTATIONS:
+            cause = f"too many annotations; the limit for one pod is {limits.ANNOTATIONS}"
+            self._findings.append(Finding(str(keys[limits.ANNOTATIONS]), 0, cause))
+        return keys[: limits.ANNOTATIONS]
+
+    def _read(self, key: AnnotationKey, text: str, reading: Reading, labels: Mapping[str, str]) -> None:
+        try:
+            if key.name == "placement":
+                self._placement = read_placement(text, reading, labels)
+            elif key.name in RULE_NAMES:
+                for owner, rules in read_affinity(text, reading, attracts=key.name == "affinity").items():
+                    self._hints.setdefault(owner, []).extend(rules)
+            else:
+                self._choices += read_choices(key, text, reading)
+        except DocumentError as error:
+            refuses = key.name == "placement"
+            self._findings.append(Finding(reading.annotation, error.line, error.cause, refuses=refuses))
+            return
+        self._findings += reading.findings
+        self.label_keys |= reading.label_keys
+        self.cpu_labels |= reading.cpu_labels
+        self.profiles |= reading.profiles
+        for name, mention in reading.mentions.items():
+            self.mentions.setdefault(name, mention)
+
+    def _assemble(self, name: str | None) -> ContainerRules:
+        own = self._placement.get(name) if name is not None else None
+        rules = merge_entries(self._placement.get("*") or Entry(), own or Entry())
+        won = winners(self._choices, name)
+        findings = [finding for finding in self._findings if finding.container in (None, name)]
+        findings += [choice.finding for choice in won.values() if choice.finding]
+        return replace(
+            rules,
+            peers=(*rules.peers, *(self._hints.get(name, ()) if name is not None else ())),
+            preferences=preferences_of(won) if won else rules.preferences,
+            tags=(won["tags"].value or {}) if "tags" in won else {},
+            warnings=tuple(finding.message for finding in findings if not finding.refuses)[: limits.WARNINGS],
+            refusal=next((finding.message for finding in findings if finding.refuses), None),
+        )
+
+
+def _reading_order(key: AnnotationKey) -> tuple[object, ...]:
+    """Hard rules come first, so that hints cannot use up the pod's limits before them."""
+    rank = RULE_NAMES.index(key.name) if key.name in RULE_NAMES else len(RULE_NAMES)
+    return rank, key.name, key.precedence, key.container or ""
+
+
+_NO_RULES = CompiledPod({}, {})
+# An entry lives only as long as a pod that uses it, which bounds the cache.
+_compiled: WeakValueDictionary[tuple[_Items, _Items], CompiledPod] = WeakValueDictionary()
+
+
+def compile_pod(annotations: Mapping[str, str], labels: Mapping[str, str] | None = None) -> CompiledPod:
+    """Compile the annotations; whatever is wrong with them becomes a warning or a refusal.
+
+    The pod's labels matter only to matchLabelKeys and mismatchLabelKeys.
+    """
+    ours = tuple(sorted((key, annotations[key]) for key in annotations if might_be_ours(key)))
+    if not ours:
+        return _NO_RULES
+    general = _compile(ours, ())
+    used = tuple((key, labels[key]) for key in sorted(general.label_keys) if labels and key in labels)
+    return _compile(ours, used) if used else general
+
+
+def _compile(annotations: _Items, labels: _Items) -> CompiledPod:
+    compiled = _compiled.get((annotations, labels))
+    if compiled is None:
+        compiled = _compiled[annotations, labels] = CompiledPod(dict(annotations), dict(labels))
+    return compiled

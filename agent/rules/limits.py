@@ -1,0 +1,24 @@
+"""What one pod's annotations may hold. They come from tenants, and every container start waits on them."""
+
+from agent.documents.parser import Limits
+
+ANNOTATIONS = 128
+CHARACTERS = 64 * 1024
+YAML = Limits(depth=20, aliases=64, values=4096)
+RULES = 512
+OUTWARD_RULES = 128
+"""Rules that look outside their own pod. Every new container on the node may be tested against these."""
+OUTWARD_TESTS = 256
+"""Conditions in those rules. Here and in the next two, a joint key counts once for each of its parts."""
+PATTERNS = 32
+PATTERN_CHARACTERS = 512
+CPU_REQUIREMENTS = 128
+WARNINGS = 32
+
+# These are for one item, not for the pod.
+TEXT_LENGTH = 512
+PATTERN_LENGTH = 256
+VALUES = 256
+JOINT_KEY_PARTS = 8
+LIST_LENGTH = 32
+"""Tolerations, devices, tags or paths."""

@@ -1,0 +1,62 @@
+"""Kubernetes' label selectors and their requirements."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from agent.documents.node import Node
+from agent.rules.conditions import KeyTest, key_in
+from agent.rules.expressions import read_values
+from agent.rules.labels import label_key, label_value
+from agent.rules.wording import describe_test
+
+LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+
+
+class Requirement(NamedTuple):
+    key: str
+    operator: str
+    values: tuple[str, ...]
+    line: int
+
+    @property
+    def words(self) -> str:
+        return describe_test(self.key, self.operator, self.values)
+
+    def test_of(self, subject_key: str) -> KeyTest:
+        negated = self.operator in ("NotIn", "DoesNotExist")
+        return key_in(subject_key, self.values or None, negated=negated)
+
+
+def read_requirement(node: Node, operators: Collection[str]) -> Requirement:
+    fields = node.fields(("key", "operator", "values"), ("key", "operator"))
+    operator = fields["operator"].choice(operators)
+    values = tuple(read_values(fields.get("values")))
+    place = fields.get("values", fields["operator"])
+    if operator in ("In", "NotIn") and not values:
+        raise place.key_error(f"{operator} needs at least one value")
+    if operator in ("Exists", "DoesNotExist") and values:
+        raise place.key_error(f"{operator} takes no values")
+    key = label_key(fields["key"].text(), fields["key"].line)
+    return Requirement(key, operator, values, place.line)
+
+
+def read_label_map(node: Node) -> dict[str, str]:
+    return {
+        label_key(key, value.key_line): label_value(value.text(), value.line)
+        for key, value in node.entries().items()
+    }
+
+
+def read_label_selector(node: Node) -> list[Requirement]:
+    fields = node.fields(("matchLabels", "matchExpressions"))
+    requirements = []
+    if labels := fields.get("matchLabels"):
+        requirements += [
+            Requirement(key, "In", (value,), labels.line) for key, value in read_label_map(labels).items()
+        ]
+    if expressions := fields.get("matchExpressions"):
+        requirements += [read_requirement(item, LABEL_OPERATORS) for item in expressions.items()]
+    for requirement in requirements:
+        for value in requirement.values:
+            label_value(value, requirement.line)
+    return requirements

@@ -1,0 +1,54 @@
+"""The keys of the affinity language: pod/labels/app, name, and joint keys such as :pod/name:name."""
+
+import posixpath
+import string
+from functools import lru_cache
+
+from agent.rules.conditions import MISSING, Key
+from agent.text import did_you_mean, quoted
+
+_SIMPLE = {
+    **{key: key for key in ("name", "namespace", "id", "pod/name", "pod/uid", "pod/id", "pod/qosclass")},
+    "pod/namespace": "namespace",
+    "qosclass": "pod/qosclass",
+}
+_MAPS = ("pod/labels", "labels", "tags")
+_SEPARATORS = frozenset(map(chr, range(128))) - frozenset(string.ascii_letters + string.digits + "/.")
+_SHORTEST_JOINT_KEY = 4
+
+
+@lru_cache(maxsize=256)
+def split_key(text: str) -> tuple[tuple[str, ...], str]:
+    """Return a key's parts as typed, and what their values are joined with."""
+    if len(text) < _SHORTEST_JOINT_KEY:
+        return (text,), ""
+    body = text.removeprefix(":")
+    if body[0] in _SEPARATORS and body[1] in _SEPARATORS:
+        return tuple(body[2:].split(body[0])), body[1]
+    return tuple(body.split(":")), ":"
+
+
+def resolve_key(parts: tuple[str, ...], separator: str) -> Key:
+    return Key(tuple(map(_resolve_part, parts)), separator if len(parts) > 1 else "")
+
+
+@lru_cache(maxsize=256)
+def _resolve_part(text: str) -> str:
+    path = posixpath.normpath(text)
+    for name in _MAPS:
+        if path.startswith(f"{name}/"):
+            return path
+    if "/" not in path and "." in path.strip("."):
+        return f"labels/{path}"
+    # Whatever follows a simple key is ignored, as in CRI Resource Manager.
+    head = "/".join(path.split("/")[: 2 if path.startswith("pod/") else 1])
+    return _SIMPLE.get(head, MISSING)
+
+
+def unknown_key(part: str) -> str:
+    """Say why a part of a key finds nothing."""
+    head, _, rest = part.rpartition("/")
+    guess = did_you_mean(part, [*_SIMPLE, *(f"{name}/{rest}" for name in _MAPS if head)])
+    if not guess and part and not part.startswith(("pod", "labels", "tags")):
+        guess = f"; a pod's label is {quoted('pod/labels/' + part)}"
+    return f"no container has the key {quoted(part)}{guess}"
