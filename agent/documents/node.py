@@ -51,6 +51,14 @@ class Node:
         return not self.style and isinstance(self.value, str) and self.value in _NULLS
 
     @property
+    def is_boolean(self) -> bool:
+        return not self.style and isinstance(self.value, str) and self.value in _BOOLEANS
+
+    @property
+    def is_number(self) -> bool:
+        return not self.style and isinstance(self.value, str) and _number(self.value) is not None
+
+    @property
     def label(self) -> str:
         """What to call it in a message."""
         if self.listed:

@@ -79,6 +79,10 @@ def parse_key(text: str) -> AnnotationKey | None:
     return None
 
 
+def is_ours(text: str) -> bool:
+    return bool(might_be_ours(text) and parse_key(text))
+
+
 def _with_suffix(name: str, prefix: str, suffix: str | None) -> AnnotationKey:
     """Return the key with this suffix, or with the valid one nearest to it."""
     if not suffix:

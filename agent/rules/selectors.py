@@ -1,6 +1,6 @@
 """Kubernetes' label selectors and their requirements."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from agent.documents.node import Node
@@ -22,9 +22,15 @@ class Requirement(NamedTuple):
     def words(self) -> str:
         return describe_test(self.key, self.operator, self.values)
 
+    @property
+    def negated(self) -> bool:
+        return self.operator in ("NotIn", "DoesNotExist")
+
+    def holds(self, labels: Mapping[str, str]) -> bool:
+        return (self.key in labels and (not self.values or labels[self.key] in self.values)) != self.negated
+
     def test_of(self, subject_key: str) -> KeyTest:
-        negated = self.operator in ("NotIn", "DoesNotExist")
-        return key_in(subject_key, self.values or None, negated=negated)
+        return key_in(subject_key, self.values or None, negated=self.negated)
 
 
 def read_requirement(node: Node, operators: Collection[str]) -> Requirement:
@@ -60,3 +66,16 @@ def read_label_selector(node: Node) -> list[Requirement]:
         for value in requirement.values:
             label_value(value, requirement.line)
     return requirements
+
+
+class Selector(NamedTuple):
+    """A selector of pods by their labels. A null one selects none, and an empty one all."""
+
+    requirements: tuple[Requirement, ...] | None
+
+    @classmethod
+    def read(cls, node: Node) -> "Selector":
+        return cls(None if node.is_null else tuple(read_label_selector(node)))
+
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        return self.requirements is not None and all(item.holds(labels) for item in self.requirements)

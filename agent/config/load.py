@@ -1,0 +1,85 @@
+"""Loads the configuration. Every error names the file, the line and the cause."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from agent.config.checks import check
+from agent.config.convert import to_settings
+from agent.config.model import Settings
+from agent.config.overrides import apply_overrides, split_overrides
+from agent.documents.files import parse_file, read_text
+from agent.documents.node import DocumentError, Node
+from agent.text import closest, printable, quoted
+
+
+class ConfigError(Exception):
+    """The configuration cannot be used."""
+
+
+class Configuration:
+    """A file's settings for every node. All its overrides are checked, whichever node reads it."""
+
+    def __init__(self, text: str, name: str) -> None:
+        self._name = name
+        with _located(name):
+            self._base, self._overrides = split_overrides(_only_document(text))
+            self.variants = [self._settings(self._base)]
+            """The settings without overrides, and then with each."""
+            for count, override in enumerate(self._overrides, 1):
+                merged = apply_overrides(self._base, self._overrides[:count], override.selector)
+                self.variants.append(self._settings(merged))
+
+    @property
+    def has_overrides(self) -> bool:
+        return bool(self._overrides)
+
+    def for_node(self, labels: Mapping[str, str]) -> Settings:
+        with _located(self._name):
+            return self._settings(apply_overrides(self._base, self._overrides, labels))
+
+    @staticmethod
+    def _settings(document: Node) -> Settings:
+        settings = to_settings(document)
+        check(document, settings)
+        return settings
+
+
+def read_configuration(path: Path) -> Configuration:
+    try:
+        with _located(str(path)), path.open("rb") as stream:
+            return Configuration(read_text(stream), str(path))
+    except OSError as error:
+        raise ConfigError(f"{printable(str(path))}: {error.strerror}") from None
+
+
+def load_settings(path: Path | None, node_labels: Mapping[str, str] = {}) -> Settings:
+    """Return the settings of a node with these labels; without a file, the defaults."""
+    return Settings() if path is None else read_configuration(path).for_node(node_labels)
+
+
+def settings_from_text(
+    text: str, node_labels: Mapping[str, str] = {}, name: str = "the configuration"
+) -> Settings:
+    return Configuration(text, name).for_node(node_labels)
+
+
+def _only_document(text: str) -> Node:
+    document, *others = parse_file(text) or [Node("", 1)]
+    if others:
+        raise others[0].error("there is a second YAML document; the configuration is one")
+    document.key = "the configuration"
+    for key, node in document.entries().items():
+        if key != "overrides" and closest(key, ["overrides"]):
+            raise node.key_error(f'unknown field {quoted(key)}; did you mean "overrides"?')
+        if key in ("apiVersion", "kind"):
+            raise node.key_error("this is a Kubernetes object, not nearfar's configuration")
+    return document
+
+
+@contextmanager
+def _located(name: str) -> Iterator[None]:
+    try:
+        yield
+    except DocumentError as error:
+        raise ConfigError(printable(f"{name}, {error}")) from None

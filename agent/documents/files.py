@@ -1,0 +1,85 @@
+"""Turns files into documents, however an editor, a shell or a tool saved them."""
+
+import codecs
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+from agent.documents.node import DocumentError, Node
+from agent.documents.parser import Limits, Parser
+
+LARGEST_FILE = 64 * 2**20
+_DEPTH = 100
+_VALUES_FROM_ALIASES = 200_000
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_FALSE_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
+_JSON_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|.)", re.IGNORECASE)
+_SPACE = re.compile(r"\s*")
+
+
+def read_text(stream: BinaryIO) -> str:
+    data = stream.read(LARGEST_FILE + 1)
+    if len(data) > LARGEST_FILE:
+        raise DocumentError(1, f"the file is larger than {LARGEST_FILE >> 20} MiB")
+    encoding = _encoding_of(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        cause = f"the byte 0x{data[error.start]:02x} is not {encoding.upper()}; save the file as UTF-8 text"
+        raise DocumentError(line, cause) from None
+
+
+def _encoding_of(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # A document begins with an ASCII character, so a zero beside it gives UTF-16 away.
+    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0", 0, 2), "utf-8")
+
+
+def parse_file(text: str, on_repeat: Callable[[DocumentError], None] | None = None) -> list[Node]:
+    """Return the documents of a YAML or JSON file."""
+    # Files that were joined with cat keep a byte-order mark each.
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "").rstrip("\x1a")
+    parser = Parser(Limits(_DEPTH, _VALUES_FROM_ALIASES, len(text) + _VALUES_FROM_ALIASES), on_repeat)
+    if pieces := _json_values(text):
+        return [document for piece, line in pieces for document in parser.parse(piece, line)]
+    _check_indents(text)
+    return parser.parse(text)
+
+
+def _check_indents(text: str) -> None:
+    """Text copied from a web page may be indented with spaces that YAML takes for part of a key."""
+    if found := _FALSE_INDENT.search(text):
+        cause = f"the line is indented with U+{ord(found[0][-1]):04X}; use plain spaces"
+        raise DocumentError(text.count("\n", 0, found.start()) + 1, cause)
+
+
+def _json_values(text: str) -> list[tuple[str, int]]:
+    """If the text is one or more JSON values, as jq prints them, return each as YAML with its first line."""
+    try:
+        return list(_split_json(text)) if text.lstrip().startswith(("{", "[")) else []
+    except (ValueError, RecursionError):
+        return []
+
+
+def _split_json(text: str) -> Iterator[tuple[str, int]]:
+    decoder = json.JSONDecoder()
+    line, counted, end = 1, 0, 0
+    while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
+        end = decoder.raw_decode(text, start)[1]
+        line, counted = line + text.count("\n", counted, start), start
+        yield _JSON_ESCAPE.sub(_join_surrogates, text[start:end]), line
+
+
+def _join_surrogates(escape: re.Match[str]) -> str:
+    """YAML lacks the pairs of escapes with which JSON writes an emoji."""
+    return str(json.loads(f'"{escape[0]}"')) if len(escape[0]) > len(r"\u") else escape[0]

@@ -1,0 +1,169 @@
+"""A pod spec's containers and resources, defaulted and added up as Kubernetes does."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from agent.documents.node import Node
+from agent.text import did_you_mean, quoted
+from agent.workload.model import Qos, Resources
+from agent.workload.quantity import QuantityError, parse_bytes, parse_cpu
+
+_COMPUTE = ("cpu", "memory")
+_HUGEPAGES = "hugepages-"
+
+_Amounts = Counter[str]
+
+
+class _Needs(NamedTuple):
+    requests: _Amounts
+    limits: _Amounts
+
+    @property
+    def resources(self) -> Resources:
+        pages = [(name, limit) for name, limit in self.limits.items() if name not in _COMPUTE and limit]
+        return Resources(
+            cpu_request=self.requests["cpu"],
+            cpu_limit=self.limits["cpu"],
+            memory_request=self.requests["memory"],
+            memory_limit=self.limits["memory"],
+            hugepages=tuple(
+                sorted((parse_bytes(name.removeprefix(_HUGEPAGES)), limit) for name, limit in pages)
+            ),
+        )
+
+
+class _Member(NamedTuple):
+    name: str
+    needs: _Needs
+    stays: bool
+
+
+class PodShape(NamedTuple):
+    qos: Qos
+    total: Resources
+    init: dict[str, Resources]
+    """The containers that run to their end, one by one."""
+    containers: dict[str, Resources]
+    """Those that run side by side, sidecars first."""
+
+
+def read_resources(node: Node) -> Resources:
+    """Read one container's `resources`."""
+    return _read_needs(node).resources
+
+
+def read_shape(spec: Node) -> PodShape:
+    members = _read_members(spec)
+    own = _pod_level(spec.at("resources"), members)
+    deciding = [own] if _has_compute(own) else [member.needs for member in members]
+    resources = {member.name: _under(member.needs, own).resources for member in members}
+    return PodShape(
+        qos=_qos(deciding),
+        total=_total(members, own, _read_amounts(spec.at("overhead"))).resources,
+        init={member.name: resources[member.name] for member in members if not member.stays},
+        containers={member.name: resources[member.name] for member in members if member.stays},
+    )
+
+
+def _read_members(spec: Node) -> list[_Member]:
+    if not spec.at("containers").items():
+        raise spec.at("containers").error("a pod needs at least one container")
+    members: dict[str, _Member] = {}
+    for group in ("initContainers", "containers"):
+        for item in spec.at(group).items():
+            name = item.at("name").text_or("")
+            if not name:
+                raise item.error("a container needs a name")
+            if name in members:
+                raise item.at("name").error(f"two containers are named {quoted(name)}")
+            stays = group == "containers" or item.at("restartPolicy").text() == "Always"
+            members[name] = _Member(name, _read_needs(item.at("resources")), stays)
+    return list(members.values())
+
+
+def _read_needs(node: Node) -> _Needs:
+    node.fields(("requests", "limits", "claims"))
+    requests, limits = _read_amounts(node.at("requests")), _read_amounts(node.at("limits"))
+    for name, request in requests.items():
+        if request > limits[name] > 0:
+            typed, limit = node.at("requests", name), node.at("limits", name)
+            raise typed.error(f"the {name} request, {typed.text()}, is above its limit, {limit.text()}")
+    return _Needs(Counter({**limits, **requests}), limits)
+
+
+def _read_amounts(node: Node) -> _Amounts:
+    amounts: _Amounts = Counter()
+    for name, child in node.entries().items():
+        if name.startswith(_HUGEPAGES):
+            _quantity(parse_bytes, name.removeprefix(_HUGEPAGES), child)
+        elif "/" in name or name == "ephemeral-storage":
+            continue
+        elif name not in _COMPUTE:
+            raise child.key_error(f"unknown resource {quoted(name)}{did_you_mean(name, _COMPUTE)}")
+        amounts[name] = _quantity(parse_cpu if name == "cpu" else parse_bytes, _spelling(child), child)
+    return amounts
+
+
+def _spelling(node: Node) -> str:
+    """Unquoted, a quantity may be any YAML number, such as 1_000_000; null is zero."""
+    if node.is_null:
+        return "0"
+    return str(node.number()) if node.is_number and "." not in node.text() else node.text()
+
+
+def _quantity(parse: Callable[[str], int], text: str, node: Node) -> int:
+    try:
+        return parse(text)
+    except QuantityError as error:
+        raise node.error(f"{node.label}: {error}") from None
+
+
+def _has_compute(needs: _Needs) -> bool:
+    return any(needs.requests[name] or needs.limits[name] for name in _COMPUTE)
+
+
+def _pod_level(node: Node, members: list[_Member]) -> _Needs:
+    """Read the pod's own resources. A missing request is its containers' sum, or else the limit."""
+    needs = _read_needs(node)
+    if needs.limits:
+        summed = _peak(members, lambda needs: needs.requests)
+        for name in _COMPUTE:
+            if summed[name] and name not in node.at("requests").entries():
+                needs.requests[name] = summed[name]
+    return needs
+
+
+def _under(needs: _Needs, pod: _Needs) -> _Needs:
+    """The kubelet gives a container without a limit that of its pod."""
+    inherited = {name: pod.limits[name] for name in _COMPUTE if not needs.limits[name]}
+    return _Needs(needs.requests, Counter({**needs.limits, **inherited}))
+
+
+def _qos(all_needs: list[_Needs]) -> Qos:
+    if not any(map(_has_compute, all_needs)):
+        return Qos.BEST_EFFORT
+    exact = (0 < needs.limits[name] == needs.requests[name] for needs in all_needs for name in _COMPUTE)
+    return Qos.GUARANTEED if all(exact) else Qos.BURSTABLE
+
+
+def _peak(members: Iterable[_Member], pick: Callable[[_Needs], _Amounts]) -> _Amounts:
+    """Return the most that is ever needed at once: an init container runs beside the sidecars before it."""
+    running: _Amounts = Counter()
+    peak: _Amounts = Counter()
+    for member in members:
+        together = running + pick(member.needs)
+        peak |= together
+        if member.stays:
+            running = together
+    return peak
+
+
+def _total(members: list[_Member], own: _Needs, overhead: _Amounts) -> _Needs:
+    requests = _peak(members, lambda needs: needs.requests)
+    limits = _peak(members, lambda needs: needs.limits)
+    for name in _COMPUTE:
+        if not all(member.needs.limits[name] for member in members):
+            limits[name] = 0
+    requests, limits = Counter({**requests, **own.requests}), Counter({**limits, **own.limits})
+    return _Needs(requests + overhead, limits + Counter({name: overhead[name] for name in +limits}))

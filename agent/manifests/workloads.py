@@ -1,0 +1,173 @@
+"""The objects that make pods: where their template is, and which pods they would make."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from agent.documents.node import Node
+from agent.manifests.objects import KubeObject, Remark, located
+from agent.manifests.slips import check_workload
+from agent.manifests.standing import controller_of
+from agent.rules.annotation_keys import is_ours
+from agent.text import closest, quoted
+
+MOST_REPLICAS = 10_000
+TEMPLATE_HASH = "pod-template-hash"
+_TEMPLATE = ("spec", "template")
+_TEMPLATE_PATHS = {
+    "Pod": (),
+    **dict.fromkeys(("Deployment", "ReplicaSet", "ReplicationController"), _TEMPLATE),
+    **dict.fromkeys(("StatefulSet", "DaemonSet", "Job"), _TEMPLATE),
+    "CronJob": ("spec", "jobTemplate", *_TEMPLATE),
+}
+_GROUPS = ("", "apps", "batch", "extensions")
+
+
+class Replica(NamedTuple):
+    name: str
+    labels: dict[str, str]
+    """Those that its controller adds."""
+
+
+class Workload(NamedTuple):
+    source: KubeObject
+    template: Node
+    """What holds the pod's metadata and spec: for a Pod, the object itself."""
+    name: str
+    owner: str
+    replicas: list[Replica]
+
+
+def find_workloads(
+    objects: Iterable[KubeObject], remarks: list[Remark], skipped: list[Remark]
+) -> list[Workload]:
+    workloads = []
+    for source in objects:
+        with located(source.file):
+            if source.group in _GROUPS and source.kind in _TEMPLATE_PATHS:
+                workloads.append(_read_workload(source, remarks))
+            else:
+                _check_other_kind(source, skipped)
+    return workloads
+
+
+def _check_other_kind(source: KubeObject, skipped: list[Remark]) -> None:
+    kind = source.node.at("kind")
+    if source.group in _GROUPS and (guess := closest(source.kind, _TEMPLATE_PATHS, cutoff=0.85)):
+        raise kind.error(f"unknown kind {quoted(source.kind)}; did you mean {quoted(guess)}?")
+    if source.kind == "LimitRange":
+        skipped.append(source.remark(kind, "the defaults of a LimitRange are not applied"))
+    elif _holds_our_annotation(source.node):
+        skipped.append(source.remark(kind, f"the pods of {source.api_version} {source.kind} are not read"))
+
+
+def _holds_our_annotation(node: Node) -> bool:
+    if isinstance(node.value, dict):
+        if node.key == "annotations":
+            return bool(_our_keys(node))
+        return any(map(_holds_our_annotation, node.value.values()))
+    return isinstance(node.value, list) and any(map(_holds_our_annotation, node.value))
+
+
+def _our_keys(annotations: Node) -> list[str]:
+    return [key for key in annotations.entries() if is_ours(key)]
+
+
+def _read_workload(source: KubeObject, remarks: list[Remark]) -> Workload:
+    template = source.node.at(*_TEMPLATE_PATHS[source.kind])
+    check_workload(source.node, template)
+    remarks += _misplaced_annotations(source, template)
+    metadata = source.node.at("metadata")
+    name = source.name or metadata.at("generateName").text_or("").rstrip("-")
+    if not name:
+        raise metadata.key_error(f"the {source.kind} needs metadata.name")
+    if source.kind == "Pod":
+        finished = source.node.at("status", "phase").text() in ("Succeeded", "Failed")
+        return Workload(
+            source, template, name, controller_of(metadata), [] if finished else [Replica(name, {})]
+        )
+    revision = _revision(template)
+    owner = {"Deployment": f"ReplicaSet/{name}-{revision}", "CronJob": f"Job/{name}"}.get(source.kind)
+    replicas = [_replica(source.kind, name, ordinal, revision) for ordinal in _ordinals(source)]
+    return Workload(source, template, name, owner or f"{source.kind}/{name}", replicas)
+
+
+def _misplaced_annotations(source: KubeObject, template: Node) -> list[Remark]:
+    labels = template.at("metadata", "labels")
+    remarks = [
+        source.remark(labels.at(key), f"{key} is a label here; it belongs under annotations")
+        for key in _our_keys(labels)
+    ]
+    path = _TEMPLATE_PATHS[source.kind]
+    for depth in range(0, len(path), 2):
+        annotations = source.node.at(*path[:depth], "metadata", "annotations")
+        advice = f"does not reach the pods from here; put it under {'.'.join(path)}.metadata.annotations"
+        remarks += [
+            source.remark(annotations.at(key), f"{key} {advice}")
+            for key in _our_keys(annotations)
+            if key not in template.at("metadata", "annotations").entries()
+        ]
+    return remarks
+
+
+def _count(node: Node, default: int) -> int:
+    return default if node.is_null else node.integer(0, MOST_REPLICAS)
+
+
+def _ordinals(source: KubeObject) -> range:
+    spec = source.node.at("spec")
+    if source.kind == "DaemonSet":
+        return range(1)
+    if source.kind not in ("Job", "CronJob"):
+        start = 0 if (first := spec.at("ordinals", "start")).is_null else first.integer(0)
+        return range(start, start + _count(spec.at("replicas"), 1))
+    job = spec.at("jobTemplate", "spec") if source.kind == "CronJob" else spec
+    suspended = any(not flag.is_null and flag.boolean() for flag in (spec.at("suspend"), job.at("suspend")))
+    if suspended or not source.node.at("status", "completionTime").is_null:
+        return range(0)
+    parallelism, completions = _count(job.at("parallelism"), 1), job.at("completions")
+    return range(parallelism if completions.is_null else min(parallelism, completions.integer(0)))
+
+
+def _replica(kind: str, name: str, ordinal: int, revision: str) -> Replica:
+    pod_name = f"{name}-{ordinal}"
+    job_labels = {"job-name": name, "batch.kubernetes.io/job-name": name}
+    labels = {
+        "Deployment": {TEMPLATE_HASH: revision},
+        "DaemonSet": {"controller-revision-hash": revision},
+        "StatefulSet": {
+            "controller-revision-hash": f"{name}-{revision}",
+            "statefulset.kubernetes.io/pod-name": pod_name,
+            "apps.kubernetes.io/pod-index": str(ordinal),
+        },
+        "Job": job_labels,
+        "CronJob": job_labels,
+    }
+    return Replica(pod_name, labels.get(kind, {}))
+
+
+def _revision(template: Node) -> str:
+    """Stand in for the controller's hash of a template, from what stays the same however it is formatted."""
+    labels = sorted((key, node.text()) for key, node in template.at("metadata", "labels").entries().items())
+    images = [item.at("image").text() for item in template.at("spec", "containers").items()]
+    return hashlib.sha256(repr((labels, images)).encode()).hexdigest()[:10]
+
+
+def without_parents(workloads: list[Workload]) -> list[Workload]:
+    """Leave out each controller whose children are listed too, as they are by `kubectl get all`."""
+    parents = set()
+    for workload in workloads:
+        with located(workload.source.file):
+            metadata = workload.source.node.at("metadata")
+            parent = controller_of(metadata)
+            parents.add((workload.source.namespace, parent))
+            if parent.startswith("ReplicaSet/"):
+                suffix = "-" + metadata.at("labels", TEMPLATE_HASH).text()
+                parents.add(
+                    (workload.source.namespace, "Deployment/" + parent.partition("/")[2].removesuffix(suffix))
+                )
+    return [
+        item
+        for item in workloads
+        if (item.source.namespace, f"{item.source.kind}/{item.name}") not in parents
+    ]
