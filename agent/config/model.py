@@ -168,6 +168,8 @@ class Settings(Section, frozen=True):
     profiles: dict[str, Profile] = {}
     preemption: bool = True
     lift_quota: bool = True
+    placement_file: Literal["guaranteed", "all", "none"] = "guaranteed"
+    """Which containers get /.nearfar/placement. Only Guaranteed ones can hold exclusive CPUs."""
     start_wait_seconds: Annotated[float, Meta(ge=0, le=1.5)] = 0.25
     drift_interval_seconds: Interval = 5
     rescan_interval_seconds: Interval = 60
