@@ -30,6 +30,8 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if cmd_name == "run":
+            _import_structlog_without_rich()
         command: click.Command = import_module(f"agent.cli.{cmd_name}").command
         return command
 
@@ -58,6 +60,16 @@ class LazyGroup(click.Group):
                     sys.stdout.flush()
         except BrokenPipeError:
             _end_as_if_by_sigpipe()
+
+
+def _import_structlog_without_rich() -> None:
+    """structlog loads rich whenever it is installed, which costs the agent 5 MB for prettier tracebacks."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        try:
+            import_module("structlog")
+        finally:
+            del sys.modules["rich"]
 
 
 def _end_as_if_by_sigpipe() -> NoReturn:

@@ -21,3 +21,6 @@ svg = click.option(
     type=click.Path(path_type=Path, dir_okay=False, readable=False, allow_dash=True),
     help="Also draw a picture in this file; with -, print only the picture.",
 )
+everything = click.option(
+    "--all", "everything", is_flag=True, help="On a terminal, do not cut long lists short."
+)

@@ -10,6 +10,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from agent.engine.outcomes import Notice, NoticeKind
 from agent.engine.report import Amounts
 from agent.status.source import AgentState, Status
+from agent.text import shortened
 from topology.cpuset import parse_list
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -133,7 +134,7 @@ def _gauges(name: str, meaning: str, labels: list[str], values: dict[tuple[str, 
 
 
 def _agent_gauges(agent: AgentState) -> Iterator[Metric]:
-    identity: dict[tuple[str, ...], float] = {(agent.version, agent.runtime, agent.apply): 1}
+    identity: dict[tuple[str, ...], float] = {(agent.version, shortened(agent.runtime), agent.apply): 1}
     yield _gauges("info", "Versions, and the apply mode in force.", ["version", "runtime", "apply"], identity)
     yield _gauge("ready", "1 while the agent is synchronized with the runtime.", agent.ready)
     yield _gauge("connected", "1 while the agent is connected to the runtime.", agent.connected)

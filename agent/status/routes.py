@@ -78,6 +78,7 @@ class Routes:
             "/v1/topology": ("GET", self._topology),
             "/v1/rebalance": ("POST", self._rebalance),
             "/v1/release": ("POST", self._release),
+            "/v1/resume": ("POST", self._resume),
             **self.public,
         }
 
@@ -121,6 +122,12 @@ class Routes:
             return failure(HTTPStatus.BAD_REQUEST, "release takes no parameters")
         return _json(await self._act(self._source.release))
 
+    async def _resume(self, path: str, query: str) -> Response:
+        if query:
+            return failure(HTTPStatus.BAD_REQUEST, "resume takes no parameters")
+        await self._act(self._source.resume)
+        return _json({})
+
     async def _paced(self, build: Callable[[], Result]) -> Result:
         """Build one answer at a time, with a rest after each in which the runtime is served."""
         await self._building.acquire()
@@ -134,7 +141,8 @@ class Routes:
     async def _act(self, action: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
         """Run one action at a time, and to its end even if its client is dropped."""
         await self._acting.acquire()
-        task = self._action = asyncio.create_task(action())
+        task = asyncio.create_task(action())
+        self._action = task
         task.add_done_callback(lambda _: self._acting.release())
         return await asyncio.shield(task)
 

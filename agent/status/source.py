@@ -64,4 +64,7 @@ class StatusSource(Protocol):
     async def release(self) -> Released:
         """Return once everything is unpinned. May raise Unavailable."""
 
+    async def resume(self) -> None:
+        """Undo a release; harmless without one. May raise Unavailable."""
+
     def ready(self) -> bool: ...

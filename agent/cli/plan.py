@@ -1,0 +1,119 @@
+"""`nearfar plan`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+from msgspec import structs
+from rich.text import Text
+
+from agent.cli import options
+from agent.cli.errors import FOUND, unusable_on, warn
+from agent.cli.machines import chosen_machine, machine_option, sysfs_option
+from agent.cli.names import names_in, resolve
+from agent.cli.output import STDOUT, check_outputs, print_json, save_picture
+from agent.cli.pictures.posters import placement_picture
+from agent.cli.views.explanation import explanation_lines
+from agent.cli.views.page import FAINT, Page, Screen, line
+from agent.cli.views.placement import placement_lines
+from agent.config.load import ConfigError, load_settings
+from agent.engine.engine import Engine
+from agent.engine.report import Explanation
+from agent.extensions import load_extensions
+from agent.manifests.read import ManifestError, read_manifests
+from agent.planning import plan
+from agent.status.source import Status, status_of
+from topology.describe import describe
+from topology.machine import Machine
+
+
+def _labels(ctx: click.Context, param: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
+    for pair in pairs:
+        if pair.find("=") < 1:
+            raise click.BadParameter(f"{pair!r} is not KEY=VALUE")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+@click.command("plan")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@sysfs_option
+@machine_option
+@click.option("--config", type=click.Path(path_type=Path, readable=False), help="The agent's configuration.")
+@click.option(
+    "--node-label",
+    "node_labels",
+    multiple=True,
+    callback=_labels,
+    metavar="KEY=VALUE",
+    help="A label of the node, for the configuration's overrides. May be repeated.",
+)
+@click.option("--explain", is_flag=True, help="Also say why each container runs where it does.")
+@click.option(
+    "--explain-only",
+    multiple=True,
+    metavar="NS/POD/CONTAINER",
+    help="Explain just this one. May be repeated.",
+)
+@options.as_json
+@options.svg
+@options.everything
+@click.pass_context
+def command(
+    ctx: click.Context,
+    files: tuple[str, ...],
+    sysfs: Path | None,
+    spec: str | None,
+    config: Path | None,
+    node_labels: dict[str, str],
+    explain: bool,
+    explain_only: tuple[str, ...],
+    as_json: bool,
+    svg: Path | None,
+    everything: bool,
+) -> None:
+    """Show where the pods of these manifests would run. No cluster is needed, and nothing is changed.
+
+    The pods arrive in order, and then the rebalancer settles. FILE may be a folder, or - for standard input.
+    The machine is this one unless an option says otherwise. Exit status 1 means that something was refused.
+    """
+    check_outputs(as_json, svg)
+    machine = chosen_machine(sysfs, spec)
+    engine = _planned(files, machine, config, node_labels)
+    status = status_of(engine.report(), describe(machine))
+    explanations = _explanations(engine, status, explain_only) if explain or explain_only else None
+    if svg:
+        save_picture(placement_picture(status), svg)
+    if as_json:
+        print_json(
+            status if explanations is None else structs.asdict(status) | {"explanations": explanations}
+        )
+    elif svg != STDOUT:
+        screen = Screen()
+        screen.show(_lines(None if explain_only else status, explanations or [], screen.page(everything)))
+    if status.refused:
+        ctx.exit(FOUND)
+
+
+def _planned(files: Sequence[str], machine: Machine, config: Path | None, labels: dict[str, str]) -> Engine:
+    with unusable_on(ConfigError, ManifestError):
+        settings = load_settings(config, labels)
+        extensions = load_extensions(settings)
+        manifests = read_manifests(files, machine)
+    for warning in manifests.warnings:
+        warn(warning)
+    return plan(manifests, machine, settings, extensions)
+
+
+def _explanations(engine: Engine, status: Status, only: Sequence[str]) -> list[Explanation]:
+    known = names_in(status)
+    names = [resolve(wanted, known) for wanted in only] or known
+    return [explanation for name in names if (explanation := engine.explain(*name))]
+
+
+def _lines(status: Status | None, explanations: Sequence[Explanation], page: Page) -> Iterator[Text]:
+    if status:
+        yield from placement_lines(status, page)
+    for number, explanation in enumerate(explanations):
+        if status or number:
+            yield from (Text(), line(("─" * page.width, FAINT)))
+        yield from explanation_lines(explanation, page)

@@ -1,0 +1,1 @@
+"""What the commands print: lines of styled text, made from plain values."""

@@ -1,0 +1,90 @@
+"""Why one container runs where it does."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from agent.cli.views import words
+from agent.cli.views.owners import path_of
+from agent.cli.views.page import BAD, FAINT, GOOD, HEADING, WARNING, Page, Part, line, section, table
+from agent.cli.views.placement import verdict, where
+from agent.engine.report import CandidateReport, ContainerReport, Explanation, RuleReport
+
+
+def explanation_lines(explanation: Explanation, page: Page) -> Iterator[Text]:
+    placed = explanation.container
+    name = (path_of(explanation), HEADING)
+    if placed:
+        yield from page.wrap("", name, f" runs on {where(placed.cpus, placed.mems)}", hang="    ")
+    else:
+        yield line(name, " ", ("was refused", BAD))
+    yield from page.wrap("  ", explanation.reason)
+    yield from page.wrap("  ", (", ".join(_facts(placed, explanation.profile)), FAINT))
+    yield from section("Candidates, as they stood at the decision", _candidates(explanation.candidates, page))
+    yield from section(
+        "Rules", (text for rule in explanation.rules for text in _rule(rule, bool(placed), page))
+    )
+    warnings = placed.warnings if placed else ()
+    yield from section(
+        "Warnings", (text for each in warnings for text in page.wrap("  ", (each, WARNING), hang="    "))
+    )
+
+
+def _facts(placed: ContainerReport | None, profile: str) -> Iterator[str]:
+    if placed:
+        yield f"mode {placed.mode}"
+        if placed.exclusive and placed.exclusive != placed.cpus:
+            yield f"exclusive CPUs {placed.exclusive}"
+        if placed.parked:
+            yield f"holds {placed.parked} idle"
+        if placed.home:
+            yield f"home {placed.home}"
+        yield placed.qos
+        yield f"CPU request {words.cpu_amount(placed.cpu_request)}"
+        if placed.priority is not None:
+            yield f"priority {placed.priority}"
+    yield f"profile {profile}"
+
+
+def _candidates(candidates: Sequence[CandidateReport], page: Page) -> Iterator[Text]:
+    scored = [candidate for candidate in candidates if candidate.refusal is None]
+    yield from _scores(scored, page)
+    refused: dict[str, list[str]] = {}
+    for candidate in candidates:
+        if candidate.refusal is not None:
+            refused.setdefault(candidate.refusal, []).append(candidate.zone)
+    for refusal, zones in refused.items():
+        yield from page.wrap("  ", ", ".join(zones), " ", ("refused", BAD), f": {refusal}", hang="    ")
+
+
+def _scores(scored: Sequence[CandidateReport], page: Page) -> Iterator[Text]:
+    """A table with a column for each scorer, in the order of comparison; if too wide, sentences."""
+    scorers = list(dict.fromkeys(name for candidate in scored for name in candidate.scores))
+    telling = [name for name in scorers if any(candidate.scores.get(name) for candidate in scored)]
+    rows: list[list[Part]] = [
+        [_zone(each), *(words.decimal(each.scores.get(name, 0)) for name in telling)] for each in scored
+    ]
+    lines = table(["ZONE", *telling], rows, numbers=range(1, len(telling) + 1))
+    if all(text.cell_len <= page.width for text in lines):
+        yield from lines
+    else:
+        for zone, *points in rows:
+            listed = ", ".join(f"{name}={each}" for name, each in zip(telling, points, strict=True))
+            yield from page.wrap("  ", zone, f": {listed}", hang="    ")
+    if silent := [name for name in scorers if name not in telling]:
+        yield from page.wrap("  ", (f"No points anywhere from: {', '.join(silent)}", FAINT), hang="    ")
+
+
+def _zone(candidate: CandidateReport) -> Part:
+    return (f"{candidate.zone} (chosen)", GOOD) if candidate.chosen else candidate.zone
+
+
+def _rule(rule: RuleReport, placed: bool, page: Page) -> Iterator[Text]:
+    # A refused container runs nowhere, so it violates nothing.
+    lead = line("  ", verdict(rule) if placed else (("required" if rule.hard else "preferred").ljust(10), ""))
+    yield from page.wrap(lead, rule.rule)
+    indent = " " * lead.cell_len
+    yield from page.wrap(indent, (f"from {rule.source}", FAINT))
+    for label, paths in (("matches", rule.matched), ("not met with", rule.unmet_with)):
+        if paths:
+            yield from page.wrap(indent, f"{label} {', '.join(paths)}")

@@ -1,0 +1,98 @@
+# Example alerts, as a Prometheus rule file. For a PrometheusRule object, put `groups` under `spec`.
+groups:
+  - name: nearfar
+    rules:
+      - alert: NearfarNotReady
+        expr: nearfar_ready == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: New containers on {{ $labels.instance }} start unpinned.
+          description: The agent is not synchronized with the runtime. Run `nearfar doctor` on the node.
+
+      - alert: NearfarRepliesSlow
+        expr: histogram_quantile(0.99, sum by (instance, le) (rate(nearfar_reply_seconds_bucket[10m]))) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Container starts on {{ $labels.instance }} wait {{ $value | humanizeDuration }} for nearfar.
+          description: The runtime drops a plugin that takes 2 s. Check that the agent is not short of CPU.
+
+      - alert: NearfarReconnecting
+        expr: increase(nearfar_runtime_connections_total[15m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: The agent on {{ $labels.instance }} keeps losing the runtime.
+          description: The runtime's log says why it closed the connection.
+
+      - alert: NearfarFaults
+        expr: increase(nearfar_faults_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The agent on {{ $labels.instance }} caught a bug.
+          description: Its log has the traceback, and names the container if one was affected.
+
+      - alert: NearfarWritesFailing
+        expr: increase(nearfar_write_failures_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Cpusets on {{ $labels.instance }} cannot be written, so exclusive CPUs may be shared.
+          description: Run `nearfar doctor` on the node.
+
+      - alert: NearfarCpusetsContested
+        expr: increase(nearfar_drift_repairs_total[10m]) > 10
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: Something else on {{ $labels.instance }} keeps changing cpusets.
+          description: "`nearfar doctor` looks for a static kubelet manager and for other plugins."
+
+      - alert: NearfarConfigurationRejected
+        expr: increase(nearfar_config_reload_failures_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The agent on {{ $labels.instance }} rejected a new configuration and kept the old one.
+          description: Its log names the line and the cause.
+
+      - alert: NearfarContainersRefused
+        expr: nearfar_refused_containers > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A hard rule keeps {{ $value }} container(s) from starting on {{ $labels.instance }}.
+          description: "`nearfar status` gives each reason."
+
+      - alert: NearfarRequiredRuleViolated
+        expr: nearfar_unmet_rules{strength="required"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A running container on {{ $labels.instance }} breaks a required rule.
+          description: "`nearfar status` lists it as VIOLATED."
+
+      - alert: NearfarRuleWeightLow
+        expr: nearfar_rule_weight_met / (nearfar_rule_weight > 0) < 0.8
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Only {{ $value | humanizePercentage }} of the rule weight on {{ $labels.instance }} is met.
+          description: The node may be too full, or its exclusive containers may not be movable.
+
+      - alert: NearfarWaitingForExclusiveCpus
+        expr: nearfar_containers{mode="waiting"} > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: On {{ $labels.instance }}, {{ $value }} container(s) that should have CPUs of their own run shared.
+          description: They are promoted when there is room.
+
+      - alert: NearfarMemoryStranded
+        expr: |
+          nearfar_zone_memory_bytes{zone="machine", amount="stranded"}
+            / ignoring (amount) nearfar_zone_memory_bytes{zone="machine", amount="allocatable"} > 0.25
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: On {{ $labels.instance }}, {{ $value | humanizePercentage }} of memory is on nodes with no CPU left.
+          description: "`nearfar status` shows the stranded capacity of each zone."

@@ -1,0 +1,88 @@
+import json
+
+import pytest
+
+from agent.cli.views.explanation import explanation_lines
+from agent.cli.views.page import Page
+from agent.engine.report import CandidateReport
+from tests.unit.cli.reports import container, explanation, owner, rule, status
+
+DB = owner("shop/db/postgres", "2-3", home="numa/0", priority=7)
+
+
+def drawn(explained, width=80):
+    return "\n".join(text.plain for text in explanation_lines(explained, Page(width)))
+
+
+def test_scores_refusals_and_rules():
+    candidates = (
+        CandidateReport("numa/0", True, None, {"affinity": 5, "devices": 0, "leastRequested": 62.5}),
+        CandidateReport("numa/1", False, "holds app=batch", {}),
+        CandidateReport("numa/2", False, None, {"affinity": -5, "devices": 0, "leastRequested": 100}),
+        CandidateReport("numa/3", False, "holds app=batch", {}),
+    )
+    rules = (rule("near app=cache", met=False, matched=("a/b/c", "a/d/c"), unmet_with=("a/d/c",)),)
+    explained = explanation(DB, candidates=candidates, rules=rules)
+    assert drawn(explained) == (
+        "shop/db/postgres runs on CPUs 2-3; memory node 0\n"
+        "  it fits\n"
+        "  mode exclusive, home numa/0, Guaranteed, CPU request 1, priority 7, profile\n"
+        "  spread\n"
+        "\n"
+        "Candidates, as they stood at the decision\n"
+        "  ZONE             affinity  leastRequested\n"
+        "  numa/0 (chosen)         5            62.5\n"
+        "  numa/2                 -5             100\n"
+        "  No points anywhere from: devices\n"
+        "  numa/1, numa/3 refused: holds app=batch\n"
+        "\n"
+        "Rules\n"
+        "  unmet     near app=cache\n"
+        "            from nearfar/affinity, line 2\n"
+        "            matches a/b/c, a/d/c\n"
+        "            not met with a/d/c"
+    )
+    assert "  numa/2: affinity=-5,\n    leastRequested=100\n" in drawn(explained, width=40)
+
+
+def test_a_refused_container_violates_nothing():
+    refused = explanation(DB, container=None, reason="no room", rules=(rule("x", met=False, hard=True),))
+    assert drawn(refused).startswith("shop/db/postgres was refused\n  no room\n")
+    assert "  required  x\n" in drawn(refused)
+
+
+@pytest.fixture
+def shop(agent):
+    replicas = [container(f"shop/web-{number}/nginx", "0") for number in range(7)]
+    agent.current = status(DB, container("shop/odd/a b?c%41", "0"), *replicas)
+
+
+@pytest.mark.parametrize(
+    ("name", "found"),
+    [
+        ("shop/db/postgres", "postgres"),
+        ("db/postgres", "postgres"),
+        ("postgres", "postgres"),
+        ("shop/db", "postgres"),
+        ("web-3", "nginx"),
+        ("shop/odd/a b?c%41", "a b?c%41"),
+    ],
+)
+def test_names_that_will_do(nearfar, shop, name, found):
+    assert json.loads(nearfar("explain", name, "--json").stdout)["name"] == found
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("shop/db/postgers", 'no container "shop/db/postgers"; did you mean shop/db/postgres?'),
+        ("postgre", "did you mean shop/db/postgres?"),
+        ("nginx", "shop/web-4/nginx or 2 more"),
+        ("zebra", "try shop/db/postgres, "),
+        ("//", 'no container "//"'),
+    ],
+)
+def test_names_that_will_not(nearfar, shop, name, message):
+    result = nearfar("explain", name)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
