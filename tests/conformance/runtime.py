@@ -30,6 +30,10 @@ class GoRuntime(FakeRuntime):
         self._process = None
 
     @property
+    def joined(self):
+        return self._ready.is_set()
+
+    @property
     def complaints(self):
         return [text for level, text in self.log if level != "info"]
 
