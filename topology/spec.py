@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from topology.cpuset import CpuSet, ListSyntaxError, format_list, members, parse_list
+from topology.cpuset import CpuSet, ListSyntaxError, first, format_list, members, parse_list
 from topology.errors import TopologyError
 
 MAX_CPUS = 8192
@@ -169,7 +169,7 @@ def _devices(key: str, value: str) -> list[DeviceSpec]:
     for item in value.split(","):
         name, at, where = item.rpartition("@")
         try:
-            nodes = list(members(parse_list(where)))
+            nodes = list(members(first(parse_list(where), MAX_DEVICES + 1)))
         except ListSyntaxError:
             nodes = []
         if not nodes or (at and not (len(nodes) == 1 and _DEVICE_NAME.fullmatch(name))):

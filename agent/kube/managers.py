@@ -26,7 +26,9 @@ def static_managers(kubelet_dir: Path) -> str | None:
 def _policy(checkpoint: Path) -> str | None:
     try:
         state = json.loads(checkpoint.read_bytes()) if checkpoint.is_file() else None
-    except (OSError, RecursionError, ValueError):
+        if isinstance(state, dict) and "policyName" not in state:  # version 4 wraps the state in a string
+            state = json.loads(state.get("data", "null"))
+    except (OSError, RecursionError, TypeError, ValueError):
         return None
     policy = state.get("policyName") if isinstance(state, dict) else None
     return policy if isinstance(policy, str) else None

@@ -1,0 +1,43 @@
+"""Captures of real machines: each NAME.tar.xz beside a NAME.json with what must be found in it."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from topology.cpuset import format_list
+from topology.describe import describe, from_description
+from topology.sysfs import read_machine
+
+FOLDER = Path(os.environ.get("NEARFAR_MACHINES") or Path(__file__).parents[4] / "shared/machines")
+NAMES = sorted(path.stem for path in FOLDER.glob("*.json"))
+NOT_DRAM = {
+    "xeon-2s-snc2-pmem": dict.fromkeys(range(4, 8), "pmem"),
+    "xeon-2s-memoryless-nodes": {7: "pmem", 10: "pmem"},
+    "power9-gpu-memory-nodes": dict.fromkeys(range(250, 256), "hbm"),
+}
+INTERFACES = {
+    "xeon-2s-pci-nics": {"eth0": "0-7", "eth1": "0-7", "ib0": "8-15", "mlx4_0": "8-15"},
+    "vm-2vcpu-virtio-pci": {"ens3": ""},
+}
+
+
+@pytest.fixture(scope="module", params=NAMES)
+def capture(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    subprocess.run(["tar", "-xf", FOLDER / f"{request.param}.tar.xz", "-C", folder], check=True)
+    return request.param, folder / "sys"
+
+
+def test_a_capture_gives_its_expected_answer(capture):
+    name, root = capture
+    machine = read_machine(root)
+    expected = json.loads((FOLDER / f"{name}.json").read_text())
+    assert {key: describe(machine)[key] for key in expected} == expected
+    assert from_description(describe(machine)) == read_machine(root, machine) == machine
+    assert {n.id: n.kind for n in machine.nodes.values() if n.kind != "dram"} == NOT_DRAM.get(name, {})
+    assert format_list(machine.efficiency) == ("8-15" if name == "alderlake-hybrid" else "")
+    named = {each: format_list(device.cpus) for device in machine.devices for each in device.names}
+    assert named == INTERFACES.get(name, {})
