@@ -1,0 +1,180 @@
+"""The agent's one door to Kubernetes. Only wait_for_standing ever waits, and only up to its deadline."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any, Protocol
+
+from agent.config.model import Kubernetes
+from agent.engine.outcomes import Notice
+from agent.engine.report import Report
+from agent.kube.access import Access
+from agent.kube.api import Api
+from agent.kube.events import Recorder
+from agent.kube.node import NodeStore
+from agent.kube.publisher import Publisher
+from agent.kube.standings import Standings
+from agent.kube.watch import Watch
+from agent.kube.zones import topology_body
+from agent.workload.model import Standing
+from topology.machine import Machine
+
+PENDING = Standing(pending=True)
+_WITHDRAW_SECONDS = 5.0
+_MOST_WAITS = 1024
+
+
+class Listener(Protocol):
+    """The daemon, as this package sees it. Every call is made on the event loop."""
+
+    def standing_changed(self, uid: str, standing: Standing) -> None:
+        """Also called for pods that the runtime has not heard of yet."""
+
+    def budgets_changed(self, allowed: Mapping[str, int]) -> None:
+        """The disruptions allowed by each budget that selects a pod of this node."""
+
+    def labels_changed(self, labels: Mapping[str, str]) -> None: ...
+
+    def placement(self) -> tuple[Machine, Report] | None:
+        """None while the agent pins nothing, and so has nothing to tell the scheduler."""
+
+
+class Cluster:
+    def __init__(self, access: Access, settings: Kubernetes, listener: Listener) -> None:
+        self._settings = settings
+        self._listener = listener
+        self._api = Api(access)
+        self._node_name = access.node
+        self._node = NodeStore(listener.labels_changed)
+        by_name = {"fieldSelector": f"metadata.name={access.node}"}
+        self._node_watch = Watch(self._api, "this node's labels", "/api/v1/nodes", by_name, self._node)
+        self._recorder = Recorder(self._api, access.node)
+        self._publisher = Publisher(self._api, access.node, lambda: self._node.uid, self._topology)
+        self._placed = False
+        self._waits: dict[str, asyncio.Event] = {}
+        self._priorities_switched = asyncio.Event()
+        self._forget_pods()
+
+    @property
+    def labels(self) -> Mapping[str, str] | None:
+        """This node's labels; None until they are known."""
+        return self._node.labels
+
+    async def run(self) -> None:
+        """Follow the cluster until cancelled. Each part outlives its own failures."""
+        try:
+            async with asyncio.TaskGroup() as parts:
+                for part in (
+                    self._node_watch.run,
+                    self._follow_pods,
+                    self._recorder.run,
+                    self._publisher.run,
+                ):
+                    parts.create_task(part())
+        finally:
+            await self._api.aclose()
+
+    async def warm_up(self, seconds: float) -> None:
+        """Wait until the labels and the pods have been listed, or have failed to be."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._node_watch.tried.wait()
+                # The labels may have switched priorities on or off.
+                for watch in self._pod_watches() if self._settings.priorities else ():
+                    await watch.tried.wait()
+
+    def configure(self, settings: Kubernetes) -> None:
+        before, self._settings = self._settings, settings
+        if settings.priorities != before.priorities:
+            self._priorities_switched.set()
+            if not settings.priorities:
+                self._give_up_priorities()
+        if settings != before and self._placed:
+            self._publisher.changed()
+
+    def standing(self, uid: str) -> Standing:
+        if not self._settings.priorities:
+            return Standing()
+        return self._standings.of(uid) or PENDING
+
+    async def wait_for_standing(self, uid: str) -> Standing:
+        """Wait for an unknown pod, unless it has been waited for before or the server is known to be away."""
+        if self.standing(uid).pending and uid not in self._waits:
+            arrived = self._waits[uid] = asyncio.Event()
+            if len(self._waits) > _MOST_WAITS:
+                del self._waits[next(iter(self._waits))]
+            if self._pods.trouble.warning is None:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._settings.wait_seconds):
+                        await arrived.wait()
+        return self.standing(uid)
+
+    def record(self, notices: Iterable[Notice]) -> None:
+        if self._settings.events:
+            self._recorder.record(notices)
+
+    def placement_changed(self) -> None:
+        self._placed = True
+        self._publisher.changed()
+
+    async def withdraw(self) -> None:
+        """Delete this node's NodeResourceTopology object now, if the server lets us."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_WITHDRAW_SECONDS):
+                await self._publisher.withdraw()
+
+    def warnings(self) -> list[str]:
+        troubles = [watch.trouble for watch in (self._node_watch, *self._pod_watches())]
+        troubles += [self._recorder.trouble] if self._settings.events else []
+        troubles += [self._publisher.trouble] if self._settings.node_resource_topology else []
+        return [trouble.warning for trouble in troubles if trouble.warning]
+
+    def _pod_watches(self) -> tuple[Watch, Watch]:
+        return self._budgets, self._pods
+
+    def _forget_pods(self) -> None:
+        self._standings = standings = Standings(self._standing_changed, self._listener.budgets_changed)
+        here = f"spec.nodeName={self._node_name},status.phase!=Succeeded,status.phase!=Failed"
+        self._pods = Watch(self._api, "pods", "/api/v1/pods", {"fieldSelector": here}, standings.pods)
+        self._pods.on_failure = self._end_waits
+        budgets = "/apis/policy/v1/poddisruptionbudgets"
+        self._budgets = Watch(self._api, "PodDisruptionBudgets", budgets, {}, standings.budgets)
+
+    def _give_up_priorities(self) -> None:
+        uids = self._standings.uids() | self._waits.keys()
+        self._end_waits()
+        self._standings.close()
+        self._forget_pods()
+        for uid in sorted(uids):
+            self._listener.standing_changed(uid, Standing())
+        self._listener.budgets_changed({})
+
+    async def _follow_pods(self) -> None:
+        while True:
+            self._priorities_switched.clear()
+            async with asyncio.TaskGroup() as group:
+                watches = self._pod_watches() if self._settings.priorities else ()
+                tasks = [group.create_task(watch.run()) for watch in watches]
+                await self._priorities_switched.wait()
+                for task in tasks:
+                    task.cancel()
+
+    def _standing_changed(self, uid: str, standing: Standing) -> None:
+        if arrived := self._waits.pop(uid, None):
+            arrived.set()
+        self._listener.standing_changed(uid, standing)
+
+    def _end_waits(self) -> None:
+        for arrived in self._waits.values():
+            arrived.set()
+
+    def _topology(self) -> dict[str, Any] | None:
+        placement = self._listener.placement() if self._settings.node_resource_topology else None
+        if placement is None:
+            return None
+        hugepages = self._standings.hugepages()
+        return topology_body(
+            *placement,
+            self._settings.topology_policy,
+            lambda container: hugepages.get((container.namespace, container.pod, container.name), ()),
+        )

@@ -1,0 +1,228 @@
+"""The engine's notices as Events on their pods, merged and rate-limited."""
+
+import asyncio
+import hashlib
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+from agent.engine.outcomes import Notice, NoticeKind
+from agent.kube.api import Api, ApiError
+from agent.kube.trouble import Trouble
+from agent.text import shortened
+
+# A plain placement is no Event: there would be one for every container in the cluster.
+REASONS = {
+    NoticeKind.REFUSED: ("Warning", "PlacementRefused"),
+    NoticeKind.BAD_ANNOTATION: ("Warning", "BadAnnotation"),
+    NoticeKind.UNMET: ("Warning", "RuleUnmet"),
+    NoticeKind.DEMOTED: ("Warning", "Demoted"),
+    NoticeKind.FAULT: ("Warning", "PlacementFault"),
+    NoticeKind.MOVED: ("Normal", "Moved"),
+    NoticeKind.PREEMPTED: ("Normal", "MovedForPriority"),
+    NoticeKind.PROMOTED: ("Normal", "Promoted"),
+    NoticeKind.MEMORY: ("Normal", "MemoryNodesChanged"),
+}
+NODE_BURST, NODE_SECONDS = 25, 1.0
+POD_BURST, POD_SECONDS = 10, 30.0
+REPEAT_SECONDS = 60.0
+MOST_PODS = 256
+MOST_PER_POD = 12
+_LONGEST_MESSAGE = 1000
+
+
+class Bucket:
+    """Allows a burst, then one in every interval."""
+
+    __slots__ = ("_full_at", "_interval", "_slack")
+
+    def __init__(self, burst: int, interval: float) -> None:
+        self._interval = interval
+        self._slack = (burst - 1) * interval
+        self._full_at = float("-inf")
+
+    @property
+    def next_at(self) -> float:
+        return self._full_at - self._slack
+
+    def take(self, now: float) -> None:
+        self._full_at = max(self._full_at, now) + self._interval
+
+
+@dataclass(slots=True)
+class Series:
+    """One thing that happened to one container, perhaps many times: one Event object."""
+
+    notice: Notice
+    message: str
+    first_at: float
+    last_at: float
+    count: int = 1
+    sent: int = 0
+    next_at: float = float("-inf")
+
+
+class Backlog:
+    """Decides which Event may go next. Pods take turns, so a noisy one cannot silence the others."""
+
+    def __init__(self) -> None:
+        self._node = Bucket(NODE_BURST, NODE_SECONDS)
+        self._pods: OrderedDict[str, tuple[Bucket, dict[tuple[str, NoticeKind, str], Series]]] = OrderedDict()
+        self._waiting: dict[str, None] = {}
+
+    def add(self, notice: Notice) -> None:
+        uid = notice.pod_uid
+        if uid not in self._pods:
+            self._pods[uid] = (Bucket(POD_BURST, POD_SECONDS), {})
+            if len(self._pods) > MOST_PODS:
+                self._waiting.pop(self._pods.popitem(last=False)[0], None)
+        self._pods.move_to_end(uid)
+        known = self._pods[uid][1]
+        message = _message(notice)
+        key = (notice.name, notice.kind, message)
+        if series := known.pop(key, None):
+            series.count += 1
+            series.last_at = notice.at
+        else:
+            series = Series(notice, message, notice.at, notice.at)
+        known[key] = series
+        if len(known) > MOST_PER_POD:
+            del known[next(iter(known))]
+        self._waiting[uid] = None
+
+    def next(self, now: float) -> tuple[float, Series] | None:
+        """Return the series whose turn comes first, and when. A time up to `now` means at once."""
+        soonest: tuple[float, Series] | None = None
+        for uid in list(self._waiting):
+            bucket, known = self._pods[uid]
+            unsent = [series for series in known.values() if series.sent < series.count]
+            if not unsent:
+                del self._waiting[uid]
+                continue
+            series = min(unsent, key=lambda series: series.next_at)
+            due = max(series.next_at, bucket.next_at, self._node.next_at)
+            if soonest is None or due < soonest[0]:
+                soonest = (due, series)
+            if due <= max(now, self._node.next_at):
+                break
+        return soonest
+
+    def done(self, series: Series, count: int, now: float) -> None:
+        series.sent = count
+        series.next_at = now + REPEAT_SECONDS
+        self._node.take(now)
+        uid = series.notice.pod_uid
+        if uid in self._waiting:
+            self._pods[uid][0].take(now)
+            self._waiting[uid] = self._waiting.pop(uid)
+
+
+class Recorder:
+    def __init__(self, api: Api, node: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self._api = api
+        self._node = node
+        self._clock = clock
+        self._backlog = Backlog()
+        self._added = asyncio.Event()
+        self.trouble = Trouble("write Events")
+
+    def record(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            if notice.kind in REASONS and notice.pod_uid:
+                self._backlog.add(notice)
+                self._added.set()
+
+    async def run(self) -> None:
+        while True:
+            self._added.clear()
+            now = self._clock()
+            turn = self._backlog.next(now)
+            if turn is not None and turn[0] <= now:
+                await self._deliver(turn[1])
+                continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if turn is None else turn[0] - now):
+                    await self._added.wait()
+
+    async def _deliver(self, series: Series) -> None:
+        count = series.count
+        try:
+            await self._write(series)
+            self.trouble.succeeded()
+        except Exception as error:
+            if not _namespace_is_going(error):
+                self.trouble.note(error)
+            if isinstance(error, ApiError) and error.passing:
+                await self.trouble.back_off()
+                return
+        self._backlog.done(series, count, self._clock())
+
+    async def _write(self, series: Series) -> None:
+        event = _event(series, self._node)
+        folder = f"/api/v1/namespaces/{quote(series.notice.namespace, safe='')}/events"
+        path = f"{folder}/{quote(event['metadata']['name'], safe='')}"
+        again = {"lastTimestamp": event["lastTimestamp"]}
+        if series.sent:
+            if not await self._done_unless(404, "PATCH", path, again | {"count": event["count"]}):
+                await self._api.request("POST", folder, event)
+        elif not await self._done_unless(409, "POST", folder, event):
+            # The agent that ran before this one wrote it, and may have counted further.
+            await self._api.request("PATCH", path, again)
+
+    async def _done_unless(self, status: int, method: str, path: str, body: object) -> bool:
+        try:
+            await self._api.request(method, path, body)
+        except ApiError as error:
+            if error.status != status:
+                raise
+            return False
+        return True
+
+
+def _namespace_is_going(error: Exception) -> bool:
+    return isinstance(error, ApiError) and (error.status == 404 or "being terminated" in str(error))
+
+
+def _message(notice: Notice) -> str:
+    move = f" (CPUs {notice.before} -> {notice.after})" if notice.before and notice.after else ""
+    if notice.kind is NoticeKind.MEMORY or notice.before == notice.after:
+        move = ""
+    return shortened(f"{notice.name}: {notice.reason}{move}", _LONGEST_MESSAGE)
+
+
+def _event(series: Series, node: str) -> dict[str, Any]:
+    notice = series.notice
+    kind, reason = REASONS[notice.kind]
+    # A name made from the content lets a restarted agent find the Event instead of repeating it.
+    digest = hashlib.sha256(f"{notice.pod_uid} {reason} {series.message}".encode()).hexdigest()[:16]
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"namespace": notice.namespace, "name": f"{notice.pod[:200].rstrip('.-')}.{digest}"},
+        "involvedObject": {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "namespace": notice.namespace,
+            "name": notice.pod,
+            "uid": notice.pod_uid,
+            "fieldPath": f"spec.containers{{{notice.name}}}",
+        },
+        "type": kind,
+        "reason": reason,
+        "message": series.message,
+        "source": {"component": "nearfar", "host": node},
+        "reportingComponent": "nearfar",
+        "reportingInstance": node,
+        "firstTimestamp": _timestamp(series.first_at),
+        "lastTimestamp": _timestamp(series.last_at),
+        "count": series.count,
+    }
+
+
+def _timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,134 @@
+"""Keeps this node's NodeResourceTopology object equal to what it should hold."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from agent.kube.api import Api, ApiError
+from agent.kube.trouble import Trouble
+
+GROUP_VERSION = "topology.node.k8s.io/v1alpha2"
+FOLDER = f"/apis/{GROUP_VERSION}/noderesourcetopologies"
+MANAGER_LABEL = "app.kubernetes.io/managed-by"
+
+SETTLE_SECONDS = 1.0
+REST_SECONDS = 4.0
+RECHECK_SECONDS = 300.0
+
+Object = dict[str, Any]
+
+
+class Publisher:
+    """Writes only a change, and leaves alone an object that another exporter made."""
+
+    def __init__(
+        self, api: Api, node: str, node_uid: Callable[[], str], wanted: Callable[[], Object | None]
+    ) -> None:
+        self._api = api
+        self._node = node
+        self._path = f"{FOLDER}/{quote(node, safe='')}"
+        self._node_uid = node_uid
+        self._wanted = wanted
+        self._body: Object | None = None
+        self._stored: Object | None = None
+        self._stored_is_known = False
+        self._changed = asyncio.Event()
+        self._writing = asyncio.Lock()
+        self.trouble = Trouble("publish the NodeResourceTopology object")
+
+    def changed(self) -> None:
+        self._changed.set()
+
+    async def run(self) -> None:
+        # Until the first placement is known, the object of the agent before this one stands.
+        await self._changed.wait()
+        while True:
+            await asyncio.sleep(SETTLE_SECONDS)
+            if not await self._refresh():
+                await self.trouble.back_off()
+                continue
+            await asyncio.sleep(REST_SECONDS)
+            try:
+                async with asyncio.timeout(RECHECK_SECONDS):
+                    await self._changed.wait()
+            except TimeoutError:
+                self._stored_is_known = False
+
+    async def withdraw(self) -> None:
+        self._body = None
+        with suppress(ApiError):
+            await self._reconcile()
+
+    async def _refresh(self) -> bool:
+        try:
+            if self._changed.is_set():
+                self._body = self._wanted()
+                self._changed.clear()
+            await self._reconcile()
+        except Exception as error:
+            status = error.status if isinstance(error, ApiError) else 0
+            if self._body is None and status == 403:
+                self.trouble.succeeded()  # Switched off, and without the right to look.
+                return True
+            if status != 409:
+                self.trouble.note(error)
+            return False
+        self.trouble.succeeded()
+        return True
+
+    async def _reconcile(self) -> None:
+        async with self._writing:
+            known, self._stored_is_known = self._stored_is_known, False
+            self._stored = await self._converge(self._stored if known else await self._read())
+            self._stored_is_known = True
+
+    async def _read(self) -> Object | None:
+        try:
+            return await self._request("GET", self._path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def _converge(self, stored: Object | None) -> Object | None:
+        ours = stored is not None and stored["metadata"].get("labels", {}).get(MANAGER_LABEL) == "nearfar"
+        if self._body is None:
+            if ours:
+                await self._api.request("DELETE", self._path)
+            return None if ours else stored
+        if stored is None:
+            return await self._create(self._object(self._body, {}))
+        if not ours:
+            raise ApiError("another exporter made it; stop that one and delete its object")
+        wanted = self._object(self._body, stored["metadata"])
+        if all(stored.get(key) == value for key, value in wanted.items()):
+            return stored
+        return await self._request("PUT", self._path, wanted)
+
+    async def _create(self, wanted: Object) -> Object:
+        try:
+            return await self._request("POST", FOLDER, wanted)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            advice = "install it, or set kubernetes.nodeResourceTopology to false"
+            raise ApiError(f"the cluster has no definition of {GROUP_VERSION}; {advice}", 404) from None
+
+    def _object(self, body: Object, metadata: Object) -> Object:
+        metadata = {"name": self._node, "labels": {MANAGER_LABEL: "nearfar"}, **metadata}
+        if uid := self._node_uid():
+            # So that it goes when the node does.
+            metadata["ownerReferences"] = [
+                {"apiVersion": "v1", "kind": "Node", "name": self._node, "uid": uid}
+            ]
+        return {"apiVersion": GROUP_VERSION, "kind": "NodeResourceTopology", "metadata": metadata, **body}
+
+    async def _request(self, method: str, path: str, body: Object | None = None) -> Object:
+        try:
+            return msgspec.json.decode(await self._api.request(method, path, body), type=Object)
+        except msgspec.DecodeError as error:
+            raise ApiError(f"the answer cannot be read: {error}") from None

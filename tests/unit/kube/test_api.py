@@ -1,0 +1,107 @@
+import ssl
+from contextlib import aclosing
+from dataclasses import replace
+
+import pytest
+import trustme
+
+from agent.kube import api as api_module
+from agent.kube.access import Access
+from agent.kube.api import Api, ApiError
+from tests.support.apiserver import NODE, TOKEN, FakeApiServer
+
+NODES = "/api/v1/nodes"
+
+
+async def list_nodes(access):
+    async with aclosing(Api(access)) as api:
+        return await api.request("GET", NODES)
+
+
+@pytest.fixture(scope="module")
+def authority():
+    return trustme.CA()
+
+
+def tls_server(authority, name="127.0.0.1", asks_for_certificate=False):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert(name).configure_cert(context)
+    if asks_for_certificate:
+        authority.configure_trust(context)
+        context.verify_mode = ssl.CERT_REQUIRED
+    return FakeApiServer(context)
+
+
+def access_to(server, authority, **fields):
+    return Access(server.url, NODE, authority.cert_pem.bytes(), token=TOKEN.encode(), **fields)
+
+
+async def test_a_rotated_token_is_used_at_once(server, access, tmp_path):
+    token = tmp_path / "token"
+    token.write_text(TOKEN + "\n")
+    async with aclosing(Api(replace(access, token=token))) as api:
+        assert b"node-a" in await api.request("GET", NODES)
+        server.token = "second-token"
+        with pytest.raises(ApiError, match="answered 401: Unauthorized"):
+            await api.request("GET", NODES)
+        token.write_text("second-token")
+        assert b"node-a" in await api.request("GET", NODES)
+
+
+async def test_a_bad_token_is_not_quoted(access):
+    with pytest.raises(ApiError, match=r"^the token is not one line of ASCII$"):
+        await list_nodes(replace(access, token=b"secret\nsecret"))
+
+
+async def test_the_server_is_verified(authority):
+    async with tls_server(authority) as server:
+        assert b"node-a" in await list_nodes(access_to(server, authority))
+        with pytest.raises(ApiError, match="certificate verify failed"):
+            await list_nodes(access_to(server, trustme.CA()))
+        assert len(server.calls) == 1
+        assert await list_nodes(access_to(server, trustme.CA(), verify=False))
+
+
+async def test_the_servers_name_is_verified(authority):
+    async with tls_server(authority, "api.test") as server:
+        with pytest.raises(ApiError, match="mismatch"):
+            await list_nodes(access_to(server, authority))
+        assert await list_nodes(access_to(server, authority, server_name="api.test"))
+
+
+async def test_a_client_certificate_is_shown(authority):
+    client = authority.issue_cert("nearfar.test")
+    pair = {"certificate": client.cert_chain_pems[0].bytes(), "key": client.private_key_pem.bytes()}
+    async with tls_server(authority, asks_for_certificate=True) as server:
+        with pytest.raises(ApiError, match="no answer"):
+            await list_nodes(access_to(server, authority))
+        assert await list_nodes(access_to(server, authority, **pair))
+
+
+async def test_a_rotated_authority_is_read_after_a_failure(authority, tmp_path):
+    file = tmp_path / "ca.crt"
+    trustme.CA().cert_pem.write_to_path(file)
+    async with (
+        tls_server(authority) as server,
+        aclosing(Api(Access(server.url, NODE, file, token=TOKEN.encode()))) as api,
+    ):
+        with pytest.raises(ApiError, match="certificate verify failed"):
+            await api.request("GET", NODES)
+        authority.cert_pem.write_to_path(file)
+        assert await api.request("GET", NODES)
+
+
+async def test_a_stalled_server_times_out(server, api, monkeypatch):
+    monkeypatch.setattr(api_module, "REQUEST_SECONDS", 0.01)
+    server.stalled = True
+    with pytest.raises(ApiError, match=f"no answer from {server.url}: timed out") as caught:
+        await api.request("GET", NODES)
+    assert caught.value.passing
+
+
+@pytest.mark.parametrize(("status", "passing"), [(403, False), (422, False), (429, True), (503, True)])
+async def test_a_refusal_carries_the_servers_words(server, api, status, passing):
+    server.refusals["nodes"] = status
+    with pytest.raises(ApiError, match=f"answered {status}: nodes is refused") as caught:
+        await api.request("GET", NODES)
+    assert caught.value.passing == passing

@@ -1,0 +1,167 @@
+from dataclasses import replace
+
+import pytest
+
+from agent.config.model import Kubernetes
+from agent.kube import publisher
+from agent.kube.zones import topology_body
+from tests.support.apiserver import pod_object
+from tests.unit.kube.harness import GI, MACHINE, Heard, container, report, started, until, zone
+from topology.machine import MemoryNode
+
+OBJECTS = "noderesourcetopologies"
+WRITES = ("create", "update", "delete")
+FOREIGN = {"kind": "NodeResourceTopology", "metadata": {"name": "node-a"}, "zones": []}
+
+
+def body(machine=MACHINE, placed=None, hugepages=lambda _: ()):
+    return topology_body(machine, placed or report(), "best-effort", hugepages)
+
+
+def available(item, name="cpu"):
+    return [
+        next((resource["available"] for resource in zone["resources"] if resource["name"] == name), None)
+        for zone in item["zones"]
+    ]
+
+
+def shows(server, cpus):
+    return until(lambda: [available(item)[0] for item in server.objects(OBJECTS)] == cpus)
+
+
+@pytest.fixture
+def heard():
+    heard = Heard()
+    heard.report = report()
+    return heard
+
+
+def test_a_zone_is_what_the_scheduler_plugin_reads():
+    distance = MACHINE.nodes[0].distances[1]
+    assert body(placed=report(available=1500))["zones"][0] == {
+        "name": "node-0",
+        "type": "Node",
+        "costs": [{"name": "node-0", "value": 10}, {"name": "node-1", "value": distance}],
+        "resources": [
+            {"name": "cpu", "capacity": "4", "allocatable": "4", "available": "1500m"},
+            {"name": "memory", "capacity": "16Gi", "allocatable": "15Gi", "available": "12Gi"},
+        ],
+    }
+    assert {item["name"]: item["value"] for item in body()["attributes"]} == {
+        "topologyManagerPolicy": "best-effort",
+        "topologyManagerScope": "container",
+        "topologyManagerMaxNUMANodes": "8",
+    }
+
+
+def test_an_overcommitted_zone_has_nothing_rather_than_less():
+    assert available(body(placed=report(available=-500))) == ["0", "4"]
+
+
+def test_a_node_without_cpus_is_listed_but_never_fits():
+    machine = replace(MACHINE, nodes={**MACHINE.nodes, 2: MemoryNode(2, 0, GI)})
+    assert available(body(machine)) == ["4", "4", "0"]
+
+
+def test_a_kernel_without_numa_has_one_zone():
+    [only] = body(replace(MACHINE, nodes={}), report(zones=(zone("machine", memory=None),)))["zones"]
+    assert (only["name"], [resource["name"] for resource in only["resources"]]) == ("node-0", ["cpu"])
+
+
+def test_huge_pages_are_charged_to_a_containers_nodes():
+    nodes = {id: replace(node, hugepages={2 << 20: 4 * GI, GI: 0}) for id, node in MACHINE.nodes.items()}
+    placed = report(containers=(container("pinned", "1"), container("floating", "0-1")))
+    made = body(replace(MACHINE, nodes=nodes), placed, lambda _: ((2 << 20, 2 * GI),))
+    assert available(made, "hugepages-2Mi") == ["3Gi", "1Gi"]
+    assert available(made, "hugepages-1Gi") == [None, None]
+
+
+async def test_huge_pages_come_from_the_pods(server, access, heard, monkeypatch):
+    monkeypatch.setitem(MACHINE.nodes[0].hugepages, GI, 4 * GI)
+    limits = {"limits": {"hugepages-1Gi": "1Gi", "memory": "1Gi"}}
+    server.put(pod_object("db", containers=[{"name": "app", "resources": limits}]))
+    heard.report = report(containers=(container("db", "0"),))
+    async with started(access, heard) as cluster:
+        cluster.placement_changed()
+        [item] = await until(lambda: server.objects(OBJECTS))
+    assert available(item, "hugepages-1Gi") == ["3Gi", None]
+
+
+async def test_only_changes_are_written(server, access, heard):
+    async with started(access, heard) as cluster:
+        assert heard.asked == 0
+        for asked in range(1, 4):
+            cluster.placement_changed()
+            await until(lambda asked=asked: heard.asked == asked)
+        heard.report = report(available=2000)
+        cluster.placement_changed()
+        await shows(server, ["2"])
+    assert [call.verb for call in server.called(OBJECTS, "get", *WRITES)] == ["get", "create", "update"]
+    owner = {"apiVersion": "v1", "kind": "Node", "name": "node-a", "uid": "uid-node-a"}
+    assert server.objects(OBJECTS)[0]["metadata"]["ownerReferences"] == [owner]
+
+
+async def test_a_restart_writes_nothing(server, access, heard):
+    async with started(access, heard) as cluster:
+        cluster.placement_changed()
+        await shows(server, ["4"])
+    async with started(access, heard) as cluster:
+        for asked in (2, 3):
+            cluster.placement_changed()
+            await until(lambda asked=asked: heard.asked == asked)
+    assert len(server.called(OBJECTS, *WRITES)) == 1
+
+
+async def test_an_edit_by_someone_else_is_no_obstacle(server, access, heard):
+    async with started(access, heard) as cluster:
+        cluster.placement_changed()
+        [item] = await until(lambda: server.objects(OBJECTS))
+        server.put(item | {"metadata": item["metadata"] | {"annotations": {"note": "kept"}}})
+        heard.report = report(available=1000)
+        cluster.placement_changed()
+        await shows(server, ["1"])
+    assert server.objects(OBJECTS)[0]["metadata"]["annotations"] == {"note": "kept"}
+
+
+async def test_a_deleted_object_comes_back(server, access, heard, monkeypatch):
+    monkeypatch.setattr(publisher, "RECHECK_SECONDS", 0.01)
+    async with started(access, heard) as cluster:
+        cluster.placement_changed()
+        server.delete((await until(lambda: server.objects(OBJECTS)))[0])
+        await shows(server, ["4"])
+    assert heard.asked == 1
+
+
+async def test_another_exporters_object_is_left_alone(server, access, heard):
+    server.put(FOREIGN)
+    async with started(access, heard) as cluster:
+        cluster.placement_changed()
+        assert "another exporter made it" in (await until(cluster.warnings))[0]
+        await cluster.withdraw()
+    assert server.called(OBJECTS, *WRITES) == []
+
+
+async def test_a_missing_definition_is_explained_and_noticed_when_it_comes(server, access, heard):
+    server.refusals[OBJECTS] = 404
+    async with started(access, heard) as cluster:
+        cluster.placement_changed()
+        assert "install it, or set kubernetes.nodeResourceTopology" in (await until(cluster.warnings))[0]
+        server.refusals.clear()
+        await shows(server, ["4"])
+        await until(lambda: not cluster.warnings())
+
+
+@pytest.mark.parametrize("why", ["observing", "switched off", "released"])
+async def test_the_object_goes_when_it_would_mislead(server, access, heard, why):
+    async with started(access, heard) as cluster:
+        cluster.placement_changed()
+        await shows(server, ["4"])
+        if why == "switched off":
+            cluster.configure(Kubernetes(node_resource_topology=False))
+        elif why == "observing":
+            heard.report = None
+            cluster.placement_changed()
+        else:
+            await cluster.withdraw()
+            assert server.objects(OBJECTS) == []
+        await shows(server, [])
