@@ -104,7 +104,9 @@ class _Clients:
     def _drop(self, task: asyncio.Task[None]) -> None:
         if writer := self._open.pop(task, None):
             task.cancel()
-            writer.transport.abort()
+            # asyncio raises if a transport is aborted after it has drained and closed.
+            if not writer.is_closing() or writer.transport.get_write_buffer_size():
+                writer.transport.abort()
 
     async def drop_all(self) -> None:
         tasks = list(self._open)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agent.cli.pictures.canvas import GREY, INK, Canvas, Paint, fitted, text_width
 from agent.cli.views import hardware
+from agent.cli.views.cpumap import ROOMY_CPUS
 from agent.cli.views.layout import even_share
 from agent.cli.views.nesting import Branch, cores_among
 from topology.cpuset import CpuSet, members
@@ -12,7 +13,6 @@ from topology.machine import Level, Machine
 
 _PAD, _GAP, _CORE_GAP, _HEADING = 12, 10, 6, 32
 _NARROWEST_BOX = 150
-_ROOMY_CPUS = 64
 _NOTE_SIZE, _NOTE_HEIGHT, _CHIP = 13, 23, 18
 _PAINTS = {
     Level.NUMA: Paint("#ffffff", "#b8c4d0"),
@@ -72,7 +72,7 @@ class Floor:
         self._machine = machine
         self._cell_of = cell_of
         self._notes_of = notes_of
-        self._roomy = machine.cpus.bit_count() <= _ROOMY_CPUS
+        self._roomy = machine.cpus.bit_count() <= ROOMY_CPUS
         self._cell_width, self._cell_height = (42, 44) if self._roomy else (20.5, 31)
 
     def draw(self, root: Branch, x: float, y: float, width: float) -> float:

@@ -5,52 +5,50 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from agent.cli.views import hardware, words
+from agent.cli.views.dense_map import dense_lines
 from agent.cli.views.layout import FRAME, abreast, even_share, flowed, framed
 from agent.cli.views.nesting import Branch, cores_among, floor_plan
-from agent.cli.views.owners import Occupancy, Owner, Use
+from agent.cli.views.owners import Occupancy, Use
 from agent.cli.views.page import FAINT, Page, line
-from topology.cpuset import CpuSet, lowest, members
+from topology.cpuset import CpuSet, members
 from topology.machine import Level, Machine
 
 MAP_LEVELS = (Level.SOCKET, Level.NUMA, Level.L3)
-_ROOMY_CPUS = 64
+ROOMY_CPUS = 64
+_ROOMY_ZONES = 8
 """Up to here every CPU has its id above it, and the boxes name their containers."""
 _SHARERS_NAMED = 4
 _NARROWEST_BOX = 28
-_COLOURS = (75, 114, 215, 176, 80, 222, 210, 147, 150, 218)
-"""Pale entries of the 256-colour palette, on which black is legible."""
-
-
-def owner_style(owner: Owner) -> str:
-    return f"color(16) on color({_COLOURS[owner.number % len(_COLOURS)]})"
 
 
 def map_lines(machine: Machine, occupancy: Occupancy, page: Page) -> list[Text]:
-    return _Map(machine, occupancy).lines(page)
+    root = floor_plan(machine, MAP_LEVELS)
+    innermost = sum(not branch.children for branch in root.walk())
+    if machine.cpus.bit_count() <= ROOMY_CPUS and innermost <= _ROOMY_ZONES:
+        drawing = _Map(machine, root, occupancy).lines(page.width)
+    else:
+        drawing = list(dense_lines(machine, root, occupancy, page.width))
+    key = (
+        f"{occupancy.owners[0].mark if use is Use.EXCLUSIVE else use.mark} {use.meaning}"
+        for use in occupancy.uses()
+    )
+    return drawing + page.wrap("  ", ("   ".join(key), FAINT))
 
 
 class _Map:
-    def __init__(self, machine: Machine, occupancy: Occupancy) -> None:
+    def __init__(self, machine: Machine, root: Branch, occupancy: Occupancy) -> None:
         self._machine = machine
+        self._root = root
         self._occupancy = occupancy
-        self._root = floor_plan(machine, MAP_LEVELS)
-        self._sharers = occupancy.sharers_by_branch(self._root)
-        self._roomy = machine.cpus.bit_count() <= _ROOMY_CPUS
-        self._digits = len(str(machine.cpus.bit_length() - 1))
-        self._label_width = max((len(zone.name) for zone in machine.zones[Level.L3]), default=0) + 2
+        self._sharers = occupancy.sharers_by_branch(root)
+        self._cell = max(len(str(machine.cpus.bit_length() - 1)), occupancy.mark_width)
+        self._label_width = max((len(row.title) for row in root.walk() if _is_row(row)), default=0) + 2
 
-    def lines(self, page: Page) -> list[Text]:
-        bare = not self._root.zones and self._boxed(self._root)
-        drawing = self._inside(self._root, page.width) if bare else self._box(self._root, page.width)
-        for text in drawing:
-            text.rstrip()
-        key = "   ".join(f"{self._sample(use)} {use.meaning}" for use in self._occupancy.uses())
-        if not self._roomy and len(self._machine.zones[Level.CORE]) < self._machine.cpus.bit_count():
-            key += "   (each core is under its first CPU's id)"
-        return drawing + page.wrap("  ", (key, FAINT))
-
-    def _sample(self, use: Use) -> str:
-        return self._occupancy.owners[0].mark if use is Use.EXCLUSIVE else use.mark
+    def lines(self, width: int) -> list[Text]:
+        root = self._root
+        if root.zones or self._boxed(root) != list(root.children) or root.loose:
+            return self._box(root, width)
+        return self._inside(root, width)
 
     def _boxed(self, branch: Branch) -> list[Branch]:
         return [child for child in branch.children if not _is_row(child)]
@@ -106,33 +104,20 @@ class _Map:
         return lines
 
     def _core(self, core: CpuSet) -> tuple[Text, Text]:
-        if self._roomy:
-            cell = max(self._digits, self._occupancy.mark_width)
-            ids = "".join(f"{cpu:>{cell}} " for cpu in members(core))
-            marks = line(*(self._mark(cpu, cell, " ") for cpu in members(core)))
-            return line((ids, FAINT)), marks
-        marks = line(*(self._mark(cpu, self._occupancy.mark_width) for cpu in members(core)))
-        marks.pad_right(max(self._digits - marks.cell_len, 0))
-        return line((str(lowest(core)).ljust(marks.cell_len), FAINT)), marks
-
-    def _mark(self, cpu: int, width: int, after: str = "") -> tuple[str, str]:
-        tenancy = self._occupancy.tenancies[cpu]
-        mark = tenancy.mark * (self._occupancy.mark_width // len(tenancy.mark))
-        return mark.rjust(width) + after, owner_style(tenancy.owner) if tenancy.owner else ""
+        ids = "".join(f"{cpu:>{self._cell}} " for cpu in members(core))
+        marks = map(self._occupancy.styled_mark, members(core))
+        return line((ids, FAINT)), line(*((f"{mark:>{self._cell}} ", style) for mark, style in marks))
 
     def _residents(self, branch: Branch, width: int, indent: str = "") -> list[Text]:
-        if not self._roomy:
-            return []
         names = [
-            line((f" {owner.mark} ", owner_style(owner)), " ", self._occupancy.short_name(owner.container))
+            line((f" {owner.mark} ", owner.style), " ", self._occupancy.short_name(owner.container))
             for owner in self._occupancy.owners_on(branch.loose)
         ]
         sharers = self._sharers.get(branch.cpus, []) if branch is not self._root else []
-        if len(sharers) > _SHARERS_NAMED:
-            names.append(line(f" {Use.SHARED.mark}  {words.count(len(sharers), 'container')}"))
-        else:
-            names += [line(f" {Use.SHARED.mark}  ", self._occupancy.short_name(each)) for each in sharers]
-        return [line(indent, row) for row in flowed(names, width - len(indent))]
+        shared = [line(f" {Use.SHARED.mark}  ", self._occupancy.short_name(each)) for each in sharers]
+        if len(shared) > _SHARERS_NAMED or any(name.cell_len > width - len(indent) for name in shared):
+            shared = [line(f" {Use.SHARED.mark}  {words.count(len(shared), 'container')}")]
+        return [line(indent, row) for row in flowed(names + shared, width - len(indent))]
 
 
 def _is_row(branch: Branch) -> bool:

@@ -13,6 +13,9 @@ from agent.engine.report import ContainerReport, Explanation, RefusalReport, Rep
 from topology.cpuset import CpuSet, lowest, members, parse_list
 from topology.machine import Machine
 
+_COLOURS = (75, 114, 215, 176, 80, 222, 210, 147, 150, 218)
+"""Pale entries of the 256-colour palette, on which black is legible."""
+
 
 class Use(Enum):
     """What a CPU is used for: its mark, and its meaning."""
@@ -33,6 +36,10 @@ class Owner(NamedTuple):
     mark: str
     cpus: CpuSet
     container: ContainerReport
+
+    @property
+    def style(self) -> str:
+        return f"color(16) on color({_COLOURS[self.number % len(_COLOURS)]})"
 
 
 class Tenancy(NamedTuple):
@@ -74,6 +81,13 @@ class Occupancy:
         self._zones = {zone.name: zone.cpus for zones in machine.zones.values() for zone in zones}
         self._names = Counter(each.name for each in report.containers)
         self._pods = Counter((each.pod, each.name) for each in report.containers)
+
+    def styled_mark(self, cpu: int) -> tuple[str, str]:
+        """A CPU's mark, as wide as any other, and its style."""
+        tenancy = self.tenancies[cpu]
+        return tenancy.mark * (
+            self.mark_width // len(tenancy.mark)
+        ), tenancy.owner.style if tenancy.owner else ""
 
     def uses(self) -> list[Use]:
         present = {tenancy.use for tenancy in self.tenancies.values()}

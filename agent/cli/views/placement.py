@@ -7,7 +7,7 @@ from rich.text import Text
 
 from agent.cli.views import hardware, words
 from agent.cli.views.capacity import capacity_lines
-from agent.cli.views.cpumap import map_lines, owner_style
+from agent.cli.views.cpumap import map_lines
 from agent.cli.views.owners import Occupancy, path_of
 from agent.cli.views.page import BAD, FAINT, GOOD, HEADING, WARNING, Page, Part, line, section, table
 from agent.engine.outcomes import Notice
@@ -82,7 +82,7 @@ def _agent(agent: AgentState, page: Page) -> Iterator[Text]:
 def _owners(occupancy: Occupancy) -> list[Text]:
     rows: list[list[Part]] = [
         [
-            (f" {owner.mark} ", owner_style(owner)),
+            (f" {owner.mark} ", owner.style),
             _cell(owner.cpus),
             _cell(parse_list(owner.container.mems)) or "preserved",
             path_of(owner.container) + _extras(owner.container),

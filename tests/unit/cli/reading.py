@@ -2,11 +2,12 @@
 
 import re
 from itertools import pairwise
+from textwrap import wrap
 from xml.etree import ElementTree
 
 from agent.cli.views.page import Page
 from agent.cli.views.placement import placement_lines
-from topology.cpuset import lowest, members
+from topology.cpuset import lowest, members, parse_list
 from topology.machine import Level
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -17,21 +18,32 @@ def page_of(status, width=80):
 
 
 def marks_on(page, machine):
-    """Return the mark below each CPU's id; on a large machine, ids name whole cores."""
-    cores = {lowest(core.cpus): list(members(core.cpus)) for core in machine.zones[Level.CORE]}
     rows = [row for row in page.splitlines() if row.startswith(("│", "╭", "╰"))]
-    marks = {}
+    found = list(_below_ids(rows)) or list(_before_lists(rows, machine))
+    assert len(dict(found)) == len(found), "a CPU is drawn twice"
+    return dict(found)
+
+
+def _below_ids(rows):
     for above, below in pairwise(rows):
         for inside in re.finditer(r"(?<=│)[\d ]+(?=│)", above):
             for number in re.finditer(r"\d+", inside[0]):
-                start, end = (inside.start() + offset for offset in number.span())
-                if machine.cpus.bit_count() <= 64:
-                    marks[int(number[0])] = below[:end].split()[-1]
-                else:
-                    threads, word = cores[int(number[0])], below[start:].split()[0]
-                    width = len(word) // len(threads)
-                    marks |= {cpu: word[n * width : (n + 1) * width] for n, cpu in enumerate(threads)}
-    return marks
+                yield int(number[0]), below[: inside.start() + number.end()].split()[-1]
+
+
+def _before_lists(rows, machine):
+    for row in rows:
+        if row.startswith("│"):
+            *_, marks, listed = re.split(" {2,}", row.strip("│ "))
+            cpus = parse_list(re.sub(r"(\d+),(\d+),\.\.\.,(\d+)", _spelled_out, listed))
+            cores = sorted((core.cpus for core in machine.zones[Level.CORE] if core.cpus & cpus), key=lowest)
+            for core, word in zip(cores, marks.split(), strict=True):
+                yield from zip(members(core), wrap(word, len(word) // core.bit_count()), strict=True)
+
+
+def _spelled_out(stride):
+    first, second, last = map(int, stride.groups())
+    return ",".join(map(str, range(first, last + 1, second - first)))
 
 
 def cells_of(picture):

@@ -88,6 +88,10 @@ def test_every_cpu_leads_to_its_owner(machine, owners, total, width):
     assert max(map(len, page.splitlines())) <= width
 
 
+def test_256_cpus_fit_on_one_screen():
+    assert len(page_of(crowded()).split("\n\n")[1].splitlines()) <= 21
+
+
 @pytest.mark.parametrize(
     "expected",
     [

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import os
 import re
@@ -10,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import uvloop
 
 from agent.status import routes
 from agent.status.metrics import Metrics
@@ -206,6 +208,25 @@ async def test_a_client_that_never_reads_delays_nobody_and_is_dropped(served):
         await served.send(b"")
     assert (await served.ask("GET /healthz"))[0] == 200
     assert len(await until_closed(stalled)) < 2_000_000
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def test_a_long_answer_ends_cleanly_whether_it_is_read_or_not(tmp_path, run):
+    errors = []
+
+    async def scenario():
+        asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
+        async with Served(tmp_path / "s.sock") as served:
+            served.source.current = status(container("a/b/c", "0", reason="x" * 2_000_000))
+            assert len((await served.ask("GET /v1/status"))[1]) > 2_000_000
+            for _ in range(2):
+                await (await served.send(request("GET /v1/status"))).readline()
+            served.writers[-1].transport.abort()
+            assert (await served.ask("GET /healthz"))[0] == 200
+
+    run(scenario())
+    gc.collect()
+    assert errors == []
 
 
 async def test_idle_connections_cannot_lock_a_probe_out(tmp_path):
