@@ -24,6 +24,8 @@ class Reserved(Section, frozen=True):
     cpus: str | None = None
     count: Annotated[int, Meta(ge=1)] | None = None
     strict: bool = False
+    memory_mib: Count = field(default=0, name="memoryMiB")
+    """Of each NUMA node, for the system."""
 
 
 class Taint(Section, frozen=True):
@@ -106,8 +108,10 @@ class Utilization(Strategy, frozen=True):
 
 
 class Defragment(Strategy, frozen=True):
-    cores: bool = True
-    caches: bool = True
+    """Acts on a NUMA node that has fewer whole cores or caches free than this."""
+
+    free_cores: Count = 1
+    free_caches: Count = 1
 
 
 class Strategies(Section, frozen=True):

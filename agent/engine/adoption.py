@@ -1,0 +1,104 @@
+"""Fill an empty state from earlier placements, changing only those that are no longer valid."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from agent.engine.direct import keep_cpus, place_directly
+from agent.engine.fit import Ask
+from agent.engine.matches import partners
+from agent.engine.mems import with_memory
+from agent.engine.placement import RESERVED, Placement
+from agent.engine.placer import place_running, place_safely
+from agent.engine.resident import Resident
+from agent.engine.search import Search, tied_order
+from agent.engine.state import State
+from topology.cpuset import CpuSet, first
+
+# Beyond this many, sharers float at first and the rebalancer homes them, so that the reply is in time.
+_HOMES_AT_ONCE = 400
+_MOST_MATES = 8
+_EFFORT = 24
+
+
+def adopt(
+    state: State, claims: Mapping[Resident, Placement | None], on_fault: Callable[[Resident, Exception], None]
+) -> None:
+    """The residents are in the state already, and none is placed."""
+    in_order = sorted(claims, key=lambda resident: resident.seniority)
+    claimed = [(resident, claim) for resident in in_order if (claim := claims[resident])]
+    for resident, claim in claimed:
+        if claim.exclusive:
+            keep_cpus(state, resident, _grantable(state, claim.exclusive))
+    for resident, _ in claimed:
+        _park_siblings(state, resident)
+    for resident, claim in claimed:
+        _restore(state, resident, claim)
+
+    homes = 0
+    for resident in sorted(in_order, key=lambda resident: not resident.demand.exclusive):
+        if resident.placement and not resident.placement.loose:
+            continue
+        mark = state.mark()
+        try:
+            _place(state, resident, claims[resident], roam=homes >= _HOMES_AT_ONCE)
+        except Exception as error:
+            state.rollback(mark)
+            place_safely(state, resident)
+            on_fault(resident, error)
+        homes += bool(resident.placement and not resident.placement.floats)
+
+
+def _grantable(state: State, cpus: CpuSet) -> CpuSet:
+    layout, capacity = state.layout, state.capacity
+    cpus &= layout.cpus & ~layout.reserved & ~capacity.held
+    shared = capacity.pool & layout.ordinary
+    # The last shared CPU is never granted.
+    return cpus if shared & ~cpus else cpus & ~first(shared, 1)
+
+
+def _park_siblings(state: State, resident: Resident) -> None:
+    if resident.rules.whole_cores and (placement := resident.placement):
+        parked = _grantable(state, state.layout.with_siblings(placement.exclusive))
+        state.place(resident, replace(placement, parked=placement.parked | parked))
+
+
+def _restore(state: State, resident: Resident, claim: Placement) -> None:
+    """Complete the claim if it is still whole; otherwise the container stays loose or unplaced."""
+    layout, demand, kept = state.layout, resident.demand, resident.placement or Placement()
+    complete = kept.exclusive.bit_count() == demand.exclusive
+    if demand.preserved or complete == claim.short or kept.exclusive != claim.exclusive:
+        return
+    if claim.home == RESERVED and not (demand.reserved and claim.span == layout.reserved):
+        return
+    span = claim.span & (layout.reserved if claim.home == RESERVED else layout.ordinary)
+    shares = bool(demand.shared or claim.short or not demand.exclusive)
+    if shares != bool(span & state.capacity.pool):
+        return
+    placement = replace(claim, parked=kept.parked, span=span if shares else 0)
+    if claim.floats or not claim.mems or claim.mems & ~state.memory.nodes:
+        placement = with_memory(state, resident, placement)
+    else:
+        charges = state.memory.spread_charge(claim.mems, placement.footprint, resident.container.resources)
+        placement = replace(placement, memory=charges)
+    state.place(resident, claim if placement == claim else placement)
+
+
+def _place(state: State, resident: Resident, claim: Placement | None, *, roam: bool) -> None:
+    if claim is None and resident.demand.exclusive and _place_with_mates(state, resident):
+        return
+    if (
+        roam
+        and not (resident.demand.exclusive or resident.has_hard_rules)
+        and place_directly(state, resident, Ask(roam=True))
+    ):
+        return
+    place_running(state, resident, urgent=bool(claim and claim.exclusive), may_leave=True)
+
+
+def _place_with_mates(state: State, resident: Resident) -> bool:
+    mates = [x for x in state.by_pod[resident.container.pod.uid] if not x.placement and partners(x)]
+    if not 1 < len(mates) <= _MOST_MATES or resident not in mates:
+        return False
+    found = Search(state, tied_order(resident, mates), effort=_EFFORT).best()
+    state.apply(found or {})
+    return found is not None

@@ -1,0 +1,59 @@
+"""What kind of CPUs a container should get, from its QoS class, request and preferences."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from agent.config.model import Settings
+from agent.rules.glob import glob_matches
+from agent.rules.model import Preferences
+from agent.workload.model import Container, Qos
+
+MILLI = 1000
+
+
+class Isolation(Enum):
+    AVOID = "avoid"
+    PREFER = "prefer"
+    REQUIRE = "require"
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    exclusive: int = 0
+    """Whole CPUs."""
+    shared: int = 0
+    """Thousandths of a CPU, beside any exclusive ones."""
+    isolation: Isolation = Isolation.AVOID
+    reserved: bool = False
+    preserved: bool = False
+
+    @property
+    def total(self) -> int:
+        return self.exclusive * MILLI + self.shared
+
+
+def in_namespaces(namespace: str, globs: tuple[str, ...]) -> bool:
+    return any(glob_matches(pattern, namespace) for pattern in globs)
+
+
+def demand_of(container: Container, wanted: Preferences, trusted: bool, settings: Settings) -> Demand:
+    request = container.resources.cpu_request
+    if wanted.preserve_cpus and trusted:
+        return Demand(shared=request, preserved=True)
+    in_pool = in_namespaces(container.pod.namespace, settings.reserved_pool_namespaces)
+    if (wanted.reserved and trusted) or (in_pool and wanted.reserved is not False):
+        return Demand(shared=request, reserved=True)
+
+    whole, fraction = divmod(request, MILLI)
+    prefers_shared = settings.prefer_shared_cpus if wanted.shared is None else wanted.shared
+    if container.pod.qos is not Qos.GUARANTEED or not whole or prefers_shared:
+        return Demand(shared=request)
+    if whole > 1 and fraction and wanted.shared is None:
+        return Demand(shared=request)
+
+    if wanted.require_isolated:
+        return Demand(whole, fraction, Isolation.REQUIRE)
+    # The kernel does not balance load across isolated CPUs, so several are granted only when asked for.
+    by_default = settings.prefer_isolated_cpus and (whole == 1 or fraction > 0)
+    prefers_isolated = by_default if wanted.isolated is None else wanted.isolated
+    return Demand(whole, fraction, Isolation.PREFER if prefers_isolated else Isolation.AVOID)

@@ -1,0 +1,354 @@
+"""The engine's face: one method for each event. `now` is in seconds, and never goes back."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from copy import copy, deepcopy
+from dataclasses import replace
+from traceback import walk_tb
+
+from agent.config.model import Settings
+from agent.engine.adoption import adopt
+from agent.engine.breaches import breaches_of
+from agent.engine.claims import Claims, history_of, memo_of
+from agent.engine.findings import ignored_requests, rule_reports
+from agent.engine.mems import refresh_memory
+from agent.engine.outbox import Outbox, assignment_of
+from agent.engine.outcomes import Assignment, Found, Memo, Notice, NoticeKind, Refused, Use
+from agent.engine.placement import Placement, Why
+from agent.engine.placer import PROMOTION, admit, place_safely, promote
+from agent.engine.profiles import Extensions
+from agent.engine.refusal import explain_refusal
+from agent.engine.report import Explanation, Report
+from agent.engine.reporting import Refusal, explain_refused, explain_resident, report_of
+from agent.engine.resident import Resident
+from agent.engine.resize import resize, swap_in
+from agent.engine.state import Notes, State
+from agent.engine.upkeep import URGENT_CHORES
+from agent.workload.model import Container, Standing
+from topology.cpuset import CpuSet, NodeSet
+from topology.machine import Machine
+
+_MOST_REFUSALS = 4096
+
+
+class Engine:
+    def __init__(self, machine: Machine, settings: Settings, extensions: Extensions | None = None) -> None:
+        self.state = State(machine, settings, extensions or Extensions(), Notes())
+        self.outbox = Outbox()
+        self._refusals: dict[tuple[str, str], Refusal] = {}
+        self._report: tuple[int, Report] | None = None
+
+    @property
+    def machine(self) -> Machine:
+        return self.state.layout.machine
+
+    @property
+    def settings(self) -> Settings:
+        return self.state.settings
+
+    @property
+    def reserved(self) -> CpuSet:
+        return self.state.layout.reserved
+
+    @property
+    def version(self) -> int:
+        """Rises with each change of state."""
+        return self.outbox.version
+
+    def create(self, container: Container, now: float) -> Assignment:
+        """Place a new container, or raise Refused and change nothing."""
+        self.state.now = now
+        try:
+            resident = self._admit(container)
+        except Refused:
+            raise
+        except Exception as error:
+            self.recover(container, error)
+            resident = self._admit_after_fault(container)
+        self._refusals.pop((container.pod.uid, container.name), None)
+        self.state.notes.pods[container.pod.uid].sandbox = container.pod.id
+        return assignment_of(self.state, resident)
+
+    def _admit(self, container: Container) -> Resident:
+        state = self.state
+        resident = state.resident_for(container)
+        if resident.rules.refusal:
+            raise self._refuse(resident, Why(resident.rules.refusal))
+        if resident.demand.exclusive:
+            self._serve_those_ahead_of(resident)
+        self._enter(resident)
+        if not admit(state, resident):
+            raise self._refuse(resident, explain_refusal(state, resident))
+        warnings = list(ignored_requests(state, resident))
+        self.outbox.commit(state, subject=resident)
+        for warning in warnings:
+            self.outbox.notify(state, container, NoticeKind.BAD_ANNOTATION, warning)
+        return resident
+
+    def _enter(self, resident: Resident) -> None:
+        """The newest instance of a container wins, since the Stop of the one before may be late."""
+        state, container = self.state, resident.container
+        namesakes = [x for x in state.by_pod.get(container.pod.uid, ()) if x.container.name == container.name]
+        for old in dict.fromkeys(filter(None, [*namesakes, state.residents.get(container.id)])):
+            state.remove(old)
+        state.add(resident)
+
+    def _serve_those_ahead_of(self, newcomer: Resident) -> None:
+        """CPUs that were just freed go to those who waited, even if the rebalancer has not run yet."""
+        state = self.state
+        if not state.waiting or not state.settings.rebalancer.strategies.promote.enabled:
+            return
+        notes = state.notes.pods.get(newcomer.container.pod.uid)
+        if notes and notes.last_cpus.get(newcomer.container.name):
+            return
+        for resident in sorted(state.waiting, key=lambda x: x.seniority):
+            free = state.capacity.pool & ~state.layout.reserved
+            ahead = resident.seniority <= newcomer.seniority and resident in state.waiting
+            if ahead and resident.demand.exclusive <= free.bit_count():
+                self._attempt(promote, resident, PROMOTION, "promote")
+
+    def _admit_after_fault(self, container: Container) -> Resident:
+        resident = self.state.resident_for(container)
+        if resident.has_hard_rules:
+            raise self._refuse(
+                resident, Why("nearfar failed while checking its hard rules; the agent's log has the cause")
+            )
+        self._enter(resident)
+        place_safely(self.state, resident)
+        self.outbox.commit(self.state)
+        return resident
+
+    def _refuse(self, resident: Resident, why: Why) -> Refused:
+        state, container = self.state, resident.container
+        hints = [x for x in ignored_requests(state, resident) if "did you mean" in x or "no CPU here" in x]
+        if hints and not resident.rules.refusal:
+            why = why._replace(reason=f"{why.reason} ({hints[0]})")
+        rules = tuple(rule_reports(state, resident, with_names=True))
+        state.rollback(0)
+        self._refusals[container.pod.uid, container.name] = Refusal(
+            container, why, resident.profile.name, rules
+        )
+        if len(self._refusals) > _MOST_REFUSALS:
+            del self._refusals[next(iter(self._refusals))]
+        self._report = None
+        self.outbox.notify(state, container, NoticeKind.REFUSED, why.reason)
+        return Refused(why.reason)
+
+    def recover(self, container: Container, error: Exception) -> None:
+        """Go back to the decisions in force. A watchdog can strike mid-update, so no index is trusted."""
+        with suppress(Exception):
+            self.state.rollback(0)
+        self.state = self.state.copy(self.state.notes)
+        self._report = None
+        self._note_fault(self.state, container, error)
+
+    def _note_fault(self, state: State, container: Container, error: Exception) -> None:
+        self.outbox.notify(state, container, NoticeKind.FAULT, _describe_fault(error))
+
+    def _attempt(
+        self, step: Callable[[State, Resident], bool], resident: Resident, cause: str, strategy: str = ""
+    ) -> None:
+        if step(self.state, resident):
+            self.outbox.commit(self.state, cause, strategy=strategy, subject=resident)
+        else:
+            self.state.rollback(0)
+
+    def _guarded(self, step: Callable[[State, Resident], bool], container_id: str, cause: str) -> None:
+        resident = self.state.residents[container_id]
+        try:
+            self._attempt(step, resident, cause)
+        except Exception as error:
+            self.recover(resident.container, error)
+
+    def start(self, container_id: str, now: float) -> None:
+        resident = self.state.residents.get(container_id)
+        if resident and resident.history.started_at is None:
+            resident.history.started_at = now
+            self.outbox.version += bool(resident.rules.preferences.cold_start)
+
+    def update(self, container: Container, now: float) -> Assignment:
+        """Take in a resize, or devices found late. An unknown container is placed as a running one."""
+        state = self.state
+        state.now = now
+        old = state.residents.get(container.id)
+        if old is None:
+            self.synchronize([*self._population(), Found(container)], now)
+        elif container != old.container:
+            try:
+                self.outbox.commit(
+                    state, "it was resized or its devices changed", subject=resize(state, old, container)
+                )
+            except Exception as error:
+                self.recover(container, error)
+        return self.assignment(container.id)
+
+    def _population(self) -> list[Found]:
+        return [
+            Found(
+                x.container,
+                self.state.running_on(x.settled),
+                x.settled.mems,
+                memo_of(x),
+                running=x.history.started_at is not None,
+            )
+            for x in self.state.residents.values()
+            if x.settled
+        ]
+
+    def remove(self, container_id: str) -> None:
+        if resident := self.state.residents.get(container_id):
+            self.state.remove(resident)
+            self.outbox.commit(self.state)
+
+    def remove_pod(self, pod_id: str, uid: str) -> None:
+        state = self.state
+        for resident in [x for x in state.by_pod.get(uid, ()) if x.container.pod.id == pod_id]:
+            self.remove(resident.container.id)
+        if uid in state.notes.pods and uid not in state.by_pod and state.notes.pods[uid].sandbox == pod_id:
+            del state.notes.pods[uid]
+            state.notes.promised.pop(uid, None)
+        for key in [key for key, refusal in self._refusals.items() if refusal.container.pod.id == pod_id]:
+            del self._refusals[key]
+            self._report = None
+
+    def synchronize(self, found: Iterable[Found], now: float) -> None:
+        """Replace the whole population, keeping every placement that is valid."""
+        old = self.state
+        notes = Notes(budgets=old.notes.budgets, recent_moves=old.notes.recent_moves)
+        state = State(self.machine, self.settings, old.extensions, notes)
+        state.now, state.profiles, state.memory.low = now, old.profiles, old.memory.low
+        newest = {x.container.id: x for x in found}.values()
+        population = [(state.resident_for(x.container, history_of(x, now)), x) for x in newest]
+        for resident, _ in population:
+            state.add(resident)
+        reading = Claims(state, population)
+        claims = {resident: reading.of(resident, x) for resident, x in population}
+        self._refusals = {key: x for key, x in self._refusals.items() if x.container.pod.uid in state.by_pod}
+        self._adopt(state, claims, "its CPUs were not valid when the agent connected")
+        for resident, x in population:
+            if x.memo is None:
+                self._check_unrecorded(resident, x.container.id in old.residents)
+
+    def _check_unrecorded(self, resident: Resident, known: bool) -> None:
+        """A container that others placed may never have met its hard rules, or heard of its typos."""
+        state = self.state
+        if state.holds(resident) and resident.placement:
+            if resident.has_hard_rules and breaches_of(state, resident):
+                resident.placement.relaxed = True
+            for warning in () if known else ignored_requests(state, resident):
+                self.outbox.notify(state, resident.container, NoticeKind.BAD_ANNOTATION, warning)
+
+    def reconfigure(
+        self, machine: Machine, settings: Settings, now: float, extensions: Extensions | None = None
+    ) -> None:
+        """Take in hotplug or a new configuration. Only containers whose place is no longer valid change."""
+        old = self.state
+        state = State(machine, settings, extensions or old.extensions, old.notes)
+        state.now, state.memory.low = now, old.memory.low
+        if settings == old.settings:
+            state.profiles = old.profiles
+        claims = {state.resident_for(x.container, x.history): x.settled for x in old.residents.values()}
+        for resident in claims:
+            state.add(resident)
+        cause = (
+            "the configuration changed" if machine == self.machine else "the machine's CPUs or memory changed"
+        )
+        self._adopt(state, claims, cause)
+        for container_id in (
+            self.ids()
+            if (state.memory.nodes, settings.memory) != (old.memory.nodes, old.settings.memory)
+            else ()
+        ):
+            self._guarded(refresh_memory, container_id, cause)
+
+    def _adopt(self, state: State, claims: Mapping[Resident, Placement | None], cause: str) -> None:
+        for resident, claim in claims.items():
+            resident.settled = claim
+        adopt(state, claims, lambda resident, error: self._note_fault(state, resident.container, error))
+        self.outbox.commit(state, cause)
+        self.state = state
+        in_order = [
+            x.container.id for x in sorted(claims, key=lambda x: (not x.demand.exclusive, x.seniority))
+        ]
+        for chore in URGENT_CHORES:
+            for container_id in in_order:
+                if chore.needed(self.state, self.state.residents[container_id]):
+                    self._guarded(chore.do, container_id, chore.cause)
+
+    def set_standing(self, pod_uid: str, standing: Standing) -> None:
+        for old in list(self.state.by_pod.get(pod_uid, ())):
+            if old.container.pod.standing != standing:
+                swap_in(
+                    self.state, old, replace(old.container, pod=replace(old.container.pod, standing=standing))
+                )
+                self.outbox.commit(self.state)
+
+    def set_budgets(self, allowed: Mapping[str, int]) -> None:
+        if allowed != self.state.notes.budgets:
+            self.state.notes.budgets = dict(allowed)
+            self.outbox.version += 1
+
+    def observe(self, use: Mapping[str, Use]) -> None:
+        self.state.notes.use = dict(use)
+
+    def relieve_memory(self, low: NodeSet, now: float) -> None:
+        """These nodes are running out: widen each container that has no other."""
+        state = self.state
+        state.now, state.memory.low = now, low
+        for resident in list(state.residents.values()) if low else ():
+            if resident.placement and not resident.placement.floats and not resident.placement.mems & ~low:
+                self._guarded(refresh_memory, resident.container.id, "its memory nodes are running out")
+
+    def keep_memory(self, container_id: str, mems: NodeSet) -> None:
+        resident = self.state.residents.get(container_id)
+        if resident and (old := resident.placement) and (extra := mems & self.state.memory.nodes & ~old.mems):
+            self.state.place(resident, replace(old, mems=old.mems | extra))
+            self.outbox.commit(self.state, "it uses too much memory to take along")
+
+    def __contains__(self, container_id: str) -> bool:
+        return container_id in self.state.residents
+
+    def ids(self) -> list[str]:
+        return list(self.state.residents)
+
+    def container(self, container_id: str) -> Container:
+        return self.state.residents[container_id].container
+
+    def assignment(self, container_id: str) -> Assignment:
+        return assignment_of(self.state, self.state.residents[container_id])
+
+    def take_changes(self) -> dict[str, Assignment]:
+        """Return the assignments that may have changed since the last call."""
+        return self.outbox.take_changes(self.state)
+
+    def take_notices(self) -> list[Notice]:
+        return self.outbox.take_notices()
+
+    def memos(self) -> dict[str, Memo]:
+        return {container_id: memo_of(resident) for container_id, resident in self.state.residents.items()}
+
+    def report(self) -> Report:
+        if self._report is None or self._report[0] != self.version:
+            self._report = self.version, report_of(self.state, self._refusals.values(), self.outbox.moves)
+        return self._report[1]
+
+    def explain(self, namespace: str, pod: str, name: str) -> Explanation | None:
+        path = f"{namespace}/{pod}/{name}"
+        for resident in reversed(self.state.residents.values()):
+            if resident.container.path == path:
+                return explain_resident(self.state, resident)
+        return next((explain_refused(x) for x in self._refusals.values() if x.container.path == path), None)
+
+    def copy(self) -> "Engine":
+        """Return an engine with the same placements, to try things on."""
+        twin = copy(self)
+        twin.state = self.state.copy(deepcopy(self.state.notes))
+        twin.outbox, twin._refusals, twin._report = Outbox(), dict(self._refusals), None
+        twin.outbox.commit(twin.state)
+        return twin
+
+
+def _describe_fault(error: Exception) -> str:
+    frames = list(walk_tb((error.__cause__ or error).__traceback__))
+    where = f" (in {frames[-1][0].f_code.co_qualname}, line {frames[-1][1]})" if frames else ""
+    return f"{type(error).__name__}: {error}{where}"

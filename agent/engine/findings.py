@@ -1,0 +1,199 @@
+"""What there is to say about one container: the state of each rule, and its warnings."""
+
+from collections.abc import Iterator
+
+from agent.engine.breaches import (
+    ISOLATED,
+    NO_EXECUTE,
+    STRICT_HINTS,
+    WHOLE_CORES,
+    WITHIN,
+    Breach,
+    breaches_of,
+    describe_rule,
+)
+from agent.engine.demand import Isolation, in_namespaces
+from agent.engine.limits import hinted_cpus
+from agent.engine.matches import Group, targets
+from agent.engine.report import RuleReport
+from agent.engine.resident import Resident
+from agent.engine.state import State
+from agent.engine.upkeep import is_cramped
+from agent.engine.wishes import levels_of, own_links, wanted_cpus
+from agent.engine.wording import count_of, some
+from agent.rules.model import EVERY_LEVEL, NEAR_LEVEL, ZONE_NAME, CpuRule, PeerRule, Strength
+from agent.text import did_you_mean, quoted
+from topology.cpuset import format_list
+from topology.machine import MemoryKind
+
+_PLACEMENT = "nearfar/placement"
+
+
+def _pair_is_met(state: State, owner: Resident, target: Resident, key: str, attracts: bool) -> bool:
+    levels = levels_of(state.layout, key)
+    return not any(owner.footprint & ~wanted_cpus(level, attracts, target.footprint) for level in levels)
+
+
+def weight_met(state: State, resident: Resident) -> tuple[int, int]:
+    """Return the weight of the container's preferences that is met, and the weight of them all."""
+    pairs = [
+        (abs(n), _pair_is_met(state, resident, x, key, n > 0)) for (x, key), n in own_links(resident).items()
+    ]
+    pairs += [
+        (x.weight, not resident.footprint & ~state.layout.select(x)) for x in resident.rules.cpus if x.weight
+    ]
+    return sum(weight for weight, met in pairs if met), sum(weight for weight, _ in pairs)
+
+
+def rule_reports(state: State, resident: Resident, *, with_names: bool) -> list[RuleReport]:
+    if not (resident.aims or resident.has_hard_rules or resident.rules.cpus or resident.container.devices):
+        return []
+    breaches = breaches_of(state, resident)
+    broken = [breach.rule for breach in breaches]
+    net = own_links(resident)
+    reports = [
+        _peer_report(state, resident, rule, group, breaches, net, with_names) for rule, group in resident.aims
+    ]
+    for rule in resident.rules.cpus:
+        met = not resident.footprint & ~state.layout.select(rule) if rule.weight else rule not in broken
+        reports.append(_report(state, resident, rule, met))
+    plain = (
+        (WITHIN, resident.rules.within, _PLACEMENT),
+        (WHOLE_CORES, resident.rules.whole_cores, _PLACEMENT),
+        (ISOLATED, resident.demand.isolation is Isolation.REQUIRE, ISOLATED),
+        (STRICT_HINTS, resident.rules.preferences.hints.strict and hinted_cpus(resident), STRICT_HINTS),
+    )
+    for name, applies, source in plain:
+        if applies:
+            met = bool(resident.placement) and name not in broken
+            reports.append(
+                RuleReport(f"{describe_rule(state, resident, name)}, required", source, True, 0, met)
+            )
+    if resident.placement and (not resident.placement.floats or resident.rules.near_devices):
+        for hint in resident.container.devices:
+            met = not resident.footprint & ~hint.cpus
+            reports.append(
+                RuleReport(
+                    f"near the device {hint.name}",
+                    hint.source.value,
+                    False,
+                    state.settings.devices.weight,
+                    met,
+                )
+            )
+    return reports
+
+
+def _report(
+    state: State,
+    owner: Resident,
+    rule: PeerRule | CpuRule,
+    met: bool,
+    matched: tuple[str, ...] = (),
+    unmet: tuple[str, ...] = (),
+) -> RuleReport:
+    hard = rule.strength is not Strength.PREFERRED
+    text = f"{describe_rule(state, owner, rule)}, {'required' if hard else f'weight {rule.weight}'}"
+    return RuleReport(text, rule.source, hard, rule.weight, met and bool(owner.placement), matched, unmet)
+
+
+def _peer_report(
+    state: State,
+    owner: Resident,
+    rule: PeerRule,
+    group: Group,
+    breaches: list[Breach],
+    net: dict[tuple[Resident, str], int],
+    with_names: bool,
+) -> RuleReport:
+    matched = targets(owner, rule, group)
+    if rule.strength is Strength.PREFERRED:
+        # Where the owner's other rules outweigh this one for a target, it asks nothing of that pair.
+        key = rule.topology_key
+        counted = [x for x in matched if net[x, key] and (net[x, key] > 0) == rule.attracts]
+        unmet = [x for x in counted if not _pair_is_met(state, owner, x, key, rule.attracts)]
+        met = not unmet
+    else:
+        own = [breach for breach in breaches if breach.rule is rule]
+        unmet, met = [breach.other for breach in own if breach.other], not own
+    if not with_names:
+        return _report(state, owner, rule, met)
+    return _report(state, owner, rule, met, _paths(matched), _paths(unmet))
+
+
+def _paths(residents: list[Resident]) -> tuple[str, ...]:
+    return tuple(sorted(resident.container.path for resident in residents))
+
+
+def shortfalls(state: State, resident: Resident, rules: list[RuleReport]) -> Iterator[str]:
+    """Yield what the container asked for and does not have at the moment."""
+    placement, demand = resident.placement, resident.demand
+    assert placement
+    if placement.short:
+        missing = count_of(demand.exclusive - placement.exclusive.bit_count(), "exclusive CPU")
+        cause = "it was demoted" if resident.history.demoted else "too few are free"
+        yield f"waits for {missing} and runs on shared CPUs: {cause}"
+    if state.layout.taints and any(breach.rule == NO_EXECUTE for breach in breaches_of(state, resident)):
+        yield "in violation: it is on CPUs with a NoExecute taint, and has nowhere else to go"
+    for report in rules:
+        if not report.met:
+            yield f"{'in violation' if report.hard else 'unmet'}: {report.rule} ({report.source})"
+    if is_cramped(state, resident):
+        cpus = format_list(state.running_on(placement))
+        yield f"its rules confine it to CPUs {cpus}, too few for its request or limit"
+    elif placement.floats and not demand.preserved and demand.shared and state.capacity.headroom(None) < 0:
+        yield "the shared containers request more CPU than is shared"
+    if demand.reserved and placement.span & ~state.layout.reserved:
+        yield "its request does not fit on the reserved CPUs"
+
+
+def ignored_requests(state: State, resident: Resident) -> Iterator[str]:
+    """Yield what its annotations ask for that cannot count on this node."""
+    rules, wanted, settings = resident.rules, resident.rules.preferences, state.settings
+    yield from rules.warnings
+    yield from resident.container.warnings
+    namespace = resident.container.pod.namespace
+    if not resident.trusted:
+        in_pool = wanted.reserved and in_namespaces(namespace, settings.reserved_pool_namespaces)
+        needing_trust = (
+            ("cpu.preserve", wanted.preserve_cpus),
+            ("prefer-reserved-cpus", wanted.reserved and not in_pool),
+            ("nearfar/priority", wanted.priority is not None),
+        )
+        for name, asked in needing_trust:
+            if asked:
+                yield f"{name} is ignored: the namespace {quoted(namespace)} is not in trustedNamespaces"
+    if rules.profile and rules.profile != resident.profile.name:
+        hint = did_you_mean(rules.profile, state.profiles.by_name)
+        yield f"{_PLACEMENT}: no profile is named {quoted(rules.profile)}, so the default is used{hint}"
+    yield from _unknown_labels(state, resident)
+    kinds = wanted.memory_kinds
+    if (
+        kinds
+        and len(kinds) < len(MemoryKind)
+        and (absent := [x.value for x in MemoryKind if x in kinds and not state.memory.of_kind(x)])
+    ):
+        yield f"memory-type: this machine has no {some(absent)} memory"
+
+
+def _unknown_labels(state: State, resident: Resident) -> Iterator[str]:
+    layout, rules = state.layout, resident.rules
+    uses = {
+        rule.topology_key: rule.source
+        for rule in rules.peers
+        if rule.topology_key not in (NEAR_LEVEL, EVERY_LEVEL)
+    }
+    if rules.within:
+        uses[rules.within] = _PLACEMENT
+    for rule in rules.cpus:
+        for requirement in (x for term in rule.terms for x in term):
+            if requirement.key != ZONE_NAME:
+                uses[requirement.key] = rule.source
+                continue
+            for name in (x for x in requirement.values if x not in layout.regions):
+                hint = did_you_mean(name, layout.regions)
+                yield f"{rule.source}: this machine has no zone {quoted(name)}{hint}"
+    known = [key for key, values in layout.labels.items() if values]
+    for key, source in uses.items():
+        if key not in known:
+            yield f"{source}: no CPU here has the label {quoted(key)}{did_you_mean(key, known)}"

@@ -1,0 +1,65 @@
+"""Where one container is, and why."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from topology.cpuset import CpuSet, NodeSet
+
+MACHINE = "machine"
+RESERVED = "reserved"
+
+
+class Row(NamedTuple):
+    """One candidate zone of a decision: why it was refused, or its points."""
+
+    zone: str
+    refusal: str | None
+    points: tuple[float, ...] = ()
+    chosen: bool = False
+
+
+class Why(NamedTuple):
+    reason: str
+    columns: tuple[str, ...] = ()
+    rows: tuple[Row, ...] = ()
+
+
+class MemoryCharge(NamedTuple):
+    node: int
+    page: int
+    """The size of a huge page, or 0 for ordinary memory."""
+    size: int
+
+
+@dataclass(slots=True)
+class Placement:
+    """Never changed once the state holds it; not frozen only because freezing is slow."""
+
+    exclusive: CpuSet = 0
+    parked: CpuSet = 0
+    span: CpuSet = 0
+    """Its shared part runs on whichever of these CPUs nobody holds, so a grant need not touch it."""
+    home: str = MACHINE
+    charge: int = 0
+    """Thousandths of a CPU that its span must keep for it."""
+    floats: bool = False
+    short: bool = False
+    """It has fewer exclusive CPUs than it should, and waits for the rest."""
+    relaxed: bool = False
+    """It was running already and no place met its hard rules."""
+    mems: NodeSet = 0
+    memory: tuple[MemoryCharge, ...] = ()
+    why: Why = field(default=Why(""), compare=False)
+
+    @property
+    def footprint(self) -> CpuSet:
+        return self.exclusive | self.span
+
+    @property
+    def held(self) -> CpuSet:
+        return self.exclusive | self.parked
+
+    @property
+    def loose(self) -> bool:
+        """Only CPUs that the container keeps while the rest of its place is chosen."""
+        return not self.mems

@@ -1,0 +1,141 @@
+"""The order in which ways to place one container are tried."""
+
+from collections.abc import Iterator
+
+from agent.engine.direct import loosen, place_as_before, place_directly
+from agent.engine.fit import Ask
+from agent.engine.matches import hard_aims, partners, targets
+from agent.engine.mates import place_with_mates
+from agent.engine.placement import Placement, Why
+from agent.engine.resident import Resident
+from agent.engine.restraint import budget_allows_at, is_move, may_move
+from agent.engine.room import Clearing, make_room
+from agent.engine.search import Arrangement, Search, tally, tied_order
+from agent.engine.state import State
+from agent.engine.wishes import UNIT, wishes_of
+
+PROMOTION = "there is room for its exclusive CPUs"
+_MOST_PARTNERS = 4
+_EFFORT = 16
+
+
+def admit(state: State, resident: Resident) -> bool:
+    """Place a newcomer, or return False if a hard rule cannot be met."""
+    if place_as_before(state, resident):
+        return True
+    mark = state.mark()
+    if place_with_mates(state, resident) or place_directly(state, resident, Ask()):
+        if resident.demand.exclusive and not resident.movable:
+            _improve(state, resident, mark)
+        return True
+    if make_room(state, resident, Ask()) or _bring_partners(state, resident):
+        return True
+    if resident.has_hard_rules or not resident.demand.exclusive:
+        return False
+    return place_directly(state, resident, Ask(short=True))
+
+
+def acquire(state: State, resident: Resident, ask: Ask) -> bool:
+    """Give a lifted or loosened container all that it should have, within its hard rules."""
+    return place_directly(state, resident, ask) or make_room(state, resident, ask)
+
+
+def place_running(state: State, resident: Resident, *, urgent: bool, may_leave: bool) -> None:
+    """Place a container that cannot be refused. With `may_leave` it may give up the CPUs that it kept."""
+    ask = Ask(urgent=urgent)
+    if acquire(state, resident, ask):
+        return
+    if resident.placement and may_leave:
+        mark = state.mark()
+        state.place(resident, None)
+        if acquire(state, resident, ask):
+            return
+        state.rollback(mark)
+    kept = resident.placement.exclusive.bit_count() if resident.placement else 0
+    if kept and kept == resident.demand.exclusive and not resident.demand.shared:
+        fallbacks = [ask._replace(relaxed=True)]
+    else:
+        fallbacks = [Ask(short=True), ask._replace(relaxed=True), Ask(short=True, relaxed=True)]
+    if not any(place_directly(state, resident, fallback) for fallback in fallbacks):
+        place_safely(state, resident)
+
+
+def place_safely(state: State, resident: Resident) -> None:
+    """Let a container float, using none of the code that may just have failed."""
+    layout = state.layout
+    span = layout.commons if layout.commons & state.capacity.pool else layout.ordinary
+    why = Why("it floats over the shared CPUs, because choosing a place for it failed")
+    short, relaxed = bool(resident.demand.exclusive), resident.has_hard_rules
+    placement = Placement(
+        span=span, floats=True, short=short, relaxed=relaxed, mems=state.memory.default, why=why
+    )
+    state.place(resident, placement)
+
+
+def promote(state: State, resident: Resident) -> bool:
+    """Give a waiting container its exclusive CPUs; on False the caller rolls back."""
+    assert resident.placement
+    relaxed = resident.placement.relaxed
+    loosen(state, resident)
+    if not resident.placement and place_as_before(state, resident):
+        return True
+    return acquire(state, resident, Ask()) or (relaxed and place_directly(state, resident, Ask(relaxed=True)))
+
+
+def _bring_partners(state: State, resident: Resident) -> bool:
+    """Where its required partners' zones are full, try moving them along with it."""
+    needed = {
+        x: None
+        for rule, group in hard_aims(resident)
+        if rule.attracts
+        for x in targets(resident, rule, group)
+    }
+    movers = [
+        x for x in needed if x.movable and resident.commands(x) and x.placement and not x.placement.short
+    ]
+    if not movers or len(needed) > _MOST_PARTNERS:
+        return False
+    found = Search(state, tied_order(resident, movers), effort=2 * _EFFORT, thrifty=True).best()
+    state.apply(found or {})
+    return found is not None
+
+
+def _improve(state: State, resident: Resident, mark: int) -> None:
+    """An exclusive container is placed once, so now is the time for those that can move to make way."""
+    wishes = wishes_of(state, resident)
+    loss = wishes.loss(resident.footprint)
+    strategy = state.settings.rebalancer.strategies.rule_weight
+    if not (loss and strategy.enabled) or budget_allows_at(state, 1) != state.now:
+        return
+    zones = sorted(
+        (x for x in state.layout.near.domains if wishes.least_loss(x) < loss), key=wishes.least_loss
+    )
+    direct = state.changed_since(mark)
+    state.rollback(mark)
+    best, best_gain, best_moves = direct, strategy.least_gain * UNIT - 1, 0
+    for found in _alternatives(state, resident, zones[:2]):
+        involved = {**direct, **found}
+        with state.trial():
+            state.apply(direct)
+            before = tally(state, involved)
+        with state.trial():
+            state.apply(found)
+            gain = before.loss - tally(state, involved).loss
+            moves = sum(is_move(state, x) for x in found)
+        if gain > best_gain and budget_allows_at(state, moves) == state.now:
+            best, best_gain, best_moves = found, gain, moves
+    state.notes.recent_moves.extend([state.now] * best_moves)
+    state.apply(best)
+
+
+def _alternatives(state: State, resident: Resident, zones: list[int]) -> Iterator[Arrangement]:
+    def willing(other: Resident) -> bool:
+        return resident.commands(other) and may_move(state, other)
+
+    movers = [x for x in partners(resident) if x.placement and not x.placement.short and willing(x)]
+    if 0 < len(movers) <= _MOST_PARTNERS and (
+        found := Search(state, tied_order(resident, movers), effort=_EFFORT, thrifty=True).best()
+    ):
+        yield found
+    for _, found in Clearing(state, resident, Ask(), willing=willing).trials(zones):
+        yield found

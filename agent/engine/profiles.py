@@ -1,0 +1,141 @@
+"""Filters and scorers, and the profiles that choose among them."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias, TypeVar
+
+from agent.config.model import Settings
+from agent.workload.model import Container
+from topology.cpuset import CpuSet
+
+_FAULTS_ALLOWED = 3
+_Result = TypeVar("_Result")
+
+
+class ExtensionFault(Exception):
+    """A third party's filter or scorer failed."""
+
+
+@dataclass(slots=True)
+class ZoneView:
+    """A candidate zone, as a filter or scorer sees it."""
+
+    name: str
+    cpus: CpuSet
+    labels: Mapping[str, str]
+    """Those that all its CPUs share."""
+    cpu_load: float
+    """The share of its CPUs that would be granted or requested with the container there, from 0 to 1."""
+    memory_load: float
+    containers: int
+    """Those with exclusive CPUs or a home there."""
+    replicas: int
+    """Those among them that are replicas of this container."""
+    caches: int = 1
+    """How many L3 caches its exclusive CPUs would lie in."""
+    whole_cores: float = 1.0
+    """The share of the whole cores it could use that it would get."""
+
+
+Filter: TypeAlias = Callable[[Container, ZoneView], str | None]
+"""Returns why the container may not use the zone, or None."""
+Scorer: TypeAlias = Callable[[Container, ZoneView], float]
+"""Returns 0 to 100; higher is better."""
+
+
+@dataclass(frozen=True, slots=True)
+class Extensions:
+    filters: Mapping[str, Filter] = field(default_factory=dict)
+    scorers: Mapping[str, Scorer] = field(default_factory=dict)
+
+
+SAFETY_FILTERS = (
+    "freeCpus",
+    "taints",
+    "nodeAffinity",
+    "podAffinity",
+    "podAntiAffinity",
+    "within",
+    "wholeCores",
+)
+"""They enforce exclusivity and hard rules, so they run in every profile."""
+FILTERS: dict[str, Filter] = {
+    "localMemory": lambda _, zone: "too little local memory" if zone.memory_load > 1 else None,
+}
+RULE_SCORERS = ("affinity", "devices")
+"""Their points are rule weights, and are compared before all others."""
+SCORERS: dict[str, Scorer] = {
+    "fewestCaches": lambda _, zone: 100 / zone.caches,
+    "wholeCores": lambda _, zone: 100 * zone.whole_cores,
+    "leastRequested": lambda _, zone: 100 - 50 * (zone.cpu_load + zone.memory_load),
+    "mostRequested": lambda _, zone: 50 * (zone.cpu_load + zone.memory_load),
+    "balanced": lambda _, zone: 100 - 50 * abs(zone.cpu_load - zone.memory_load),
+    "spreadReplicas": lambda _, zone: 100 / (1 + zone.replicas),
+}
+_COMMON = {"affinity": 1, "devices": 1, "fewestCaches": 40, "wholeCores": 10}
+SHIPPED = {
+    "spread": _COMMON | {"spreadReplicas": 4, "leastRequested": 2, "balanced": 1},
+    "pack": _COMMON | {"mostRequested": 2},
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    name: str
+    weights: Mapping[str, int]
+    filters: tuple[tuple[str, Filter], ...]
+    scorers: tuple[tuple[str, int, Scorer], ...]
+
+    @property
+    def packs(self) -> bool:
+        return self.weights.get("mostRequested", 0) > self.weights.get("leastRequested", 0)
+
+
+class Profiles:
+    def __init__(self, settings: Settings, extensions: Extensions) -> None:
+        self._faults: Counter[str] = Counter()
+        filters = {name: self._guard_filter(name, x) for name, x in extensions.filters.items()} | FILTERS
+        scorers = {name: self._guard_scorer(name, x) for name, x in extensions.scorers.items()} | SCORERS
+        self.by_name: dict[str, Profile] = {}
+        for name in {**SHIPPED, **settings.profiles}:
+            own = settings.profiles.get(name)
+            weights = own.scorers if own and own.scorers is not None else SHIPPED.get(name, SHIPPED["spread"])
+            self.by_name[name] = Profile(
+                name,
+                weights,
+                tuple((x, filters[x]) for x in (own.filters if own else ()) if x not in SAFETY_FILTERS),
+                tuple((x, n, scorers[x]) for x, n in weights.items() if n and x not in RULE_SCORERS),
+            )
+        self.default = self.by_name[settings.default_profile]
+
+    def named(self, name: str | None) -> Profile:
+        return self.by_name.get(name or "", self.default)
+
+    @property
+    def switched_off(self) -> list[str]:
+        return [name for name, faults in self._faults.items() if faults >= _FAULTS_ALLOWED]
+
+    def _call(self, name: str, call: Callable[[], _Result], neutral: _Result) -> _Result:
+        """A third party's code that keeps failing is left out, since each failure may cost a timeout."""
+        if self._faults[name] >= _FAULTS_ALLOWED:
+            return neutral
+        try:
+            return call()
+        except Exception as error:
+            self._faults[name] += 1
+            raise ExtensionFault(f"{name} raised {type(error).__name__}: {error}") from error
+
+    def _guard_filter(self, name: str, check: Filter) -> Filter:
+        return lambda container, zone: self._call(f"the filter {name}", lambda: check(container, zone), None)
+
+    def _guard_scorer(self, name: str, score: Scorer) -> Scorer:
+        def in_range(container: Container, zone: ZoneView) -> float:
+            points = float(score(container, zone))
+            if not 0 <= points <= 100:
+                raise ValueError(f"{points} is not a score from 0 to 100")
+            return points
+
+        return lambda container, zone: self._call(
+            f"the scorer {name}", lambda: in_range(container, zone), 0.0
+        )

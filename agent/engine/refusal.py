@@ -1,0 +1,44 @@
+"""The sentence that says why a container was refused."""
+
+from collections import Counter
+
+from agent.engine.fit import Ask
+from agent.engine.matches import hard_aimed_at
+from agent.engine.placement import Row, Why
+from agent.engine.resident import Resident
+from agent.engine.state import State
+from agent.engine.survey import Survey
+from agent.engine.wording import count_of, key_name, singular, zone_noun
+from agent.rules.model import NEAR_LEVEL, Strength
+
+
+def explain_refusal(state: State, resident: Resident) -> Why:
+    layout = state.layout
+    if resident.rules.whole_cores and not resident.demand.exclusive and layout.threads > 1:
+        return Why("wholeCores needs exclusive CPUs: make the pod Guaranteed and request whole CPUs")
+    survey = Survey(
+        state, resident, Ask(short=bool(resident.demand.exclusive) and not resident.has_hard_rules)
+    )
+    fitting = [option.zone for option in survey.options]
+    key = _level_to_name(state, resident)
+    reasons = {
+        zone: "hold no place that keeps every hard rule nearby"
+        if any(x | zone == zone for x in fitting)
+        else survey.why_not(zone)
+        for zone in layout.partition(key).domains
+    }
+    causes = ", ".join(
+        f"{n} {singular(why) if n == 1 else why}" for why, n in Counter(reasons.values()).most_common()
+    )
+    zones = count_of(len(reasons), zone_noun(key_name(key, layout.near_level)))
+    rows = tuple(Row(layout.describe(zone)[0], singular(why)) for zone, why in reasons.items())
+    return Why(f"0 of {zones} fit: {causes}", rows=rows)
+
+
+def _level_to_name(state: State, resident: Resident) -> str:
+    """Count zones at the level that the container's rules speak of."""
+    keys = [resident.rules.within] if resident.rules.within else []
+    keys = keys or [rule.topology_key for rule in resident.peers if rule.strength is not Strength.PREFERRED]
+    keys = keys or [rule.topology_key for _, rule, _ in hard_aimed_at(resident)]
+    known = [key for key in keys if state.layout.partition(key).domains]
+    return max(known, key=lambda key: len(state.layout.partition(key).domains), default=NEAR_LEVEL)

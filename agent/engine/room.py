@@ -1,0 +1,204 @@
+"""Make room for a container by moving those that may move, or by preempting lower priorities."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from agent.engine.breaches import breaks_a_rule
+from agent.engine.direct import loosen, place_directly
+from agent.engine.fit import Ask, ExclusiveFit
+from agent.engine.matches import hard_aimed_at, hard_aims, targets
+from agent.engine.placement import Placement
+from agent.engine.resident import Resident
+from agent.engine.search import Arrangement, can_stay, tally_of
+from agent.engine.state import State
+from agent.engine.survey import Survey
+from topology.cpuset import CpuSet
+
+# Moving the movable is cheap to get slightly wrong, so only the likeliest zones are compared.
+_ZONES_TRIED_WITHOUT_PREEMPTION = 6
+_NOBODY = -(1 << 62)
+
+
+class Cost(NamedTuple):
+    budgets_broken: int
+    top_priority: int
+    victims: int
+    demotions: int
+    loss: int
+    spread: int
+
+
+class Clearing:
+    """The ways in which one unplaced container could be given room. Nothing changes until one is applied."""
+
+    def __init__(
+        self,
+        state: State,
+        resident: Resident,
+        ask: Ask,
+        *,
+        preempt: bool = False,
+        willing: Callable[[Resident], bool] = lambda _: True,
+    ) -> None:
+        self._state = state
+        self._resident = resident
+        self._ask = ask
+        self._preempt = preempt
+        self._willing = willing
+        self._needed = {
+            x for rule, group in hard_aims(resident) if rule.attracts for x in targets(resident, rule, group)
+        }
+        self._repelled = {
+            x: None
+            for rule, group in hard_aims(resident)
+            if not rule.attracts
+            for x in targets(resident, rule, group)
+        }
+        self._repelling = {
+            x: None for x, rule, _ in hard_aimed_at(resident) if not rule.attracts and x.commands(resident)
+        }
+
+    def _preemptible(self, other: Resident) -> bool:
+        return self._preempt and self._resident.outranks(other)
+
+    def _may_shift(self, other: Resident) -> bool:
+        resident = self._resident
+        if other is resident or other in self._needed or not other.placement or other.placement.floats:
+            return False
+        if other in self._repelled and not resident.commands(other):
+            return False
+        if self._preemptible(other):
+            return True
+        # Without the right of priority, a rule reaches only as far as the container's trust does.
+        by_rule = resident.has_hard_rules or other in self._repelling
+        if by_rule and not resident.commands(other):
+            return False
+        shares = bool(other.placement.span) and other.rules.preferences.movable is not False
+        return (other.movable or shares) and self._willing(other)
+
+    def suspects(self, region: CpuSet) -> list[Resident]:
+        nearby = dict.fromkeys(self._state.anchored_in(region)) | self._repelled | self._repelling
+        return [other for other in nearby if self._may_shift(other)]
+
+    def _lift(self, others: Iterable[Resident]) -> None:
+        for other in others:
+            loosen(self._state, other, 0 if other.movable or self._preemptible(other) else -1)
+
+    def regions(self) -> list[CpuSet]:
+        """Return the zones to try, likeliest first; none if it would not fit even with all out of the way."""
+        state, layout = self._state, self._state.layout
+        suspects = self.suspects(layout.cpus)
+        if not suspects or (self._preempt and not any(map(self._preemptible, suspects))):
+            return []
+        with state.trial():
+            self._lift(suspects)
+            likely = [option.zone for option in Survey(state, self._resident, self._ask).options]
+        if not likely:
+            return []
+        if not self._preempt:
+            return list(dict.fromkeys([*likely[:_ZONES_TRIED_WITHOUT_PREEMPTION], layout.cpus]))
+        return list(dict.fromkeys([*likely, *layout.ladder(layout.cells)]))
+
+    def trials(self, regions: Iterable[CpuSet]) -> Iterator[tuple[Cost, Arrangement]]:
+        for region in regions:
+            with self._state.trial() as mark:
+                cost = self._clear(region, mark)
+                found = self._state.changed_since(mark)
+            if cost:
+                yield cost, found
+
+    def _clear(self, region: CpuSet, mark: int) -> Cost | None:
+        state, resident, ask = (
+            self._state,
+            self._resident,
+            self._ask._replace(region=region & self._ask.region),
+        )
+        victims = self._fewest_victims(region, ask)
+        if victims is None:
+            return None
+        if not place_directly(state, resident, ask):
+            return None
+        for victim in sorted(victims, key=lambda victim: victim.seniority):
+            if not self._place_again(victim, victims[victim]):
+                return None
+        if breaks_a_rule(state, mark):
+            return None
+        moved = [x for x, old in victims.items() if x.placement is not old]
+        demoted = [x for x in moved if x.placement and x.placement.short and not victims[x].short]
+        priority = max((x.priority or 0 for x in moved if self._preemptible(x)), default=_NOBODY)
+        own = tally_of(state, resident)
+        return Cost(
+            len(over_budget(state, demoted)), priority, len(moved), len(demoted), own.loss, own.spread
+        )
+
+    def _fewest_victims(self, region: CpuSet, ask: Ask) -> dict[Resident, Placement] | None:
+        """Lift everyone who may go, then put back as many as still let the container fit, dearest first."""
+        state = self._state
+        before = {x: x.placement for x in self.suspects(region) if x.placement}
+        self._lift(before)
+        if not Survey(state, self._resident, ask).fits():
+            return None
+        order = sorted(before, key=lambda x: (not self._preemptible(x), x.seniority[0], x.demand.total))
+        protected = over_budget(
+            state, [x for x in order if self._preemptible(x) and before[x].exclusive][::-1]
+        )
+        order.sort(key=lambda x: (not (before[x].exclusive and self._preemptible(x)), x not in protected))
+        victims = {}
+        for other in order:
+            mark = state.mark()
+            state.place(other, before[other])
+            if not Survey(state, self._resident, ask).fits():
+                state.rollback(mark)
+                victims[other] = before[other]
+        return victims
+
+    def _place_again(self, victim: Resident, old: Placement) -> bool:
+        state = self._state
+        if not victim.placement and can_stay(state, old, Survey(state, victim, Ask())):
+            state.place(victim, old)
+            return True
+        if not old.short and place_directly(state, victim, Ask(urgent=True)):
+            return True
+        if not (old.short or self._preemptible(victim)):
+            return False
+        return place_directly(state, victim, Ask(short=True))
+
+
+def over_budget(state: State, demoted: list[Resident]) -> set[Resident]:
+    """Return those of these demotions, taken in order, that a PodDisruptionBudget does not allow."""
+    if not any(x.container.pod.standing.budgets for x in demoted):
+        return set()
+    spent: Counter[str] = Counter()
+    disrupted: dict[str, bool] = {}
+    for resident in [*(x for x in state.residents.values() if x.history.demoted), *demoted]:
+        pod = resident.container.pod
+        if pod.uid not in disrupted:
+            spent.update(pod.standing.budgets)
+            allowed = state.notes.budgets
+            disrupted[pod.uid] = any(spent[x] > allowed[x] for x in pod.standing.budgets if x in allowed)
+    return {resident for resident in demoted if disrupted[resident.container.pod.uid]}
+
+
+def make_room(state: State, resident: Resident, ask: Ask) -> bool:
+    """Place the container by moving the movable if that is enough, or else by preemption."""
+    if _worth_shifting(state, resident, ask):
+        clearing = Clearing(state, resident, ask)
+        trials = islice(clearing.trials(clearing.regions()), 3)
+        if best := min(trials, key=lambda x: (x[0].loss, x[0].spread, x[0].victims), default=None):
+            state.apply(best[1])
+            return True
+    if state.settings.preemption and resident.priority is not None:
+        clearing = Clearing(state, resident, ask, preempt=True)
+        if best := min(clearing.trials(clearing.regions()), key=lambda x: x[0], default=None):
+            state.apply(best[1])
+            return True
+    return False
+
+
+def _worth_shifting(state: State, resident: Resident, ask: Ask) -> bool:
+    """Moves free no CPUs, so they cannot help where the machine as a whole has too few."""
+    if ask.short or not resident.demand.exclusive or resident.rules.whole_cores or state.layout.isolated:
+        return True
+    return ExclusiveFit(state, resident, ask, isolated=False).possible

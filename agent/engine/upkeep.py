@@ -1,0 +1,160 @@
+"""Keep one container's place in step with its surroundings. Each step returns whether it changed anything."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from agent.engine.breaches import breaks_a_rule
+from agent.engine.demand import MILLI
+from agent.engine.direct import loosen, place_directly
+from agent.engine.fit import Ask
+from agent.engine.homes import home_level, shunned
+from agent.engine.limits import evicting, limits_of
+from agent.engine.mems import cold_until, refresh_memory, with_memory
+from agent.engine.placement import RESERVED
+from agent.engine.placer import acquire
+from agent.engine.resident import Resident
+from agent.engine.restraint import left_out
+from agent.engine.state import State
+from agent.engine.wishes import wishes_of
+from topology.cpuset import CpuSet
+
+
+def missing_cpus(state: State, resident: Resident) -> CpuSet:
+    """Return the CPUs of its home that its span leaves out."""
+    placement = resident.placement
+    if not placement or not placement.span:
+        return 0
+    return state.layout.regions.get(placement.home, 0) & state.layout.ordinary & ~placement.span
+
+
+def regrow(state: State, resident: Resident) -> bool:
+    """Give a sharer the CPUs of its home that have come online, or that nothing bars any more."""
+    old = resident.placement
+    assert old
+    limits = limits_of(state, resident, narrowing=False)
+    extra = missing_cpus(state, resident) & (limits.allowed if not resident.demand.preserved else -1)
+    if limits.within:
+        extra &= limits.within.holder(old.footprint)
+    if old.floats:
+        extra &= ~shunned(state, resident)
+    elif extra:
+        wishes = wishes_of(state, resident)
+        for wanted in (*wishes.rules, *wishes.devices):
+            extra &= -1 if old.footprint & ~wanted else wanted
+    if not extra:
+        return False
+    state.place(resident, None)
+    grown = with_memory(state, resident, replace(old, span=old.span | extra))
+    state.place(resident, replace(grown, mems=grown.mems | old.mems))
+    return True
+
+
+def is_cramped(state: State, resident: Resident) -> bool:
+    """Whether its home has become too small for the requests there, or for its own limit."""
+    placement = resident.placement
+    if not placement or not placement.span or placement.floats or placement.short:
+        return False
+    if placement.charge and state.capacity.room(placement.span) < 0:
+        return True
+    limit = 0 if placement.exclusive or placement.home == RESERVED else resident.container.resources.cpu_limit
+    return (placement.span & state.capacity.pool).bit_count() * MILLI < limit
+
+
+def widen(state: State, resident: Resident) -> bool:
+    old = resident.placement
+    assert old
+    overfull = state.capacity.room(old.span) < 0
+    loosen(state, resident)
+    if place_directly(state, resident, Ask(around=old.footprint)):
+        new = resident.placement
+        assert new
+        return overfull or state.running_on(new).bit_count() > state.running_on(old).bit_count()
+    return overfull and resident.movable and place_directly(state, resident, Ask())
+
+
+def wrong_shape(state: State, resident: Resident) -> bool:
+    """Whether a sharer floats though it should have a home, or has a home that nothing calls for."""
+    placement, demand = resident.placement, resident.demand
+    if not placement or demand.exclusive or demand.preserved or placement.home == RESERVED:
+        return False
+    if not placement.floats:
+        return home_level(state, resident) is None
+    if not resident.movable:
+        return False
+    own_cause = resident.peers or resident.rules.cpus or state.settings.shared_level != "machine"
+    return demand.reserved or (
+        home_level(state, resident) is not None and bool(own_cause or not left_out(state, resident))
+    )
+
+
+def reshape(state: State, resident: Resident) -> bool:
+    old, mark = resident.placement, state.mark()
+    assert old
+    state.place(resident, None)
+    if not place_directly(state, resident, Ask()) or breaks_a_rule(state, mark):
+        return False
+    return bool(resident.placement and resident.placement.floats != old.floats)
+
+
+def is_evicted(state: State, resident: Resident) -> bool:
+    return bool(
+        state.layout.taints
+        and not resident.demand.preserved
+        and resident.footprint & evicting(state, resident)
+    )
+
+
+def evict(state: State, resident: Resident) -> bool:
+    """Take a container off NoExecute CPUs. To it they have vanished, so it goes even if it is not movable."""
+    old, mark = resident.placement, state.mark()
+    assert old
+    tainted = evicting(state, resident)
+    if old.span and not old.exclusive & tainted and (span := old.span & ~tainted) & state.capacity.pool:
+        # What is left of its home may be too small; then it widens in its turn.
+        state.place(resident, None)
+        state.place(resident, with_memory(state, resident, replace(old, span=span)))
+        return True
+    for keep in (~tainted, 0):
+        loosen(state, resident, keep)
+        if acquire(state, resident, Ask(urgent=True)):
+            return True
+        state.rollback(mark)
+    loosen(state, resident, ~tainted)
+    return bool(resident.demand.exclusive) and place_directly(state, resident, Ask(short=True))
+
+
+def relocate(state: State, resident: Resident) -> bool:
+    """Place a container anew, within all its hard rules."""
+    short = bool(resident.placement and resident.placement.short)
+    state.place(resident, None)
+    return acquire(state, resident, Ask(short=short, urgent=True))
+
+
+def is_warming(state: State, resident: Resident) -> bool:
+    """Whether its cold start is over and it still has no DRAM."""
+    ends = cold_until(resident)
+    return (
+        ends is not None
+        and ends <= state.now
+        and bool(resident.placement and not resident.placement.mems & state.memory.default)
+    )
+
+
+class Chore(NamedTuple):
+    needed: Callable[[State, Resident], object]
+    do: Callable[[State, Resident], bool]
+    cause: str
+
+
+URGENT_CHORES = (
+    Chore(is_evicted, evict, "its CPUs have a NoExecute taint"),
+    Chore(missing_cpus, regrow, "more CPUs of its home are open to it"),
+    Chore(is_cramped, widen, "its home became too small"),
+)
+"""Those that hotplug and a new configuration do not leave to the rebalancer."""
+CHORES = (
+    *URGENT_CHORES,
+    Chore(wrong_shape, reshape, "the rules that match it changed"),
+    Chore(is_warming, refresh_memory, "its cold start ended"),
+)

@@ -1,0 +1,70 @@
+"""How busy each zone would be with one more container in it."""
+
+from collections import Counter
+
+from agent.engine.demand import MILLI
+from agent.engine.memory import charged_size
+from agent.engine.profiles import ZoneView
+from agent.engine.resident import Resident
+from agent.engine.state import State
+from topology.cpuset import CpuSet
+
+# A zone's load is mostly its NUMA node's. Its socket's and its own decide among nodes and caches alike.
+_SMALL_SHARE = 0.05
+
+
+def requested(state: State, cpus: CpuSet) -> int:
+    """Return the thousandths of a CPU that are granted or homed here."""
+    return (cpus & state.capacity.held).bit_count() * MILLI + state.capacity.load(cpus)
+
+
+def allocatable(state: State, cpus: CpuSet) -> int:
+    return (cpus & ~state.layout.reserved).bit_count() * MILLI
+
+
+def replicas_by_zone(state: State, resident: Resident) -> Counter[CpuSet]:
+    """Count the container's fellow replicas in each near domain."""
+    fellows = state.replicas.get(resident.replica_of, ()) if resident.replica_of else ()
+    return Counter(
+        zone
+        for other in fellows
+        if other is not resident and other.placement and not other.placement.floats
+        for zone in state.layout.near.split(other.footprint)
+    )
+
+
+class Viewer:
+    def __init__(self, state: State, resident: Resident) -> None:
+        self._state = state
+        self._resident = resident
+        self._usable = ~state.layout.reserved if resident.demand.exclusive else state.layout.ordinary
+        self._replicas = replicas_by_zone(state, resident)
+        self._surroundings: dict[CpuSet, tuple[float, float, int, int]] = {}
+
+    def view(self, cpus: CpuSet) -> ZoneView:
+        layout = self._state.layout
+        around = layout.near.cover(cpus)
+        if around not in self._surroundings:
+            self._surroundings[around] = self._survey(around)
+        cpu_load, memory_load, containers, replicas = self._surroundings[around]
+        if cpus != around:
+            cpu_load += _SMALL_SHARE * (self._cpu_load(cpus) - cpu_load)
+        name, labels = layout.describe(cpus)
+        return ZoneView(name, cpus, labels, cpu_load, memory_load, containers, replicas)
+
+    def _cpu_load(self, cpus: CpuSet) -> float:
+        wanted = requested(self._state, cpus) + self._resident.demand.total
+        return min(wanted / ((cpus & self._usable).bit_count() * MILLI or 1), 1.0)
+
+    def _survey(self, around: CpuSet) -> tuple[float, float, int, int]:
+        state = self._state
+        totals = state.memory.totals(state.memory.local(around))
+        size = charged_size(self._resident.container.resources)
+        zones = state.layout.near.split(around)
+        load = self._cpu_load(around)
+        return (
+            load + _SMALL_SHARE * (self._cpu_load(state.layout.sockets.cover(around)) - load),
+            (totals[1] + size) / totals[0] if totals else 0.0,
+            sum(len(state.by_zone.get(zone, ())) for zone in zones),
+            sum(self._replicas[zone] for zone in zones) if self._replicas else 0,
+        )

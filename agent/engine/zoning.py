@@ -1,0 +1,141 @@
+"""The machine's zones as bitmasks, in the shapes that placement asks for."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from topology.cpuset import CpuSet, lowest, members, union
+from topology.machine import Level, Machine
+
+_CACHE_SIZE = 4096
+# Where several zones have the same CPUs, the first of these names them.
+_NAMING_ORDER = (Level.MACHINE, Level.NUMA, Level.SOCKET, Level.L3, Level.DIE, Level.CORE, Level.CLUSTER)
+
+
+class Partition:
+    """Disjoint domains, such as the sockets, or the CPUs of each value of a label."""
+
+    def __init__(self, domains: Iterable[CpuSet]) -> None:
+        self.domains = tuple(sorted(filter(None, domains), key=lowest))
+        self.cpus = union(self.domains)
+        self._domain_of = {cpu: domain for domain in self.domains for cpu in members(domain)}
+        self._splits: dict[CpuSet, tuple[tuple[CpuSet, ...], CpuSet]] = {}
+
+    def split(self, cpus: CpuSet) -> tuple[CpuSet, ...]:
+        """Return the domains that these CPUs touch."""
+        return (self._splits.get(cpus) or self._learn(cpus))[0]
+
+    def cover(self, cpus: CpuSet) -> CpuSet:
+        """Return every CPU of the domains that these CPUs touch."""
+        return (self._splits.get(cpus) or self._learn(cpus))[1]
+
+    def holder(self, cpus: CpuSet) -> CpuSet:
+        """Return the one domain that holds all these CPUs, or the empty set."""
+        domain = self._domain_of.get(lowest(cpus), 0)
+        return 0 if cpus & ~domain else domain
+
+    def _learn(self, cpus: CpuSet) -> tuple[tuple[CpuSet, ...], CpuSet]:
+        touched = []
+        rest = cpus & self.cpus
+        while rest:
+            touched.append(self._domain_of[lowest(rest)])
+            rest &= ~touched[-1]
+        if len(self._splits) >= _CACHE_SIZE:
+            self._splits.clear()
+        known = self._splits[cpus] = (tuple(touched), union(touched))
+        return known
+
+
+def distinct(partitions: Iterable[Partition]) -> tuple[Partition, ...]:
+    """Drop repeats and those that divide nothing; the coarsest comes first."""
+    unique = {partition.domains: partition for partition in partitions if len(partition.domains) > 1}
+    return tuple(sorted(unique.values(), key=lambda partition: len(partition.domains)))
+
+
+class Zoning:
+    def __init__(self, machine: Machine) -> None:
+        self.cpus = machine.cpus
+        self.regions = {zone.name: zone.cpus for level in _NAMING_ORDER for zone in machine.zones[level]}
+        self._names = {cpus: name for name, cpus in reversed(self.regions.items())}
+        self.levels = self._complete_levels(machine)
+        self.sockets, self.nodes, self.caches = (self.levels[x] for x in (Level.SOCKET, Level.NUMA, Level.L3))
+        self.cores = self.levels[Level.CORE]
+        self.near_level = Level.NUMA if len(self.nodes.domains) > 1 else Level.L3
+        self.near = self.levels[self.near_level]
+        self.grades = distinct(self.levels[x] for x in (Level.SOCKET, Level.DIE, Level.NUMA, Level.L3))
+        """The levels at which nearer and farther are told apart."""
+        self.all_grades = distinct(self.levels.values())
+        self.above_cores = tuple(x for x in self.all_grades if x.domains != self.cores.domains)
+        self.cells = self._intersect_grades()
+        """The largest sets of CPUs that lie in one socket, die, node and cache."""
+        self._sibling_steps = self._find_sibling_steps()
+        self.threads = max(core.bit_count() for core in self.cores.domains)
+        self._ladders: dict[Partition, tuple[CpuSet, ...]] = {}
+
+    def _complete_levels(self, machine: Machine) -> dict[Level, Partition]:
+        """Give each CPU a domain at every level: where sysfs shows none, a wider level stands in."""
+        levels: dict[Level, Partition] = {}
+        stand_ins = {Level.NUMA: Level.SOCKET, Level.L3: Level.DIE, Level.CLUSTER: Level.L3}
+        for level in Level:
+            domains = [zone.cpus for zone in machine.zones[level]]
+            if level is Level.NUMA and not domains:
+                domains = [self.cpus]
+            if rest := self.cpus & ~union(domains):
+                domains += [domain & rest for domain in levels[stand_ins.get(level, Level.MACHINE)].domains]
+            levels[level] = Partition(domains)
+        return levels
+
+    def _intersect_grades(self) -> Partition:
+        cells = [self.cpus]
+        for grade in self.grades:
+            cells = [cell & domain for cell in cells for domain in grade.split(cell)]
+        return Partition(cells)
+
+    def _find_sibling_steps(self) -> tuple[tuple[int, CpuSet], ...]:
+        """Group CPUs by how far above them a sibling is, so that whole sets shift at once."""
+        steps: defaultdict[int, CpuSet] = defaultdict(int)
+        for core in self.cores.domains:
+            threads = list(members(core))
+            for index, low in enumerate(threads):
+                for high in threads[index + 1 :]:
+                    steps[high - low] |= 1 << low
+        return tuple(steps.items())
+
+    def with_siblings(self, cpus: CpuSet) -> CpuSet:
+        whole = cpus
+        for step, lower in self._sibling_steps:
+            whole |= (cpus & lower) << step | (cpus >> step) & lower
+        return whole
+
+    def whole_cores(self, cpus: CpuSet) -> CpuSet:
+        """Keep the CPUs whose siblings are all in the set too."""
+        return cpus & ~self.with_siblings(self.cpus & ~cpus)
+
+    def one_thread_per_core(self, cpus: CpuSet) -> CpuSet:
+        return cpus & ~union((cpus & lower) << step for step, lower in self._sibling_steps)
+
+    def ladder(self, start: Partition) -> tuple[CpuSet, ...]:
+        """Return the domains of `start`, then those of each coarser level, then the machine."""
+        if start not in self._ladders:
+            coarser = [x for x in reversed(self.all_grades) if len(x.domains) <= len(start.domains)]
+            rungs = [domain for partition in (start, *coarser) for domain in partition.domains]
+            self._ladders[start] = tuple(dict.fromkeys([*rungs, self.cpus]))
+        return self._ladders[start]
+
+    def add_region(self, name: str, cpus: CpuSet) -> None:
+        self.regions[name] = cpus
+        self._names.setdefault(cpus, name)
+
+    def name(self, cpus: CpuSet) -> str:
+        """Name the smallest region that holds these CPUs."""
+        if cpus in self._names:
+            return self._names[cpus]
+        return self._names[min((x for x in self._names if not cpus & ~x), key=int.bit_count)]
+
+    def label(self, cpus: CpuSet) -> str:
+        """Like `name`, but where zones do not nest, name the two whose overlap this is."""
+        name = self.name(cpus)
+        if rest := self.regions[name] & ~cpus:
+            for grade in self.grades:
+                if (domain := grade.holder(cpus)) and not domain & rest:
+                    return f"{name} in {self.name(domain)}"
+        return name

@@ -1,0 +1,77 @@
+"""Play manifests through the engine, as a kubelet would bring their pods to one node."""
+
+from agent.config.model import Settings
+from agent.engine.engine import Engine
+from agent.engine.outcomes import Refused
+from agent.engine.profiles import Extensions
+from agent.manifests.read import Manifests, PlannedPod
+from agent.rebalancer.executor import execute
+from agent.rebalancer.proposal import Scene
+from agent.rebalancer.rebalancer import Rebalancer
+from agent.rebalancer.repairs import keep_up
+from agent.workload.model import Container
+from topology.machine import Machine
+
+_ARRIVAL_SECONDS = 0.001
+# Longer than any cold start, so that the result is the lasting one.
+_HORIZON_SECONDS = 86_400.0
+_MOST_STEPS = 20_000
+
+
+def plan(
+    manifests: Manifests, machine: Machine, settings: Settings, extensions: Extensions | None = None
+) -> Engine:
+    """The pods arrive in order and the rebalancer settles; refused containers retry while any gets in."""
+    engine = Engine(machine, settings, extensions)
+    engine.set_budgets(manifests.budgets)
+    rebalancer = Rebalancer(engine)
+    kubelet = _Kubelet(engine)
+    pending = manifests.pods
+    while True:
+        started = kubelet.started
+        pending = [pod for pod in pending if not kubelet.run(pod)]
+        version = engine.version
+        kubelet.now = rebalancer.settle(
+            kubelet.now, until=kubelet.now + _HORIZON_SECONDS, most_steps=_MOST_STEPS
+        )
+        if not pending or (kubelet.started == started and engine.version == version):
+            return engine
+
+
+class _Kubelet:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._done: set[str] = set()
+        self.now = 0.0
+
+    @property
+    def started(self) -> int:
+        return len(self._done)
+
+    def run(self, pod: PlannedPod) -> bool:
+        """Start what has not started yet, and say whether all of the pod has."""
+        for container in pod.init:
+            if not self._start(container):
+                return False
+            self._engine.remove(container.id)
+        outcomes = [self._start(container) for container in pod.containers]
+        self._give_homes(pod)
+        return all(outcomes)
+
+    def _start(self, container: Container) -> bool:
+        if container.id not in self._done:
+            self.now += _ARRIVAL_SECONDS
+            try:
+                self._engine.create(container, self.now)
+            except Refused:
+                return False
+            self._engine.start(container.id, self.now)
+            self._done.add(container.id)
+        return True
+
+    def _give_homes(self, pod: PlannedPod) -> None:
+        """On a node, the containers that a new rule matches have their homes before the next pod comes."""
+        if any(pod.pod.rules.for_container(container.name).peers for container in pod.containers):
+            scene = Scene(self._engine.state)
+            for proposal in filter(None, keep_up(scene)):
+                execute(scene, self._engine.outbox, proposal, "upkeep")

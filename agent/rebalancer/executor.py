@@ -1,0 +1,50 @@
+"""The one place where a nominated change is checked, paid for and put in force."""
+
+from agent.engine.breaches import breaks_a_rule
+from agent.engine.outbox import Outbox
+from agent.engine.restraint import is_move, left_out, rested_at
+from agent.engine.wishes import UNIT
+from agent.rebalancer.measures import measure
+from agent.rebalancer.proposal import Proposal, Scene
+from topology.cpuset import union
+
+
+def execute(scene: Scene, outbox: Outbox, proposal: Proposal, strategy: str) -> bool:
+    state = scene.state
+    if not (
+        proposal.act(state, proposal.subject)
+        and state.placed_at(0)
+        and (not proposal.optional or _is_worthwhile(scene))
+    ):
+        state.rollback(0)
+        return False
+    if proposal.optional:
+        state.notes.recent_moves.extend(
+            state.now for resident in state.placed_at(0) if is_move(state, resident)
+        )
+    outbox.commit(
+        state, proposal.cause, strategy=strategy, subject=None if proposal.optional else proposal.subject
+    )
+    return True
+
+
+def _is_worthwhile(scene: Scene) -> bool:
+    state = scene.state
+    earlier = state.placed_at(0)
+    movers = [resident for resident in earlier if is_move(state, resident)]
+    if any(left_out(state, x) or not scene.has_come(rested_at(state, x)) for x in movers):
+        return False
+    if breaks_a_rule(state, 0, binding_only=False):
+        return False
+    region = union(x.footprint | (old.footprint if old else 0) for x, old in earlier.items())
+    after = measure(state, earlier, region)
+    with state.trial():
+        state.apply(earlier)
+        before = measure(state, earlier, region)
+    if not after.better_than(before):
+        return False
+    loss, spread, nearness = (a - b for a, b in zip(before.rules.own, after.rules.own, strict=True))
+    gain = loss or (0 if spread else nearness)
+    if 0 < gain < state.settings.rebalancer.strategies.rule_weight.least_gain * UNIT:
+        return False
+    return scene.has_budget(len(movers))

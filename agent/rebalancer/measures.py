@@ -1,0 +1,101 @@
+"""How good a state is. Every optional move must lower these, in order, so moves come to an end."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from agent.config.model import Thresholds
+from agent.engine.demand import MILLI
+from agent.engine.outcomes import Use
+from agent.engine.resident import Resident
+from agent.engine.search import Tally, tally
+from agent.engine.state import State
+from agent.engine.upkeep import is_cramped
+from agent.engine.views import allocatable, requested
+from topology.cpuset import CpuSet
+
+
+class Measures(NamedTuple):
+    cramped: int
+    rules: Tally
+    duplicates: int
+    overload: float
+    fragments: int
+
+    def better_than(self, other: "Measures") -> bool:
+        """It must be better for all rules together, and for those with a right to move these containers."""
+        if self.cramped > other.cramped:
+            return False
+        mine, theirs = self[2:], other[2:]
+        return (self.rules[:3], mine) < (other.rules[:3], theirs) and (self.rules.own, mine) < (
+            other.rules.own,
+            theirs,
+        )
+
+
+def measure(state: State, movers: Collection[Resident], region: CpuSet) -> Measures:
+    """`region` holds the movers' CPUs from both before and after the change."""
+    zones = state.layout.near.split(region)
+    keys = {resident.replica_of for resident in movers if resident.replica_of}
+    return Measures(
+        sum(is_cramped(state, resident) for resident in state.anchored_in(region)),
+        tally(state, movers),
+        sum(count * count for key in keys for count in replica_counts(state, key).values()),
+        round(
+            sum(
+                excess(zone_load(state, zone), state.settings.rebalancer.strategies.utilization.high)
+                for zone in zones
+            ),
+            6,
+        ),
+        sum(fragments(state, node) for node in state.layout.nodes.split(region)),
+    )
+
+
+def replica_counts(state: State, key: tuple[str, str, str]) -> Counter[CpuSet]:
+    anchored = (x for x in state.replicas.get(key, ()) if x.placement and not x.placement.floats)
+    return Counter(zone for resident in anchored for zone in state.layout.near.split(resident.footprint))
+
+
+def zone_load(state: State, zone: CpuSet) -> tuple[float, float, float]:
+    """Return a near domain's CPU and memory in percent, and its number of containers."""
+    residents = state.by_zone.get(zone, ())
+    size, charged = state.memory.totals(state.memory.local(zone)) or (0, 0)
+    cpu: float = requested(state, zone)
+    memory: float = charged
+    if state.settings.rebalancer.strategies.utilization.by == "use":
+        shares = [
+            (state.notes.use.get(x.container.id, Use()), len(state.layout.near.split(x.footprint)))
+            for x in residents
+        ]
+        cpu = sum(use.cpu / zones for use, zones in shares)
+        memory = sum(use.memory / zones for use, zones in shares)
+    return (
+        100 * cpu / (allocatable(state, zone) or MILLI),
+        100 * memory / size if size else 0.0,
+        len(residents),
+    )
+
+
+def _against(load: tuple[float, float, float], limits: Thresholds) -> list[float]:
+    pairs = zip(load, (limits.cpu, limits.memory, limits.containers), strict=True)
+    return [value - limit for value, limit in pairs if limit is not None]
+
+
+def excess(load: tuple[float, float, float], high: Thresholds) -> float:
+    return sum(max(over, 0) for over in _against(load, high))
+
+
+def is_below(load: tuple[float, float, float], low: Thresholds) -> bool:
+    return all(over < 0 for over in _against(load, low))
+
+
+def fragments(state: State, node: CpuSet) -> int:
+    """Count the whole cores and caches that a NUMA node should have free and has not."""
+    layout, wanted = state.layout, state.settings.rebalancer.strategies.defragment
+    cores = len(layout.cores.split(layout.whole_cores(node & ~state.capacity.held & ~layout.reserved)))
+    caches = layout.caches.split(node)
+    missing = max(wanted.free_cores - cores, 0)
+    if len(caches) > 1:
+        missing += max(wanted.free_caches - sum(not cache & state.capacity.held for cache in caches), 0)
+    return missing

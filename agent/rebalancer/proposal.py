@@ -1,0 +1,53 @@
+"""What a strategy hands to the executor, and what it may look at."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from agent.engine.resident import Resident
+from agent.engine.restraint import budget_allows_at, left_out, rested_at
+from agent.engine.state import State
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    subject: Resident
+    cause: str
+    act: Callable[[State, Resident], bool]
+    """Makes the change on trial, or returns False if there is none to make."""
+    optional: bool = True
+    """A mere gain, which restraint governs; otherwise a repair."""
+
+
+@dataclass(slots=True)
+class Scene:
+    """The state, and the earliest time at which something that is held back could go ahead."""
+
+    state: State
+    due: float | None = None
+
+    def has_come(self, time: float | None) -> bool:
+        """Whether this time is here. If it lies ahead, the rebalancer will run again then."""
+        if time is None or time == float("inf"):
+            return False
+        if time > self.state.now:
+            self.due = min(self.due or time, time)
+        return time <= self.state.now
+
+    def may_move(self, resident: Resident) -> bool:
+        state, placement = self.state, resident.placement
+        if not placement or placement.short or left_out(state, resident):
+            return False
+        return self.has_come(rested_at(state, resident))
+
+    def has_budget(self, moves: int = 1) -> bool:
+        return self.has_come(budget_allows_at(self.state, moves))
+
+
+Nominations: TypeAlias = Iterator[Proposal | None]
+"""None marks a little work done with no result. Events arrive between items, so a strategy rechecks."""
+
+
+def each(state: State, residents: list[Resident]) -> Iterator[Resident]:
+    """Go through containers listed earlier, skipping those that have left since."""
+    return (resident for resident in residents if state.holds(resident))

@@ -1,0 +1,151 @@
+"""Run the strategies in turn, a short slice at a time, until none has anything left to nominate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agent.config.model import Strategies
+from agent.engine.engine import Engine
+from agent.engine.findings import rule_reports, shortfalls
+from agent.engine.outcomes import NoticeKind
+from agent.rebalancer import balance, repairs, weight
+from agent.rebalancer.executor import execute
+from agent.rebalancer.proposal import Nominations, Proposal, Scene, each
+
+_LOOKS_PER_SLICE = 32
+# Where many rules cannot be met, trading places is costly and mostly in vain, so it runs in bursts.
+_SWAPS_PER_BURST = 64
+_SECONDS_BETWEEN_BURSTS = 5.0
+
+
+@dataclass(slots=True)
+class _Pass:
+    strategy: str
+    nominate: Callable[[Scene], Nominations]
+    on_timer: bool = False
+    """Whether it can find something new when the engine's state has not changed."""
+    burst: int | None = None
+    running: Nominations | None = None
+    seen: int | None = None
+    """The engine's version when it last began."""
+    tried: int = 0
+    resting_until: float = 0.0
+
+
+def _passes(strategies: Strategies) -> list[_Pass]:
+    table = (
+        (True, _Pass("upkeep", repairs.keep_up, on_timer=True)),
+        (strategies.promote.enabled, _Pass("promote", repairs.promote_waiting)),
+        (strategies.anti_affinity.enabled, _Pass("antiAffinity", repairs.repair_anti_affinity)),
+        (strategies.node_affinity.enabled, _Pass("nodeAffinity", repairs.repair_node_affinity)),
+        (strategies.rule_weight.enabled, _Pass("ruleWeight", weight.move_singly)),
+        (strategies.rule_weight.enabled, _Pass("ruleWeight", weight.move_groups)),
+        (strategies.rule_weight.enabled, _Pass("ruleWeight", weight.swap_groups, burst=_SWAPS_PER_BURST)),
+        (strategies.duplicates.enabled, _Pass("duplicates", balance.spread_duplicates)),
+        (strategies.utilization.enabled, _Pass("utilization", balance.even_out_load, on_timer=True)),
+        (strategies.defragment.enabled, _Pass("defragment", balance.defragment)),
+    )
+    return [one for enabled, one in table if enabled]
+
+
+class Rebalancer:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._restart()
+
+    def _restart(self) -> None:
+        self._scene = Scene(self.engine.state)
+        self._passes = _passes(self.engine.settings.rebalancer.strategies)
+        self._announcing = _Pass("", self._announce_shortfalls)
+        self._turn = 0
+
+    def step(self, now: float) -> bool:
+        """Do one slice of work. False means that nothing is left until an event or `next_due`."""
+        if self._scene.state is not self.engine.state:
+            self._restart()
+        scene = self._scene
+        scene.state.now = now
+        if scene.due is not None and scene.due <= now:
+            scene.due = None
+            for one in self._passes:
+                one.seen = None
+        current = self._next_pass(now)
+        if current is None:
+            return False
+        if current.running is None:
+            current.running, current.seen = current.nominate(scene), self.engine.version
+        self._advance(current, current.running, now)
+        return True
+
+    def _next_pass(self, now: float) -> _Pass | None:
+        """A pass keeps its turn to the end, so that a stream of events cannot starve the later ones."""
+        for offset in range(len(self._passes)):
+            turn = (self._turn + offset) % len(self._passes)
+            if self._has_work(self._passes[turn]) and self._passes[turn].resting_until <= now:
+                self._turn = turn
+                return self._passes[turn]
+        self._turn = 0
+        return self._announcing if self._has_work(self._announcing) else None
+
+    def _has_work(self, one: _Pass) -> bool:
+        return one.running is not None or one.seen != self.engine.version
+
+    def _advance(self, current: _Pass, nominations: Nominations, now: float) -> None:
+        try:
+            for _ in range(_LOOKS_PER_SLICE):
+                if proposal := next(nominations):
+                    self._try(current, proposal, now)
+                    return
+        except StopIteration:
+            current.running = None
+            self._turn += current is not self._announcing
+
+    def _try(self, current: _Pass, proposal: Proposal, now: float) -> None:
+        try:
+            execute(self._scene, self.engine.outbox, proposal, current.strategy)
+        except Exception as error:
+            self.engine.recover(proposal.subject.container, error)
+            self._restart()
+            # The same state would only give the same fault, so wait for the next event.
+            for one in self._passes:
+                one.seen = self.engine.version
+        current.tried += 1
+        if current.burst and current.tried % current.burst == 0:
+            current.resting_until = now + _SECONDS_BETWEEN_BURSTS
+
+    def _announce_shortfalls(self, scene: Scene) -> Nominations:
+        """Once nothing more can be done, say what is still unmet, if that is news."""
+        state = scene.state
+        for resident in each(state, list(state.residents.values())):
+            complaint = "; ".join(
+                shortfalls(state, resident, rule_reports(state, resident, with_names=False))
+            )
+            if complaint and complaint != resident.history.complaint:
+                self.engine.outbox.notify(state, resident.container, NoticeKind.UNMET, complaint)
+            resident.history.complaint = complaint
+            yield None
+
+    def next_due(self) -> float | None:
+        """Return when a cool-down, the budget or a deadline next makes `step` worth calling."""
+        now = self._scene.state.now
+        times = [x.resting_until for x in self._passes if x.resting_until > now and self._has_work(x)]
+        return min([*times, self._scene.due] if self._scene.due else times, default=None)
+
+    def wake(self) -> None:
+        """Look again at all that could have changed without an event."""
+        for one in self._passes:
+            one.resting_until = 0.0
+            if one.on_timer:
+                one.seen = None
+
+    def preview(self) -> "Rebalancer":
+        return Rebalancer(self.engine.copy())
+
+    def settle(self, now: float, *, until: float, most_steps: int = 1_000_000) -> float:
+        """Step until nothing is left, skipping the waits that end by `until`; return the time reached."""
+        for _ in range(most_steps):
+            if not self.step(now):
+                due = self.next_due()
+                if due is None or due > until:
+                    break
+                now = due
+        return now

@@ -1,0 +1,90 @@
+"""Strategies that put right what is wrong. They spend no budget and wait for no cool-down."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from agent.config.model import Repair
+from agent.engine.breaches import Breach, Kind, breaches_of, breaks_a_rule, describe_rule
+from agent.engine.limits import toleration_ends
+from agent.engine.mems import cold_until
+from agent.engine.placer import PROMOTION, promote
+from agent.engine.resident import Resident
+from agent.engine.restraint import move_order
+from agent.engine.state import State
+from agent.engine.upkeep import CHORES, relocate
+from agent.rebalancer.proposal import Nominations, Proposal, Scene, each
+
+
+def keep_up(scene: Scene) -> Nominations:
+    state = scene.state
+    for resident in each(state, list(state.residents.values())):
+        scene.has_come(cold_until(resident))
+        for taint in state.layout.taints if resident.history.tainted_at else ():
+            scene.has_come(toleration_ends(resident, taint))
+        for chore in CHORES:
+            if state.holds(resident) and chore.needed(state, resident):
+                yield Proposal(resident, chore.cause, chore.do, optional=False)
+        yield None
+
+
+def promote_waiting(scene: Scene) -> Nominations:
+    state = scene.state
+    for resident in each(state, sorted(state.waiting, key=lambda resident: resident.seniority)):
+        if resident in state.waiting:
+            yield Proposal(resident, PROMOTION, promote, optional=False)
+
+
+def repair_anti_affinity(scene: Scene) -> Nominations:
+    return _repair(
+        scene.state, (Kind.ANTI_AFFINITY,), scene.state.settings.rebalancer.strategies.anti_affinity
+    )
+
+
+def repair_node_affinity(scene: Scene) -> Nominations:
+    return _repair(
+        scene.state, (Kind.CPUS, Kind.AFFINITY), scene.state.settings.rebalancer.strategies.node_affinity
+    )
+
+
+def _repair(state: State, kinds: tuple[Kind, ...], settings: Repair) -> Nominations:
+    owners = sorted((x for x in state.residents.values() if x.has_hard_rules), key=move_order)
+    for owner in each(state, owners):
+        due = [
+            x
+            for x in breaches_of(state, owner)
+            if x.kind in kinds and (settings.include_ignored or _must_hold(x))
+        ]
+        for breach in due:
+            cause = (
+                f"a rule of {owner.container.path} no longer held: {describe_rule(state, owner, breach.rule)}"
+            )
+            for mover in _movers(breach):
+                if state.holds(owner) and state.holds(mover) and breach in breaches_of(state, owner):
+                    yield Proposal(mover, cause, partial(_mend, breach), optional=False)
+        yield None
+
+
+def _must_hold(breach: Breach) -> bool:
+    owner = breach.owner
+    never_held = bool(owner.placement and owner.placement.relaxed)
+    # A rule cannot keep another tenant's container away, so its owner is the one that yields.
+    return breach.enforced or never_held or bool(breach.other and not owner.commands(breach.other))
+
+
+def _movers(breach: Breach) -> Iterator[Resident]:
+    owner, other = breach.owner, breach.other
+    candidates = sorted([other, owner], key=move_order) if other and owner.commands(other) else [owner]
+    return (
+        x
+        for x in candidates
+        if x.movable or (x.placement and x.placement.short and not x.placement.exclusive)
+    )
+
+
+def _mend(breach: Breach, state: State, mover: Resident) -> bool:
+    mark = state.mark()
+    return (
+        relocate(state, mover)
+        and breach not in breaches_of(state, breach.owner)
+        and not breaks_a_rule(state, mark)
+    )
