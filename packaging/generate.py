@@ -1,0 +1,49 @@
+"""Write the chart's values schema and the plain manifest; with --check, fail if either is out of date."""
+
+import argparse
+import json
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import yaml
+
+HERE = Path(__file__).resolve().parent
+HEADER = "# Rendered from the chart with its defaults by `make packaging`. See docs/install.md.\n"
+
+
+def values_schema() -> str:
+    schema = yaml.safe_load((HERE / "values.schema.yaml").read_text())
+    config = json.loads((HERE.parent / "schemas/configuration.schema.json").read_text())
+    del config["$schema"]
+    definitions = config.pop("$defs")
+    schema["properties"]["config"] = config
+    return json.dumps(schema | {"$defs": definitions}, indent=1) + "\n"
+
+
+def plain_manifest() -> str:
+    command = ["helm", "template", "nearfar", str(HERE / "chart"), "--namespace=kube-system", "--no-hooks"]
+    lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+    return HEADER + "".join(
+        f"{line}\n" for line in lines if line.strip() and not line.startswith("# Source:")
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true")
+    check = parser.parse_args().check
+    outputs: dict[str, Callable[[], str]] = {
+        "chart/values.schema.json": values_schema,
+        "nearfar.yaml": plain_manifest,
+    }
+    for name, render in outputs.items():
+        if not check:
+            (HERE / name).write_text(render())
+        elif (HERE / name).read_text() != render():
+            sys.exit(f"packaging/{name} is out of date: run `make packaging`")
+
+
+if __name__ == "__main__":
+    main()

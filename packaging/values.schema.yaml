@@ -1,0 +1,54 @@
+# The source of chart/values.schema.json. generate.py adds `config`, from the configuration's own schema.
+$schema: https://json-schema.org/draft/2020-12/schema
+title: Values of the nearfar chart
+type: object
+additionalProperties: false
+required: [image, config, logLevel, metrics, host, releaseOnUninstall, maxUnavailable, podLabels]
+properties:
+  global: {type: object}
+  enabled: {type: boolean, description: Not read here; a parent chart's condition may name it.}
+  image:
+    type: object
+    additionalProperties: false
+    required: [repository, pullPolicy]
+    properties:
+      repository: {type: string, minLength: 1}
+      tag: {type: string}
+      digest: {type: string, pattern: "^(sha256:[0-9a-f]{64})?$"}
+      pullPolicy: {enum: [Always, IfNotPresent, Never]}
+      pullSecrets: {type: array, items: {type: string, minLength: 1}}
+  logLevel: {enum: [debug, info, warning, error]}
+  metrics:
+    type: object
+    additionalProperties: false
+    required: [host, port]
+    properties:
+      host: {type: string, pattern: "^[0-9A-Fa-f.:]+$"}
+      port: {type: integer, minimum: 1024, maximum: 65535}
+  host:
+    type: object
+    additionalProperties: false
+    required: [nriSocket]
+    properties:
+      nriSocket: {type: string, pattern: "^/.+/[A-Za-z0-9._-]+$"}
+      kubeletDirectory: &pathOrNothing {type: string, pattern: "^(/.+)?$"}
+      networkNamespaces: *pathOrNothing
+      mountTable: *pathOrNothing
+  releaseOnUninstall:
+    type: object
+    additionalProperties: false
+    required: [enabled, timeoutSeconds]
+    properties:
+      enabled: {type: boolean}
+      timeoutSeconds: {type: integer, minimum: 1, maximum: 86400}
+  resources: {type: object}
+  priorityClassName: {type: string}
+  maxUnavailable:
+    anyOf:
+      - {type: integer, minimum: 1}
+      - {type: string, pattern: "^([1-9][0-9]?|100)%$"}
+  nodeSelector: &strings {type: object, additionalProperties: {type: string}}
+  affinity: {type: object}
+  tolerations: {type: array, items: {type: object}}
+  podAnnotations: *strings
+  podLabels: *strings

@@ -1,0 +1,219 @@
+"""The chart, as helm renders it. `make packaging-test` runs these."""
+
+import json
+import re
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+
+from agent.cli import run
+from agent.config.load import settings_from_text
+
+CHECKOUT = Path(__file__).parents[2]
+CHART = CHECKOUT / "packaging/chart"
+
+
+def helm(*arguments, values=None):
+    command = ["helm", *arguments, "--values=-"]
+    return subprocess.run(command, input=json.dumps(values or {}), capture_output=True, text=True)
+
+
+def render(release="nearfar", **values):
+    done = helm("template", release, CHART, "--namespace=ops", values=values)
+    assert done.returncode == 0, done.stderr
+    return {
+        (item["kind"], item["metadata"]["name"]): item for item in yaml.safe_load_all(done.stdout) if item
+    }
+
+
+def pod_of(objects, name="nearfar"):
+    return objects["DaemonSet", name]["spec"]["template"]["spec"]
+
+
+def agent_of(objects):
+    return pod_of(objects)["containers"][0]
+
+
+def rights(objects):
+    return {rule["resources"][0]: rule["verbs"] for rule in objects["ClusterRole", "nearfar"]["rules"]}
+
+
+@pytest.fixture(scope="module")
+def defaults():
+    return render()
+
+
+def test_it_lints():
+    done = helm("lint", "--strict", CHART)
+    assert done.returncode == 0, done.stdout
+
+
+def test_its_version_is_the_projects():
+    version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert (chart["version"], chart["appVersion"]) == (version, version)
+
+
+def test_the_agent_is_node_critical_and_goes_everywhere(defaults):
+    pod = pod_of(defaults)
+    assert (pod["priorityClassName"], pod["tolerations"]) == (
+        "system-node-critical",
+        [{"operator": "Exists"}],
+    )
+    assert defaults["DaemonSet", "nearfar"]["spec"]["updateStrategy"]["rollingUpdate"]["maxSurge"] == 0
+    assert agent_of(defaults)["readinessProbe"]["httpGet"]["path"] == "/readyz"
+
+
+def test_every_container_is_confined(defaults):
+    pods = [item["spec"]["template"]["spec"] for item in defaults.values() if "spec" in item]
+    contexts = {
+        container["name"]: container["securityContext"]
+        for pod in pods
+        for container in pod.get("initContainers", []) + pod["containers"]
+    }
+    assert {name: context["capabilities"] for name, context in contexts.items()} == {
+        "nearfar": {"drop": ["ALL"], "add": ["NET_ADMIN"]},
+        **{name: {"drop": ["ALL"]} for name in ("release", "done", "wait")},
+    }
+    for context in contexts.values():
+        assert context["readOnlyRootFilesystem"] and context["allowPrivilegeEscalation"] is False
+        assert "privileged" not in context
+    assert not any(pod.get("hostPID") or pod.get("hostIPC") for pod in pods)
+
+
+def test_only_two_mounts_are_writable(defaults):
+    writable = [
+        mount["mountPath"] for mount in agent_of(defaults)["volumeMounts"] if not mount.get("readOnly")
+    ]
+    assert writable == ["/run/nearfar", "/host/sys/fs/cgroup"]
+
+
+def test_the_optional_mounts_and_the_capability_can_be_left_out():
+    objects = render(host={"kubeletDirectory": "", "networkNamespaces": "", "mountTable": ""})
+    needed = ["config", "state", "nri", "sysfs", "cgroups"]
+    assert [volume["name"] for volume in pod_of(objects)["volumes"]] == needed
+    assert [mount["name"] for mount in agent_of(objects)["volumeMounts"]] == needed
+    assert agent_of(objects)["securityContext"]["capabilities"] == {"drop": ["ALL"]}
+    assert objects["ConfigMap", "nearfar"]["data"]["config.yaml"] == "{}\n"
+
+
+@pytest.mark.parametrize(
+    ("host", "probed"),
+    [("127.0.0.1", "127.0.0.1"), ("::1", "::1"), ("0.0.0.0", None), ("::", None)],
+)
+def test_the_agent_understands_its_arguments(monkeypatch, host, probed):
+    agent = agent_of(render(metrics={"host": host, "port": 2000}, host={"nriSocket": "/run/k3s/other.sock"}))
+    for variable in agent["env"]:
+        monkeypatch.setenv(variable["name"], variable.get("value", "given"))
+    given = run.command.make_context("run", agent["args"][1:]).params
+    assert (given["metrics_address"], given["node_name"]) == ((host, 2000), "given")
+    assert agent["livenessProbe"]["httpGet"].get("host") == probed
+    mounts = [Path(mount["mountPath"]) for mount in agent["volumeMounts"]]
+    assert given["sysfs"] in mounts and given["cgroup_root"] in mounts
+    assert all(given[key].parent in mounts for key in ("config", "nri_socket", "status_socket"))
+    assert given["nri_socket"].name == "other.sock"
+
+
+def test_the_configuration_reaches_the_agent_and_restarts_nothing(defaults):
+    override = {"nodeSelector": {"pool": "db"}, "reserved": {"cpus": "0-3"}}
+    objects = render(config={"devices": {"weight": 3}, "reserved": {"count": 2}, "overrides": [override]})
+    text = objects["ConfigMap", "nearfar"]["data"]["config.yaml"]
+    settings = settings_from_text(text, {})
+    assert (settings.reserved.count, settings.devices.weight) == (2, 3)
+    assert settings.devices.mount_table in [mount["mountPath"] for mount in agent_of(objects)["volumeMounts"]]
+    assert settings_from_text(text, {"pool": "db"}).reserved.cpus == "0-3"
+    assert objects["DaemonSet", "nearfar"] == defaults["DaemonSet", "nearfar"]
+
+
+def test_rights_follow_the_configuration(defaults):
+    watch = ["list", "watch"]
+    assert rights(defaults) == {
+        "nodes": watch,
+        "pods": watch,
+        "poddisruptionbudgets": watch,
+        "events": ["create", "patch"],
+        "noderesourcetopologies": ["get", "create", "update", "delete"],
+    }
+    off = {"kubernetes": {"priorities": False, "events": False, "nodeResourceTopology": False}}
+    assert rights(render(config=off)) == {"nodes": watch, "noderesourcetopologies": ["get", "delete"]}
+    somewhere = [
+        {"nodeSelector": {"pool": "db"}, "kubernetes": {"events": True}},
+        {"nodeSelector": {"a": "b"}},
+    ]
+    assert set(rights(render(config=off | {"overrides": somewhere}))) == {
+        "nodes",
+        "events",
+        "noderesourcetopologies",
+    }
+
+
+@pytest.mark.parametrize(
+    "config", [{"kubernetes": None}, {"kubernetes": {"events": None}}, {"overrides": None}]
+)
+def test_a_null_in_the_configuration_means_the_default(defaults, config):
+    assert rights(render(config=config)) == rights(defaults)
+
+
+def test_the_release_runs_only_on_uninstall_and_on_the_agents_nodes():
+    objects = render(nodeSelector={"pool": "db"}, image={"pullSecrets": ["registry"]})
+    for (_, name), item in objects.items():
+        hook = item["metadata"].get("annotations", {}).get("helm.sh/hook")
+        assert hook == ("pre-delete" if name == "nearfar-release" else None)
+    agent, release = pod_of(objects), pod_of(objects, "nearfar-release")
+    assert all(agent[key] == release[key] for key in ("nodeSelector", "tolerations", "imagePullSecrets"))
+    assert {name for _, name in render(releaseOnUninstall={"enabled": False})} == {"nearfar"}
+
+
+@pytest.mark.parametrize(
+    ("image", "name"),
+    [
+        pytest.param({"repository": "r.test/n", "tag": "7"}, "r.test/n:7", id="tag"),
+        pytest.param(
+            {"tag": "7", "digest": "sha256:" + "0" * 64}, "localhost/nearfar@sha256:" + "0" * 64, id="digest"
+        ),
+    ],
+)
+def test_the_image_is_named(image, name):
+    assert agent_of(render(image=image))["image"] == name
+
+
+def test_the_longest_release_name_fits():
+    assert max(len(name) for _, name in render("x" * 53)) <= 63
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        pytest.param({"imag": {}}, "imag", id="unknown value"),
+        pytest.param({"metrics": {"port": 80}}, "port", id="port that needs a capability"),
+        pytest.param({"maxUnavailable": 0}, "maxUnavailable", id="rollout that cannot start"),
+        pytest.param({"host": {"nriSocket": "nri.sock"}}, "nriSocket", id="relative path"),
+        pytest.param({"config": {"aply": "observe"}}, "aply", id="unknown setting"),
+        pytest.param({"config": {"overrides": [{"apply": "observe"}]}}, "nodeSelector", id="bare override"),
+    ],
+)
+def test_bad_values_are_refused_by_name(values, named):
+    done = helm("template", "nearfar", CHART, values=values)
+    assert done.returncode != 0 and "schema" in done.stderr and named in done.stderr
+
+
+@pytest.mark.parametrize("page", ["install.md", "kubernetes.md"])
+def test_the_values_that_the_docs_show_render(page):
+    examples = re.findall(
+        r"```yaml\n(# values\.yaml\n.*?)```", (CHECKOUT / "docs" / page).read_text(), re.DOTALL
+    )
+    assert examples
+    for example in examples:
+        objects = render(**yaml.safe_load(example))
+        assert settings_from_text(objects["ConfigMap", "nearfar"]["data"]["config.yaml"], {})
+
+
+def test_the_docs_name_every_value():
+    page = (CHECKOUT / "docs/install.md").read_text()
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    grouped = ("image", "metrics", "host", "releaseOnUninstall")
+    names = [f"{group}.{key}" for group in grouped for key in values.pop(group)] + list(values)
+    assert [name for name in names if f"`{name}`" not in page] == []
