@@ -55,9 +55,13 @@ def cpus_near(nodes: Mapping[int, MemoryNode], number: int) -> CpuSet:
     return nodes[number].cpus or union(nodes[other].cpus for other, far in away.items() if far == least)
 
 
+def local_devices(machine: Machine) -> list[Device]:
+    """Return the devices that are nearer to some CPUs than to others."""
+    return [device for device in machine.devices if device.cpus not in (0, machine.cpus)]
+
+
 def has_local_nic(machine: Machine) -> bool:
-    """Whether some network device is nearer to some CPUs than to others."""
-    return any(each.kind == "network" and each.cpus not in (0, machine.cpus) for each in machine.devices)
+    return any(device.kind == "network" for device in local_devices(machine))
 
 
 def _kind(path: str) -> str | None:

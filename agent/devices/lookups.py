@@ -20,7 +20,7 @@ from agent.devices.query import PodQuery
 from agent.devices.sightings import Sighting
 from agent.rules.model import HintSource
 from topology.machine import Level, Machine
-from topology.pci import has_local_nic
+from topology.pci import has_local_nic, local_devices
 
 log = structlog.get_logger()
 
@@ -57,13 +57,13 @@ class Lookups:
     def configure(self, machine: Machine, settings: Devices) -> None:
         self._settings = settings
         # Where nothing is nearer to some CPUs than to others, nothing is searched or imported.
-        self.traces_files = any(device.cpus not in (0, machine.cpus) for device in machine.devices)
+        self.traces_files = bool(local_devices(machine))
         self._traces_interfaces = has_local_nic(machine)
         self._asks_kubelet = len(machine.zones[Level.NUMA]) > 1
         # Importing takes longer than a container may wait.
         if self._traces_interfaces:
             self._threads.submit(importlib.import_module, "topology.netlink")
-        if self._asks_kubelet and os.path.exists(settings.pod_resources_socket):
+        if self._asks_kubelet and os.path.isdir(os.path.dirname(settings.pod_resources_socket)):
             importlib.import_module("agent.kube.podresources")
 
     def of_pod(self, pod: PodQuery, sources: frozenset[HintSource]) -> list[Lookup]:

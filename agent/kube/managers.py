@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 
-_CHECKPOINTS = {"CPU": "cpu_manager_state", "memory": "memory_manager_state"}
+CHECKPOINTS = {"CPU": "cpu_manager_state", "memory": "memory_manager_state"}
 
 
 def manager_policies(kubelet_dir: Path) -> dict[str, str]:
     """Return the policy of the "CPU" and the "memory" manager, each only if its checkpoint can be read."""
-    policies = {manager: _policy(kubelet_dir / name) for manager, name in _CHECKPOINTS.items()}
+    policies = {manager: _policy(kubelet_dir / name) for manager, name in CHECKPOINTS.items()}
     return {manager: policy for manager, policy in policies.items() if policy}
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import tempfile
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -15,11 +16,15 @@ class Node:
     """Four NUMA nodes of two CPUs, and a resolver that reads them when it is first used."""
 
     def __init__(self, folder, socket_path):
-        self.tree = Tree(folder, SPEC)
+        self.folder = folder
         self.mount_table = folder / "mountinfo"
         self.socket_path = socket_path
         self.late = asyncio.Queue()
         self.resolver = None
+
+    @cached_property
+    def tree(self):
+        return Tree(self.folder, SPEC)
 
     def start(self, wait=60):
         self.settings = Devices(

@@ -1,8 +1,8 @@
 import pytest
 
 from agent.rules.model import HintSource, PathFilter
-from tests.support.sysfs import pci
-from tests.unit.devices.support import at_once, device, mount, places, query
+from tests.support.sysfs import Tree, pci
+from tests.unit.devices.support import SPEC, at_once, device, mount, places, query
 
 POD = "/var/lib/kubelet/pods/1234"
 MOUNT_TABLE = r"""
@@ -17,9 +17,9 @@ a line cut sh
 GPU0, GPU1 = device("/dev/nvidia0", "c", 195, 0), device("/dev/nvidia1", "c", 195, 1)
 
 
-@pytest.fixture
-def resolver(node):
-    tree = node.tree
+@pytest.fixture(scope="module")
+def tree(tmp_path_factory):
+    tree = Tree(tmp_path_factory.mktemp("files"), SPEC)
     near, far = f"{pci(5)}/block/nvme0n1", f"{pci(6)}/block/nvme1n1"
     tree.link("dev/block/259:0", near)
     partition = tree.member("block", f"{far}/nvme1n1p1", "block/259:2")
@@ -39,6 +39,12 @@ def resolver(node):
     tree.member("vfio", "devices/virtual/vfio/42", "char/241:0")
     tree.link("kernel/iommu_groups/42/devices/0000:01:00.0", pci(1))
     tree.member("misc", "devices/virtual/misc/fuse", "char/10:229")
+    return tree
+
+
+@pytest.fixture
+def resolver(node, tree):
+    node.tree = tree
     node.mount_table.write_text(MOUNT_TABLE)
     return node.start
 
