@@ -1,0 +1,146 @@
+"""Pods and containers from NRI's messages, which hold cgroup values rather than Kubernetes' requests."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from agent.manifests.override import read_override
+from agent.rules.compile import CompiledPod, compile_pod
+from agent.rules.container_names import name_warnings
+from agent.workload.model import Container, Pod, Qos, Resources, Standing
+from nri_proto.generated import nri_pb2 as nri
+
+_LEAST_SHARES = 2
+_MOST_SHARES = 262144
+_DEFAULT_PERIOD = 100_000
+_PAGE_SIZE = re.compile(r"(\d{1,6})([KMGT]?)i?B", re.ASCII | re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class PodReading:
+    """All that is worked out once for a pod."""
+
+    pod: Pod
+    rules: CompiledPod
+    declared: Mapping[str, Resources]
+    """The exact resources that an annotation gives, by container name."""
+    warnings: tuple[str, ...]
+
+
+def read_pod(sandbox: nri.PodSandbox, standing: Standing) -> PodReading:
+    annotations, labels = dict(sandbox.annotations), dict(sandbox.labels)
+    rules = compile_pod(annotations, labels)
+    qos = qos_of(sandbox.linux.cgroup_parent)
+    pod = Pod(
+        id=sandbox.id,
+        uid=uid_of(sandbox),
+        namespace=sandbox.namespace,
+        name=sandbox.name,
+        qos=qos,
+        rules=rules,
+        labels=labels,
+        total=resources_of(sandbox.linux.pod_resources, qos),
+        standing=standing,
+    )
+    return PodReading(pod, rules, *read_override(annotations))
+
+
+def read_container(message: nri.Container, reading: PodReading, machine_memory: int) -> Container:
+    linux = message.linux
+    resources = resources_of(linux.resources, reading.pod.qos)
+    if reading.pod.qos is Qos.BURSTABLE:
+        resources = _with_memory_request(resources, linux.oom_score_adj.value, machine_memory)
+    warnings = reading.warnings + name_warnings(reading.rules, message.name, reading.pod.standing.containers)
+    if declared := reading.declared.get(message.name):
+        if _contradicts(declared, resources, linux.resources.cpu.shares.value):
+            warnings += ("the resources annotation is left out, as the runtime gives other values",)
+        else:
+            resources = _refined(resources, declared)
+    return Container(message.id, message.name, reading.pod, resources, dict(message.labels), (), warnings)
+
+
+def resized(container: nri.Container, requested: nri.LinuxResources) -> nri.Container:
+    """Return the container as it will be after an update, in which zero means unchanged."""
+    after = nri.Container()
+    after.CopyFrom(container)
+    resources = after.linux.resources
+    if requested.hugepage_limits:
+        del resources.hugepage_limits[:]
+    # Merging copies only the values that are not zero.
+    resources.MergeFrom(requested)
+    return after
+
+
+def uid_of(sandbox: nri.PodSandbox) -> str:
+    """A pod that no kubelet made may have no uid."""
+    return sandbox.uid or sandbox.id
+
+
+def qos_of(cgroup_parent: str) -> Qos:
+    if "besteffort" in cgroup_parent:
+        return Qos.BEST_EFFORT
+    return Qos.BURSTABLE if "burstable" in cgroup_parent else Qos.GUARANTEED
+
+
+def resources_of(values: nri.LinuxResources, qos: Qos) -> Resources:
+    cpu = values.cpu
+    shares, quota = cpu.shares.value, cpu.quota.value
+    limit = round(quota * 1000 / (cpu.period.value or _DEFAULT_PERIOD)) if quota > 0 else 0
+    # The kubelet rounds down on the way to shares, so rounding up is exact.
+    request = -(-min(shares, _MOST_SHARES) * 1000 // 1024) if shares > _LEAST_SHARES else 0
+    memory = max(values.memory.limit.value, 0)
+    hugepages = _hugepages(values)
+    if qos is not Qos.GUARANTEED:
+        return Resources(request, limit, 0, memory, hugepages)
+    if _shares_hide_request(shares, limit):
+        request = limit
+    return Resources(request, request, memory, memory, hugepages)
+
+
+def _shares_of(milli: int) -> int:
+    return max(_LEAST_SHARES, min(milli * 1024 // 1000, _MOST_SHARES))
+
+
+def _shares_hide_request(shares: int, limit: int) -> bool:
+    """Shares stop at 256 CPUs, and other NRI policies cut them down to a container's shared part."""
+    whole, fraction = divmod(limit, 1000)
+    if shares >= _MOST_SHARES:
+        return whole >= 256
+    return whole > 0 and shares in (0, _LEAST_SHARES, whole, _shares_of(fraction))
+
+
+def _hugepages(values: nri.LinuxResources) -> tuple[tuple[int, int], ...]:
+    """Page sizes are spelled like 2MB, and mean powers of two."""
+    limits = {}
+    for entry in values.hugepage_limits:
+        if entry.limit and (found := _PAGE_SIZE.fullmatch(entry.page_size)):
+            number, unit = found.groups()
+            limits[int(number) << 10 * ("", *"KMGT").index(unit.upper())] = entry.limit
+    return tuple(sorted(limits.items()))
+
+
+def _with_memory_request(resources: Resources, oom_score_adj: int, machine_memory: int) -> Resources:
+    """The kubelet lowers a Burstable container's OOM score by the thousandths of memory that it requests."""
+    if not 3 <= oom_score_adj <= 999:
+        return resources
+    request = -(-(1000 - oom_score_adj) * machine_memory // 1000)
+    if resources.memory_limit and request >= resources.memory_limit:
+        return resources
+    return replace(resources, memory_request=request)
+
+
+def _contradicts(declared: Resources, derived: Resources, shares: int) -> bool:
+    """Any tenant can write the annotation, and a resize leaves it stale, so it may only add precision."""
+    cpu = declared.cpu_request
+    if cpu and shares and cpu != derived.cpu_request and _shares_of(cpu) != shares:
+        return True
+    return 0 < derived.memory_limit < declared.memory_request
+
+
+def _refined(derived: Resources, declared: Resources) -> Resources:
+    return replace(
+        derived,
+        cpu_request=declared.cpu_request or derived.cpu_request,
+        cpu_limit=derived.cpu_limit or declared.cpu_limit,
+        memory_request=declared.memory_request or derived.memory_request,
+    )

@@ -1,0 +1,165 @@
+"""The values in one cgroup's files. Every method may block, and raises only OSError."""
+
+import errno
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from cgroups.errors import Absent, NoController
+from cgroups.files import Directory, Tree
+from cgroups.paths import Parts
+from topology.cpuset import CpuSet, ListSyntaxError, NodeSet, format_list, parse_list
+
+DEFAULT_PERIOD = 100_000
+_QUOTA = re.compile(r"(?:max|(\d{1,20}))(?: (\d{1,20}))?")
+
+
+class Quota(NamedTuple):
+    """The contents of cpu.max, in microseconds."""
+
+    limit: int | None
+    """None for no limit."""
+    period: int = DEFAULT_PERIOD
+
+
+class Cgroup:
+    """A container's cgroup, or a pod's.
+
+    Under systemd, crun keeps a container's processes in a child named `container`, and sets limits on both.
+    """
+
+    __slots__ = ("_levels", "_own", "_tree", "parts", "seen")
+
+    def __init__(self, tree: Tree, parts: Parts) -> None:
+        self.parts = parts
+        self.seen = False
+        """It has been found at least once, so if it is Absent now it has been removed."""
+        self._tree = tree
+        self._own = tree.directory(parts)
+        self._levels: tuple[Directory, ...] | None = None
+
+    def parent(self) -> "Cgroup":
+        return Cgroup(self._tree, self.parts[:-1])
+
+    def forget_layout(self) -> None:
+        """Look for crun's child again at the next access. This does no I/O."""
+        self._levels = None
+
+    def cpus(self) -> CpuSet:
+        """Return the CPUs asked for; the empty set means the parent's."""
+        return self._requested("cpuset.cpus")
+
+    def mems(self) -> NodeSet:
+        return self._requested("cpuset.mems")
+
+    def effective_cpus(self) -> CpuSet:
+        """Return the CPUs that the kernel grants; empty if it does not say."""
+        return _parse_set(self._directories()[-1].read("cpuset.cpus.effective"))
+
+    def effective_mems(self) -> NodeSet:
+        return _parse_set(self._directories()[-1].read("cpuset.mems.effective"))
+
+    def set_cpus(self, cpus: CpuSet) -> None:
+        self._write("cpuset.cpus", _format_set(cpus))
+
+    def set_mems(self, mems: NodeSet) -> None:
+        """Dropping a node migrates its pages, and blocks until they have moved."""
+        self._write("cpuset.mems", _format_set(mems))
+
+    def quota(self) -> Quota | None:
+        """Return the limit that binds, or None if there is no cpu.max."""
+        texts = [_optional(directory, "cpu.max") for directory in self._directories()]
+        quotas = [_parse_quota(text) for text in texts if text]
+        return next((quota for quota in quotas if quota.limit), quotas[0] if quotas else None)
+
+    def set_quota(self, quota: Quota) -> None:
+        self._write("cpu.max", f"{quota.limit or 'max'} {quota.period}")
+
+    def memory_used(self) -> int | None:
+        """Return bytes, or None if they are not accounted."""
+        text = _optional(self._own, "memory.current")
+        return int(text) if text.isdigit() else None
+
+    def cpu_used(self) -> int | None:
+        """Return microseconds since the cgroup was made."""
+        return _keyed(_optional(self._own, "cpu.stat"), "usage_usec")
+
+    def has_ended(self) -> bool:
+        """Tell whether a started container's processes are certainly gone."""
+        try:
+            return _keyed(_optional(self._own, "cgroup.events"), "populated") == 0
+        except Absent:
+            return self.seen
+
+    def holds_process(self, pid: int) -> bool:
+        return str(pid) in _optional(self._directories()[-1], "cgroup.procs").split()
+
+    def _directories(self) -> tuple[Directory, ...]:
+        """Return the outermost first."""
+        levels = self._levels
+        if levels is None:
+            _optional(self._own, "cgroup.events")
+            self.seen = True
+            levels = self._levels = (self._own, *self._crun_child())
+        return levels
+
+    def _crun_child(self) -> tuple[Directory, ...]:
+        if not self.parts[-1].endswith(".scope"):
+            return ()
+        child = self._tree.directory((*self.parts, "container"))
+        try:
+            child.read("cpuset.cpus")
+        except (Absent, NoController):
+            return ()
+        return (child,)
+
+    def _requested(self, name: str) -> int:
+        allowed = 0
+        for directory in self._directories():
+            asked = _parse_set(directory.read(name))
+            # As in the kernel: a child that asks for nothing that its parent has gets the parent's set.
+            allowed = (asked & allowed or allowed) if allowed else asked
+        return allowed
+
+    def _write(self, name: str, value: str) -> None:
+        for directory in self._directories():
+            directory.write(name, value)
+
+
+def _optional(directory: Directory, name: str) -> str:
+    try:
+        return directory.read(name)
+    except NoController:
+        return ""
+
+
+def _format_set(mask: int) -> str:
+    if mask <= 0:
+        # The kernel would read that as "inherit everything".
+        raise OSError(errno.EINVAL, "an empty set is never written")
+    return format_list(mask)
+
+
+@lru_cache(maxsize=1024)
+def _parse_set(text: str) -> int:
+    """Text that is not a list, which only a plain file can hold, confines nothing."""
+    try:
+        return parse_list(text)
+    except ListSyntaxError:
+        return 0
+
+
+def _parse_quota(text: str) -> Quota:
+    found = _QUOTA.fullmatch(text)
+    if not found:
+        raise OSError(errno.EINVAL, f"cpu.max holds {text[:40]!r}")
+    limit, period = found.groups()
+    return Quota(int(limit) if limit else None, int(period or DEFAULT_PERIOD))
+
+
+def _keyed(text: str, key: str) -> int | None:
+    for line in text.splitlines():
+        name, _, value = line.partition(" ")
+        if name == key and value.isdigit():
+            return int(value)
+    return None

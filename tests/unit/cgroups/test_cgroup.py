@@ -1,0 +1,157 @@
+import os
+import shutil
+
+import pytest
+
+from cgroups.cgroup import Cgroup, Quota
+from cgroups.errors import Absent, NoController
+from cgroups.files import MountedTree
+
+
+@pytest.fixture
+def root(tmp_path):
+    root = tmp_path / "cgroup"
+    root.mkdir()
+    (root / "cgroup.controllers").write_text("cpuset cpu memory\n")
+    return root
+
+
+def make(root, path="pod/app", files=None):
+    (root / path).mkdir(parents=True, exist_ok=True)
+    for name, text in (files or {}).items():
+        (root / path / name).write_text(f"{text}\n")
+    return Cgroup(MountedTree(root), tuple(path.split("/")))
+
+
+@pytest.mark.parametrize(
+    ("controllers", "lack"),
+    [
+        pytest.param("cpuset cpu\n", "", id="cgroup v2"),
+        pytest.param("cpu memory\n", "does not list cpuset", id="no controller"),
+        pytest.param(None, "is not a cgroup v2 mount", id="cgroup v1"),
+    ],
+)
+def test_a_tree_says_what_it_lacks(tmp_path, controllers, lack):
+    if controllers:
+        (tmp_path / "cgroup.controllers").write_text(controllers)
+    found = MountedTree(tmp_path).lack
+    assert lack in found
+    assert bool(found) == bool(lack)
+
+
+def test_values_are_read(root):
+    files = {
+        "cpuset.cpus": "0-3,8",
+        "cpuset.cpus.effective": "0-3",
+        "cpuset.mems": "1",
+        "cpuset.mems.effective": "1",
+        "cpu.max": "200000 50000",
+        "memory.current": "4096",
+        "cpu.stat": "usage_usec 77\nuser_usec 70",
+        "cgroup.procs": "0\n12",
+    }
+    cgroup = make(root, files=files)
+    assert (cgroup.cpus(), cgroup.effective_cpus(), cgroup.mems(), cgroup.effective_mems()) == (
+        0x10F,
+        15,
+        2,
+        2,
+    )
+    assert (cgroup.quota(), cgroup.memory_used(), cgroup.cpu_used()) == (Quota(200000, 50000), 4096, 77)
+    assert cgroup.holds_process(12)
+    assert not cgroup.holds_process(1)
+
+
+def test_a_plain_directory_may_lack_any_file(root):
+    cgroup = make(root)
+    assert (cgroup.cpus(), cgroup.effective_cpus(), cgroup.quota(), cgroup.memory_used()) == (
+        0,
+        0,
+        None,
+        None,
+    )
+    assert not cgroup.has_ended()
+    cgroup.set_cpus(0b110)
+    assert (root / "pod/app/cpuset.cpus").read_text() == "1-2\n"
+
+
+def test_the_kernels_missing_file_is_a_missing_controller(root):
+    (root / "app").mkdir()
+    tree = MountedTree(root)
+    tree.plain = False
+    with pytest.raises(NoController, match=r"no cpuset\.cpus"):
+        Cgroup(tree, ("app",)).set_cpus(1)
+    assert not list((root / "app").iterdir())
+
+
+def test_a_shorter_value_covers_the_old_one_without_emptying_the_file(root):
+    cgroup = make(root, files={"cpuset.cpus": "0-3,8-11"})
+    cgroup.set_cpus(0b100)
+    assert (root / "pod/app/cpuset.cpus").read_text() == "2".ljust(9, "\n")
+    assert cgroup.cpus() == 0b100
+
+
+def test_an_empty_set_is_never_written(root):
+    cgroup = make(root, files={"cpuset.cpus": "1"})
+    with pytest.raises(OSError, match="empty set"):
+        cgroup.set_cpus(0)
+    assert cgroup.cpus() == 2
+
+
+def test_a_directory_may_come_go_and_come_again(root):
+    cgroup = Cgroup(MountedTree(root), ("pod", "app"))
+    with pytest.raises(Absent):
+        cgroup.set_cpus(1)
+    assert not cgroup.has_ended(), "it was never seen, so it may yet come"
+    assert not (root / "pod").exists()
+    make(root, files={"cpuset.cpus": "1"})
+    assert cgroup.cpus() == 2
+    shutil.rmtree(root / "pod")
+    make(root, files={"cpuset.cpus": "2"})
+    assert cgroup.cpus() == 4
+    shutil.rmtree(root / "pod")
+    assert cgroup.has_ended()
+
+
+@pytest.mark.parametrize(("populated", "ended"), [(1, False), (0, True)])
+def test_an_unpopulated_cgroup_has_ended(root, populated, ended):
+    assert make(root, files={"cgroup.events": f"populated {populated}\nfrozen 0"}).has_ended() == ended
+
+
+@pytest.mark.parametrize("link", ["pod", "pod/app", "pod/app/cpuset.cpus"])
+def test_no_symbolic_link_leads_a_write_out_of_the_root(root, tmp_path, link):
+    outside = tmp_path / "outside"
+    (outside / "pod/app").mkdir(parents=True)
+    (outside / "pod/app/cpuset.cpus").write_text("precious")
+    (root / link).parent.mkdir(parents=True, exist_ok=True)
+    (root / link).symlink_to(outside / link)
+    with pytest.raises(OSError, match=r"no cgroup|symbolic links"):
+        Cgroup(MountedTree(root), ("pod", "app")).set_cpus(1)
+    assert (outside / "pod/app/cpuset.cpus").read_text() == "precious"
+
+
+def test_cruns_child_is_written_too_and_binds(root):
+    cgroup = make(root, "a.slice/crio-1.scope", {"cpuset.cpus": "0-7", "cpu.max": "max 100000"})
+    child = make(root, "a.slice/crio-1.scope/container", {"cpuset.cpus": "2-3", "cpu.max": "5000 100000"})
+    assert (cgroup.cpus(), cgroup.quota()) == (0b1100, Quota(5000))
+    cgroup.set_cpus(1 << 9)
+    cgroup.set_quota(Quota(None))
+    assert (child.cpus(), child.quota()) == (1 << 9, Quota(None))
+    assert (root / "a.slice/crio-1.scope/cpuset.cpus").read_text().strip() == "9"
+
+
+def test_a_malformed_quota_is_an_error(root):
+    with pytest.raises(OSError, match="holds 'lots'"):
+        make(root, files={"cpu.max": "lots"}).quota()
+
+
+def test_a_forgotten_cgroup_holds_no_descriptor(root):
+    def open_below_root():
+        paths = (os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd"))
+        return [path for path in paths if path.startswith(str(root))]
+
+    cgroup = make(root)
+    cgroup.set_cpus(1)
+    assert len(open_below_root()) == 1
+    del cgroup
+    assert open_below_root() == []
