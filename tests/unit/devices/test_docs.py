@@ -1,0 +1,17 @@
+import json
+import re
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from agent.cli.main import nearfar
+
+PAGE = (Path(__file__).parents[3] / "docs/devices.md").read_text()
+
+
+def test_the_example_lands_beside_its_nic():
+    manifest = re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1]
+    arguments, node = re.search(r"`nearfar (plan .*?)`, this lands on node (\d)", PAGE).groups()
+    result = CliRunner().invoke(nearfar, [*arguments.split(), "--json", "-"], input=manifest)
+    (container,) = json.loads(result.stdout)["containers"]
+    assert (container["mems"], container["warnings"]) == (node, [])
