@@ -1,0 +1,119 @@
+"""`nearfar run`."""
+
+import asyncio
+import gc
+import logging
+import os
+import resource
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+import structlog
+import uvloop
+
+from agent.cli import options
+from agent.cli.errors import unusable_on
+from agent.config.load import ConfigError
+from agent.daemon.census import own_identity
+from agent.daemon.logs import LogWriter
+from agent.daemon.service import Options, Service, StartError
+from agent.kube.access import AccessError, find_access
+from nri_proto.client import DEFAULT_SOCKET, LaunchError
+from topology.errors import TopologyError
+
+LEVELS = ("debug", "info", "warning", "error")
+
+
+def _path(flag: str, default: str | Path | None, meaning: str) -> Callable[[Callable[..., Any]], Any]:
+    return click.option(
+        flag,
+        type=click.Path(path_type=Path, readable=False),
+        default=default,
+        envvar=f"NEARFAR{flag[1:].upper().replace('-', '_')}",
+        show_default=default is not None,
+        show_envvar=True,
+        help=meaning,
+    )
+
+
+def _address(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[str | None, int] | None:
+    if not text:
+        return None
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 65536):
+        raise click.BadParameter(f"{text!r} is not like 127.0.0.1:9464, [::1]:9464 or :9464")
+    return host.strip("[]") or None, int(port)
+
+
+@click.command("run")
+@_path("--nri-socket", DEFAULT_SOCKET, "The runtime's NRI socket.")
+@_path("--sysfs", "/sys", "Where sysfs is mounted.")
+@_path("--cgroup-root", "/sys/fs/cgroup", "Where the host's cgroup tree is mounted.")
+@options.status_socket
+@_path("--config", None, "A configuration file. It is reloaded when it changes.")
+@_path("--kubelet-dir", "/var/lib/kubelet", "Where to see whether the kubelet sets cpusets itself.")
+@_path("--kubeconfig", None, "How to reach the API server from outside a pod.")
+@click.option("--node-name", envvar="NODE_NAME", show_envvar=True, help="This node's name in Kubernetes.")
+@click.option(
+    "--metrics-address",
+    metavar="HOST:PORT",
+    callback=_address,
+    help="Also serve metrics and probes, and nothing else, on this TCP address.",
+)
+@click.option(
+    "--plugin-index", default="90", show_default=True, help="Two digits: the order among NRI plugins."
+)
+@click.option("--log-level", type=click.Choice(LEVELS), default="info", show_default=True)
+@click.option(
+    "--log-format",
+    type=click.Choice(("auto", "json", "text")),
+    default="auto",
+    show_default=True,
+    help="auto is text on a terminal, and otherwise JSON.",
+)
+def command(
+    log_level: str, log_format: str, kubeconfig: Path | None, node_name: str | None, **given: Any
+) -> None:
+    """Run the agent on this node, until SIGTERM. Containers stay as they are when it ends."""
+    as_json = log_format == "json" or (log_format == "auto" and not os.isatty(2))
+    logs = LogWriter(2, as_json)
+    logs.install(logging.getLevelNamesMapping()[log_level.upper()])
+    _tune_process()
+    try:
+        with unusable_on(AccessError, ConfigError, LaunchError, StartError, TopologyError):
+            access = find_access(kubeconfig, node_name)
+            uvloop.run(_serve(Options(**given, access=access, identity=own_identity(), environ=os.environ)))
+    finally:
+        logs.close()
+
+
+async def _serve(chosen: Options) -> None:
+    service = Service(chosen)
+    asyncio.get_running_loop().set_exception_handler(service.loop_faulted)
+    running = asyncio.create_task(service.run())
+    _stop_on_signals(running)
+    with suppress(asyncio.CancelledError):
+        await running
+    structlog.get_logger().info("nearfar has stopped; containers stay as they are")
+
+
+def _stop_on_signals(running: asyncio.Task[None]) -> None:
+    def stop() -> None:
+        if not running.cancelling():
+            running.cancel()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+
+
+def _tune_process() -> None:
+    # What has been imported lives for ever, and would only lengthen every full collection.
+    gc.freeze()
+    # The agent keeps each container's cgroup directory open.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

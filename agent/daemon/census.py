@@ -1,0 +1,139 @@
+"""What Synchronize lists, and what the cgroups of the containers new to the agent really hold."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent.daemon.inspector import Reading
+from agent.daemon.population import Population
+from agent.daemon.resident import Resident
+from agent.workload.from_nri import uid_of
+from agent.workload.model import Qos, Standing
+from cgroups.errors import Absent, NoController
+from nri_proto.generated import nri_pb2 as nri
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """How the agent knows its own container."""
+
+    pid: int = 0
+    """Looked for in each cgroup; 0 unless the agent is at the root of a cgroup namespace."""
+    ids: frozenset[str] = frozenset()
+    """The container ids in its cgroup path, which it sees without such a namespace."""
+    contained: bool = False
+    """It runs in some container, so its paths may not be the host's."""
+
+
+def own_identity() -> Identity:
+    membership = ""
+    with suppress(OSError):
+        membership = Path("/proc/self/cgroup").read_text(errors="replace").strip()
+    namespaced = membership in ("0::/", "0::/container")
+    ids = frozenset(re.findall("[0-9a-f]{64}", membership))
+    marked = any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv")))
+    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+    return Identity(os.getpid() if namespaced else 0, ids, bool(namespaced or ids or marked or in_pod))
+
+
+@dataclass(slots=True)
+class Arrival:
+    resident: Resident
+    sandbox: nri.PodSandbox
+    message: nri.Container
+    known: bool
+    """It was here at the last connection, so the agent already knows what it holds."""
+    finding: "Finding | OSError | None" = None
+    """Filled in off the loop; None if there was no time, or no cgroup to read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    reading: Reading
+    quota_lifted: bool
+    own: bool
+
+
+@dataclass(slots=True)
+class Census:
+    pod_ids: set[str] = field(default_factory=set)
+    arrivals: list[Arrival] = field(default_factory=list)
+
+
+def take_census(
+    population: Population,
+    sandboxes: Sequence[nri.PodSandbox],
+    messages: Sequence[nri.Container],
+    standing_of: Callable[[str], Standing],
+    now: float,
+) -> Census:
+    by_id = {sandbox.id: sandbox for sandbox in sandboxes}
+    census = Census(set(by_id))
+    for message in {message.id: message for message in messages}.values():
+        if message.state == nri.CONTAINER_STOPPED:
+            continue
+        sandbox = by_id.get(message.pod_sandbox_id) or _stand_in(message)
+        census.pod_ids.add(sandbox.id)
+        entry = population.enter_pod(sandbox, standing_of(uid_of(sandbox)), now)
+        known = population.residents.get(message.id)
+        if known:
+            population.reread(known, message)
+        census.arrivals.append(
+            Arrival(known or population.read(entry, message), sandbox, message, bool(known))
+        )
+    return census
+
+
+def _stand_in(message: nri.Container) -> nri.PodSandbox:
+    """A container listed without its pod must still be kept off other containers' exclusive CPUs."""
+    name, namespace, uid = (
+        message.labels.get(f"io.kubernetes.pod.{key}", "") for key in ("name", "namespace", "uid")
+    )
+    linux = nri.LinuxPodSandbox(cgroup_parent=message.linux.cgroups_path)
+    return nri.PodSandbox(id=message.pod_sandbox_id, name=name, namespace=namespace, uid=uid, linux=linux)
+
+
+def survey(arrivals: Sequence[Arrival], identity: Identity) -> None:
+    """Read the newcomers' cgroups. This blocks; what it has not reached in time is left to the next sweep."""
+    for arrival in arrivals:
+        if arrival.resident.cgroup and not arrival.known:
+            try:
+                arrival.finding = _look_at(arrival.resident, identity)
+            except OSError as error:
+                arrival.finding = error
+
+
+def _look_at(resident: Resident, identity: Identity) -> Finding:
+    cgroup = resident.cgroup
+    assert cgroup
+    reading = Reading(cgroup.cpus(), cgroup.mems())
+    lifted = own = False
+    with suppress(OSError):
+        own = bool(identity.pid) and cgroup.holds_process(identity.pid)
+        if resident.stored.quota and resident.container.pod.qos is Qos.GUARANTEED:
+            quota = cgroup.quota()
+            lifted = quota is not None and not quota.limit
+    return Finding(reading, lifted, own)
+
+
+def settle(arrival: Arrival, identity: Identity) -> None:
+    """Put the message's state and the survey's finding into the resident."""
+    resident, finding = arrival.resident, arrival.finding
+    if arrival.message.state != nri.CONTAINER_CREATED:
+        if arrival.known and not resident.started:
+            resident.cpus.doubt(resident.stored.cpus)
+            resident.mems.doubt(resident.stored.mems)
+        resident.started = resident.running = True
+        resident.dormant = False
+    resident.own |= resident.id in identity.ids
+    if isinstance(finding, Finding):
+        resident.cpus.learn(finding.reading.cpus)
+        resident.mems.learn(finding.reading.mems)
+        resident.own |= finding.own
+    elif isinstance(finding, Absent | NoController):
+        resident.detour = (finding.strerror or "") if resident.started else ""
+    elif resident.cgroup and not arrival.known:
+        resident.cpus.sure = resident.mems.sure = False

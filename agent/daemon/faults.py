@@ -1,0 +1,37 @@
+"""Keeps a bug, or a third party's code that hangs, from taking the agent with it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeAlias
+
+import structlog
+
+from agent.status.metrics import Metrics
+
+Watchdog: TypeAlias = Callable[[float], AbstractContextManager[object]]
+"""Raises an Exception inside a block that runs for longer than so many seconds."""
+
+log = structlog.get_logger()
+
+
+class Faults:
+    def __init__(self, metrics: Metrics, watchdog: Watchdog) -> None:
+        self.count = 0
+        self.request_timeout = 2.0
+        """How long the runtime waits for a reply."""
+        self._metrics = metrics
+        self._watchdog = watchdog
+
+    @contextmanager
+    def contained(self, activity: str, timeouts: float = 0.25) -> Iterator[None]:
+        """Log and count what the block raises. It may hold the loop for this many request timeouts."""
+        try:
+            with self._watchdog(timeouts * self.request_timeout):
+                yield
+        except Exception as error:
+            self.report(activity, error)
+
+    def report(self, activity: str, error: BaseException | None) -> None:
+        self.count += 1
+        self._metrics.count_fault()
+        log.error("a fault was caught, and the agent carries on", during=activity, exc_info=error)

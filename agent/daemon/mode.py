@@ -1,0 +1,52 @@
+"""Whether the agent changes containers, and how."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Stage(StrEnum):
+    PLACING = "placing"
+    RELEASING = "releasing"
+    RELEASED = "released"
+
+
+@dataclass(frozen=True, slots=True)
+class Mode:
+    configured: str
+    """The `apply` setting."""
+    lack: str = ""
+    """Why cpusets cannot be written on this node."""
+    rival: str = ""
+    """Why the kubelet would fight over them."""
+    stage: Stage = Stage.PLACING
+    has_pinned: bool = False
+    """Some agent has changed containers here since the node booted."""
+
+    @property
+    def apply(self) -> str:
+        if self.rival or self.configured == "observe":
+            return "observe"
+        return "runtime" if self.lack else self.configured
+
+    @property
+    def reason(self) -> str:
+        """Why `apply` is not what was configured; empty if it is."""
+        return "" if self.apply == self.configured else self.rival or self.lack
+
+    @property
+    def places(self) -> bool:
+        return self.stage is Stage.PLACING and self.apply != "observe"
+
+    @property
+    def unpins(self) -> bool:
+        """An agent that has only ever observed must not undo what somebody else has pinned."""
+        ours = self.has_pinned or self.configured != "observe"
+        return self.stage is Stage.RELEASING and ours and not self.rival
+
+    @property
+    def changes_containers(self) -> bool:
+        return self.places or self.unpins
+
+    @property
+    def writes_cgroups(self) -> bool:
+        return not self.lack and self.configured != "runtime"

@@ -1,0 +1,107 @@
+"""Runs the rebalancer in slices, between the runtime's events."""
+
+from collections.abc import Callable
+
+from agent.daemon.clock import Alarm, Clock
+from agent.daemon.faults import Faults
+from agent.rebalancer.rebalancer import Rebalancer
+
+QUIET_SECONDS = 0.005
+"""One container's events follow each other closely, so a slice waits for a gap this long..."""
+PATIENCE_SECONDS = 0.025
+"""...but no longer than this, so that moves land under churn too."""
+FIRST_PAUSE_SECONDS = 1.0
+LAST_PAUSE_SECONDS = 300.0
+
+
+class Pacer:
+    def __init__(
+        self,
+        rebalancer: Rebalancer,
+        clock: Clock,
+        faults: Faults,
+        must_yield: Callable[[], bool],
+        stepped: Callable[[], None],
+    ) -> None:
+        self.rebalancer = rebalancer
+        self._clock = clock
+        self._faults = faults
+        self._must_yield = must_yield
+        self._stepped = stepped
+        self._alarm = Alarm(clock, self._ring)
+        self._timer = Alarm(clock, self._tick)
+        self._interval: float | None = None
+        self._event_at = 0.0
+        self._waiting_since: float | None = None
+        self._paused_until = 0.0
+        self._pause = FIRST_PAUSE_SECONDS
+        self._on_settled: list[Callable[[], None]] = []
+
+    def configure(self, interval: float | None) -> None:
+        """None stops it."""
+        self._interval = interval
+        self._timer.cancel()
+        if interval is None:
+            self._alarm.cancel()
+            self._settle()
+        else:
+            self._timer.within(interval)
+            self._alarm.within(QUIET_SECONDS)
+
+    def note_event(self) -> None:
+        self._event_at = self._clock.now()
+
+    def poke(self) -> None:
+        """Call after the engine's state has changed."""
+        if self._interval is not None:
+            self._alarm.within(QUIET_SECONDS)
+
+    def wake(self, settled: Callable[[], None] | None = None) -> None:
+        """Look at everything again."""
+        if settled:
+            self._on_settled.append(settled)
+        self.rebalancer.wake()
+        self.poke()
+
+    def _tick(self) -> None:
+        if self._interval is not None:
+            self._timer.within(self._interval)
+            self.wake()
+
+    def _ring(self) -> None:
+        now = self._clock.now()
+        if now < self._paused_until:
+            self._alarm.within(self._paused_until - now)
+            return
+        self._waiting_since = self._waiting_since or now
+        overdue = now - self._waiting_since >= PATIENCE_SECONDS
+        if not overdue and (self._must_yield() or now - self._event_at < QUIET_SECONDS):
+            self._alarm.within(QUIET_SECONDS)
+            return
+        self._waiting_since = None
+        self._step(now)
+        self._stepped()
+
+    def _step(self, now: float) -> None:
+        with self._faults.contained("rebalancing"):
+            if self.rebalancer.step(now):
+                # The shortest timer, unlike an immediate call, lets the writers' threads have a turn.
+                self._alarm.within(1e-6)
+            else:
+                self._rest(now)
+            return
+        # The same step would probably fail, or hang, again.
+        self._paused_until = self._clock.now() + self._pause
+        self._pause = min(self._pause * 2, LAST_PAUSE_SECONDS)
+        self._alarm.soon()
+        self._settle()
+
+    def _rest(self, now: float) -> None:
+        self._pause = FIRST_PAUSE_SECONDS
+        if (due := self.rebalancer.next_due()) is not None:
+            self._alarm.within(max(due - now, QUIET_SECONDS))
+        self._settle()
+
+    def _settle(self) -> None:
+        while self._on_settled:
+            self._on_settled.pop()()

@@ -1,0 +1,122 @@
+"""The advisory record: what cgroups do not show. Without it the agent infers, and carries on."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+import structlog
+
+from agent.daemon.clock import Alarm, Clock
+from agent.daemon.lanes import Lane
+from agent.daemon.store import Store
+from agent.daemon.writes import describe_error
+from agent.engine.outcomes import Memo
+from cgroups.paths import locate
+from topology.cpuset import parse_list
+from topology.describe import from_description
+from topology.machine import Machine
+
+NAME = "record.json"
+FORMAT = 1
+DEBOUNCE_SECONDS = 0.5
+RETRY_SECONDS = 10.0
+
+log = structlog.get_logger()
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    """Readers skip fields that they do not know. Only a change of meaning needs a new format number."""
+
+    format: int
+    machine: dict[str, Any] | None = None
+    """Its description, so that zones keep their names."""
+    node_labels: dict[str, str] = {}
+    has_pinned: bool = False
+    containers: dict[str, Memo] = {}
+    quotas: dict[str, tuple[int, int]] = {}
+    """The limit and period that each lifted cgroup had, by its path."""
+
+    def previous_machine(self) -> Machine | None:
+        return from_description(self.machine) if self.machine else None
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def load_record(store: Store) -> Record:
+    try:
+        data = store.read(NAME)
+        if data is not None:
+            return _decode(data)
+    except (OSError, ValueError, RecursionError) as error:
+        log.warning("ignoring the advisory record", file=NAME, cause=str(error))
+    return Record(format=FORMAT)
+
+
+def _decode(data: bytes) -> Record:
+    number = msgspec.json.decode(data, type=_Header).format
+    if number != FORMAT:
+        raise ValueError(f"it has format {number}, and this version reads {FORMAT}")
+    record = msgspec.json.decode(data, type=Record)
+    record.previous_machine()
+    for memo in record.containers.values():
+        for text in (memo.exclusive, memo.parked, memo.span):
+            parse_list(text)
+    for path, quota in record.quotas.items():
+        locate(path)
+        if min(quota) <= 0:
+            raise ValueError(f"the quota of {path} is not positive")
+    return record
+
+
+class RecordKeeper:
+    """Writes the record off the loop, shortly after a change."""
+
+    def __init__(self, store: Store, lane: Lane, clock: Clock, snapshot: Callable[[], Record]) -> None:
+        self.trouble = ""
+        self._store = store
+        self._lane = lane
+        self._snapshot = snapshot
+        self._alarm = Alarm(clock, self._write)
+        self._written: Record | None = None
+        self._writing = False
+        self._stale = False
+
+    def touch(self) -> None:
+        if not self._stale:
+            self._stale = True
+            self._alarm.within(DEBOUNCE_SECONDS)
+
+    def finish(self) -> None:
+        """Write the state as it is now, and no later one."""
+        last = self._snapshot()
+        self._snapshot = lambda: last
+        self._stale = True
+        self._alarm.soon()
+
+    def is_current(self) -> bool:
+        return not (self._stale or self._writing)
+
+    def _write(self) -> None:
+        if self._writing:
+            self._alarm.within(DEBOUNCE_SECONDS / 10)
+            return
+        self._stale = False
+        record = self._snapshot()
+        if record != self._written:
+            self._writing = True
+            work = partial(self._store.write, NAME, msgspec.json.encode(record))
+            self._lane.submit(work, partial(self._done, record))
+
+    def _done(self, record: Record, error: Exception | None) -> None:
+        self._writing = False
+        if error is None:
+            self._written, self.trouble = record, ""
+            return
+        trouble = f"the advisory record cannot be written ({describe_error(error)})"
+        if trouble != self.trouble:
+            log.warning(trouble)
+        self.trouble = trouble
+        self._alarm.within(RETRY_SECONDS)

@@ -1,0 +1,94 @@
+"""What the daemon knows of one container: what its cgroup should hold, and what it does hold."""
+
+from dataclasses import dataclass, field
+
+from agent.devices.query import Hints
+from agent.engine.outcomes import Assignment
+from agent.workload.model import Container
+from cgroups.cgroup import Cgroup, Quota
+from topology.cpuset import CpuSet, NodeSet
+
+EVERY = -1
+"""What an empty cpuset file stands for: all that there is, now or later."""
+UNTOUCHED = Assignment(None, None)
+
+
+@dataclass(slots=True)
+class Holding:
+    """One cpuset file."""
+
+    held: int = EVERY
+    """Its value if `sure`; otherwise every member that it may have."""
+    sure: bool = True
+    epoch: int = 0
+    """Rises whenever the file may have changed, so that a reading begun earlier is not believed."""
+    writing: bool = False
+    written_at: float = 0.0
+    """When the first attempt at the latest write began."""
+    failures: int = 0
+    retry_at: float = 0.0
+
+    def holds(self, wanted: int | None, everything: int) -> bool:
+        if self.writing:
+            return False
+        return wanted is None or (self.sure and wanted == (everything if self.held == EVERY else self.held))
+
+    def learn(self, value: int) -> None:
+        self.held = value or EVERY
+        self.sure = True
+        self.epoch += 1
+
+    def doubt(self, value: int) -> None:
+        """Somebody may have written `value`, or may be about to."""
+        self.held |= value or EVERY
+        self.sure = False
+        self.epoch += 1
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """What the runtime has in its copy of the container's spec, and puts back at any update."""
+
+    cpus: CpuSet = 0
+    mems: NodeSet = 0
+    quota: Quota | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Resident:
+    id: str
+    container: Container
+    """As the runtime describes it."""
+    stored: Stored
+    cgroup: Cgroup | None
+    """None if there is none that the agent could read."""
+    detour: str = ""
+    """Why its own cpuset cannot be written; empty if it can."""
+    direct: bool = True
+    """Changes are written to its cgroup, rather than sent in replies to the runtime."""
+    hints: Hints = field(default_factory=Hints)
+    own: bool = False
+    """The agent itself runs in it."""
+    started: bool = False
+    """Its cgroup has been made."""
+    running: bool = False
+    """The runtime has finished starting it."""
+    dormant: bool = False
+    """It has not started, and had no cgroup when last tried."""
+    gone: bool = False
+    unpinning: bool = False
+    """A release has it in hand."""
+    want: Assignment = UNTOUCHED
+    cpus: Holding = field(default_factory=Holding)
+    mems: Holding = field(default_factory=Holding)
+    troubles: dict[str, str] = field(default_factory=dict)
+    """Warnings for the status, by topic."""
+
+    @property
+    def writable(self) -> bool:
+        return self.direct and not (self.dormant or self.gone)
+
+    @property
+    def fenced(self) -> CpuSet:
+        """The CPUs that nobody else may run on."""
+        return self.want.exclusive | self.want.parked

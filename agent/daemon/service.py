@@ -1,0 +1,252 @@
+"""Puts the agent together, runs it, and ends it cleanly."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import structlog
+
+from agent.config.model import Settings
+from agent.daemon.census import Identity
+from agent.daemon.clock import LoopClock, wait_until
+from agent.daemon.configurator import Configurator
+from agent.daemon.desk import VERSION, Desk, EmptyDesk
+from agent.daemon.lanes import on_lane, thread_lanes
+from agent.daemon.lifecycle import Lifecycle
+from agent.daemon.link import Link
+from agent.daemon.mode import Mode
+from agent.daemon.plugin import AgentPlugin, NoCluster
+from agent.daemon.record import Record, load_record
+from agent.daemon.release import Release, load_stage
+from agent.daemon.steward import Steward, Surroundings
+from agent.daemon.store import StateDirectory
+from agent.devices.query import Hints
+from agent.devices.resolver import DeviceResolver
+from agent.engine.engine import Engine
+from agent.extensions import Extensions
+from agent.kube.access import Access
+from agent.kube.managers import static_managers
+from agent.status.metrics import Metrics
+from agent.status.server import StatusServer
+from cgroups.files import MountedTree, Tree
+from nri_proto.plugin import RuntimeInfo
+from nri_proto.watchdog import interrupt_after
+from topology.machine import Machine
+from topology.memory import available_memory
+from topology.watch import MachineWatcher
+
+if TYPE_CHECKING:
+    from agent.daemon.kubernetes import KubernetesBridge
+
+LOCK_POLL_SECONDS = 0.1
+KUBELET_POLL_SECONDS = 5.0
+WARM_UP_SECONDS = 3.0
+DRAIN_SECONDS = 1.0
+RESTART_SECONDS = 5.0
+
+log = structlog.get_logger()
+
+
+class StartError(Exception):
+    """The agent cannot start. The message names the place and the cause."""
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    nri_socket: Path
+    sysfs: Path
+    cgroup_root: Path
+    status_socket: Path
+    kubelet_dir: Path
+    config: Path | None = None
+    metrics_address: tuple[str | None, int] | None = None
+    plugin_index: str = "90"
+    access: Access | None = None
+    identity: Identity = field(default_factory=Identity)
+    environ: Mapping[str, str] = field(default_factory=dict)
+
+
+class Service:
+    """The attributes set by `_assemble` exist once `assembled` is set."""
+
+    def __init__(self, options: Options, tree: Tree | None = None) -> None:
+        self.assembled = asyncio.Event()
+        self._options = options
+        self._tree = tree or MountedTree(options.cgroup_root)
+        self._metrics = Metrics()
+        self._store = StateDirectory(options.status_socket.absolute().parent)
+        self._configurator = Configurator(options.config, self._metrics)
+        self._watcher = MachineWatcher(options.sysfs, self._machine_changed)
+        self._bridge: KubernetesBridge | None = None
+
+    async def run(self) -> None:
+        """Run until cancelled, or until a runtime that launched the agent lets it go."""
+        async with AsyncExitStack() as stack:
+            await self._take_lock()
+            stack.callback(self._store.unlock)
+            record = load_record(self._store)
+            self._configurator.set_labels(record.node_labels)
+            machine = await self._watcher.start(record.previous_machine())
+            self._assemble(machine, record)
+            stack.callback(self._devices.close)
+            stack.push_async_callback(self._drain)
+            self._start_background(stack)
+            server = StatusServer(self.desk, self._metrics)
+            stack.push_async_callback(server.close)
+            await self._listen(server)
+            if self._bridge:
+                await self._bridge.cluster.warm_up(WARM_UP_SECONDS)
+            await self._link.run()
+
+    def loop_faulted(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        self._metrics.count_fault()
+        log.error("a fault was caught", during=context["message"], exc_info=context.get("exception"))
+
+    async def _take_lock(self) -> None:
+        if self._try_lock():
+            return
+        log.warning("another agent is running; waiting for it to end", folder=str(self._store.path))
+        server = StatusServer(EmptyDesk(), self._metrics)
+        try:
+            if self._options.metrics_address:
+                try:
+                    await server.listen_tcp(*self._options.metrics_address)
+                except OSError as error:
+                    log.info("probes are not served while waiting", cause=error.strerror)
+            while not self._try_lock():  # noqa: ASYNC110 (a blocked flock could not be cancelled)
+                await asyncio.sleep(LOCK_POLL_SECONDS)
+        finally:
+            await server.close()
+
+    def _try_lock(self) -> bool:
+        try:
+            return self._store.try_lock()
+        except OSError as error:
+            advice = "run as root, or give --status-socket a path in a folder that can be written"
+            raise StartError(f"{self._store.path}: {error.strerror}; {advice}") from None
+
+    async def _listen(self, server: StatusServer) -> None:
+        place = str(self._options.status_socket)
+        try:
+            await server.listen_unix(self._options.status_socket)
+            if self._options.metrics_address:
+                place = "--metrics-address"
+                port = await server.listen_tcp(*self._options.metrics_address)
+                log.info("serving metrics and probes", port=port)
+        except OSError as error:
+            raise StartError(f"{place}: {error.strerror or error}") from None
+
+    def _assemble(self, machine: Machine, record: Record) -> None:
+        options, configurator = self._options, self._configurator
+        owner = options.environ.get("POD_UID", "")
+        settings = configurator.settings
+        rival = static_managers(options.kubelet_dir) or ""
+        mode = Mode(settings.apply, self._tree.lack, rival, load_stage(self._store, owner), record.has_pinned)
+        engine = Engine(machine, settings, configurator.extensions)
+        self.steward = steward = Steward(self._surroundings(), engine, mode, record)
+        self._lifecycle = Lifecycle(steward, options.identity)
+        self._devices = DeviceResolver(options.sysfs, machine, settings.devices, self._hints_changed)
+        self._watcher.interval = settings.rescan_interval_seconds
+        configurator.on_change = self._settings_changed
+        if options.access:
+            from agent.daemon.kubernetes import KubernetesBridge
+
+            self._bridge = KubernetesBridge(options.access, steward, configurator)
+        self._assemble_front(Release(steward, owner))
+        facts = {"cpus": machine.cpus.bit_count(), "apply": mode.apply, "stage": mode.stage.value}
+        log.info("nearfar has started", version=VERSION, **facts)
+        if mode.reason:
+            log.warning(f"applying by {mode.apply}, not by {mode.configured}", reason=mode.reason)
+        self.assembled.set()
+
+    def _assemble_front(self, release: Release) -> None:
+        options = self._options
+        standings = self._bridge.cluster if self._bridge else NoCluster()
+        plugin = AgentPlugin(self.steward, self._lifecycle, release, self._devices, standings)
+        self._link = Link(plugin, options.plugin_index, options.nri_socket, options.environ)
+        plugin.on_connected.append(self._connected)
+        plugin.on_failed_synchronize.append(self._link.redial_later)
+        self.desk = Desk(self.steward, plugin, release, self._link)
+        self.desk.warnings.append(self._configurator.warnings)
+        if self._bridge:
+            self._bridge.attend(self.desk)
+
+    def _surroundings(self) -> Surroundings:
+        loop = asyncio.get_running_loop()
+        return Surroundings(
+            clock=LoopClock(loop),
+            lanes=thread_lanes(loop),
+            tree=self._tree,
+            store=self._store,
+            gauge=partial(available_memory, self._options.sysfs),
+            watchdog=interrupt_after,
+            metrics=self._metrics,
+            placement_folder=self._store.path / "containers",
+        )
+
+    def _start_background(self, stack: AsyncExitStack) -> None:
+        parts: dict[str, Callable[[], Awaitable[None]]] = {
+            "watching the hardware": self._watcher.run,
+            "watching the configuration": partial(
+                self._configurator.follow, self.steward.outside.lanes.files
+            ),
+            "watching the kubelet": self._follow_kubelet,
+        }
+        if self._bridge:
+            parts["watching the cluster"] = self._bridge.cluster.run
+        for activity, part in parts.items():
+            stack.push_async_callback(_cancel, asyncio.create_task(self._keep_running(activity, part)))
+
+    async def _keep_running(self, activity: str, part: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            try:
+                return await part()
+            except Exception as error:
+                self.steward.faults.report(activity, error)
+            await asyncio.sleep(RESTART_SECONDS)
+
+    async def _follow_kubelet(self) -> None:
+        """The kubelet may start, or change its policy, after the agent has."""
+        steward, read = self.steward, partial(static_managers, self._options.kubelet_dir)
+        while True:
+            await asyncio.sleep(KUBELET_POLL_SECONDS)
+            rival = await on_lane(steward.outside.lanes.files, read) or ""
+            if rival != steward.mode.rival:
+                steward.set_mode(replace(steward.mode, rival=rival))
+
+    async def _drain(self) -> None:
+        """Finish the moves under way, so that no exclusive CPU is left with a stranger on it."""
+        steward = self.steward
+        await wait_until(steward.applier.has_written_all, DRAIN_SECONDS)
+        steward.close()
+        await wait_until(steward.keeper.is_current, DRAIN_SECONDS)
+
+    def _connected(self, runtime: RuntimeInfo) -> None:
+        if runtime.config.strip() and self._options.config is None:
+            self._configurator.use_text(runtime.config)
+
+    def _hints_changed(self, container_id: str, hints: Hints) -> None:
+        self._lifecycle.hints_changed(container_id, hints)
+
+    def _machine_changed(self, machine: Machine) -> None:
+        settings = self.steward.engine.settings
+        self.steward.reconfigure(machine, settings, self._configurator.extensions)
+        self._devices.reconfigure(machine, settings.devices)
+        log.info("the hardware has changed", cpus=self.steward.description["cpus"])
+
+    def _settings_changed(self, settings: Settings, extensions: Extensions) -> None:
+        machine = self.steward.engine.machine
+        self.steward.reconfigure(machine, settings, extensions)
+        self._devices.reconfigure(machine, settings.devices)
+        self._watcher.interval = settings.rescan_interval_seconds
+        if self._bridge:
+            self._bridge.cluster.configure(settings.kubernetes)
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task], timeout=DRAIN_SECONDS)

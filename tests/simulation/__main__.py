@@ -1,0 +1,55 @@
+"""Runs the simulation on one seed after another: python -m tests.simulation --events 1000000."""
+
+import argparse
+import itertools
+import logging
+import sys
+import time
+import traceback
+
+import structlog
+
+from tests.simulation.episode import simulate
+from topology.cpuset import format_list
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=100_000, help="stop after this many NRI events")
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="or after this long")
+    parser.add_argument("--seed", type=int, default=0, help="the first seed")
+    parser.add_argument("--steps", type=int, default=250, help="for each seed")
+    parser.add_argument("--replay", action="store_true", help="run only that seed, and print every step")
+    options = parser.parse_args()
+    if options.replay:
+        simulate(options.seed, options.steps, show)
+        return 0
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
+    return run_seeds(options)
+
+
+def run_seeds(options):
+    events, failures, deadline = 0, 0, time.monotonic() + options.seconds
+    for seed in itertools.count(options.seed):
+        try:
+            events += simulate(seed, options.steps)[0]
+        except Exception as error:
+            failures += 1
+            cause = error.__cause__ or error
+            place = traceback.extract_tb(cause.__traceback__)[-1]
+            print(f"seed {seed}: {cause!r:.600} at {place.filename}:{place.lineno}", flush=True)
+        if events >= options.events or time.monotonic() > deadline or failures >= 20:
+            break
+    print(f"seeds {options.seed} to {seed}: {events} events, {failures} failures")
+    return 1 if failures else 0
+
+
+def show(item):
+    if isinstance(item, dict):
+        places = (f"{key}={format_list(at.cpus or 0)}{'!' * bool(at.exclusive)}" for key, at in item.items())
+        item = "    plan " + " ".join(places)
+    print(item)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

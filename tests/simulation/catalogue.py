@@ -1,0 +1,118 @@
+"""The machines, configurations and pods that the simulation draws from."""
+
+from functools import cache
+
+from agent.config.load import settings_from_text
+from agent.workload.model import Standing
+from tests.support.kubelet import GIB, MIB, make_container, make_pod
+from topology.synthetic import synthetic_machine
+
+MACHINES = (
+    "sockets=2,nodes=2,cores=2,threads=2,memory=4Gi",
+    "sockets=2,nodes=1,l3=2,cores=3,threads=1,memory=8Gi",
+    "sockets=1,nodes=1,l3=2,cores=3,threads=2,memory=16Gi",
+    "sockets=2,nodes=1,cores=3,threads=2,memory=4Gi,isolated=10-11,pmem=8Gi",
+)
+_DEDICATED = "zones: [{cpus: '8-11', labels: {tier: gold}, taints: [{key: dedicated, effect: %s}]}]"
+PLACING = (
+    "",
+    "",
+    "reserved: {cpus: '0-1', strict: true}",
+    "reserved: {count: 3}",
+    "sharedLevel: numa",
+    "defaultProfile: pack\ncolocatePods: true",
+    "trustedNamespaces: ['*']",
+    "liftQuota: false\nmemory: {pinUnlimited: true}",
+    "zones: [{cpus: '4-7', labels: {tier: gold}}]",
+    _DEDICATED % "NoSchedule",
+    _DEDICATED % "NoExecute",
+    "apply: runtime",
+)
+CONFIGURATIONS = (*PLACING, "apply: observe")
+APPS = ("red", "green", "blue")
+NAMES = ("a", "b", "c")
+WITHIN = "'*': {within: numa}"
+GOLD = "'*': {nodeSelector: {tier: gold}, tolerations: [{key: dedicated, operator: Exists}]}"
+_REQUIRED = "'*': {%s: {requiredDuringScheduling%sDuringExecution: [{labelSelector: %s, topologyKey: l3}]}}"
+_RED = "{matchLabels: {app: red}}"
+APART = tuple(_REQUIRED % ("podAntiAffinity", phase, _RED) for phase in ("Ignored", "Required"))
+_PLACEMENTS = (
+    WITHIN,
+    GOLD,
+    *APART,
+    _REQUIRED % ("podAffinity", "Ignored", _RED),
+    "'*': {wholeCores: true}",
+    "'*': {tolerations: [{key: dedicated, operator: Exists, effect: NoExecute, tolerationSeconds: 20}]}",
+    "'*': {nonsense: 1}",
+)
+_WEIGHTED = """a:
+  - scope: {operator: AlwaysTrue}
+    weight: %d
+    match: {key: pod/labels/app, operator: In, values: [%s]}
+"""
+_PREFERENCES = (
+    ("nearfar/movable", "true"),
+    ("nearfar/movable", "true"),
+    ("nearfar/movable", "false"),
+    ("prefer-shared-cpus.nearfar", "true"),
+    ("prefer-isolated-cpus.nearfar", "true"),
+    ("prefer-reserved-cpus.nearfar", "true"),
+    ("hide-hyperthreads.nearfar", "true"),
+    ("cpu.preserve.nearfar", "true"),
+    ("memory.preserve.nearfar", "true"),
+    ("nearfar/affinity", "a: [b, c]"),
+    ("nearfar/anti-affinity", "a: [b]"),
+    ("nearfar/affinity", "a: [[["),
+    ("cold-start.nearfar", "duration: 20s"),
+)
+REQUESTS = (100, 500, 1000, 1000, 1500, 2000, 2000, 3000, 4000)
+
+
+@cache
+def machine_of(spec, offline=frozenset()):
+    return synthetic_machine(f"{spec},offline={','.join(map(str, sorted(offline)))}" if offline else spec)
+
+
+@cache
+def settings_of(text):
+    return settings_from_text(text)
+
+
+def draw_pod(random, serial):
+    annotations = dict(random.sample(_PREFERENCES, random.choice((0, 0, 1, 2))))
+    if random.random() < 0.3:
+        annotations["nearfar/placement"] = random.choice(_PLACEMENTS)
+    if random.random() < 0.4:
+        key = random.choice(("nearfar/affinity", "nearfar/anti-affinity"))
+        annotations[key] = _WEIGHTED % (random.randint(1, 100), random.choice(APPS))
+    return make_pod(
+        f"pod-{serial}",
+        id=f"sandbox-{serial}",
+        namespace=random.choice(("default", "default", "shop", "kube-system")),
+        qos=random.choice(("Guaranteed", "Guaranteed", "Burstable", "BestEffort")),
+        annotations=annotations,
+        labels={"app": random.choice(APPS)},
+        cpu=random.choice(REQUESTS),
+        driver=random.choice(("cgroupfs", "systemd")),
+        runtime_handler="kata" if random.random() < 0.04 else "",
+    )
+
+
+def draw_container(random, pod, name, serial):
+    parent = pod.linux.cgroup_parent
+    if "besteffort" in parent:
+        container = make_container(pod, name, id=f"c{serial}")
+    else:
+        memory = random.choice((128 * MIB, GIB, 5 * GIB, *([0] if "burstable" in parent else [])))
+        container = make_container(
+            pod, name, id=f"c{serial}", cpu=random.choice(REQUESTS), memory_limit=memory
+        )
+    del container.mounts[:]
+    return container
+
+
+def draw_standing(random):
+    if random.random() < 0.1:
+        return Standing(pending=True)
+    owner = random.choice(("ReplicaSet/web", "DaemonSet/logs", ""))
+    return Standing(priority=random.choice((0, 0, 10, 1000)), preempts=random.random() < 0.9, owner=owner)

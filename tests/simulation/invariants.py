@@ -1,0 +1,137 @@
+"""What must hold after every step, and once the faults have ended."""
+
+from collections.abc import Collection
+
+from agent.daemon.resident import UNTOUCHED
+from tests.simulation.catalogue import APART, GOLD, WITHIN
+from tests.simulation.node import parts_of, quota_text
+from topology.cpuset import format_list, parse_list, union
+from topology.machine import Level
+
+
+def check_plan(node):
+    agent, online = node.agent, node.kernel.machine.cpus
+    plan = {key: agent.engine.assignment(key) for key in agent.engine.ids()}
+    assert plan.keys() <= agent.residents.keys(), "the engine holds a container that has gone"
+    fenced = 0
+    for key, (cpus, mems, exclusive, parked, _) in plan.items():
+        assert cpus != 0, f"{key} has no CPU"
+        assert mems != 0, f"{key} has no memory node"
+        assert not (cpus or 0) & ~online, f"{key} has an offline CPU"
+        assert not fenced & (exclusive | parked), f"an exclusive CPU of {key} has two owners"
+        fenced |= exclusive | parked
+    for key, assignment in plan.items():
+        others = fenced & ~(assignment.exclusive | assignment.parked)
+        assert not (assignment.cpus or 0) & others, f"{key} is to run on another's exclusive CPU"
+    if agent.steward.mode.places:
+        for key, resident in agent.residents.items():
+            assert resident.want == plan.get(key), f"the decision for {key} was not passed on"
+    return plan
+
+
+def check_hard_rules(node, plan):
+    """These three kinds of rule are judged here without the engine's help."""
+    broken = [group for key in plan for group in _breaches(node, plan, key)]
+    if broken:
+        reports = {report.id: report for report in node.agent.engine.report().containers}
+        for group in broken:
+            told = any(rule.hard and not rule.met for key in group for rule in reports[key].rules)
+            told = told or any(reports[key].warnings for key in group)
+            assert told, f"a hard rule is broken unreported: {[reports[key] for key in group]}"
+
+
+def _breaches(node, plan, key):
+    pod, cpus = node.agent.residents[key].container.pod, plan[key].cpus
+    sandbox = node.pods.get(pod.id)
+    rule = sandbox and cpus and sandbox.annotations.get("nearfar/placement")
+    zones = node.kernel.machine.zones
+    if rule == WITHIN and not any(cpus & zone.cpus == cpus for zone in zones[Level.NUMA]):
+        yield (key,)
+    if rule == GOLD and cpus & ~union(parse_list(zone.cpus) for zone in node.settings.zones):
+        yield (key,)
+    if rule in APART:
+        caches = union(zone.cpus for zone in zones[Level.L3] if zone.cpus & cpus)
+        for other, assignment in plan.items():
+            theirs = node.agent.residents[other].container.pod
+            red = (
+                theirs.labels["app"] == "red" and theirs.namespace == pod.namespace and theirs.uid != pod.uid
+            )
+            if red and (assignment.cpus or 0) & caches:
+                yield (key, other)
+
+
+def check_start(node, container, suspects):
+    """Unless it was warned, an exclusive container starts alone. `suspects` were changed by others."""
+    resident = node.agent.residents.get(container.id)
+    if not resident or not resident.fenced or "start" in resident.troubles:
+        return
+    for other in node.agent.residents.values():
+        live = node.containers.get(other.id)
+        watched = other is not resident and other.direct and other.want.cpus and other.id not in suspects
+        if watched and live and node.has_cgroup(live):
+            assert not node.cpus(live) & resident.fenced, f"{resident.id} started beside {other.id}"
+
+
+def sole_owners(node):
+    """Return the exclusive CPUs that each container really has to itself."""
+    residents = node.agent.residents
+    live = {key: node.cpus(each) for key, each in node.containers.items() if node.has_cgroup(each)}
+    return {
+        key: residents[key].want.exclusive & cpus & ~union(live[other] for other in live if other != key)
+        for key, cpus in live.items()
+        if key in residents and residents[key].direct and residents[key].want.exclusive
+    }
+
+
+def check_write(node, owners, parts, value):
+    """No write may put a container on CPUs that their exclusive owner has not left or come to share."""
+    gained = parse_list(value) & ~node.kernel.cpus(parts)
+    for key, owned in owners.items():
+        container, resident = node.containers.get(key), node.agent.residents.get(key)
+        if container and resident and resident.direct and resident.want.cpus and parts_of(container) != parts:
+            shared = resident.want.cpus & ~resident.want.exclusive
+            clash = gained & owned & node.cpus(container) & ~shared
+            assert not clash, f"{parts[-1]} was given CPUs {format_list(clash)} while {key} had them"
+
+
+def check_converged(node, pod_quotas_known):
+    agent = node.agent
+    assert agent.residents.keys() == node.containers.keys(), "the population is not the runtime's"
+    for key, container in node.containers.items():
+        resident, stored = agent.residents[key], container.linux.resources
+        want = resident.want
+        assert want != UNTOUCHED or agent.engine.assignment(key) == UNTOUCHED
+        if not node.has_cgroup(container):
+            assert want.cpus in (None, parse_list(stored.cpu.cpus) or node.kernel.machine.cpus), (
+                f"{key}'s spec"
+            )
+            continue
+        assert want.cpus in (None, node.cpus(container)), f"{key}'s CPUs are not the plan's"
+        mems = node.kernel.mems(parts_of(container))
+        assert want.mems in (None, mems if resident.direct else mems & (want.mems or 0)), f"{key}'s memory"
+        lifted = want.unthrottled and resident.direct
+        assert node.files(container)["cpu.max"] == ("max 100000" if lifted else quota_text(stored)), (
+            f"{key}'s quota"
+        )
+    for pod in node.pods.values():
+        members = [each for each in agent.residents.values() if each.container.pod.id == pod.id]
+        quota = node.pod_files(pod)["cpu.max"]
+        if any(each.want.unthrottled and each.direct for each in members):
+            assert quota == "max 100000", f"{pod.name}'s quota binds"
+        elif pod.id in pod_quotas_known:
+            assert quota == quota_text(pod.linux.pod_resources), f"{pod.name}'s quota is not back"
+
+
+def check_nothing_left(node):
+    """On an empty node no part of the daemon may still hold anything."""
+    agent = node.agent
+    report = agent.engine.report()
+    assert not (report.containers or report.refused or agent.engine.memos()), report
+    steward = agent.steward
+    parts = [steward.population, steward.files, steward._pressure, *vars(steward.applier).values()]
+    for part in parts:
+        for name, value in getattr(part, "__dict__", {}).items():
+            if isinstance(value, Collection) and not isinstance(value, str | tuple):
+                assert not value or name in ("_ended", "_floors", "_metrics"), (
+                    f"{type(part).__name__}.{name} leaks {value}"
+                )

@@ -1,0 +1,76 @@
+"""A cgroup tree and a state folder in memory, with the faults that real ones have."""
+
+import errno
+
+from cgroups.errors import Absent, NoController
+from topology.cpuset import format_list, parse_list
+
+
+class Kernel:
+    lack = ""
+
+    def __init__(self, machine):
+        self.machine = machine
+        self.cgroups = {}
+        """Each one's files, by the parts of its path."""
+        self.broken = set()
+        """The cgroups in which every write fails."""
+        self.writes = []
+        """The agent's: (parts, file, value)."""
+        self.before_write = lambda parts, name, value: None
+
+    def directory(self, parts):
+        return _Directory(self, parts)
+
+    def cpus(self, parts):
+        """Return the CPUs that its processes can run on."""
+        return parse_list(self.cgroups[parts]["cpuset.cpus"]) & self.machine.cpus or self.machine.cpus
+
+    def mems(self, parts):
+        every = sum(1 << node.id for node in self.machine.nodes.values() if node.size)
+        return parse_list(self.cgroups[parts]["cpuset.mems"]) & every or every
+
+
+class _Directory:
+    def __init__(self, kernel, parts):
+        self._kernel = kernel
+        self._parts = parts
+
+    def read(self, name):
+        if name.endswith(".effective"):
+            self._files(name.removesuffix(".effective"))
+            granted = self._kernel.cpus if "cpus." in name else self._kernel.mems
+            return format_list(granted(self._parts))
+        return self._files(name)[name]
+
+    def write(self, name, value):
+        files = self._files(name)
+        assert value, f"an empty {name} was written"
+        if self._parts in self._kernel.broken:
+            raise OSError(errno.EBUSY, "Device or resource busy")
+        self._kernel.before_write(self._parts, name, value)
+        self._kernel.writes.append((self._parts, name, value))
+        files[name] = value
+
+    def _files(self, name):
+        files = self._kernel.cgroups.get(self._parts)
+        if files is None:
+            raise Absent(errno.ENOENT, "there is no cgroup")
+        if name not in files:
+            raise NoController(errno.ENOENT, f"the cgroup has no {name}")
+        return files
+
+
+class MemoryStore(dict):
+    full = False
+
+    def read(self, name):
+        return self.get(name)
+
+    def write(self, name, data):
+        if self.full:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        self[name] = data
+
+    def remove(self, name):
+        self.pop(name, None)

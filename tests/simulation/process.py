@@ -1,0 +1,76 @@
+"""One run of the real agent, from its start to its death, with the seams replaced."""
+
+from contextlib import nullcontext
+from functools import partial
+
+from agent.daemon.census import Identity
+from agent.daemon.lanes import Lanes
+from agent.daemon.lifecycle import Lifecycle
+from agent.daemon.mode import Mode
+from agent.daemon.plugin import AgentPlugin
+from agent.daemon.record import load_record
+from agent.daemon.release import Release, load_stage
+from agent.daemon.steward import Steward, Surroundings
+from agent.devices.query import Hints
+from agent.engine.engine import Engine
+from agent.engine.outcomes import NoticeKind
+from agent.workload.model import Standing
+from tests.simulation.virtual_time import ProcessClock, VirtualLane
+
+
+class Counts(dict):
+    """Stands in for the metrics: how often each method was called."""
+
+    def __getattr__(self, name):
+        return lambda *_: self.update({name: self.get(name, 0) + 1})
+
+
+class NoDevices:
+    async def resolve(self, query):
+        return Hints()
+
+    async def resolve_all(self, queries):
+        return [Hints()] * len(queries)
+
+    def forget(self, container_id): ...
+
+    def forget_pod(self, pod_id): ...
+
+
+class Standings(dict):
+    def standing(self, uid):
+        return self.get(uid, Standing())
+
+    async def wait_for_standing(self, uid):
+        return self.standing(uid)
+
+
+class Process:
+    def __init__(self, node):
+        self.clock = ProcessClock()
+        self.counts = Counts()
+        self.notices = []
+        names = ("cpus", "memory", "readings", "files")
+        lanes = Lanes(*(VirtualLane(self.clock, node.random, partial(node.stall, name)) for name in names))
+        outside = Surroundings(
+            self.clock, lanes, node.kernel, node.store, node.available_memory, nullcontext, self.counts
+        )
+        record = load_record(node.store)
+        mode = Mode(node.settings.apply, node.kernel.lack, "", load_stage(node.store, ""), record.has_pinned)
+        self.engine = Engine(node.kernel.machine, node.settings)
+        self.steward = Steward(outside, self.engine, mode, record)
+        self.steward.faults.report = _fail
+        self.steward.announcer.listeners.append(self._hear)
+        self.residents = self.steward.population.residents
+        self.release = Release(self.steward, "")
+        lifecycle = Lifecycle(self.steward, Identity())
+        self.plugin = AgentPlugin(self.steward, lifecycle, self.release, NoDevices(), node.standings)
+
+    def _hear(self, notices):
+        self.notices += notices
+        for notice in notices:
+            assert notice.kind is not NoticeKind.FAULT, notice
+
+
+def _fail(activity, error):
+    raise AssertionError(f"a fault while {activity}") from error
