@@ -42,6 +42,8 @@ def _convert(node: Node, kind: inspect.Type) -> Any:
             return _bounded(node, node.integer(), kind)
         case inspect.FloatType():
             return float(_bounded(node, node.number(), kind))
+        case inspect.StrType() if node.key == "cpus" and isinstance(node.value, list):
+            raise node.must_be("a CPU list such as 0-3,8")
         case inspect.StrType(min_length=1) if not node.text():
             raise node.error(f"{node.label} must not be empty")
         case inspect.StrType():

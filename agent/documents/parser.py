@@ -15,6 +15,12 @@ from agent.text import printable, quoted
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _TEMPLATE_ADVICE = "this looks like a template; render it first"
+_ADVICE = {
+    "{{": _TEMPLATE_ADVICE,
+    "\t": "indent with spaces, not tabs",
+    "\u00a0": "the line holds a no-break space; use a plain one",
+    "```": "remove the Markdown fence",
+}
 
 
 class Limits(NamedTuple):
@@ -64,6 +70,9 @@ class Parser:
                 if type(event) is yaml.DocumentStartEvent:
                     documents.append(self._node(next_event(), next_event, 1))
         except yaml.MarkedYAMLError as error:
+            # libyaml reads brackets ahead of its events, and may reach its own limit before we reach ours.
+            if "nesting depth" in (error.problem or "") and error.problem_mark:
+                raise self._too_deep(error.problem_mark.line + self._first_line) from None
             raise _syntax_error(error, text, self._first_line) from None
         except (yaml.YAMLError, UnicodeError):
             raise _character_error(text, self._first_line) from None
@@ -84,7 +93,7 @@ class Parser:
         elif kind is yaml.SequenceStartEvent:
             node = Node(self._items(next_event, depth + 1), line)
         else:
-            node = Node(self._entries(next_event, depth + 1), line)
+            node = Node(self._entries(next_event, depth + 1, in_braces=event.flow_style), line)
         if event.anchor:
             self._anchors[event.anchor] = _Anchored(node, self._values - values_before, self._deepest - depth)
         if deepest_before > self._deepest:
@@ -96,7 +105,10 @@ class Parser:
         if self._values > self._limits.values:
             raise DocumentError(line, f"too many YAML values; the limit is {self._limits.values}")
         if depth > self._limits.depth:
-            raise DocumentError(line, f"nested too deeply; the limit is {self._limits.depth} levels")
+            raise self._too_deep(line)
+
+    def _too_deep(self, line: int) -> DocumentError:
+        return DocumentError(line, f"nested too deeply; the limit is {self._limits.depth} levels")
 
     def _alias(self, name: str, line: int, depth: int) -> Node:
         anchored = self._anchors.get(name)
@@ -119,26 +131,21 @@ class Parser:
             items.append(item)
         return items
 
-    def _entries(self, next_event: Callable[[], Any], depth: int) -> dict[str, Node]:
+    def _entries(self, next_event: Callable[[], Any], depth: int, *, in_braces: bool) -> dict[str, Node]:
         entries: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         while type(event := next_event()) is not yaml.MappingEndEvent:
             key = self._node(event, next_event, depth)
-            if not isinstance(key.value, str):
-                advice = f"; {_TEMPLATE_ADVICE}" if isinstance(key.value, dict) else ""
-                raise key.error(f"a key must be text{advice}")
-            node = self._node(next_event(), next_event, depth)
-            node.key, node.key_line, node.listed = key.value, key.line, False
-            if isinstance(node.value, list):
-                for item in node.value:
-                    item.key = key.value
-            if key.value == "<<" and not key.style:
+            node = _filed_under(key, self._node(next_event(), next_event, depth))
+            if in_braces and node.value == "" and not node.style and node.key[:1].isdigit():
+                raise key.error(f"{quoted(node.key)} stands alone: a comma between braces needs quotes")
+            if node.key == "<<" and not key.style:
                 for source in node.value if isinstance(node.value, list) else [node]:
                     merged = source.entries() | merged
                 continue
-            if key.value in entries:
-                self._repeated(node, entries[key.value])
-            entries[key.value] = node
+            if node.key in entries:
+                self._repeated(node, entries[node.key])
+            entries[node.key] = node
         return merged | entries if merged else entries
 
     def _repeated(self, node: Node, earlier: Node) -> None:
@@ -148,20 +155,36 @@ class Parser:
         self._on_repeat(error)
 
 
+def _filed_under(key: Node, node: Node) -> Node:
+    if not isinstance(key.value, str):
+        advice = f"; {_TEMPLATE_ADVICE}" if isinstance(key.value, dict) else ""
+        raise key.error(f"a key must be text{advice}")
+    node.key, node.key_line, node.listed = key.value, key.line, False
+    if isinstance(node.value, list):
+        for item in node.value:
+            item.key = key.value
+    return node
+
+
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, first_line: int) -> DocumentError:
     lines = text.rstrip().splitlines() or [""]
     index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+    start = min(error.context_mark.line, index) if error.context_mark else index
     problem, context = printable(error.problem or ""), error.context or ""
-    if "simple key" in context and error.context_mark:
-        index = min(error.context_mark.line, index)
-    if "{{" in lines[index]:
-        problem += f"; {_TEMPLATE_ADVICE}"
-    elif "\t" in lines[index]:
-        problem += "; indent with spaces, not tabs"
+    if "simple key" in context:
+        index = start
+    # A key that has lost its colon is noticed only on the line after.
+    if index and ":\u00a0" in lines[index - 1]:
+        index -= 1
+    advice = next((advice for sign, advice in _ADVICE.items() if sign in lines[index]), None)
+    if advice:
+        problem += f"; {advice}"
     elif "alias" in context:
         problem = 'text that begins with * needs quotes, as in "*"'
-    elif error.context_mark and error.context_mark.line < index:
-        problem += f" {context} that begins on line {error.context_mark.line + first_line}"
+    elif start < index:
+        problem += f" {context} that begins on line {start + first_line}"
+    else:
+        problem += f", in {quoted(lines[index].strip())}"
     return DocumentError(index + first_line, f"invalid YAML: {problem}")
 
 

@@ -1,6 +1,7 @@
 """Finds the Kubernetes objects in files, folders and standard input."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from agent.documents.node import DocumentError, Node
 from agent.text import printable
 
 STANDARD_INPUT = "standard input"
+_KIND = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -113,6 +115,8 @@ def _objects_in(
             raise node.error('the object lacks the field "kind"')
         skipped.append(Remark(file, node.line, "this is not a Kubernetes object"))
         return
+    if not _KIND.fullmatch(kind):
+        raise node.at("kind").must_be("one word, such as Pod")
     api_version = node.at("apiVersion").text_or(implied[0])
     if kind.endswith("List") and "items" in fields:
         for item in fields["items"].items():

@@ -33,8 +33,8 @@ def _check_fields(node: Node, fields: tuple[str, ...]) -> None:
             raise child.key_error(f"{quoted(key)} belongs under {_MISPLACED[key]}; check the indentation")
 
 
-def _check_name(node: Node) -> None:
-    if node.text_or("") and not _NAME.fullmatch(node.text()):
+def check_name(node: Node, *, required: bool = False) -> None:
+    if (required or node.text_or("")) and not _NAME.fullmatch(node.text()):
         raise node.must_be('lower-case letters, digits, "-" and "."')
 
 
@@ -42,12 +42,12 @@ def check_workload(root: Node, template: Node) -> None:
     for node in (root, template):
         _check_fields(node, _OBJECT)
         _check_fields(node.at("metadata"), _METADATA)
-    _check_name(root.at("metadata", "name"))
-    _check_name(root.at("metadata", "namespace"))
+    check_name(root.at("metadata", "name"))
+    check_name(root.at("metadata", "namespace"))
     if template is not root:
         _check_fields(root.at("spec"), _WORKLOAD_SPEC)
     spec = template.at("spec")
     _check_fields(spec, _POD_SPEC)
     for container in spec.at("initContainers").items() + spec.at("containers").items():
         _check_fields(container, _CONTAINER)
-        _check_name(container.at("name"))
+        check_name(container.at("name"))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from agent.documents.node import Node
 from agent.manifests.objects import KubeObject, Remark, located
-from agent.manifests.slips import check_workload
+from agent.manifests.slips import check_name, check_workload
 from agent.manifests.standing import controller_of
 from agent.rules.annotation_keys import is_ours
 from agent.text import closest, quoted
@@ -20,7 +20,8 @@ _TEMPLATE_PATHS = {
     **dict.fromkeys(("StatefulSet", "DaemonSet", "Job"), _TEMPLATE),
     "CronJob": ("spec", "jobTemplate", *_TEMPLATE),
 }
-_GROUPS = ("", "apps", "batch", "extensions")
+_OTHER_KINDS = ("PriorityClass", "PodDisruptionBudget", "List")
+_GROUPS = ("", "apps", "batch", "extensions", "policy", "scheduling.k8s.io")
 
 
 class Replica(NamedTuple):
@@ -53,7 +54,11 @@ def find_workloads(
 
 def _check_other_kind(source: KubeObject, skipped: list[Remark]) -> None:
     kind = source.node.at("kind")
-    if source.group in _GROUPS and (guess := closest(source.kind, _TEMPLATE_PATHS, cutoff=0.85)):
+    if source.kind in _OTHER_KINDS:
+        check_name(source.node.at("metadata", "name"), required=source.kind != "List")
+        return
+    guess = closest(source.kind, [*_TEMPLATE_PATHS, *_OTHER_KINDS], cutoff=0.85)
+    if guess and source.group in _GROUPS:
         raise kind.error(f"unknown kind {quoted(source.kind)}; did you mean {quoted(guess)}?")
     if source.kind == "LimitRange":
         skipped.append(source.remark(kind, "the defaults of a LimitRange are not applied"))
@@ -134,7 +139,7 @@ def _replica(kind: str, name: str, ordinal: int, revision: str) -> Replica:
     job_labels = {"job-name": name, "batch.kubernetes.io/job-name": name}
     labels = {
         "Deployment": {TEMPLATE_HASH: revision},
-        "DaemonSet": {"controller-revision-hash": revision},
+        "DaemonSet": {"controller-revision-hash": revision, "pod-template-generation": "1"},
         "StatefulSet": {
             "controller-revision-hash": f"{name}-{revision}",
             "statefulset.kubernetes.io/pod-name": pod_name,

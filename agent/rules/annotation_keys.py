@@ -26,13 +26,8 @@ _NAMES = (*RULE_NAMES, *SYNTAXES, *UNSUPPORTED)
 _CONTAINER = "container."
 _LONGEST_KEY = 317
 
-# A slip in the prefix leaves a good part of it, or else the name, whole.
-might_be_ours = re.compile(
-    "|".join(
-        ["near", "far[./]", "far$", r"nri\.", "resource.?pol", "resource.?man", *map(re.escape, _NAMES)]
-    ),
-    re.IGNORECASE,
-).search
+# A slip leaves one of these whole.
+_FRAGMENTS = ("near", "far.", "far/", "nri.", "resource", "intel.com", "affinity", "placement", "-cpus")
 
 
 class Form(IntEnum):
@@ -65,6 +60,12 @@ class AnnotationKey(NamedTuple):
         return self.form, PREFIXES.index(self.prefix)
 
 
+def might_be_ours(text: str) -> bool:
+    """A quick test that most other annotations fail."""
+    return any(map(text.lower().__contains__, _FRAGMENTS))
+
+
+@lru_cache(maxsize=256)
 def parse_key(text: str) -> AnnotationKey | None:
     """Return None unless the key is exactly one of ours."""
     domain, slash, rest = text.partition("/")
@@ -80,14 +81,14 @@ def parse_key(text: str) -> AnnotationKey | None:
 
 
 def is_ours(text: str) -> bool:
-    return bool(might_be_ours(text) and parse_key(text))
+    return might_be_ours(text) and parse_key(text) is not None
 
 
 def _with_suffix(name: str, prefix: str, suffix: str | None) -> AnnotationKey:
     """Return the key with this suffix, or with the valid one nearest to it."""
     if not suffix:
         return AnnotationKey(name, Form.BARE, prefix)
-    word, dot, container = suffix.replace("/", ".", 1).partition(".")
+    word, dot, container = re.sub("^(containers?)[/_-]", r"\1.", suffix).partition(".")
     if not dot and closest(word, ["pod"], cutoff=0.6):
         return AnnotationKey(name, Form.POD, prefix)
     return AnnotationKey(name, Form.CONTAINER, prefix, container or word)

@@ -24,22 +24,23 @@ def unknown_names(rules: CompiledPod, real_names: Collection[str]) -> list[Findi
     return findings
 
 
-def name_warnings(rules: CompiledPod, container: str, real_names: Collection[str] = ()) -> tuple[str, ...]:
+def name_warnings(rules: CompiledPod, container: str, known_names: Collection[str] = ()) -> tuple[str, ...]:
     """Return one container's warnings about names that were probably meant to be its own.
 
-    Without `real_names` a similar name may well be a neighbour's, so only plain slips count, and only
-    for a container that the annotations do not name.
+    A similar name may be a neighbour's, even with `known_names`, which lack init containers. So only a
+    container that the annotations do not name is warned: of close names if it is known, else of plain slips.
     """
-    if real_names:
-        findings = unknown_names(rules, {container, *real_names})
-        return tuple(finding.message for finding in findings if finding.container == container)
     if container in rules.mentions:
         return ()
+    strangers = [name for name in rules.names if name not in known_names]
+    suspects = [name for name in strangers if _is_slip(name, container)]
+    if container in known_names and not suspects:
+        close = closest(container, strangers[: limits.WARNINGS], cutoff=0.8)
+        suspects = [close] if close else []
     return tuple(
-        Finding(*mention, f"it names {quoted(name)}; did you mean {quoted(container)}?").message
-        for name, mention in rules.mentions.items()
-        if _is_slip(name, container)
-    )[: limits.WARNINGS]
+        Finding(*rules.mentions[name], f"it names {quoted(name)}; did you mean {quoted(container)}?").message
+        for name in suspects[: limits.WARNINGS]
+    )
 
 
 def _is_slip(typed: str, real: str) -> bool:

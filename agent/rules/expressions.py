@@ -6,7 +6,7 @@ from typing import NamedTuple
 from agent.documents.node import Node
 from agent.rules import limits
 from agent.rules.conditions import MISSING, Key, KeyTest
-from agent.rules.glob import compile_glob, has_wildcard
+from agent.rules.glob import has_wildcard
 from agent.rules.reading import Reading
 from agent.rules.subject_keys import resolve_key, split_key, unknown_key
 from agent.rules.wording import describe_test
@@ -92,7 +92,6 @@ def _read_key(node: Node, reading: Reading) -> Key:
 def _glob_test(key: Key, node: Node, values: list[str], negated: bool, reading: Reading) -> KeyTest:
     patterns = [value for value in values if has_wildcard(value)]
     for pattern in patterns:
-        reading.admit_pattern(pattern, node.line, len(key.parts))
-        if compile_glob(pattern).malformed:
+        if reading.admit_pattern(pattern, node.line, len(key.parts)).malformed:
             reading.warn(node.line, f"the pattern {quoted(pattern)} is malformed, so it matches nothing")
     return KeyTest(key, [value for value in values if not has_wildcard(value)], patterns, negated=negated)

@@ -85,6 +85,11 @@ class Glob:
         self._middle = self._chunks[1:-1]
         self.malformed = not self._chunks
 
+    @property
+    def scans(self) -> bool:
+        """Whether it has a ? or a class between two stars, which makes it slow on long text."""
+        return any(chunk.literal is None for chunk in self._middle)
+
     def matches(self, text: str) -> bool:
         if self.malformed:
             return False

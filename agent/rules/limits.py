@@ -10,8 +10,10 @@ OUTWARD_RULES = 128
 """Rules that look outside their own pod. Every new container on the node may be tested against these."""
 OUTWARD_TESTS = 256
 """Conditions in those rules. Here and in the next two, a joint key counts once for each of its parts."""
-PATTERNS = 32
+PATTERNS = 64
 PATTERN_CHARACTERS = 512
+SCANNING_COST = 8
+"""How many times a pattern counts if it has a ? or a class between two stars."""
 CPU_REQUIREMENTS = 128
 WARNINGS = 32
 

@@ -7,7 +7,6 @@ from typing import NamedTuple, TypeVar
 from agent.documents.node import Node
 from agent.rules import limits
 from agent.rules.affinity import INT32
-from agent.rules.glob import compile_glob
 from agent.rules.model import HintSource, PathFilter
 from agent.rules.reading import Reading, short_list
 from agent.rules.selectors import read_label_map
@@ -102,8 +101,7 @@ def _path_filter(node: Node, reading: Reading) -> PathFilter:
     globs = "type" in fields and fields["type"].choice(("prefix", "glob")) == "glob"
     paths = tuple(item.text(limits.TEXT_LENGTH) for item in short_list(fields["paths"]))
     for path in paths if globs else ():
-        reading.admit_pattern(path, fields["paths"].line)
-        if compile_glob(path).malformed:
+        if reading.admit_pattern(path, fields["paths"].line).malformed:
             raise fields["paths"].error(f"the pattern {quoted(path)} is malformed")
     return PathFilter(paths, globs)
 

@@ -7,6 +7,7 @@ from agent.documents.node import DocumentError, Node
 from agent.documents.parser import Parser
 from agent.rules import limits
 from agent.rules.conditions import KeyTest
+from agent.rules.glob import Glob, compile_glob
 from agent.rules.labels import KUBERNETES_KEYS, label_key
 from agent.rules.model import PeerRule, Reach
 from agent.text import quoted, shortened
@@ -50,9 +51,9 @@ class Allowance:
         self.parser = Parser(limits.YAML)
         self._used: Counter[str] = Counter()
 
-    def spend(self, amount: int, limit: int, what: str, line: int) -> None:
+    def spend(self, amount: int, limit: int, what: str, line: int, note: str = "") -> None:
         if self._used[what] + amount > limit:
-            raise DocumentError(line, f"too many {what}; the limit for one pod is {limit}")
+            raise DocumentError(line, f"too many {what}{note}; the limit for one pod is {limit}")
         self._used[what] += amount
 
 
@@ -113,11 +114,16 @@ class Reading:
             self.spend(lookups, limits.OUTWARD_TESTS, "conditions that look outside the pod", line)
         return rule
 
-    def admit_pattern(self, pattern: str, line: int, key_parts: int = 1) -> None:
-        """Count a glob with wildcards against the pod's limits, before the work of compiling it."""
+    def admit_pattern(self, pattern: str, line: int, key_parts: int = 1) -> Glob:
+        """Compile a glob with wildcards, and count it against the pod's limits."""
         if len(pattern) > limits.PATTERN_LENGTH:
             raise DocumentError(
                 line, f"a pattern has {len(pattern)} characters; the limit is {limits.PATTERN_LENGTH}"
             )
-        self.spend(key_parts, limits.PATTERNS, "patterns", line)
-        self.spend(key_parts * len(pattern), limits.PATTERN_CHARACTERS, "characters in patterns", line)
+        glob = compile_glob(pattern)
+        times = key_parts * (limits.SCANNING_COST if glob.scans else 1)
+        counted = f" (this one counts {times} times)" if times > 1 else ""
+        self._allowance.spend(times, limits.PATTERNS, "patterns", line, counted)
+        characters = times * len(pattern)
+        self._allowance.spend(characters, limits.PATTERN_CHARACTERS, "characters in patterns", line, counted)
+        return glob

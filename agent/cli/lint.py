@@ -1,0 +1,69 @@
+"""nearfar lint"""
+
+from pathlib import Path
+
+import click
+import msgspec
+
+from agent.cli import options
+from agent.cli.errors import FOUND, unusable_on, warn
+from agent.config.load import ConfigError, read_configuration
+from agent.config.model import Settings
+from agent.extensions import load_extensions
+from agent.manifests.lint import Problem, lint
+from agent.manifests.objects import ManifestError
+from agent.manifests.survey import Survey, survey_manifests
+from agent.text import printable
+
+
+@click.command("lint")
+@click.argument("files", nargs=-1, metavar="FILE...")
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path, readable=False),
+    help="Check this configuration too, and the rules' CPU labels and profiles against it.",
+)
+@options.as_json
+@click.pass_context
+def command(ctx: click.Context, files: tuple[str, ...], config: Path | None, as_json: bool) -> None:
+    """Check the annotations in manifests.
+
+    FILE is a YAML or JSON file, a folder of them, or - for standard input. The exit status is 1 if
+    anything is found. An error refuses the pod's containers; with a warning they still start.
+    """
+    if not files and config is None:
+        raise click.UsageError("Name a manifest, a folder, - for standard input, or --config.")
+    with unusable_on(ConfigError, ManifestError):
+        variants = _checked_variants(config) if config else None
+        survey = survey_manifests(files) if files else Survey()
+    problems = lint(survey, variants)
+    for remark in survey.skipped:
+        warn(str(remark))
+    if as_json:
+        result = {"findings": problems, "checked": len(survey.templates)}
+        click.echo(msgspec.json.format(msgspec.json.encode(result)))
+    else:
+        for problem in problems:
+            click.echo(printable(f"{problem.file}:{problem.line}: {problem.severity}: {problem.message}"))
+        click.echo(_summary(problems, len(survey.templates)) if files else "The configuration is valid.")
+    ctx.exit(FOUND if problems else 0)
+
+
+def _checked_variants(config: Path) -> list[Settings]:
+    variants = read_configuration(config).variants
+    for settings in variants:
+        try:
+            load_extensions(settings)
+        except ConfigError as error:
+            raise ConfigError(f"{config}: {error}") from None
+    return variants
+
+
+def _summary(problems: list[Problem], templates: int) -> str:
+    errors = sum(problem.severity == "error" for problem in problems)
+    found = f"{_counted(errors, 'error')}, {_counted(len(problems) - errors, 'warning')}"
+    return f"{_counted(templates, 'workload')} checked: {found if problems else 'nothing found'}."
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 else "s")

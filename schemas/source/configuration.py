@@ -1,0 +1,103 @@
+"""The configuration's schema, from its model."""
+
+import msgspec
+from msgspec import inspect
+
+from agent.config.model import Settings
+from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS
+from schemas.source.parts import (
+    LABEL_KEY,
+    LABEL_VALUE,
+    LABELS,
+    SCALAR,
+    ZONE,
+    Schema,
+    array,
+    document,
+    record,
+    ref,
+)
+
+_CPU_LIST = {
+    "type": ["string", "integer"],
+    "pattern": r"^ *\d+( *- *\d+)?( *, *\d+( *- *\d+)?)* *$",
+    "minimum": 0,
+}
+_OWN_LABELS = LABELS | {"propertyNames": LABEL_KEY | {"not": {"enum": [*BUILT_IN_KEYS, *KUBERNETES_KEYS]}}}
+_FIELDS = {
+    ("Reserved", "cpus"): _CPU_LIST,
+    ("ZoneSettings", "cpus"): _CPU_LIST,
+    ("ZoneSettings", "zone"): ZONE,
+    ("ZoneSettings", "labels"): _OWN_LABELS,
+    ("Taint", "key"): LABEL_KEY,
+    ("Taint", "value"): LABEL_VALUE,
+    ("Tagging", "tags"): LABELS,
+}
+
+
+def _given(*names: str) -> Schema:
+    return {"required": list(names), "properties": {name: {"not": {"type": "null"}} for name in names}}
+
+
+_CONSTRAINTS: dict[str, Schema] = {
+    "Reserved": {"not": {"type": "object", **_given("cpus", "count")}},
+    "ZoneSettings": {"oneOf": [_given("cpus"), _given("zone")]},
+}
+
+
+def configuration_schema() -> Schema:
+    definitions: Schema = {}
+    _schema(inspect.type_info(Settings), definitions)
+    settings = definitions.pop("Settings")
+    override = settings | {
+        "description": "Settings for the nodes that have all the labels of nodeSelector.",
+        "properties": {"nodeSelector": LABELS, **settings["properties"]},
+        "required": ["nodeSelector"],
+    }
+    root = settings | {
+        "type": ["object", "null"],
+        "properties": settings["properties"] | {"overrides": array(ref("Override"), type=["array", "null"])},
+        "$defs": definitions | {"Override": override},
+    }
+    return document("nearfar configuration", root)
+
+
+def _schema(kind: inspect.Type, definitions: Schema) -> Schema:
+    match kind:
+        case inspect.StructType():
+            definitions[kind.cls.__name__] = _section(kind, definitions)
+            return ref(kind.cls.__name__)
+        case inspect.UnionType(types=(present, inspect.NoneType())) | inspect.Metadata(type=present):
+            return _schema(present, definitions)
+        case inspect.DictType():
+            return {"type": "object", "additionalProperties": _schema(kind.value_type, definitions)}
+        case inspect.VarTupleType():
+            return array(_schema(kind.item_type, definitions))
+        case inspect.LiteralType():
+            return {"enum": list(kind.values)}
+        case inspect.EnumType():
+            return {"enum": [member.value for member in kind.cls]}
+        case inspect.BoolType():
+            return {"type": "boolean"}
+        case inspect.IntType() | inspect.FloatType():
+            bounds = {
+                name: bound
+                for name, bound in (("minimum", kind.ge), ("maximum", kind.le))
+                if bound is not None
+            }
+            return {"type": "integer" if isinstance(kind, inspect.IntType) else "number", **bounds}
+        case inspect.StrType():
+            return {"type": SCALAR}
+    raise TypeError(f"no schema for {kind}")
+
+
+def _section(kind: inspect.StructType, definitions: Schema) -> Schema:
+    name = kind.cls.__name__
+    properties = {}
+    for field in kind.fields:
+        schema = _FIELDS.get((name, field.encode_name)) or _schema(field.type, definitions)
+        has_default = isinstance(field.default, bool | int | float | str | tuple)
+        default = {"default": msgspec.json.decode(msgspec.json.encode(field.default))} if has_default else {}
+        properties[field.encode_name] = schema | default
+    required = [field.encode_name for field in kind.fields if field.required]
+    return record(properties, required, **_CONSTRAINTS.get(name, {}))

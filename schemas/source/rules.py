@@ -1,0 +1,158 @@
+"""The schemas of the YAML inside the affinity and placement annotations."""
+
+from collections.abc import Iterable
+
+from agent.rules import limits
+from agent.rules.affinity import INT32
+from agent.rules.cpu_terms import NAME_FIELD
+from agent.rules.expressions import OPERATOR_NAMES, OPERATORS
+from agent.rules.model import CpuOperator, Strength, TaintEffect
+from agent.rules.placement import AFFINITY_FIELDS, FIELDS
+from agent.rules.selectors import LABEL_OPERATORS
+from agent.rules.strengths import STRENGTHS, WEIGHTS
+from schemas.source.parts import (
+    LABEL_KEY,
+    LABEL_VALUE,
+    LABELS,
+    SCALAR,
+    ZONE,
+    Schema,
+    array,
+    document,
+    nullable,
+    record,
+    ref,
+)
+
+_TEXT = {"type": SCALAR, "maxLength": limits.TEXT_LENGTH}
+_NAME = _TEXT | {"minLength": 1}
+_TEXTS = array(_TEXT, maxItems=limits.VALUES)
+
+
+def _values_for(operators: Iterable[str], **constraints: object) -> Schema:
+    then: Schema = {"properties": {"values": constraints}}
+    if constraints.get("minItems"):
+        then = {"properties": {"values": constraints | {"type": "array"}}, "required": ["values"]}
+    return {"if": {"properties": {"operator": {"enum": list(operators)}}}, "then": then}
+
+
+def _by_container(entry: Schema) -> Schema:
+    return {"type": ["object", "null"], "additionalProperties": nullable(entry)}
+
+
+def affinity_schema() -> Schema:
+    counts = [
+        _values_for(
+            [name for name, it in OPERATORS.items() if it.arity == count], minItems=count, maxItems=count
+        )
+        for count in (0, 1)
+    ]
+    expression = record(
+        {"key": _TEXT, "operator": {"enum": list(OPERATOR_NAMES)}, "values": _TEXTS},
+        ["operator"],
+        allOf=counts,
+    )
+    weight = {"type": "integer", "minimum": INT32[0], "maximum": INT32[1]}
+    rule = record({"scope": ref("expression"), "match": ref("expression"), "weight": weight}, ["match"])
+    body = {
+        "anyOf": [_by_container(_TEXTS), _by_container(array(ref("rule")))],
+        "$defs": {"rule": rule, "expression": expression},
+    }
+    return document("The value of nearfar/affinity and nearfar/anti-affinity", body)
+
+
+def _requirement(operators: Iterable[str], key: Schema, value: Schema) -> Schema:
+    integer = {"type": ["string", "integer"], "pattern": "^[-+]?[0-9]{1,18}$"}
+    names = list(operators)
+    counts = [_values_for(["In", "NotIn"], minItems=1, items=value)]
+    if "Exists" in names:
+        counts.append(_values_for(["Exists", "DoesNotExist"], maxItems=0))
+    if "Gt" in names:
+        counts.append(_values_for(["Gt", "Lt"], minItems=1, maxItems=1, items=integer))
+    return record(
+        {"key": key, "operator": {"enum": names}, "values": _TEXTS}, ["key", "operator"], allOf=counts
+    )
+
+
+def _strengths(required: Schema, term_field: str, term: Schema) -> Schema:
+    weight = {"type": "integer", "minimum": WEIGHTS[0], "maximum": WEIGHTS[1]}
+    preferred = array(record({"weight": weight, term_field: term}, ["weight", term_field]))
+    return record(
+        {
+            name: preferred if strength is Strength.PREFERRED else required
+            for name, strength in STRENGTHS.items()
+        }
+    )
+
+
+def _affinity_definitions() -> Schema:
+    terms = record({"nodeSelectorTerms": array(ref("nodeSelectorTerm"), minItems=1)}, ["nodeSelectorTerms"])
+    keyed = ref("podAffinityTerm") | {"required": ["topologyKey"], "properties": {"topologyKey": LABEL_KEY}}
+    return {
+        "nodeAffinity": _strengths(terms, "preference", ref("nodeSelectorTerm")),
+        "podAffinity": _strengths(array(keyed), "podAffinityTerm", keyed),
+        "podAntiAffinity": _strengths(array(keyed), "podAffinityTerm", ref("podAffinityTerm")),
+        "nodeSelectorTerm": record(
+            {
+                "matchExpressions": array(_requirement(map(str, CpuOperator), LABEL_KEY, LABEL_VALUE)),
+                "matchFields": array(_requirement(["In", "NotIn"], {"const": NAME_FIELD}, ZONE)),
+            }
+        ),
+        "podAffinityTerm": record(
+            {
+                "labelSelector": ref("labelSelector"),
+                "topologyKey": {"anyOf": [LABEL_KEY, {"const": ""}]},
+                "containers": _TEXTS,
+                "namespaces": _TEXTS,
+                "namespaceSelector": ref("labelSelector"),
+                "matchLabelKeys": array(LABEL_KEY),
+                "mismatchLabelKeys": array(LABEL_KEY),
+            }
+        ),
+        "labelSelector": record(
+            {
+                "matchLabels": LABELS,
+                "matchExpressions": array(_requirement(LABEL_OPERATORS, LABEL_KEY, LABEL_VALUE)),
+            }
+        ),
+    }
+
+
+def _toleration() -> Schema:
+    fields = {
+        "key": {"anyOf": [LABEL_KEY, {"const": ""}]},
+        "operator": {"enum": ["Equal", "Exists", ""]},
+        "value": LABEL_VALUE,
+        "effect": {"enum": [*map(str, TaintEffect), ""]},
+        "tolerationSeconds": {"type": "integer"},
+    }
+    timed = {"required": ["tolerationSeconds"], "properties": {"tolerationSeconds": {"type": "integer"}}}
+    exists = {"required": ["operator"], "properties": {"operator": {"const": "Exists"}}}
+    constraints = [
+        {"if": timed, "then": {"required": ["effect"], "properties": {"effect": {"const": "NoExecute"}}}},
+        {
+            "if": exists,
+            "then": {"properties": {"value": {"enum": ["", None]}}},
+            "else": {"required": ["key"], "properties": {"key": LABEL_KEY}},
+        },
+    ]
+    return record(fields, allOf=constraints)
+
+
+def placement_schema() -> Schema:
+    affinities = {name: ref(name) for name in AFFINITY_FIELDS}
+    fields = {
+        "nodeName": {"anyOf": [ZONE, {"const": ""}]},
+        "nodeSelector": LABELS,
+        "affinity": record(affinities),
+        **affinities,
+        "tolerations": array(ref("toleration"), maxItems=limits.LIST_LENGTH),
+        "within": LABEL_KEY,
+        "wholeCores": {"type": "boolean"},
+        "nearDevices": array(_NAME, maxItems=limits.LIST_LENGTH),
+        "profile": _NAME,
+    }
+    definitions = {"entry": record(fields), **_affinity_definitions(), "toleration": _toleration()}
+    names = {"not": {"enum": [name for name in FIELDS if not name.islower()]}}
+    body = _by_container(ref("entry")) | {"propertyNames": names, "$defs": definitions}
+    return document("The value of nearfar/placement", body)

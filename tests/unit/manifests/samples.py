@@ -1,0 +1,37 @@
+"""Small Kubernetes objects."""
+
+import yaml
+
+from agent.manifests.read import read_manifests
+
+
+def container(name="app", **limits):
+    return {"name": name, "resources": {"limits": limits}}
+
+
+def template(*containers, labels=None, annotations=None, **spec):
+    metadata = {"labels": labels, "annotations": annotations}
+    return {"metadata": metadata, "spec": {"containers": list(containers) or [container()], **spec}}
+
+
+def obj(kind, name, version="v1", **fields):
+    return {
+        "apiVersion": version,
+        "kind": kind,
+        **fields,
+        "metadata": {**fields.get("metadata", {}), "name": name},
+    }
+
+
+def pod(name="p", *containers, **fields):
+    return obj("Pod", name, **template(*containers, **fields))
+
+
+def controller(kind, name="web", **spec):
+    return obj(kind, name, "apps/v1", spec={"template": template(labels={"app": name}), **spec})
+
+
+def read(folder, *objects, machine=None):
+    path = folder / "objects.yaml"
+    path.write_text(yaml.safe_dump_all(objects))
+    return read_manifests([str(path)], machine)

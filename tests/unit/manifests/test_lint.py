@@ -1,0 +1,90 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from agent.cli.lint import command
+
+MANIFEST = """\
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: web
+  annotations: {}
+spec:
+  replicas: 0
+  template:
+    metadata:
+      annotations:
+        nearfar/movable: "true"
+        nearfar/placement: |
+          app:
+            nodeSelector: {disktype: ssd}
+            within: numa
+            profile: tight
+    spec:
+      containers: [{name: app}]
+"""
+
+
+def lint(*arguments, text=MANIFEST):
+    return CliRunner().invoke(command, [*map(str, arguments)], input=text, catch_exceptions=False)
+
+
+def test_a_clean_manifest():
+    result = lint("-")
+    assert (result.exit_code, result.output) == (0, "1 workload checked: nothing found.\n")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "start", "cause"),
+    [
+        ("within:", "withn:", "15: error", 'nearfar/placement, line 3: unknown field "withn"'),
+        ("numa", "nuam", "15: warning", 'did you mean "numa"?'),
+        ("  app:", "  ap:", "13: warning", 'did you mean "app"?'),
+        ("nearfar/movable", "nearfar.io/movable", "11: warning", 'did you mean "nearfar/movable"?'),
+        ('"true"', "true", "11: warning", "Kubernetes needs quotes"),
+        ('"true"', '"\\e[2J"', "11: warning", r"\x1b[2J"),
+        ("{}", "{nearfar/affinity: x}", "5: warning", "put it under spec.template.metadata.annotations"),
+    ],
+)
+def test_a_finding_has_its_line_in_the_file(old, new, start, cause):
+    result = lint("-", text=MANIFEST.replace(old, new))
+    finding, _summary = result.output.splitlines()
+    assert result.exit_code == 1
+    assert finding.startswith(f"standard input:{start}: ")
+    assert cause in finding
+
+
+def test_labels_and_profiles_are_checked_against_every_nodes_configuration(tmp_path):
+    config = tmp_path / "config.yaml"
+    config.write_text("overrides:\n- nodeSelector: {a: b}\n  zones: [{cpus: 1, labels: {disk-type: ssd}}]")
+    findings = json.loads(lint("-", "--config", config, "--json").stdout)["findings"]
+    assert [
+        (finding["line"], finding["object"], finding["message"].split(": ")[1]) for finding in findings
+    ] == [
+        (14, "Deployment/default/web", 'no CPU has the label "disktype"; did you mean "disk-type"?'),
+        (16, "Deployment/default/web", 'there is no profile "tight"; use spread or pack'),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "words"),
+    [
+        ("apply: observe", 0, "The configuration is valid."),
+        ("apply: look", 2, "config.yaml, line 1: unknown apply"),
+        ("profiles: {p: {scorers: {afinity: 1}}}", 2, "afinity"),
+    ],
+)
+def test_a_configuration_alone(tmp_path, text, status, words):
+    (tmp_path / "config.yaml").write_text(text)
+    result = lint("--config", tmp_path / "config.yaml")
+    assert result.exit_code == status
+    assert words in result.output
+
+
+def test_unusable_input():
+    assert lint().exit_code == 2
+    result = lint("-", text="kind: [")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "standard input, line 1: invalid YAML" in result.stderr

@@ -1,0 +1,75 @@
+import pytest
+from msgspec import inspect
+
+from agent.config.load import settings_from_text
+from agent.config.model import Settings
+from agent.rules import limits
+from agent.rules.annotation_keys import UNSUPPORTED, is_ours
+from agent.rules.compile import compile_pod
+from agent.rules.expressions import OPERATOR_NAMES
+from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS
+from agent.rules.placement import FIELDS
+from agent.rules.pod_terms import TERM_FIELDS
+from agent.rules.preference_values import SYNTAXES
+from agent.rules.strengths import STRENGTHS
+from tests.unit.rules.documented import documented_annotations, page, yaml_blocks
+
+
+@pytest.mark.parametrize("annotations", documented_annotations())
+def test_documented_annotations_compile_cleanly(annotations):
+    assert all(map(is_ours, annotations))
+    assert compile_pod(annotations).findings == []
+
+
+@pytest.mark.parametrize("block", yaml_blocks("configuration.md"), ids=lambda block: block.split(":")[0])
+def test_documented_configurations_load(block):
+    assert settings_from_text(block) != Settings()
+
+
+def setting_names(kind, prefix=""):
+    for field in kind.fields:
+        if isinstance(field.type, inspect.StructType):
+            yield from setting_names(field.type, f"{prefix}{field.encode_name}.")
+        elif "strategies" in prefix:
+            yield from (prefix.split(".")[2], field.encode_name)
+        else:
+            yield prefix + field.encode_name
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("annotations.md", [*SYNTAXES, *UNSUPPORTED, *OPERATOR_NAMES]),
+        ("placement-rules.md", [*FIELDS, *TERM_FIELDS, *STRENGTHS, *BUILT_IN_KEYS, *KUBERNETES_KEYS]),
+        ("configuration.md", list(setting_names(inspect.type_info(Settings)))),
+    ],
+    ids=["annotations", "placement", "configuration"],
+)
+def test_the_page_names_everything(name, words):
+    assert [word for word in words if f"`{word}`" not in page(name)] == []
+
+
+@pytest.mark.parametrize(
+    ("row", "limit"),
+    [
+        ("Annotations", limits.ANNOTATIONS),
+        ("Characters of YAML", limits.CHARACTERS),
+        ("YAML values", limits.YAML.values),
+        ("Aliases", limits.YAML.aliases),
+        ("Levels of nesting", limits.YAML.depth),
+        ("Rules about containers", limits.RULES),
+        ("Rules that look outside", limits.OUTWARD_RULES),
+        ("Conditions in those", limits.OUTWARD_TESTS),
+        ("Patterns", limits.PATTERNS),
+        ("Characters in those", limits.PATTERN_CHARACTERS),
+        ("Requirements on CPUs", limits.CPU_REQUIREMENTS),
+        ("Characters in one pattern", limits.PATTERN_LENGTH),
+        ("Characters in one key", limits.TEXT_LENGTH),
+        ("Items in one", limits.VALUES),
+        ("Parts of a joint key", limits.JOINT_KEY_PARTS),
+        ("Tolerations", limits.LIST_LENGTH),
+    ],
+)
+def test_the_documented_limits_are_the_real_ones(row, limit):
+    (line,) = [line for line in page("annotations.md").splitlines() if line.startswith(f"| {row}")]
+    assert line.endswith(f"| {limit:,} |")

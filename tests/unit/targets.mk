@@ -1,0 +1,4 @@
+.PHONY: schemas
+
+schemas: $(READY)
+	$(BIN)/python -m schemas.source.generate
