@@ -178,7 +178,7 @@ class _Deadline:
         try:
             async with limit:
                 with Watch(self._check):
-                    return await dispatcher.call(method, payload)
+                    return await dispatcher.call(method, payload, self._call.timeout)
         except TimeoutError as error:
             if limit.expired():
                 raise Overrun(f"still waiting after {self._limit:.2g} s") from error

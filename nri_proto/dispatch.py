@@ -52,7 +52,7 @@ class Dispatcher:
         self.event: str | None = None
         """The method for which the latest call reached a handler, if it did."""
 
-    async def call(self, method: str, payload: bytes) -> bytes:
+    async def call(self, method: str, payload: bytes, time_left: float | None = None) -> bytes:
         """The payload of the answer to one of METHODS."""
         self.event = None
         if method in _HANDLERS:
@@ -66,7 +66,7 @@ class Dispatcher:
         elif method == "Synchronize":
             return await self._synchronize(api.SynchronizeRequest.FromString(payload))
         elif method == "Configure":
-            self.runtime = _runtime_info(api.ConfigureRequest.FromString(payload))
+            self.runtime = _runtime_info(api.ConfigureRequest.FromString(payload), time_left)
             return api.ConfigureResponse(events=event_mask(self._plugin)).SerializeToString()
         return b""
 
@@ -96,8 +96,9 @@ class Dispatcher:
         return _encode_updates(await self._plugin.synchronize(pods, containers))
 
 
-def _runtime_info(request: api.ConfigureRequest) -> RuntimeInfo:
-    timeout = request.request_timeout / 1000 if request.request_timeout > 0 else 2.0
+def _runtime_info(request: api.ConfigureRequest, time_left: float | None) -> RuntimeInfo:
+    # NRI before 0.7 does not state its timeout, but gives each call that much time.
+    timeout = request.request_timeout / 1000 if request.request_timeout > 0 else time_left or 2.0
     name, version = request.runtime_name, request.runtime_version
     return RuntimeInfo(name, version, request.nri_version, timeout, request.config)
 

@@ -77,8 +77,7 @@ class _Ticker:
                 signal.setitimer(signal.ITIMER_REAL, *timer)
 
     def _tick(self, _: int, frame: FrameType | None) -> None:
-        # An exception inside this module could leave a watch open for ever.
-        if self._busy or (frame is not None and frame.f_globals is globals()):
+        if self._busy or (frame is not None and _may_hold_a_watch(frame)):
             return
         self._busy = True
         try:
@@ -86,6 +85,11 @@ class _Ticker:
                 check()
         finally:
             self._busy = False
+
+
+def _may_hold_a_watch(frame: FrameType) -> bool:
+    """An exception here, or in a context manager that wraps a watch, could leave it open for ever."""
+    return frame.f_globals is globals() or frame.f_code.co_name in ("__enter__", "__exit__")
 
 
 _ticker = _Ticker()

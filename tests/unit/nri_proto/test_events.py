@@ -63,7 +63,7 @@ async def live_and_die(runtime):
 @pytest.mark.parametrize(
     ("named_methods", "expected"),
     [
-        pytest.param(False, RuntimeInfo("containerd", "1.7.24", "", 2.0), id="old runtime"),
+        pytest.param(False, RuntimeInfo("containerd", "1.7.24", "", 60.0), id="old runtime"),
         pytest.param(True, RuntimeInfo("containerd", "2.3.4", "v0.12.0", 60.0), id="new runtime"),
     ],
 )

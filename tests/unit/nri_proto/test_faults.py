@@ -210,6 +210,25 @@ def test_interrupt_after_ends_a_loop_that_swallows_the_first_interruption():
             time.sleep(PATIENCE)
 
 
+def test_a_context_manager_around_a_watch_is_not_cut_short_before_it_closes_the_watch():
+    watch = interrupt_after(0.05)
+
+    class Wrapper:
+        def __enter__(self):
+            watch.__enter__()
+
+        def __exit__(self, *_):
+            time.sleep(0.2)
+            watch.__exit__()
+            return True
+
+    try:
+        with Wrapper():
+            time.sleep(PATIENCE)
+    finally:
+        watch.__exit__()
+
+
 def test_a_watch_gives_back_the_alarm_that_it_borrowed():
     handler = signal.signal(signal.SIGALRM, mine := lambda *_: sys.exit("too early"))
     timer = signal.setitimer(signal.ITIMER_REAL, 1000)
