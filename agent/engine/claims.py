@@ -48,6 +48,7 @@ class Claims:
         self._state = state
         self._once: CpuSet = 0
         self._twice: CpuSet = 0
+        self._unpinned = sum(not self._pinned(found.cpus) for _, found in population)
         for _, found in population:
             if self._pinned(found.cpus):
                 self._twice |= self._once & found.cpus
@@ -85,8 +86,8 @@ class Claims:
             live |= first(hidden, max(demand.exclusive - live.bit_count(), 0))
         if not demand.shared and live.bit_count() == demand.exclusive and not live & layout.reserved:
             return Placement(live, home=layout.name(live & layout.cpus or layout.cpus))
-        # On every CPU, it was placed only if no other container shows that CPUs were ever granted.
-        if demand.shared and (self._pinned(live) or not self._once):
+        # On every CPU, it was placed only if no other container is there too.
+        if demand.shared and (self._pinned(live) or self._unpinned == 1):
             return self._mixed(resident, live) or noted
         return noted
 

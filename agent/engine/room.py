@@ -191,7 +191,9 @@ def make_room(state: State, resident: Resident, ask: Ask) -> bool:
             return True
     if state.settings.preemption and resident.priority is not None:
         clearing = Clearing(state, resident, ask, preempt=True)
-        if best := min(clearing.trials(clearing.regions()), key=lambda x: x[0], default=None):
+        best = min(clearing.trials(clearing.regions()), key=lambda x: x[0], default=None)
+        # One that was demoted to spare a budget must not go and break that budget itself.
+        if best and not (best[0].budgets_broken and resident.history.demoted):
             state.apply(best[1])
             return True
     return False

@@ -18,6 +18,7 @@ from agent.engine.wording import count_of, singular
 from agent.engine.zoning import Partition
 from topology.cpuset import CpuSet, union
 
+_MOST_FIRST_WISHES = 8
 _ONLY_CHOICE = Rank(0, True, 0, 0, 0, 0.0, 0)
 
 
@@ -158,7 +159,16 @@ class Survey:
         return options
 
     def _narrowed(self, fit: Fit, area: CpuSet, wanted: list[CpuSet]) -> CpuSet:
-        """Grant each wish in turn, as long as the container still fits."""
+        """Return the part of an area that grants the most wishes and still holds the container."""
+        cutting = [cpus for cpus in wanted if area & cpus not in (0, area)]
+        best = self._grant_in_turn(fit, area, cutting) if cutting else area
+        if len(cutting) > 2 and not self._exclusive:
+            # Lighter wishes may outweigh the heaviest together. Cells find that for the exclusive.
+            for cpus in cutting[1:_MOST_FIRST_WISHES]:
+                best = min(best, self._grant_in_turn(fit, area, [cpus, *cutting]), key=self.wishes.loss)
+        return best
+
+    def _grant_in_turn(self, fit: Fit, area: CpuSet, wanted: list[CpuSet]) -> CpuSet:
         for cpus in wanted:
             part = area & cpus
             if (

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from agent.engine.breaches import breaks_a_rule
+from agent.engine.breaches import breaches_of, breaks_a_rule
 from agent.engine.demand import MILLI
 from agent.engine.direct import loosen, place_directly
 from agent.engine.fit import Ask
@@ -32,6 +32,8 @@ def regrow(state: State, resident: Resident) -> bool:
     """Give a sharer the CPUs of its home that have come online, or that nothing bars any more."""
     old = resident.placement
     assert old
+    if resident.has_hard_rules and breaches_of(state, resident):
+        return False
     limits = limits_of(state, resident, narrowing=False)
     extra = missing_cpus(state, resident) & (limits.allowed if not resident.demand.preserved else -1)
     if limits.within:

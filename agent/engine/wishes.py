@@ -157,7 +157,10 @@ def _links(state: State, resident: Resident, wishes: Wishes) -> Iterator[tuple[R
             yield owner, rule.topology_key, -STEERING, True
         elif rule.attracts and owner.commands(resident):
             for domain in needs.unmet(owner, rule, group):
-                wishes.touch[domain] += BINDING
+                if _is_bound(resident, owner, rule, domain):
+                    wishes.touch[domain] += BINDING
+                elif resident.settled is None:
+                    wishes.nearness[domain] += STEERING
     for (owner, key), weight in incoming.items():
         yield (
             owner,
@@ -165,6 +168,13 @@ def _links(state: State, resident: Resident, wishes: Wishes) -> Iterator[tuple[R
             weight * owner.profile.weights.get("affinity", 0) * UNIT,
             not owner.commands(resident),
         )
+
+
+def _is_bound(target: Resident, owner: Resident, rule: PeerRule, domain: CpuSet) -> bool:
+    """A rule that is ignored during execution keeps its target where it is, but calls for no new one."""
+    serving = bool(target.settled and target.settled.footprint & domain)
+    same_pod = owner.container.pod.uid == target.container.pod.uid
+    return serving or same_pod or owner.settled is None or rule.strength is Strength.ENFORCED
 
 
 class _Needs:
