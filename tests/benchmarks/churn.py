@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import random
 import statistics
 
 from tests.benchmarks.contenders import bare_node, plugged_in
@@ -19,19 +20,19 @@ class Churn:
 
     async def fill(self):
         for slot in range(self.workload.size):
-            await self._arrive(slot)
+            await self.arrive(slot, *self.workload.make(slot))
 
     async def replace_one(self):
         """One pod leaves and another comes. Returns the seconds that all their events waited."""
         slot = self.workload.random.randrange(self.workload.size)
         before = self.runtime.waited
         await self.runtime.remove_pod(self.residents[slot][0])
-        await self._arrive(slot)
+        await self.arrive(slot, *self.workload.make(slot))
         return self.runtime.waited - before
 
-    async def _arrive(self, slot):
-        self.residents[slot] = self.workload.make(slot)
-        await self.runtime.launch(*self.residents[slot])
+    async def arrive(self, slot, pod, container):
+        self.residents[slot] = pod, container
+        await self.runtime.launch(pod, container)
 
     def isolated_share(self):
         """The share of exclusive containers that have as many CPUs as they asked for, all to themselves."""
@@ -51,7 +52,10 @@ def percentile(values, percent):
     return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
 
 
-async def measure_churn(contender, size, lives):
+async def measure_churn(contender, size, lives, pause=0.0):
+    """Events come back to back. With `pause`, up to that many seconds pass between one pod and the next,
+    so that events also meet whatever the plugin does when it believes the node to be quiet."""
+    pauses = random.Random(0)
     async with (
         bare_node(contender, synthetic_machine(MACHINE)) as (node, runtime),
         plugged_in(contender.command(node), node, runtime) as process,
@@ -60,6 +64,7 @@ async def measure_churn(contender, size, lives):
         await churn.fill()
         cpu, updates, waits = cpu_seconds(process.pid), 0, []
         for _ in range(lives):
+            await asyncio.sleep(pauses.uniform(0, pause))
             runtime.updates.clear()
             waits.append(await churn.replace_one() * 1000)
             updates += len(runtime.updates)

@@ -1,0 +1,94 @@
+"""The speed benchmark's results as a Markdown table, each beside its target."""
+
+from statistics import mean
+
+from tests.benchmarks.synchronize import LIMIT
+
+COLUMNS = ("do-nothing", "nearfar", "peer")
+
+
+def show(results):
+    print(f"\n{results['host']}\n\n| Measure | {' | '.join(COLUMNS)} | Target | |\n{'|---' * 6}|")
+    parts = {"churn": _churn, "synchronize": _synchronize, "footprint": _footprint, "quality": _quality}
+    for part, rows in parts.items():
+        for label, cells, target, met in rows(results[part]) if part in results else ():
+            verdict = {None: "", True: "met", False: "**missed**"}[met]
+            print(
+                f"| {label} | {' | '.join(cells.get(name, '') for name in COLUMNS)} | {target} | {verdict} |"
+            )
+
+
+def _figure(value):
+    return f"{value:.1f}" if value < 100 else f"{value:,.0f}"
+
+
+def _churn(results):
+    def row(label, case, key, target="", met=None, form=_figure):
+        return (
+            label,
+            {name: form(own[case][key]) for name, own in results.items() if case in own},
+            target,
+            met,
+        )
+
+    ours, peers = results["nearfar"]["500"], results.get("peer", {}).get("500")
+    median_met = peers and ours["median_ms"] < peers["median_ms"]
+    p99_met = ours["p99_ms"] < min(20, peers["p99_ms"] if peers else 20)
+    growth = {name: own["500"]["median_ms"] / own["50"]["median_ms"] for name, own in results.items()}
+    yield row(
+        "A container's total wait, 500 containers: median, ms",
+        "500",
+        "median_ms",
+        "below the peer",
+        median_met,
+    )
+    yield row("The same: p99, ms", "500", "p99_ms", "below the peer, and 20", p99_met)
+    yield row("The same with pauses: median, ms", "paused", "median_ms")
+    yield row(
+        "The same with pauses: p99, ms", "paused", "p99_ms", "20", results["nearfar"]["paused"]["p99_ms"] < 20
+    )
+    yield row("Median with 50 containers, ms", "50", "median_ms")
+    cells = {name: f"{ratio:.1f}x" for name, ratio in growth.items()}
+    yield "Growth of the median, 50 to 500", cells, "3x", growth["nearfar"] <= 3
+    yield row("The plugin's CPU time for each container, ms", "500", "cpu_ms")
+    yield row(
+        "Updates left to the runtime for each container", "500", "runtime_updates", form="{:.0f}".format
+    )
+    yield row(
+        "Exclusive containers alone on their CPUs at the end", "500", "isolated_share", form="{:.0%}".format
+    )
+    yield row("Resident with no integration, MB", "500", "resident_mb", form="{:.0f}".format)
+
+
+def _synchronize(results):
+    for size, target in (("1100", 0.5), ("5000", 2)):
+        for case, label in (("first_s", "nothing pinned yet"), ("restart_s", "restart")):
+            cells = {
+                name: f"over {LIMIT}" if own[size][case] is None else f"{own[size][case]:.2f}"
+                for name, own in results.items()
+                if size in own and (case == "first_s" or own[size]["first_s"] is not None)
+            }
+            ours = results["nearfar"].get(size, {}).get(case)
+            yield (
+                f"Synchronize of {int(size):,}, {label}, s",
+                cells,
+                target,
+                ours is not None and ours < target,
+            )
+
+
+def _footprint(result):
+    samples = result["samples"]
+    tenth = max(len(samples) // 10, 1)
+    early, late = (mean(size for _, size in part) for part in (samples[tenth : 2 * tenth], samples[-tenth:]))
+    peak, idle = result["peak_mb"], result["idle_percent"]
+    yield "Peak resident with every integration on, MB", {"nearfar": f"{peak:.1f}"}, 80, peak <= 80
+    label = f"Growth from the second tenth to the last of {samples[-1][0]:,} events, MB"
+    yield label, {"nearfar": f"{late - early:+.1f}"}, "flat (2)", late - early < 2
+    yield "Idle, % of one CPU", {"nearfar": f"{idle:.2f}"}, 0.5, idle < 0.5
+
+
+def _quality(results):
+    cells = {name: f"{mean(shares):.1%}" for name, shares in results.items()}
+    yield "Rule weight met", cells, "", None
+    yield "The same if exclusive containers are movable", {"nearfar": cells["nearfar, movable"]}, "", None

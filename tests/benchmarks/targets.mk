@@ -1,0 +1,13 @@
+.PHONY: bench bench-driver bench-plot
+
+# PEER is the path of nri-plugins' topology-aware binary. The two halves must not run side by side.
+bench:
+	$(MAKE) bench-driver
+	$(MAKE) bench-lab
+
+bench-driver: $(READY) build/driver-newest build/idle-plugin
+	$(BIN)/python -m tests.benchmarks.speed $(if $(PEER),--peer $(PEER)) $(addprefix --only ,$(ONLY))
+
+bench-plot: $(READY)
+	$(BIN)/pip install -q matplotlib
+	$(BIN)/python -m tests.benchmarks.speed_plot build/bench/speed.json docs/images/speed.svg
