@@ -6,7 +6,6 @@ import logging
 import os
 import resource
 import signal
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,27 +16,16 @@ import uvloop
 
 from agent.cli import options
 from agent.cli.errors import unusable_on
+from agent.cli.paths import node_paths
 from agent.config.load import ConfigError
 from agent.daemon.census import own_identity
 from agent.daemon.logs import LogWriter
 from agent.daemon.service import Options, Service, StartError
 from agent.kube.access import AccessError, find_access
-from nri_proto.client import DEFAULT_SOCKET, LaunchError
+from nri_proto.client import LaunchError
 from topology.errors import TopologyError
 
 LEVELS = ("debug", "info", "warning", "error")
-
-
-def _path(flag: str, default: str | Path | None, meaning: str) -> Callable[[Callable[..., Any]], Any]:
-    return click.option(
-        flag,
-        type=click.Path(path_type=Path, readable=False),
-        default=default,
-        envvar=f"NEARFAR{flag[1:].upper().replace('-', '_')}",
-        show_default=default is not None,
-        show_envvar=True,
-        help=meaning,
-    )
 
 
 def _address(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[str | None, int] | None:
@@ -50,13 +38,14 @@ def _address(ctx: click.Context, param: click.Parameter, text: str | None) -> tu
 
 
 @click.command("run")
-@_path("--nri-socket", DEFAULT_SOCKET, "The runtime's NRI socket.")
-@_path("--sysfs", "/sys", "Where sysfs is mounted.")
-@_path("--cgroup-root", "/sys/fs/cgroup", "Where the host's cgroup tree is mounted.")
+@node_paths
 @options.status_socket
-@_path("--config", None, "A configuration file. It is reloaded when it changes.")
-@_path("--kubelet-dir", "/var/lib/kubelet", "Where to see whether the kubelet sets cpusets itself.")
-@_path("--kubeconfig", None, "How to reach the API server from outside a pod.")
+@click.option(
+    "--kubeconfig",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="How to reach the API server from outside a pod.",
+)
 @click.option("--node-name", envvar="NODE_NAME", show_envvar=True, help="This node's name in Kubernetes.")
 @click.option(
     "--metrics-address",

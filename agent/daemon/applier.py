@@ -188,7 +188,8 @@ class Applier:
         was_pending = self.is_pending(resident)
         holding.learn(value)
         self._consider(resident)
-        if self.is_pending(resident) and not was_pending:
+        # Before the start the runtime may still be filling in a new cgroup.
+        if self.is_pending(resident) and resident.started and not was_pending:
             self._metrics.count_drift_repairs()
             log.info(
                 "repairing drift", container=resident.container.path, file=name, found=format_list(value)

@@ -10,7 +10,8 @@ import structlog
 from agent.config.load import ConfigError, Configuration, read_configuration
 from agent.config.model import Settings
 from agent.daemon.lanes import Lane, on_lane
-from agent.extensions import Extensions, load_extensions
+from agent.engine.profiles import Extensions
+from agent.extensions import load_extensions
 from agent.status.metrics import Metrics
 
 POLL_SECONDS = 0.5

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TypeAlias
+from functools import partial
+from typing import TypeAlias, TypeVar
 
 import structlog
 
+from agent.engine.profiles import Extensions
 from agent.status.metrics import Metrics
 
+T = TypeVar("T")
+EXTENSION_SECONDS = 0.25
 Watchdog: TypeAlias = Callable[[float], AbstractContextManager[object]]
 """Raises an Exception inside a block that runs for longer than so many seconds."""
 
@@ -35,3 +39,16 @@ class Faults:
         self.count += 1
         self._metrics.count_fault()
         log.error("a fault was caught, and the agent carries on", during=activity, exc_info=error)
+
+
+def bounded(extensions: Extensions, watchdog: Watchdog) -> Extensions:
+    """Give each call of a third party's code a limit of its own, since a Synchronize may take seconds."""
+    return Extensions(
+        filters={name: partial(_call, watchdog, call) for name, call in extensions.filters.items()},
+        scorers={name: partial(_call, watchdog, call) for name, call in extensions.scorers.items()},
+    )
+
+
+def _call(watchdog: Watchdog, call: Callable[..., T], *arguments: object) -> T:
+    with watchdog(EXTENSION_SECONDS):
+        return call(*arguments)

@@ -8,6 +8,8 @@ from nri_proto.client import Backoff, serve
 from nri_proto.plugin import Plugin
 
 NAME = "nearfar"
+FIRST_PAUSE_SECONDS = 1.0
+LAST_PAUSE_SECONDS = 300.0
 
 
 class Link:
@@ -20,7 +22,7 @@ class Link:
         self._environ = environ
         self._serving: asyncio.Task[None] | None = None
         self._pause = 0.0
-        self._backoff = Backoff(1.0, 300.0)
+        self._backoff = Backoff(FIRST_PAUSE_SECONDS, LAST_PAUSE_SECONDS)
 
     async def run(self) -> None:
         """Return only if the runtime launched this process, and has let it go."""

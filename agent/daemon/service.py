@@ -15,6 +15,7 @@ from agent.daemon.census import Identity
 from agent.daemon.clock import LoopClock, wait_until
 from agent.daemon.configurator import Configurator
 from agent.daemon.desk import VERSION, Desk, EmptyDesk
+from agent.daemon.faults import bounded
 from agent.daemon.lanes import on_lane, thread_lanes
 from agent.daemon.lifecycle import Lifecycle
 from agent.daemon.link import Link
@@ -27,7 +28,7 @@ from agent.daemon.store import StateDirectory
 from agent.devices.query import Hints
 from agent.devices.resolver import DeviceResolver
 from agent.engine.engine import Engine
-from agent.extensions import Extensions
+from agent.engine.profiles import Extensions
 from agent.kube.access import Access
 from agent.kube.managers import static_managers
 from agent.status.metrics import Metrics
@@ -146,7 +147,7 @@ class Service:
         settings = configurator.settings
         rival = static_managers(options.kubelet_dir) or ""
         mode = Mode(settings.apply, self._tree.lack, rival, load_stage(self._store, owner), record.has_pinned)
-        engine = Engine(machine, settings, configurator.extensions)
+        engine = Engine(machine, settings, bounded(configurator.extensions, interrupt_after))
         self.steward = steward = Steward(self._surroundings(), engine, mode, record)
         self._lifecycle = Lifecycle(steward, options.identity)
         self._devices = DeviceResolver(options.sysfs, machine, settings.devices, self._hints_changed)
@@ -234,13 +235,13 @@ class Service:
 
     def _machine_changed(self, machine: Machine) -> None:
         settings = self.steward.engine.settings
-        self.steward.reconfigure(machine, settings, self._configurator.extensions)
+        self.steward.reconfigure(machine, settings)
         self._devices.reconfigure(machine, settings.devices)
         log.info("the hardware has changed", cpus=self.steward.description["cpus"])
 
     def _settings_changed(self, settings: Settings, extensions: Extensions) -> None:
         machine = self.steward.engine.machine
-        self.steward.reconfigure(machine, settings, extensions)
+        self.steward.reconfigure(machine, settings, bounded(extensions, interrupt_after))
         self._devices.reconfigure(machine, settings.devices)
         self._watcher.interval = settings.rescan_interval_seconds
         if self._bridge:

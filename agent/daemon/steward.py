@@ -24,7 +24,7 @@ from agent.daemon.store import Store
 from agent.daemon.use_meter import UseMeter
 from agent.engine.engine import Engine
 from agent.engine.outcomes import Assignment, Use
-from agent.extensions import Extensions
+from agent.engine.profiles import Extensions
 from agent.rebalancer.rebalancer import Rebalancer
 from agent.status.metrics import Metrics
 from agent.workload.model import Standing

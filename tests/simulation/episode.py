@@ -29,6 +29,7 @@ STEPS = {
     "lose_reply": 1,
     "disconnect": 1,
     "kill": 1.5,
+    "restart_at_rest": 1,
     "hotplug": 2,
     "configure": 1.5,
     "change_standing": 2,
@@ -76,7 +77,7 @@ class Episode:
         node, taken = self.node, Counter()
         await node.connect()
         for name in self.random.choices(list(STEPS), list(STEPS.values()), k=steps):
-            if not node.connected and self.random.random() < 0.25:
+            if not node.connected and self.random.random() < 0.4:
                 self.trace("connect")
                 await node.connect()
             self.trace(f"{asyncio.get_running_loop().time():.3f} {name}")
@@ -228,6 +229,27 @@ class Episode:
             if self.random.random() < 0.7:
                 node.store[RECORD] = self.random.choice((*damaged, record.replace(b"2", b"5")))
 
+    async def restart_at_rest(self):
+        """With its record and the cgroups in order, a new agent must move nobody."""
+        node = self.node
+        await self._catch_up()
+        await asyncio.sleep(2)
+        steward = node.connected and node.agent.steward
+        if not (steward and steward.mode.places and self._is_at_rest(steward)):
+            return
+        before = invariants.check_plan(node)
+        node.kill()
+        await node.connect()
+        invariants.check_unmoved(before, invariants.check_plan(node))
+
+    def _is_at_rest(self, steward):
+        node = self.node
+        faultless = asyncio.get_running_loop().time() > self.faults_until and not self.suspects
+        visible = node.agent.residents.keys() == node.containers.keys() and all(
+            each.direct and each.started for each in node.agent.residents.values()
+        )
+        return faultless and visible and steward.applier.is_idle() and steward.keeper.is_current()
+
     async def hotplug(self):
         cpus = self.random.sample(range(1, 12), self.random.choice((1, 1, 2, 6)))
         self.offline = self.offline ^ frozenset(cpus) if self.random.random() < 0.7 else frozenset()
@@ -295,7 +317,7 @@ class Episode:
             self.node.disconnect()
 
     async def wait(self):
-        seconds = self.random.choice((1, 6, 6, 35))
+        seconds = self.random.choice((1, 1, 6, 6, 35))
         calm = self.node.connected and asyncio.get_running_loop().time() > self.faults_until
         await asyncio.sleep(seconds)
         if calm and seconds > 30:
@@ -311,12 +333,15 @@ class Episode:
         node.agent.release.undo()
         if node.settings.apply == "observe":
             node.reconfigure(settings=catalogue.settings_of(""))
+        await self._catch_up()
+        await self._wait_for_stillness()
+        invariants.check_converged(node, self.pod_quotas_known)
+
+    async def _catch_up(self):
         while self.late:
             await self.late.pop(0)()
         while container := self._pick(api.CONTAINER_CREATED):
             await self._start(container)
-        await self._wait_for_stillness()
-        invariants.check_converged(node, self.pod_quotas_known)
 
     async def _wait_for_stillness(self):
         node = self.node
@@ -333,7 +358,6 @@ class Episode:
     async def _empty_the_node(self):
         for pod in list(self.node.pods.values()):
             await self._remove_pod(pod)
-        while self.late:
-            await self.late.pop(0)()
+        await self._catch_up()
         await asyncio.sleep(700)
         invariants.check_nothing_left(self.node)

@@ -94,6 +94,11 @@ def check_write(node, owners, parts, value):
             assert not clash, f"{parts[-1]} was given CPUs {format_list(clash)} while {key} had them"
 
 
+def check_unmoved(before, after):
+    moved = {key: (before[key], after[key]) for key in before if before[key] != after[key]}
+    assert not moved, f"a restart moved {moved}"
+
+
 def check_converged(node, pod_quotas_known):
     agent = node.agent
     assert agent.residents.keys() == node.containers.keys(), "the population is not the runtime's"

@@ -58,9 +58,11 @@ class Node:
     def has_cgroup(self, container):
         return parts_of(container) in self.kernel.cgroups
 
-    async def connect(self):
-        """Start an agent if none runs."""
+    def launch_agent(self):
         self.agent = self.agent or Process(self)
+
+    async def connect(self):
+        self.launch_agent()
         self._dispatcher = Dispatcher(self.agent.plugin)
         self.agent.plugin.connected(RuntimeInfo("containerd", "2.3.4"))
         request = api.SynchronizeRequest(pods=self.pods.values(), containers=self.containers.values())

@@ -51,7 +51,7 @@ class Process:
         self.counts = Counts()
         self.notices = []
         names = ("cpus", "memory", "readings", "files")
-        lanes = Lanes(*(VirtualLane(self.clock, node.random, partial(node.stall, name)) for name in names))
+        lanes = Lanes(*(VirtualLane(self.clock, node.random, partial(_stall, node, name)) for name in names))
         outside = Surroundings(
             self.clock, lanes, node.kernel, node.store, node.available_memory, nullcontext, self.counts
         )
@@ -70,6 +70,10 @@ class Process:
         self.notices += notices
         for notice in notices:
             assert notice.kind is not NoticeKind.FAULT, notice
+
+
+def _stall(node, lane):
+    return node.stall(lane)
 
 
 def _fail(activity, error):

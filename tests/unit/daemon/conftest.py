@@ -2,6 +2,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from structlog.testing import capture_logs
 
 from tests.unit.daemon.rig import Rig
 
@@ -14,3 +15,9 @@ async def rig():
         await rig.runtime.listen()
         yield rig
         await rig.close()
+
+
+@pytest.fixture(autouse=True)
+def logs():
+    with capture_logs() as entries:
+        yield entries

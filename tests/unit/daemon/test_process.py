@@ -14,7 +14,6 @@ from click.testing import CliRunner
 
 from agent.cli import client, run
 from agent.status.source import Status
-from tests.support.kubelet import make_container, make_pod
 from tests.unit.daemon.rig import eventually
 
 _OURS = ("NEARFAR_", "NRI_", "NODE_NAME", "KUBERNETES_")
@@ -80,22 +79,6 @@ async def test_a_runtime_can_launch_it_with_no_arguments(rig):
         assert rig.cpus(await rig.exclusive("db")) & 0x0F == 0
         await rig.runtime.drop_plugin()
         assert await asyncio.to_thread(process.wait) == 0
-
-
-async def test_a_scorer_that_hangs_does_not_block_a_start(rig):
-    (rig.folder / "stuck.py").write_text("def score(*_):\n    while True:\n        pass\n")
-    (rig.folder / "stuck-1.dist-info").mkdir()
-    (rig.folder / "stuck-1.dist-info/METADATA").write_text("Name: stuck\nVersion: 1\n")
-    (rig.folder / "stuck-1.dist-info/entry_points.txt").write_text("[nearfar.scorers]\nstuck = stuck:score\n")
-    rig.configure("profiles: {spread: {scorers: {stuck: 1}}}")
-    rig.runtime.timeout = 3
-    with agent(rig, "run", env=environment(rig, PYTHONPATH=str(rig.folder))):
-        await rig.runtime.synchronized()
-        pod = make_pod("db", cpu=2000)
-        await rig.runtime.run_pod(pod)
-        response = await rig.runtime.create(pod, make_container(pod, cpu=2000))
-        await eventually(lambda: any("Overrun" in line.get("reason", "") for line in logged(rig)))
-        assert response.adjust.linux.resources.cpu.cpus in ("0-7", ""), "on a crowded host the reply is empty"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,431 @@
+"""The whole agent in this process, on real sockets, threads and plain directories."""
+
+import json
+import os
+import shutil
+import threading
+
+import pytest
+
+from agent.daemon import configurator, desk, service
+from agent.daemon.census import Identity
+from agent.engine.profiles import Extensions
+from agent.kube.access import find_access
+from agent.status.source import Unavailable
+from cgroups.files import MountedTree
+from nri_proto.generated import nri_pb2 as api
+from tests.support.apiserver import FakeApiServer, node_object, pod_object
+from tests.support.kubelet import make_container, make_pod, make_resources
+from tests.support.runtime import CallFailed
+from tests.unit.daemon.rig import ALL, MACHINE, PATIENT, eventually
+from topology.cpuset import format_list, parse_list
+
+NOWHERE = {"nearfar/placement": "'*': {nodeSelector: {numa: '7'}}"}
+
+
+@pytest.fixture(autouse=True)
+def quick_polls(monkeypatch):
+    monkeypatch.setattr(configurator, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(configurator, "SETTLE_SECONDS", 0.02)
+    monkeypatch.setattr(service, "KUBELET_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(service, "LOCK_POLL_SECONDS", 0.02)
+    monkeypatch.setattr("topology.watch._GLANCE_SECONDS", 0.05)
+
+
+class WatchedTree(MountedTree):
+    """Lists the writes, and holds up those that `stalls` picks until `resume` is set."""
+
+    def __init__(self, root):
+        super().__init__(root)
+        self.writes = []
+        self.stalls = lambda parts, name: False
+        self.resume = threading.Event()
+
+    def directory(self, parts):
+        real, tree = super().directory(parts), self
+
+        class Watched:
+            read = real.read
+
+            def write(self, name, value):
+                if tree.stalls(parts, name):
+                    tree.resume.wait()
+                real.write(name, value)
+                tree.writes.append((parts[-1], name, value))
+
+        return Watched()
+
+
+@pytest.mark.parametrize("driver", ["cgroupfs", "systemd"])
+async def test_a_sharer_makes_way_and_gets_the_cpus_back(rig, driver):
+    await rig.start()
+    web = await rig.sharer("web", driver=driver)
+    assert rig.runtime.cpuset(web) == (ALL, "0-1")
+    db = await rig.exclusive("db", driver=driver)
+    assert rig.cpus(web) == 0xFF & ~rig.cpus(db)
+    await rig.runtime.stop(db)
+    await eventually(lambda: rig.cpus(web) == 0xFF)
+
+
+async def test_pitfall_18_neighbours_get_no_runtime_updates(rig):
+    await rig.start()
+    await rig.sharer("gpu-job")
+    await rig.runtime.remove(await rig.exclusive("db"))
+    await rig.restart()
+    assert rig.runtime.updates == []
+    assert [link.requests for link in rig.runtime.links] == [["RegisterPlugin"]] * 2
+
+
+async def test_a_refusal_fails_only_that_creation(rig):
+    await rig.start()
+    with pytest.raises(CallFailed, match="numa"):
+        await rig.exclusive("picky", annotations=NOWHERE)
+    assert [each.pod for each in rig.status().refused] == ["picky"]
+    assert rig.cpus(await rig.sharer("web")) == 0xFF
+
+
+@pytest.mark.parametrize("record", ["kept", "lost", "damaged"])
+async def test_pitfall_02_a_restart_adopts_and_writes_nothing(rig, record):
+    await rig.start()
+    containers = [await rig.sharer("web"), await rig.exclusive("db"), await rig.exclusive("cache", 1)]
+    await rig.settled()
+    before = [rig.runtime.cpuset(each) for each in containers]
+    await rig.stop()
+    if record == "lost":
+        (rig.state / "record.json").unlink()
+    elif record == "damaged":
+        (rig.state / "record.json").write_text('{"format": 1, "containers": {"a')
+    tree = WatchedTree(rig.cgroup_root)
+    await rig.start(tree)
+    await rig.settled()
+    assert [(each.cpus, each.mems) for each in map(rig.report, containers)] == before
+    assert (tree.writes, rig.runtime.updates) == ([], [])
+    assert rig.report(containers[1]).mode == "exclusive"
+
+
+async def test_pitfall_01_a_record_from_a_smaller_machine_is_only_a_hint(rig):
+    rig.set_machine("sockets=1,cores=2,threads=2,memory=4Gi")
+    await rig.start()
+    web, db = await rig.sharer("web"), await rig.exclusive("db")
+    held = rig.cpus(db)
+    await rig.stop()
+    rig.set_machine(MACHINE)
+    await rig.start()
+    await eventually(lambda: rig.cpus(web) == 0xFF & ~held)
+    assert rig.cpus(db) == held
+
+
+async def test_pitfall_12_pods_that_started_unseen_are_placed_at_synchronize(rig):
+    web, db = await rig.sharer("web"), await rig.exclusive("db")
+    assert rig.runtime.cpuset(db) == ("", "")
+    async with rig.runtime.lock:
+        await rig.spawn().assembled.wait()
+        await eventually(lambda: rig.runtime.links)
+        assert not rig.status().agent.ready
+    await rig.ready()
+    await eventually(lambda: rig.cpus(db).bit_count() == 2 and rig.cpus(web) == 0xFF & ~rig.cpus(db))
+    await rig.runtime.shut_down()
+    await eventually(lambda: not rig.status().agent.ready)
+
+
+async def test_pitfall_10_a_stalled_write_holds_up_neither_synchronize_nor_others(rig):
+    stuck, web, db = await rig.sharer("stuck"), await rig.sharer("web"), await rig.exclusive("db")
+    tree = WatchedTree(rig.cgroup_root)
+    tree.stalls = lambda parts, name: parts[-1] == stuck.id
+    await rig.start(tree)
+    await eventually(lambda: rig.cpus(db).bit_count() == 2 and rig.cpus(web) == 0xFF & ~rig.cpus(db))
+    assert rig.cpus(await rig.sharer("late")) == rig.cpus(web)
+    assert rig.cpus(stuck) == 0xFF
+    tree.resume.set()
+    await eventually(lambda: rig.cpus(stuck) == rig.cpus(web))
+
+
+async def test_pitfall_17_drift_is_repaired(rig):
+    await rig.start()
+    web, db = await rig.sharer("web"), await rig.exclusive("db")
+    before = rig.runtime.cpuset(web), rig.runtime.cpuset(db)
+    (rig.runtime.cgroup(web) / "cpuset.cpus").write_text(ALL)
+    (rig.runtime.cgroup(db) / "cpuset.mems").write_text("\n")
+    await eventually(lambda: (rig.runtime.cpuset(web), rig.runtime.cpuset(db)) == before)
+
+
+async def test_pitfall_09_a_resize_grows_around_the_cpus_and_names_the_container(rig):
+    await rig.start()
+    web, db = await rig.sharer("web"), await rig.exclusive("db")
+    before = rig.cpus(db)
+    (update,) = (await rig.runtime.resize(db, make_resources(3000, 3000))).update
+    after = parse_list(update.linux.resources.cpu.cpus)
+    assert (update.container_id, after.bit_count(), after & before) == (db.id, 3, before)
+    (update,) = (await rig.runtime.resize(web, make_resources(200))).update
+    assert parse_list(update.linux.resources.cpu.cpus) == 0xFF & ~after, "not the stale one of its creation"
+
+
+async def test_pitfall_15_a_static_kubelet_is_not_fought(rig):
+    await rig.start()
+    checkpoint = rig.folder / "kubelet/cpu_manager_state"
+    checkpoint.parent.mkdir()
+    checkpoint.write_text('{"policyName": "static"}')
+    await eventually(lambda: rig.status().agent.apply == "observe")
+    assert "static policy" in rig.status().agent.apply_reason
+    pod = make_pod("db", cpu=2000)
+    db = await rig.runtime.launch(pod, make_container(pod, cpu=2000, cpus="6-7"))
+    await rig.runtime.resize(db, make_resources(cpus="4-5"))
+    assert (await rig.service.desk.release()).containers == 0
+    assert (rig.runtime.cpuset(db), rig.runtime.updates) == (("4-5", ""), [])
+
+
+async def test_observing_decides_but_changes_nothing_until_it_is_switched_off(rig):
+    rig.configure("apply: observe")
+    await rig.start()
+    db, picky = await rig.exclusive("db"), await rig.sharer("picky", annotations=NOWHERE)
+    planned = rig.report(db).exclusive
+    assert (rig.runtime.cpuset(db), rig.runtime.cpuset(picky), len(db.mounts)) == (("", ""), ("", ""), 7)
+    rig.configure("")
+    await eventually(lambda: rig.runtime.cpuset(db)[0] == planned and not rig.cpus(picky) & rig.cpus(db))
+
+
+async def test_without_cgroup_v2_updates_ride_on_replies(rig):
+    (rig.cgroup_root / "cgroup.controllers").unlink()
+    await rig.start()
+    assert (rig.status().agent.apply, "not a cgroup v2" in rig.status().agent.apply_reason) == (
+        "runtime",
+        True,
+    )
+    web, db = await rig.sharer("web"), await rig.exclusive("db")
+    await rig.sharer("other")
+    (update,) = rig.runtime.updates
+    assert (update.container_id, update.linux.resources.cpu.cpus) == (
+        web.id,
+        format_list(0xFF & ~rig.cpus(db)),
+    )
+
+
+async def test_a_second_agent_waits_and_takes_over(rig):
+    await rig.start()
+    db = await rig.exclusive("db")
+    held = rig.runtime.cpuset(db)
+    second = rig.spawn()
+    await rig.sharer("web")
+    assert (second.assembled.is_set(), len(rig.runtime.links)) == (False, 1)
+    await rig.stop()
+    await rig.ready()
+    assert (rig.report(db).cpus, rig.report(db).mems) == held
+    assert (rig.state / "status.sock").is_socket()
+
+
+async def test_a_configmap_swap_is_followed_and_a_bad_one_is_shown(rig):
+    mounted = rig.folder / "configmap"
+
+    def publish(version, text):
+        (mounted / version).mkdir(parents=True)
+        (mounted / version / "config.yaml").write_text(PATIENT + text)
+        (mounted / "..next").symlink_to(version)
+        (mounted / "..next").replace(mounted / "..data")
+
+    publish("1", "")
+    (mounted / "config.yaml").symlink_to("..data/config.yaml")
+    await rig.start(config=mounted / "config.yaml")
+    web = await rig.sharer("web")
+    publish("2", "reserved: {cpus: '0-1', strict: true}")
+    await eventually(lambda: rig.runtime.cpuset(web)[0] == "2-7")
+    publish("3", "resreved: {}")
+    (warning,) = await eventually(lambda: rig.status().warnings)
+    assert "line 3" in warning
+    assert rig.status().reserved == "0-1"
+    shutil.rmtree(mounted / "3")
+    await eventually(lambda: "No such file" in rig.status().warnings[0])
+    publish("4", "")
+    await eventually(lambda: rig.runtime.cpuset(web)[0] == ALL and not rig.status().warnings)
+
+
+async def test_hotplug_replaces_a_lost_cpu_and_uses_new_ones(rig):
+    await rig.start()
+    web, db = await rig.sharer("web"), await rig.exclusive("db", 1)
+    lost = rig.cpus(db)
+    rig.set_machine(f"{MACHINE},offline={format_list(lost)}")
+    await eventually(lambda: rig.cpus(db) != lost and rig.cpus(web) == 0xFF & ~lost & ~rig.cpus(db))
+    rig.set_machine(MACHINE)
+    await eventually(lambda: rig.cpus(web) == 0xFF & ~rig.cpus(db))
+
+
+async def test_a_container_reads_its_placement_from_inside(rig):
+    umask = os.umask(0o077)
+    try:
+        await rig.start()
+        app, web = await rig.exclusive("app", 1), await rig.sharer("web")
+    finally:
+        os.umask(umask)
+    mount, folder = app.mounts[-1], rig.state / "containers" / app.id
+    assert (mount.destination, mount.source, "ro" in mount.options) == ("/.nearfar", str(folder), True)
+    assert web.mounts[-1].destination != "/.nearfar"
+
+    def is_current():
+        cpus, mems = rig.runtime.cpuset(app)
+        text = f"CPUS={cpus}\nEXCLUSIVE_CPUS={cpus}\nSHARED_CPUS=\nISOLATED_CPUS=\nMEMS={mems}\n"
+        return (folder / "placement").exists() and (folder / "placement").read_text() == text
+
+    await eventually(is_current)
+    assert (folder.stat().st_mode & 0o777, (folder / "placement").stat().st_mode & 0o777) == (0o755, 0o644)
+    await rig.restart()
+    await rig.runtime.resize(app, make_resources(2000, 2000))
+    await eventually(is_current)
+    await rig.runtime.stop(app)
+    await eventually(lambda: not folder.exists())
+
+
+async def test_a_start_does_not_depend_on_the_placement_file(rig):
+    rig.state.mkdir()
+    (rig.state / "containers").write_text("in the way")
+    await rig.start()
+    db = await rig.exclusive("db")
+    assert (rig.cpus(db).bit_count(), db.mounts[-1].destination == "/.nearfar") == (2, False)
+
+
+async def test_the_agent_puts_itself_on_the_reserved_cpus_and_knows_the_hosts_paths(rig):
+    pod = make_pod("nearfar", cpu=1000)
+    own = make_container(pod, cpu=1000)
+    own.mounts.add(destination=str(rig.state), source="/on/the/host")
+    await rig.runtime.launch(pod, own)
+    (rig.runtime.cgroup(own) / "cgroup.procs").write_text("4242\n")
+    tree = WatchedTree(rig.cgroup_root)
+    await rig.start(tree, identity=Identity(pid=4242, contained=True))
+    db = await rig.exclusive("db", 7)
+    assert [(each.container_id, each.linux.resources.cpu.cpus) for each in rig.runtime.updates] == [
+        (own.id, "0")
+    ]
+    assert (rig.report(own).cpus, rig.report(db).exclusive, tree.writes) == ("0", "1-7", [])
+    assert db.mounts[-1].source == f"/on/the/host/containers/{db.id}"
+
+
+async def test_nothing_is_mounted_when_the_hosts_path_is_unknown(rig):
+    await rig.start(identity=Identity(contained=True))
+    assert (await rig.exclusive("db")).mounts[-1].destination != "/.nearfar"
+
+
+async def test_release_unpins_for_good_until_it_is_undone(rig):
+    await rig.start()
+    db, web = await rig.exclusive("db"), await rig.sharer("web")
+    result = await rig.service.desk.release()
+    assert (result.containers, result.warnings) == (2, ())
+    await rig.runtime.synchronized()
+    await rig.restart()
+    late = await rig.exclusive("late", annotations=NOWHERE)
+    for container in (db, web):
+        await rig.runtime.resize(container, make_resources(2000, 2000))
+        assert rig.runtime.cpuset(container) == (ALL, "0-1")
+    assert (rig.runtime.cpuset(late), rig.status().agent.released, rig.report(db).exclusive) == (
+        ("", ""),
+        True,
+        "",
+    )
+    assert (await rig.service.desk.release()).warnings == ()
+    with pytest.raises(Unavailable, match="--undo"):
+        await rig.service.desk.rebalance(False)
+
+    await rig.service.desk.resume()
+    await eventually(lambda: rig.cpus(db).bit_count() == 2 and not rig.cpus(db) & rig.cpus(web))
+    await rig.restart()
+    assert not rig.status().agent.released
+
+
+async def test_a_new_installation_is_not_bound_by_the_last_ones_release(rig):
+    await rig.start(environ={"POD_UID": "first"})
+    await rig.service.desk.release()
+    await rig.restart(environ={"POD_UID": "first"})
+    assert rig.status().agent.released
+    await rig.restart(environ={"POD_UID": "second"})
+    assert not rig.status().agent.released
+
+
+async def test_a_release_without_the_runtime_says_what_is_left_and_finishes_later(rig, monkeypatch):
+    monkeypatch.setattr(desk, "PATIENCE_SECONDS", 0.1)
+    await rig.start()
+    db = await rig.exclusive("db")
+    await rig.runtime.shut_down()
+    await eventually(lambda: not rig.status().agent.ready)
+    assert "stored cpusets are not reset" in "".join((await rig.service.desk.release()).warnings)
+    await eventually(lambda: (rig.state / "released.json").exists())
+    await rig.stop()
+    await rig.runtime.listen()
+    await rig.start()
+    assert db.linux.resources.cpu.cpus == ALL
+    await eventually(lambda: json.loads((rig.state / "released.json").read_text())["stage"] == "released")
+
+
+async def test_a_dry_run_names_the_move_and_makes_none(rig):
+    await rig.start()
+    big, waiting = await rig.exclusive("big", 6), await rig.exclusive("waiting", 3)
+    assert await rig.service.desk.rebalance(False) == []
+    pacer = rig.service.steward.pacer
+    pacer.configure(None)
+    await rig.runtime.stop(big)
+    (move,) = await rig.service.desk.rebalance(True)
+    assert (move.pod, move.kind, rig.report(waiting).mode) == ("waiting", "promoted", "waiting")
+    pacer.configure(30)
+    assert [each.after for each in await rig.service.desk.rebalance(False)] == [move.after]
+
+
+async def test_a_failed_synchronize_is_tried_again(rig, monkeypatch):
+    monkeypatch.setattr("agent.daemon.link.FIRST_PAUSE_SECONDS", 0.01)
+    db = await rig.exclusive("db")
+    with monkeypatch.context() as broken:
+        broken.setattr("agent.daemon.plugin.take_census", None)
+        rig.spawn()
+        await eventually(lambda: len(rig.runtime.links) > 1)
+    await eventually(lambda: rig.cpus(db).bit_count() == 2)
+
+
+async def test_a_fault_in_the_device_search_costs_only_the_hints(rig, monkeypatch):
+    await rig.start()
+    monkeypatch.setattr("agent.devices.resolver.DeviceResolver.resolve", None)
+    assert rig.cpus(await rig.exclusive("db")).bit_count() == 2
+    assert rig.service.steward.faults.count == 1
+
+
+@pytest.mark.parametrize("during", ["CreateContainer", "Synchronize"])
+async def test_a_scorer_that_hangs_blocks_nothing(rig, monkeypatch, logs, during):
+    def hang(container, zone):
+        threading.Event().wait()
+
+    monkeypatch.setattr(configurator, "load_extensions", lambda settings: Extensions(scorers={"hang": hang}))
+    monkeypatch.setattr("agent.daemon.faults.EXTENSION_SECONDS", 0.02)
+    rig.configure("profiles: {spread: {scorers: {hang: 1}}}")
+    if during == "CreateContainer":
+        await rig.start()
+    db = await rig.exclusive("db")
+    if during == "Synchronize":
+        await rig.start()
+    assert rig.report(db).cpus
+    assert any(entry["event"] == "fault" and "hang raised Overrun" in entry["reason"] for entry in logs)
+
+
+async def test_the_cluster_gives_priorities_and_labels_and_may_stall(rig):
+    rig.configure("overrides: [{nodeSelector: {pool: db}, reserved: {cpus: '7'}}]")
+    async with FakeApiServer() as server:
+        server.put(node_object(labels={"pool": "db"}))
+        for name, priority in (("low", 1), ("high", 100)):
+            server.put(pod_object(name, make_pod(name).uid, priority=priority))
+        server.write_kubeconfig(rig.folder / "kubeconfig")
+        access = find_access(rig.folder / "kubeconfig", "node-a", {})
+        await rig.start(access=access)
+        low = await rig.exclusive("low", 5)
+        await eventually(lambda: rig.report(low).priority == 1 and rig.status().reserved == "7")
+        high = await rig.exclusive("high", 5)
+        await eventually(lambda: (rig.report(high).mode, rig.report(low).mode) == ("exclusive", "waiting"))
+        await eventually(lambda: any("low" in each["metadata"]["name"] for each in server.objects("events")))
+        server.stalled = True
+        assert rig.cpus(await rig.sharer("unknown")) == 0xFF & ~rig.cpus(high)
+    await rig.restart()
+    assert rig.status().reserved == "7", "the node's labels outlast the API server"
+
+
+async def test_a_container_whose_creation_was_missed_is_placed_at_its_start(rig):
+    await rig.start()
+    db = await rig.exclusive("db")
+    pod = make_pod("missed", qos="Burstable", annotations=NOWHERE)
+    missed = make_container(pod)
+    missed.state = api.CONTAINER_CREATED
+    rig.runtime.pods[pod.id], rig.runtime.containers[missed.id] = pod, missed
+    await rig.runtime.start(missed)
+    await eventually(lambda: not rig.cpus(missed) & rig.cpus(db))
+    assert [rule.met for rule in rig.report(missed).rules] == [False]

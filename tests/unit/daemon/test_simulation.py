@@ -1,0 +1,36 @@
+"""A quick run of the simulation; `make simulate` runs it for longer."""
+
+import pytest
+
+from agent.daemon.cpu_writer import CpuWriter
+from agent.daemon.inspector import Inspector
+from agent.daemon.quotas import Quotas
+from tests.simulation.episode import simulate
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_invariants_hold(seed):
+    events, _ = simulate(seed)
+    assert events > 100
+
+
+def test_a_seed_replays_exactly():
+    first, second = [], []
+    for trace in (first, second):
+        simulate(7, 40, trace.append)
+    assert first == second
+
+
+@pytest.mark.parametrize(
+    ("part", "method", "complaint"),
+    [
+        pytest.param(CpuWriter, "intruder", "started beside", id="no wait at the start"),
+        pytest.param(Inspector, "forget", "leaks", id="a leak"),
+        pytest.param(Quotas, "consider", "quota", id="no quota is lifted"),
+    ],
+)
+def test_it_notices_a_planted_fault(monkeypatch, part, method, complaint):
+    monkeypatch.setattr(part, method, lambda *_: None)
+    with pytest.raises(AssertionError, match=complaint):
+        for seed in range(30):
+            simulate(seed, 40)
