@@ -16,7 +16,8 @@ def printable(text: str) -> str:
 
 def shortened(text: str, length: int = _QUOTED_LENGTH) -> str:
     """Return printable text, cut off if it is long."""
-    return printable(text if len(text) <= length else text[: length - 3] + "...")
+    shown = printable(text[: length + 1])
+    return shown if len(shown) <= length else shown[: length - 3] + "..."
 
 
 def quoted(text: str, length: int = _QUOTED_LENGTH) -> str:

@@ -6,9 +6,9 @@ ANNOTATIONS = 128
 CHARACTERS = 64 * 1024
 YAML = Limits(depth=20, aliases=64, values=4096)
 RULES = 512
-OUTWARD_RULES = 128
+OUTWARD_RULES = 64
 """Rules that look outside their own pod. Every new container on the node may be tested against these."""
-OUTWARD_TESTS = 256
+OUTWARD_TESTS = 128
 """Conditions in those rules. Here and in the next two, a joint key counts once for each of its parts."""
 PATTERNS = 64
 PATTERN_CHARACTERS = 512
