@@ -58,9 +58,9 @@ def _candidates(candidates: Sequence[CandidateReport], page: Page) -> Iterator[T
 
 
 def _scores(scored: Sequence[CandidateReport], page: Page) -> Iterator[Text]:
-    """A table with a column for each scorer, in the order of comparison; if too wide, sentences."""
+    """A column for each scorer that tells zones apart, in the order of comparison; if too wide, sentences."""
     scorers = list(dict.fromkeys(name for candidate in scored for name in candidate.scores))
-    telling = [name for name in scorers if any(candidate.scores.get(name) for candidate in scored)]
+    telling = [name for name in scorers if len({each.scores.get(name, 0) for each in scored}) > 1]
     rows: list[list[Part]] = [
         [_zone(each), *(words.decimal(each.scores.get(name, 0)) for name in telling)] for each in scored
     ]
@@ -71,8 +71,10 @@ def _scores(scored: Sequence[CandidateReport], page: Page) -> Iterator[Text]:
         for zone, *points in rows:
             listed = ", ".join(f"{name}={each}" for name, each in zip(telling, points, strict=True))
             yield from page.wrap("  ", zone, f": {listed}", hang="    ")
-    if silent := [name for name in scorers if name not in telling]:
-        yield from page.wrap("  ", (f"No points anywhere from: {', '.join(silent)}", FAINT), hang="    ")
+    if alike := [name for name in scorers if name not in telling]:
+        listed = ", ".join(f"{name}={words.decimal(scored[0].scores.get(name, 0))}" for name in alike)
+        lead = "The same for each" if len(scored) > 1 else "Points"
+        yield from page.wrap("  ", (f"{lead}: {listed}", FAINT), hang="    ")
 
 
 def _zone(candidate: CandidateReport) -> Part:

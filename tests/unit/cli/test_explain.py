@@ -33,7 +33,7 @@ def test_scores_refusals_and_rules():
         "  ZONE             affinity  leastRequested\n"
         "  numa/0 (chosen)         5            62.5\n"
         "  numa/2                 -5             100\n"
-        "  No points anywhere from: devices\n"
+        "  The same for each: devices=0\n"
         "  numa/1, numa/3 refused: holds app=batch\n"
         "\n"
         "Rules\n"
