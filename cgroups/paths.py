@@ -21,7 +21,8 @@ def locate(cgroups_path: str) -> Parts:
         parts = tuple(name for name in cgroups_path.split("/") if name)
     if not parts:
         raise PathError("the runtime gave no cgroup path")
-    if any(name in (".", "..") or "/" in name or "\0" in name for name in parts):
+    names = "".join(parts)
+    if "." in parts or ".." in parts or "/" in names or "\0" in names:
         raise PathError(f"the cgroup path {cgroups_path[:200]!r} does not stay below the cgroup root")
     return parts
 

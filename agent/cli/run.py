@@ -102,6 +102,8 @@ def _stop_on_signals(running: asyncio.Task[None]) -> None:
 def _tune_process() -> None:
     # What has been imported lives for ever, and would only lengthen every full collection.
     gc.freeze()
+    # At the default of 700, collections take a third of a large Synchronize.
+    gc.set_threshold(10_000)
     # The agent keeps each container's cgroup directory open.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(OSError, ValueError):

@@ -65,9 +65,11 @@ class Applier:
     def aim(self, resident: Resident, want: Assignment) -> None:
         """The fast path for hundreds of sharers at once: it looks only at what differs."""
         before, resident.want = resident.want, want
-        if resident.direct and before[1:] == want[1:]:
+        if resident.writable and before[1:] == want[1:]:
             self._cpus.consider(resident)
         else:
+            # Its cgroup may have been made since the last try.
+            resident.dormant = False
             self._consider(resident)
 
     def create(self, resident: Resident, want: Assignment) -> Pinning | None:

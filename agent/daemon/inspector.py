@@ -5,11 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 from agent.daemon.lanes import Lane
-from agent.daemon.resident import Resident
+from agent.daemon.resident import EVERY, Resident
 from cgroups.cgroup import Cgroup
 from topology.cpuset import CpuSet, NodeSet
 
-THOROUGH_EVERY = 12
+MOST_SWEEPS_AT_ONCE = 8
+THOROUGH_EVERY = 24
 """Sweeps. In between, the effective sets are read only where something has changed or is amiss."""
 
 
@@ -37,57 +38,77 @@ class Inspector:
         self._again: set[Resident] = set()
         self._verified: dict[Resident, int] = {}
         self._sweeps = 0
+        self._sweeping = 0
+        self._glancing: set[Resident] = set()
+        """Those that a sweep's thread is reading now. If it stalls there, the next sweep goes round them."""
 
     def inspect(self, resident: Resident) -> None:
         if resident in self._reading:
             self._again.add(resident)
-        else:
-            self._submit(resident, thorough=True)
+        elif resident.cgroup and not (resident.gone or resident.cpus.writing or resident.mems.writing):
+            self._reading.add(resident)
+            done = partial(self._done, resident, _epoch(resident), resident.started)
+            self._lane.submit(partial(_read_thoroughly, resident.cgroup), done)
 
     def sweep(self, residents: Iterable[Resident]) -> None:
-        self._sweeps += 1
-        for turn, resident in enumerate(residents, self._sweeps):
-            if resident not in self._reading:
-                changed = self._verified.get(resident) != _epoch(resident)
-                amiss = "effective" in resident.troubles
-                self._submit(resident, changed or amiss or turn % THOROUGH_EVERY == 0)
+        """Glance at every cgroup off the loop, and inspect only those that call for it."""
+        if self._sweeping < MOST_SWEEPS_AT_ONCE:
+            self._sweeps += 1
+            self._sweeping += 1
+            self._lane.submit(partial(self._find_suspects, list(residents), self._sweeps), self._swept)
 
     def forget(self, resident: Resident) -> None:
         self._verified.pop(resident, None)
 
-    def _submit(self, resident: Resident, thorough: bool) -> None:
-        if resident.cgroup and not (resident.cpus.writing or resident.mems.writing):
-            self._reading.add(resident)
-            work = partial(_read_thoroughly if thorough else _read, resident.cgroup)
-            self._lane.submit(
-                work, partial(self._done, resident, _epoch(resident), resident.started, thorough)
-            )
+    def _find_suspects(self, residents: list[Resident], first_turn: int) -> list[Resident]:
+        """This runs beside the loop, so it may be wrong about one that is changing; that does no harm."""
+        return [
+            resident
+            for turn, resident in enumerate(residents, first_turn)
+            if resident.cgroup
+            and resident not in self._glancing
+            and (turn % THOROUGH_EVERY == 0 or not self._is_as_verified(resident, resident.cgroup))
+        ]
 
-    def _done(
-        self, resident: Resident, epoch: int, had_started: bool, thorough: bool, result: Reading | Exception
-    ) -> None:
+    def _is_as_verified(self, resident: Resident, cgroup: Cgroup) -> bool:
+        if self._verified.get(resident) != _epoch(resident) or resident.troubles or resident.detour:
+            return False
+        self._glancing.add(resident)
+        try:
+            return (cgroup.cpus() or EVERY, cgroup.mems() or EVERY) == (
+                resident.cpus.held,
+                resident.mems.held,
+            )
+        except OSError:
+            return False
+        finally:
+            self._glancing.discard(resident)
+
+    def _swept(self, suspects: list[Resident] | Exception) -> None:
+        self._sweeping -= 1
+        if isinstance(suspects, Exception):
+            raise suspects
+        for resident in suspects:
+            if resident not in self._reading:
+                self.inspect(resident)
+
+    def _done(self, resident: Resident, epoch: int, had_started: bool, result: Reading | Exception) -> None:
         self._reading.discard(resident)
-        again = resident in self._again
-        self._again.discard(resident)
-        if resident.gone:
+        if resident in self._again:
+            self._again.remove(resident)
+            self.inspect(resident)
+        elif resident.gone:
             return
-        if again:
-            self._submit(resident, thorough=True)
         elif isinstance(result, Exception):
             if had_started:
                 self._unread(resident, result)
         elif epoch == _epoch(resident):
-            if thorough:
-                self._verified[resident] = epoch
+            self._verified[resident] = epoch
             self._read(resident, result)
 
 
 def _epoch(resident: Resident) -> int:
     return resident.cpus.epoch + resident.mems.epoch
-
-
-def _read(cgroup: Cgroup) -> Reading:
-    return Reading(cgroup.cpus(), cgroup.mems())
 
 
 def _read_thoroughly(cgroup: Cgroup) -> Reading:

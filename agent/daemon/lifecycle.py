@@ -219,6 +219,8 @@ class Lifecycle:
         files = self._steward.files
         if own is not None or not self.identity.contained:
             files.locate(own.mounts if own is not None else None)
+        if files.host_folder is None and self._engine.settings.placement_file != "none":
+            log.info("containers get no placement file: the host's path of the agent's folder is unknown")
         files.tidy(self._population.residents)
 
     def _stored_resets(self) -> dict[str, Pinning]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -14,12 +13,13 @@ import structlog
 from agent.daemon.clock import Alarm, Clock
 from agent.daemon.lanes import Lane
 from agent.daemon.resident import Resident
-from agent.daemon.store import replace_file
+from agent.daemon.store import draft_of, replace_file
 from agent.daemon.writes import describe_error
 from agent.engine.outcomes import Assignment
 from nri_proto.generated import nri_pb2 as nri
 from topology.cpuset import CpuSet, format_list
 
+FOLDER = "placements"
 MOUNT_POINT = "/.nearfar"
 FILE = "placement"
 DEBOUNCE_SECONDS = 0.25
@@ -82,8 +82,7 @@ class PlacementFiles:
         if resident.id in self._served:
             self._served.remove(resident.id)
             if ended:
-                remove = partial(shutil.rmtree, f"{self._folder}/{resident.id}", ignore_errors=True)
-                self._lane.submit(remove, lambda _: None)
+                self._lane.submit(partial(_remove, Path(f"{self._folder}/{resident.id}")), lambda _: None)
 
     def close(self) -> None:
         self._served.clear()
@@ -160,6 +159,15 @@ def _tidy(folder: Path, wanted: set[str]) -> list[str]:
     for path in folder.iterdir():
         if path.name in wanted:
             kept.append(path.name)
-        elif path.lstat().st_mtime < time.time() - ORPHAN_SECONDS:
-            shutil.rmtree(path, ignore_errors=True)
+            continue
+        with suppress(OSError):
+            if not path.is_symlink() and path.stat().st_mtime < time.time() - ORPHAN_SECONDS:
+                _remove(path)
     return kept
+
+
+def _remove(folder: Path) -> None:
+    """Delete only what the agent makes: the status socket may be in a folder that others use too."""
+    for file in (folder / FILE, draft_of(folder / FILE)):
+        file.unlink(missing_ok=True)
+    folder.rmdir()

@@ -11,6 +11,7 @@ import structlog
 from agent.daemon.census import Arrival, survey, take_census
 from agent.daemon.lanes import on_lane
 from agent.daemon.lifecycle import Lifecycle
+from agent.daemon.mode import Stage
 from agent.daemon.release import Release
 from agent.daemon.resident import Resident
 from agent.daemon.steward import Steward
@@ -61,7 +62,7 @@ class AgentPlugin(Plugin):
         self._release = release
         self._devices = devices
         self._standings = standings
-        self._reply_lost = False
+        self._reply_releases = False
         steward.on_dismissal.append(devices.forget)
         steward.on_pod_dismissal.append(devices.forget_pod)
 
@@ -74,6 +75,7 @@ class AgentPlugin(Plugin):
                 work = partial(survey, census.arrivals, self._lifecycle.identity)
                 await on_lane(steward.outside.lanes.readings, work)
         updates = self._lifecycle.synchronize(census)
+        self._reply_releases = steward.mode.stage is Stage.RELEASING
         log.info("synchronized", containers=len(self._population.residents), apply=steward.mode.apply)
         return updates
 
@@ -132,7 +134,7 @@ class AgentPlugin(Plugin):
         self._steward.set_synchronized(False)
 
     def replied(self, method: str, seconds: float) -> None:
-        lost, self._reply_lost = self._reply_lost, False
+        releases, self._reply_releases = self._reply_releases, False
         self._steward.outside.metrics.observe_reply(method, seconds)
         self._lifecycle.replied()
         if method != "Synchronize":
@@ -140,11 +142,11 @@ class AgentPlugin(Plugin):
         if not self._steward.synchronized:
             for listener in self.on_failed_synchronize:
                 listener()
-        elif not lost:
+        elif releases:
             self._release.synchronized()
 
     def faulted(self, method: str, error: Exception) -> None:
-        self._reply_lost = method != "replied"
+        self._reply_releases = False
         self._steward.outside.metrics.count_fault()
         self._steward.applier.reply_lost()
 

@@ -20,6 +20,7 @@ from agent.daemon.lanes import on_lane, thread_lanes
 from agent.daemon.lifecycle import Lifecycle
 from agent.daemon.link import Link
 from agent.daemon.mode import Mode
+from agent.daemon.placement_files import FOLDER
 from agent.daemon.plugin import AgentPlugin, NoCluster
 from agent.daemon.record import Record, load_record
 from agent.daemon.release import Release, load_stage
@@ -186,7 +187,7 @@ class Service:
             gauge=partial(available_memory, self._options.sysfs),
             watchdog=interrupt_after,
             metrics=self._metrics,
-            placement_folder=self._store.path / "containers",
+            placement_folder=self._store.path / FOLDER,
         )
 
     def _start_background(self, stack: AsyncExitStack) -> None:

@@ -56,8 +56,12 @@ class StateDirectory:
 
 def replace_file(path: Path, data: bytes, mode: int) -> None:
     """There is no fsync: none of these files means anything after a reboot."""
-    draft = path.with_name(f".{path.name}.new")
+    draft = draft_of(path)
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode), "wb") as file:
         os.fchmod(file.fileno(), mode)
         file.write(data)
     draft.replace(path)
+
+
+def draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.new")

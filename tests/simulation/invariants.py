@@ -95,8 +95,11 @@ def check_write(node, owners, parts, value):
 
 
 def check_unmoved(before, after):
-    moved = {key: (before[key], after[key]) for key in before if before[key] != after[key]}
-    assert not moved, f"a restart moved {moved}"
+    """A sharer whose home was too small may be widened, as the rebalancer would have done."""
+    for key, old in before.items():
+        new = after[key]
+        lost = (old.cpus or 0) & ~(new.cpus or 0) or (old.mems or 0) & ~(new.mems or 0)
+        assert not lost and old.exclusive == new.exclusive, f"a restart moved {key} from {old} to {new}"
 
 
 def check_converged(node, pod_quotas_known):

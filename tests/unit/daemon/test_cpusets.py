@@ -149,7 +149,7 @@ async def test_a_narrower_parent_is_reported():
     node = await Scene.begin()
     web = await node.sharer("web")
     node.kernel.cpus = lambda parts: 0b11
-    await sleep(70)
+    await sleep(130)
     assert "the kernel grants CPUs 0-1, not 0-7" in node.warnings(web)
     del node.kernel.cpus
     await sleep(6)

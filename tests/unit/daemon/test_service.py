@@ -94,7 +94,7 @@ async def test_pitfall_02_a_restart_adopts_and_writes_nothing(rig, record):
     if record == "lost":
         (rig.state / "record.json").unlink()
     elif record == "damaged":
-        (rig.state / "record.json").write_text('{"format": 1, "containers": {"a')
+        (rig.state / "record.json").write_text('{"format": 1, "placements": {"a')
     tree = WatchedTree(rig.cgroup_root)
     await rig.start(tree)
     await rig.settled()
@@ -255,7 +255,7 @@ async def test_a_container_reads_its_placement_from_inside(rig):
         app, web = await rig.exclusive("app", 1), await rig.sharer("web")
     finally:
         os.umask(umask)
-    mount, folder = app.mounts[-1], rig.state / "containers" / app.id
+    mount, folder = app.mounts[-1], rig.state / "placements" / app.id
     assert (mount.destination, mount.source, "ro" in mount.options) == ("/.nearfar", str(folder), True)
     assert web.mounts[-1].destination != "/.nearfar"
 
@@ -273,9 +273,22 @@ async def test_a_container_reads_its_placement_from_inside(rig):
     await eventually(lambda: not folder.exists())
 
 
+async def test_only_the_agents_own_old_leftovers_are_deleted(rig):
+    files = {"old": "placement", "recent": "placement", "foreign": "precious"}
+    for folder, name in files.items():
+        (rig.state / "placements" / folder).mkdir(parents=True)
+        (rig.state / "placements" / folder / name).touch()
+        if folder != "recent":
+            os.utime(rig.state / "placements" / folder, (0, 0))
+    await rig.start()
+    await eventually(lambda: not (rig.state / "placements/old").exists())
+    await rig.stop()
+    assert sorted(path.parent.name for path in rig.state.glob("placements/*/*")) == ["foreign", "recent"]
+
+
 async def test_a_start_does_not_depend_on_the_placement_file(rig):
     rig.state.mkdir()
-    (rig.state / "containers").write_text("in the way")
+    (rig.state / "placements").write_text("in the way")
     await rig.start()
     db = await rig.exclusive("db")
     assert (rig.cpus(db).bit_count(), db.mounts[-1].destination == "/.nearfar") == (2, False)
@@ -294,7 +307,7 @@ async def test_the_agent_puts_itself_on_the_reserved_cpus_and_knows_the_hosts_pa
         (own.id, "0")
     ]
     assert (rig.report(own).cpus, rig.report(db).exclusive, tree.writes) == ("0", "1-7", [])
-    assert db.mounts[-1].source == f"/on/the/host/containers/{db.id}"
+    assert db.mounts[-1].source == f"/on/the/host/placements/{db.id}"
 
 
 async def test_nothing_is_mounted_when_the_hosts_path_is_unknown(rig):
