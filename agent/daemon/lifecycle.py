@@ -106,6 +106,7 @@ class Lifecycle:
     def start(self, resident: Resident, proceed: Callable[[], None]) -> None:
         if resident.id in self._engine and not resident.started:
             self._engine.start(resident.id, self._steward.now())
+            self._steward.keeper.touch()
         self._applier.start(resident, proceed)
 
     def post_start(self, container_id: str) -> None:

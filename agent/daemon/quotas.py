@@ -36,6 +36,8 @@ class _Ration:
 class Quotas:
     def __init__(self, lane: Lane, metrics: Metrics, progressed: Callable[[], None]) -> None:
         self.paused = True
+        self.on_change: Callable[[], None] = lambda: None
+        """Called when `originals` may differ."""
         self._lane = lane
         self._metrics = metrics
         self._progressed = progressed
@@ -115,12 +117,14 @@ class Quotas:
         ration.working = False
         if found:
             ration.original = found[0]
+            self.on_change()
         failed = result is not None and not isinstance(result, Absent)
         self._note(ration, result if failed else None)
         if ration.again or lifted != bool(ration.lifted_for):
             self._align(ration)
         elif not (lifted or failed):
             del self._rations[ration.cgroup.parts]
+            self.on_change()
         self._progressed()
 
     def _note(self, ration: _Ration, error: Exception | None) -> None:

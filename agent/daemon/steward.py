@@ -73,6 +73,7 @@ class Steward:
         self.population = Population(outside.tree)
         self.applier = Applier(clock, lanes, metrics, self._reap, self._keep_memory)
         self.keeper = RecordKeeper(outside.store, lanes.files, clock, self._snapshot)
+        self.applier.quotas.on_change = self.keeper.touch
         self.files = PlacementFiles(outside.placement_folder, lanes.files, clock)
         self.pacer = Pacer(Rebalancer(engine), clock, self.faults, self.applier.gate.is_holding, self.flush)
         self._pressure = PressureWatch(outside.gauge, lanes.readings, clock, self._relieve)

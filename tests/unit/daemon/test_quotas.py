@@ -77,7 +77,10 @@ async def test_the_originals_outlast_a_restart(record, changed):
 @virtual
 async def test_a_pods_quota_comes_back_though_its_container_ended_while_the_agent_was_away():
     node = await Scene.begin()
-    db = await node.exclusive("db")
+    pod = make_pod("db", cpu=2000)
+    db = await node.create(pod, make_container(pod, cpu=2000))
+    await sleep(1)
+    await node.start(db)
     await sleep(1)
     node.kill()
     await node.stop(db)
