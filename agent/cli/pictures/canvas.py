@@ -97,4 +97,5 @@ class Canvas:
             "role": "img",
         }
         ElementTree.indent(self._root)
-        return ElementTree.tostring(self._root, encoding="us-ascii").decode() + "\n"
+        markup = ElementTree.tostring(self._root, encoding="unicode")
+        return markup.encode("ascii", "xmlcharrefreplace").decode() + "\n"

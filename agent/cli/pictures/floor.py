@@ -73,7 +73,8 @@ class Floor:
         self._cell_of = cell_of
         self._notes_of = notes_of
         self._roomy = machine.cpus.bit_count() <= ROOMY_CPUS
-        self._cell_width, self._cell_height = (42, 44) if self._roomy else (20.5, 31)
+        self._cell_width = 42.0 if self._roomy else 20.5
+        self._cell_height = 44 if self._roomy else 31
 
     def draw(self, root: Branch, x: float, y: float, width: float) -> float:
         """Return the height used."""

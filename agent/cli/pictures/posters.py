@@ -105,7 +105,8 @@ def placement_picture(status: Status) -> str:
         if homed := sharers.get(branch.cpus):
             names = ", ".join(map(occupancy.short_name, homed[:_SHARERS_NAMED]))
             listed = names if len(homed) <= _SHARERS_NAMED else words.count(len(homed), "container")
-            yield Note(f"{listed} (shared{', anywhere' if branch is root else ''})", Cell(_FREE))
+            anywhere = branch is root and all(map(occupancy.roams, homed))
+            yield Note(f"{listed} (shared{', anywhere' if anywhere else ''})", Cell(_FREE))
 
     poster = _Poster(
         headline(status), hardware.summary(machine), agent_caveat(status.agent) if status.agent else ""

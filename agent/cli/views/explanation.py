@@ -83,9 +83,9 @@ def _zone(candidate: CandidateReport) -> Part:
 
 def _rule(rule: RuleReport, placed: bool, page: Page) -> Iterator[Text]:
     # A refused container runs nowhere, so it violates nothing.
-    lead = line("  ", verdict(rule) if placed else (("required" if rule.hard else "preferred").ljust(10), ""))
+    lead = line("  ", verdict(rule) if placed else "")
     yield from page.wrap(lead, rule.rule)
-    indent = " " * lead.cell_len
+    indent = " " * max(lead.cell_len, 4)
     yield from page.wrap(indent, (f"from {rule.source}", FAINT))
     for label, paths in (("matches", rule.matched), ("not met with", rule.unmet_with)):
         if paths:

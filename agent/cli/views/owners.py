@@ -76,6 +76,7 @@ class Occupancy:
         self.sharers = [
             each for each in report.containers if not each.exclusive or each.cpus != each.exclusive
         ]
+        self._shared = report.shared
         self.tenancies = _tenancies(report, machine, self.owners)
         self.mark_width = len(self.owners[0].mark) if self.owners else 1
         self._zones = {zone.name: zone.cpus for zones in machine.zones.values() for zone in zones}
@@ -100,6 +101,10 @@ class Occupancy:
         if self._pods[container.pod, container.name] == 1:
             return f"{container.pod}/{container.name}"
         return path_of(container)
+
+    def roams(self, sharer: ContainerReport) -> bool:
+        """Having no home zone is not enough: a taint or a rule may keep it off some shared CPUs."""
+        return not parse_list(self._shared) & ~parse_list(sharer.cpus)
 
     def owners_on(self, cpus: CpuSet) -> Sequence[Owner]:
         return [owner for owner in self.owners if owner.cpus & cpus]

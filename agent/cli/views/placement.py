@@ -113,8 +113,9 @@ def where(cpus: str, mems: str) -> str:
     return f"{words.cpus(parse_list(cpus)) if cpus else 'CPUs left alone'}; {memory}"
 
 
-def _group(container: ContainerReport) -> str:
-    home = "Anywhere" if container.home in ("machine", "") else f"In {container.home}"
+def _group(container: ContainerReport, roams: bool) -> str:
+    homeless = "Anywhere" if roams else "Wherever allowed"
+    home = homeless if container.home in ("machine", "") else f"In {container.home}"
     return {
         "reserved": "On the reserved CPUs",
         "preserved": "Not placed (cpu.preserve)",
@@ -128,7 +129,8 @@ def _sharers(occupancy: Occupancy, page: Page) -> Iterator[Text]:
     for sharer in sorted(
         occupancy.sharers, key=lambda each: (each.home == "machine", len(each.home), each.home)
     ):
-        groups.setdefault((_group(sharer), sharer.cpus, sharer.mems), []).append(path_of(sharer))
+        title = _group(sharer, occupancy.roams(sharer))
+        groups.setdefault((title, sharer.cpus, sharer.mems), []).append(path_of(sharer))
     for (title, cpus, mems), paths in groups.items():
         yield from page.wrap("  ", f"{title}: ", (where(cpus, mems), FAINT), hang="      ")
         yield from page.listing([[line("    ", path)] for path in sorted(paths)], "    ")

@@ -48,7 +48,7 @@ def test_scores_refusals_and_rules():
 def test_a_refused_container_violates_nothing():
     refused = explanation(DB, container=None, reason="no room", rules=(rule("x", met=False, hard=True),))
     assert drawn(refused).startswith("shop/db/postgres was refused\n  no room\n")
-    assert "  required  x\n" in drawn(refused)
+    assert "Rules\n  x\n    from " in drawn(refused)
 
 
 @pytest.fixture

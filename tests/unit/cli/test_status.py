@@ -88,6 +88,12 @@ def test_every_cpu_leads_to_its_owner(machine, owners, total, width):
     assert max(map(len, page.splitlines())) <= width
 
 
+def test_only_a_container_on_every_shared_cpu_runs_anywhere():
+    page = page_of(status(container("a/b/free", "0-31"), container("a/b/kept-off", "0-15")))
+    assert "  Anywhere: CPUs 0-31; memory node 0\n    a/b/free\n" in page
+    assert "  Wherever allowed: CPUs 0-15; memory node 0\n    a/b/kept-off\n" in page
+
+
 def test_256_cpus_fit_on_one_screen():
     assert len(page_of(crowded()).split("\n\n")[1].splitlines()) <= 21
 
@@ -100,7 +106,7 @@ def test_256_cpus_fit_on_one_screen():
         "shop/db/postgres (holds 5 idle)\n",
         "shop/api/server (shares too)\n",
         "  In numa/2: CPUs 16-23; memory node 2\n    shop/web-0/nginx\n    shop/web-1/nginx\n",
-        "  Anywhere, waiting for exclusive CPUs: CPUs 0-1,6-7; memory node 0\n    etl/load/job\n",
+        "  Wherever allowed, waiting for exclusive CPUs: CPUs 0-1,6-7; memory node 0\n    etl/load/job\n",
         "CPUs left alone; memory left alone\n    kube-system/tuned/tuned\n",
         "Rules\n  VIOLATED  shop/db/postgres: far from app=batch\n  met       shop/api/server: near db\n",
         "does not exist\n  shop/web-0/nginx\n  shop/web-1/nginx\n    line 3: no such key\n",

@@ -13,13 +13,14 @@ from agent.cli.views.page import Page
 from agent.cli.views.tree import topology_lines
 from tests.unit.cli.reading import cells_of, marks_on, page_of
 from tests.unit.cli.reports import HOSTILE, crowded
+from tests.unit.topology.test_captures import FOLDER
 from topology.cpuset import mask_of, members, parse_list, union
 from topology.describe import describe, from_description
 from topology.machine import Device, Level, Zone
 from topology.synthetic import synthetic_machine
 from topology.synthetic_sysfs import write_sysfs
 
-CAPTURES = sorted((Path(__file__).parents[4] / "shared/machines").glob("*.tar.xz"))
+CAPTURES = sorted(FOLDER.glob("*.tar.xz"))
 
 
 def drawn(machine):
