@@ -12,7 +12,6 @@ from tests.lab.host import CHECKOUT, LAB, LabError, cached, run, tool
 from tests.lab.images import write_busybox_image
 
 GUEST_PYTHON = "3.13"
-PACKAGES = ("agent", "cgroups", "nri_proto", "topology")
 
 
 def root_file_system() -> Path:
@@ -47,17 +46,13 @@ def write_run_disk(disk: Path, key: Path, containerd: Path | None) -> None:
 
 
 def checkout_archive() -> bytes:
-    """The checkout's packages with their bytecode, to be unpacked in /opt/nearfar."""
+    """The checkout as pip installs it, with its bytecode, to be unpacked in /opt/nearfar."""
     buffer = io.BytesIO()
     with tempfile.TemporaryDirectory() as folder:
-        for package in PACKAGES:
-            shutil.copytree(
-                CHECKOUT / package, Path(folder, package), ignore=shutil.ignore_patterns("__pycache__")
-            )
+        _pip_install(Path(folder), "--no-build-isolation", CHECKOUT)
         compile_for_guest(Path(folder), "/opt/nearfar")
         with tarfile.open(fileobj=buffer, mode="w") as archive:
-            for package in PACKAGES:
-                archive.add(Path(folder, package), package)
+            archive.add(folder, ".")
     return buffer.getvalue()
 
 
@@ -75,12 +70,14 @@ def _dependencies() -> Path:
     lock = CHECKOUT / "requirements.lock"
 
     def build(folder: Path) -> None:
-        wheels = ["--only-binary=:all:", "--python-version", GUEST_PYTHON]
-        where = ["--no-deps", "--no-compile", "--target", folder]
-        run(sys.executable, "-m", "pip", "install", "-q", *wheels, *where, "-r", lock)
+        _pip_install(folder, "--only-binary=:all:", "--python-version", GUEST_PYTHON, "-r", lock)
         compile_for_guest(folder, "/lab/dependencies")
 
     return cached("dependencies", GUEST_PYTHON.encode() + lock.read_bytes(), build)
+
+
+def _pip_install(folder: Path, *what: str | Path) -> None:
+    run(sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--target", folder, *what)
 
 
 def _add_binaries(folder: Path, stage: Path) -> None:

@@ -1,8 +1,12 @@
 """A running guest, reached over ssh."""
 
+import os
 import shlex
 import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tests.lab import disks, qemu
 from tests.lab.host import DEADLINE, LabError, eventually, free_port, run, tool
@@ -118,3 +122,19 @@ class Guest:
         if not self.running:
             raise LabError(f"the guest stopped while it booted:\n{self.console()}")
         assert "lab is listening" in self.console(), self.console()
+
+
+@contextmanager
+def guest_for_this_run() -> Iterator[Guest]:
+    """The guest that NEARFAR_LAB_STATE names, or else a new one, with the checkout installed."""
+    with ExitStack() as cleanup:
+        if state := os.environ.get("NEARFAR_LAB_STATE"):
+            guest = Guest(Path(state))
+            guest.require_running()
+        else:
+            guest = Guest(Path(cleanup.enter_context(TemporaryDirectory(prefix="nearfar-lab-")), "guest"))
+            binaries = os.environ.get("NEARFAR_LAB_CONTAINERD")
+            guest.boot(Path(binaries) if binaries else None)
+            cleanup.callback(guest.shut_down)
+        guest.install_checkout()
+        yield guest

@@ -107,8 +107,11 @@ class StandInKubelet:
         return self.start(self.create(pod, name, cpus, **options))
 
     def pid_of(self, container: Container) -> int:
-        status = self.call("ContainerStatus", id=container.id, verbose=True)
-        return json.loads(status.info["info"])["pid"]
+        return self._details(container)["pid"]
+
+    def stored_cpus(self, container: Container) -> str:
+        """The cpuset that the runtime believes it has."""
+        return self._details(container)["runtimeSpec"]["linux"]["resources"]["cpu"].get("cpus", "")
 
     def resize(self, container: Container, cpus: float, memory_mib: int = 64) -> None:
         resources = _resources(container.pod.qos, cpus, memory_mib)
@@ -131,6 +134,9 @@ class StandInKubelet:
             pod = self.pods.pop()
             self.call("StopPodSandbox", id=pod.id)
             self.call("RemovePodSandbox", id=pod.id)
+
+    def _details(self, container: Container) -> dict:
+        return json.loads(self.call("ContainerStatus", id=container.id, verbose=True).info["info"])
 
 
 def _pod_cgroup(uid: str, qos: str, driver: str) -> tuple[str, str]:

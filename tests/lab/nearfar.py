@@ -1,6 +1,7 @@
 """The agent in the guest, as a systemd service."""
 
 import json
+import re
 import socket
 from http.client import HTTPConnection, HTTPException
 
@@ -17,6 +18,15 @@ class Agent:
     def __init__(self, guest: Guest):
         self.guest = guest
         self.socket = guest.socket("/run/nearfar/status.sock")
+        self.settings: dict = {}
+        self.revision = 0
+
+    def start_afresh(self) -> None:
+        """Start with the base settings, an empty log and no record of an earlier run."""
+        self.stop()
+        self.guest.run(f"rm -rf /run/nearfar {LOG}")
+        self._write_settings({})
+        self.start()
 
     def start(self) -> None:
         """Return once it has synchronized with the runtime."""
@@ -26,9 +36,25 @@ class Agent:
     def stop(self) -> None:
         self.guest.run("systemctl stop nearfar")
 
+    def kill(self) -> None:
+        self.guest.run("systemctl kill --signal=KILL nearfar; systemctl stop nearfar")
+
     def configure(self, **settings) -> None:
-        """Replace the configuration file, which a running agent reloads in its own time."""
-        self.guest.write(CONFIG, json.dumps(BASE_SETTINGS | settings))
+        """Replace the configuration file, and return once the running agent has taken it up."""
+        self._write_settings(settings)
+
+        def reloaded():
+            assert self.status()["zones"][0]["labels"].get("revision") == str(self.revision)
+
+        eventually(reloaded)
+
+    def _write_settings(self, settings: dict) -> None:
+        # A label that no rule uses shows in the status which file is in force.
+        self.settings, self.revision = settings, self.revision + 1
+        mark = {"cpus": "0-15", "labels": {"revision": str(self.revision)}}
+        self.guest.write(
+            CONFIG, json.dumps(BASE_SETTINGS | settings | {"zones": [mark, *settings.get("zones", [])]})
+        )
 
     def wait_until_ready(self) -> None:
         def ready():
@@ -55,4 +81,20 @@ class Agent:
         return entries[container_id]
 
     def log(self) -> str:
-        return self.guest.run(f"touch {LOG}; tail -n 200 {LOG}")
+        return self.guest.run(f"cat {LOG}")
+
+    def wait_for_log(self, text: str) -> None:
+        def logged():
+            assert text in self.log(), f"the agent has not logged {text!r}"
+
+        eventually(logged)
+
+    def clear_log(self) -> None:
+        self.guest.run(f": > {LOG}")
+
+    def errors(self) -> list[str]:
+        return [
+            line
+            for line in self.log().splitlines()
+            if re.search(r'"level": ?"(error|critical)"|Traceback', line)
+        ]

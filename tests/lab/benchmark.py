@@ -1,0 +1,173 @@
+"""Time the creation and start of an exclusive container beside sharers whose CPUs must shrink."""
+
+import json
+import os
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from tests.lab.guest import Guest, guest_for_this_run
+from tests.lab.host import CHECKOUT, eventually
+from tests.lab.kubelet import Container, StandInKubelet
+from tests.lab.nearfar import Agent
+from tests.lab.processes import ALL_CPUS, Processes
+
+RESULTS = CHECKOUT / "build/bench/lab.json"
+EXCLUSIVE_CPUS = 2
+SHARER_CPUS = 0.05
+# The peer's cost stands far above the noise, and each of its samples is slow.
+SAMPLES_A_ROUND = {"no plugin": 4, "nearfar": 4, "peer": 1}
+
+# As its Helm chart sets it, but with sharers that span the machine, as nearfar's do.
+PEER_CONFIG = {
+    "apiVersion": "config.nri/v1alpha1",
+    "kind": "TopologyAwarePolicy",
+    "metadata": {"name": "default"},
+    "spec": {
+        "pinCPU": True,
+        "pinMemory": True,
+        "preferIsolatedCPUs": True,
+        "unlimitedBurstable": "system",
+        "reservedResources": {"cpu": "cpuset:0"},
+    },
+}
+
+
+class Sample(NamedTuple):
+    create_ms: float
+    total_ms: float
+    shrunk: int
+    load: float
+
+
+class Bench:
+    def __init__(self, guest: Guest):
+        self.guest = guest
+        self.kubelet = StandInKubelet(guest)
+        self.processes = Processes(guest)
+        self.agent = Agent(guest)
+        self.sharers: list[Container] = []
+        self.shared_pod = self.kubelet.run_pod("sharers", "burstable")
+        self.exclusive_pod = self.kubelet.run_pod("exclusive", cpus=EXCLUSIVE_CPUS)
+
+    def measure(self, sharers: int, plugins: list[str], rounds: int) -> dict[str, list[Sample]]:
+        """The plugins take turns, so that a change in the host's load falls on all of them."""
+        while len(self.sharers) < sharers:
+            name = f"sharer-{len(self.sharers)}"
+            self.sharers.append(self.kubelet.run(self.shared_pod, name, SHARER_CPUS, memory_mib=0))
+        samples = {plugin: [] for plugin in plugins}
+        for _ in range(rounds):
+            for plugin in plugins:
+                with self._running(plugin):
+                    samples[plugin] += [self._sample(plugin) for _ in range(SAMPLES_A_ROUND[plugin])]
+        return samples
+
+    def _sample(self, plugin: str) -> Sample:
+        before = self._shared_cpus()
+        began = time.perf_counter()
+        container = self.kubelet.create(self.exclusive_pod, "exclusive", EXCLUSIVE_CPUS)
+        created = time.perf_counter()
+        self.kubelet.call("StartContainer", id=container.id)
+        started = time.perf_counter()
+
+        shrunk = sum(now < earlier for now, earlier in zip(self._shared_cpus(), before, strict=True))
+        expected = 0 if plugin == "no plugin" else len(self.sharers)
+        assert shrunk == expected, f"with {plugin}, {shrunk} sharers shrank instead of {expected}"
+        self.kubelet.remove(container)
+        self._wait_for_sharers(before)
+        return Sample((created - began) * 1000, (started - began) * 1000, shrunk, os.getloadavg()[0])
+
+    def _shared_cpus(self) -> list[set[int]]:
+        return [allowed.cpus for allowed in self.processes.all_allowed(*self.sharers)]
+
+    def _wait_for_sharers(self, cpus: list[set[int]]) -> None:
+        def settled():
+            assert self._shared_cpus() == cpus
+
+        eventually(settled, timeout=600, interval=2)
+
+    @contextmanager
+    def _running(self, plugin: str) -> Iterator[None]:
+        try:
+            if plugin == "nearfar":
+                self.agent.start_afresh()
+                self._wait_for_sharers([ALL_CPUS] * len(self.sharers))
+            elif plugin == "peer":
+                self._start_peer()
+                self._wait_for_sharers([ALL_CPUS - {0}] * len(self.sharers))
+            yield
+        finally:
+            self.guest.run("systemctl stop nearfar; systemctl stop peer || true")
+
+    def _start_peer(self) -> None:
+        # Its state and its log go to memory, which favours it.
+        self.guest.write("/etc/peer/config.yaml", json.dumps(PEER_CONFIG))
+        self.guest.run(
+            "rm -rf /run/peer; mkdir /run/peer; "
+            "systemd-run --unit=peer --collect -p StandardOutput=file:/run/peer/log /usr/local/bin/peer "
+            "--config-file /etc/peer/config.yaml --state-dir /run/peer/state --pid-file /run/peer/pid"
+        )
+
+
+def summarize(sharers: int, samples: dict[str, list[Sample]]) -> list[dict]:
+    return [
+        {
+            "sharers": sharers,
+            "plugin": plugin,
+            "create_ms": round(statistics.median(sample.create_ms for sample in taken)),
+            "total_ms": round(statistics.median(sample.total_ms for sample in taken)),
+            "host_load": round(statistics.mean(sample.load for sample in taken), 1),
+            "samples": [sample._asdict() for sample in taken],
+        }
+        for plugin, taken in samples.items()
+    ]
+
+
+def show(rows: list[dict]) -> None:
+    by_plugin = {row["plugin"]: row for row in rows}
+    click.echo(f"\n{rows[0]['sharers']} sharers    create   create + start   samples   host load")
+    for row in rows:
+        times = f"{row['create_ms']:>7} ms {row['total_ms']:>13} ms"
+        click.echo(f"{row['plugin']:<10}{times} {len(row['samples']):>9} {row['host_load']:>11}")
+    ours = by_plugin["nearfar"]
+    click.echo(
+        f"create + start, nearfar / no plugin: {ours['total_ms'] / by_plugin['no plugin']['total_ms']:.2f}"
+    )
+    if "peer" in by_plugin:
+        click.echo(f"create, peer / nearfar: {by_plugin['peer']['create_ms'] / ours['create_ms']:.1f}")
+
+
+@click.command()
+@click.option("--peer", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A static binary.")
+@click.option(
+    "--sharers", "counts", type=click.IntRange(1), multiple=True, default=(20, 50), show_default=True
+)
+@click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
+def main(peer: Path | None, counts: tuple[int, ...], rounds: int) -> None:
+    """Compare no plugin, nearfar and, given its binary, the topology-aware policy of nri-plugins."""
+    plugins = [plugin for plugin in SAMPLES_A_ROUND if peer or plugin != "peer"]
+    with guest_for_this_run() as guest:
+        if peer:
+            guest.put(peer, "/usr/local/bin/peer")
+        bench = Bench(guest)
+        version = bench.kubelet.call("Version")
+        results = {"runtime": f"{version.name} {version.version}", "host_cpus": os.cpu_count(), "rows": []}
+        click.echo(f"{results['runtime']} under emulation, on a host with {os.cpu_count()} CPUs; medians")
+        try:
+            for count in sorted(counts):
+                rows = summarize(count, bench.measure(count, plugins, rounds))
+                show(rows)
+                results["rows"] += rows
+                RESULTS.parent.mkdir(parents=True, exist_ok=True)
+                RESULTS.write_text(json.dumps(results, indent=1) + "\n")
+        finally:
+            bench.kubelet.remove_pods()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""The other ways to apply a decision, and giving everything back."""
+
+from tests.lab.host import eventually
+from tests.lab.processes import ALL_CPUS, ALL_NODES, ids
+
+
+def test_apply_runtime_changes_neighbours_through_the_runtime(kubelet, processes, agent):
+    agent.configure(apply="runtime")
+    pod = kubelet.run_pod("shop", cpus=2.5)
+    sharer, db = kubelet.run(pod, "web", cpus=0.5), kubelet.run(pod, "db", cpus=2)
+
+    shared, exclusive = processes.all_allowed(sharer, db)
+    assert len(exclusive.cpus) == 2
+    assert shared.cpus == ALL_CPUS - exclusive.cpus
+    assert ids(kubelet.stored_cpus(sharer)) == shared.cpus
+
+    kubelet.stop(db)
+    processes.wait_for(sharer, cpus=ALL_CPUS)
+
+
+def test_apply_observe_decides_but_changes_nothing(kubelet, processes, agent):
+    agent.configure(apply="observe")
+    db = kubelet.run(kubelet.run_pod("shop", cpus=2), "db", cpus=2)
+
+    assert len(ids(agent.entry(db.id)["exclusive"])) == 2
+    assert processes.allowed(db) == (ALL_CPUS, ALL_NODES)
+
+
+def test_release_unpins_and_restores_the_quota_for_good(guest, kubelet, processes):
+    db = kubelet.run(kubelet.run_pod("shop", cpus=2), "db", cpus=2)
+    assert len(processes.allowed(db).cpus) == 2
+
+    guest.run("nearfar release")
+
+    assert processes.allowed(db) == (ALL_CPUS, ALL_NODES)
+    assert guest.run(f"cat {processes.cgroup(db)}/cpu.max") == "200000 100000\n"
+    kubelet.resize(db, cpus=2, memory_mib=96)
+    assert processes.allowed(db) == (ALL_CPUS, ALL_NODES)
+
+    guest.run("nearfar release --undo")
+
+    def pinned_again():
+        assert len(processes.allowed(db).cpus) == 2
+
+    eventually(pinned_again)
+
+
+def test_doctor_finds_nothing_wrong_with_the_node(guest, kubelet):
+    version = kubelet.call("Version").version
+
+    assert version in guest.run("nearfar doctor")
