@@ -147,6 +147,9 @@ class Applier:
         resident.direct = self._writes_cgroups and reachable
 
     def _consider(self, resident: Resident) -> None:
+        if not resident.cpus.held & self._cpus.online:
+            # With all its own CPUs offline, the kernel lets it run on everybody else's.
+            resident.cpus.doubt(EVERY)
         self._cpus.consider(resident)
         self._memory.consider(resident)
         self.courier.consider(resident)

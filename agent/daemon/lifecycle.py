@@ -35,10 +35,8 @@ class Lifecycle:
     def synchronize(self, census: Census) -> dict[str, Pinning]:
         steward = self._steward
         self._replace_population(census)
-        memos = steward.inherited.containers if steward.inherited else self._engine.memos()
-        created_at = {each.resident.id: each.message.created_at / 1e9 for each in census.arrivals}
         try:
-            adopt_all(self._engine, self._population, memos, created_at, steward.now())
+            self._adopt(census)
         except Exception as error:
             steward.faults.report("adopting containers", error)
             self._place_one_by_one()
@@ -197,6 +195,20 @@ class Lifecycle:
         for pod_id, entry in list(self._population.pods.items()):
             if pod_id not in census.pod_ids:
                 self._steward.dismiss_pod(entry)
+
+    def _adopt(self, census: Census) -> None:
+        engine, inherited, now = self._engine, self._steward.inherited, self._steward.now()
+        residents = self._population.residents
+        if residents.keys() != set(engine.ids()):
+            memos = inherited.containers if inherited else engine.memos()
+            created_at = {each.resident.id: each.message.created_at / 1e9 for each in census.arrivals}
+            adopt_all(engine, self._population, memos, created_at, now)
+            return
+        # If a slow Synchronize got the agent dropped, the next one must not be as slow.
+        for key, resident in residents.items():
+            if resident.started:
+                engine.start(key, now)
+            engine.update(self._population.describe(resident), now)
 
     def _place_one_by_one(self) -> None:
         """Each creation has its own fallback, so one bad container cannot leave the others unplaced."""

@@ -32,7 +32,7 @@ def run_seeds(options):
     events, failures, deadline = 0, 0, time.monotonic() + options.seconds
     for seed in itertools.count(options.seed):
         try:
-            events += simulate(seed, options.steps)[0]
+            events += simulate(seed, options.steps)
         except Exception as error:
             failures += 1
             cause = error.__cause__ or error
@@ -40,8 +40,14 @@ def run_seeds(options):
             print(f"seed {seed}: {cause!r:.600} at {place.filename}:{place.lineno}", flush=True)
         if events >= options.events or time.monotonic() > deadline or failures >= 20:
             break
-    print(f"seeds {options.seed} to {seed}: {events} events, {failures} failures")
+        if seed % 100 == 99:
+            summarize(options.seed, seed, events, failures)
+    summarize(options.seed, seed, events, failures)
     return 1 if failures else 0
+
+
+def summarize(first, last, events, failures):
+    print(f"seeds {first} to {last}: {events} events, {failures} failures", flush=True)
 
 
 def show(item):

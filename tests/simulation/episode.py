@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import random
-from collections import Counter
 from contextlib import suppress
 from functools import partial
 
@@ -22,6 +21,7 @@ STEPS = {
     "stop": 14,
     "stop_late": 4,
     "fail_creation": 2,
+    "miss_creation": 1,
     "remove_pod": 6,
     "resize": 5,
     "deliver_late_event": 5,
@@ -47,7 +47,7 @@ QUIET_SECONDS = 130
 
 
 def simulate(seed, steps=250, trace=lambda text: None):
-    """Return how many events the agent took, and of which steps. Raises AssertionError."""
+    """Return how many of the runtime's events the agent took. Raises AssertionError."""
     try:
         return run_virtually(Episode(seed, trace).run(steps))
     except Exception as error:
@@ -74,20 +74,19 @@ class Episode:
         self.faults_until = 0.0
 
     async def run(self, steps):
-        node, taken = self.node, Counter()
+        node = self.node
         await node.connect()
         for name in self.random.choices(list(STEPS), list(STEPS.values()), k=steps):
             if not node.connected and self.random.random() < 0.4:
                 self.trace("connect")
                 await node.connect()
             self.trace(f"{asyncio.get_running_loop().time():.3f} {name}")
-            taken[name] += 1
             await getattr(self, name)()
             self._check()
             await asyncio.sleep(self.random.choice((0, 0, 0.001, 0.01, 0.3)))
         await self._calm_down()
         await self._empty_the_node()
-        return node.events, taken
+        return node.events
 
     def _check(self):
         node = self.node
@@ -170,6 +169,12 @@ class Episode:
         if container := await self._create():
             await self.node.stop(container)
             await self.node.send("RemoveContainer", self._pod_of(container), container)
+
+    async def miss_creation(self):
+        """A runtime without a lock around Synchronize can leave a container out of both."""
+        self.node.skip_next_event = True
+        container = await self._create()
+        await self._start(container)
 
     async def remove_pod(self):
         if self.node.pods:

@@ -37,6 +37,7 @@ class Node:
         self.stall = lambda lane: 0
         self.update_fails = lambda container: False
         self.lose_next_reply = False
+        self.skip_next_event = False
         self._dispatcher = None
 
     @property
@@ -87,7 +88,8 @@ class Node:
         return await self._call(method, api.EventRequest(pod=pod, container=container, resources=resources))
 
     async def _call(self, method, request):
-        if not self.connected:
+        skipped, self.skip_next_event = self.skip_next_event, False
+        if skipped or not self.connected:
             return b""
         self.events += 1
         plugin, loop = self.agent.plugin, asyncio.get_running_loop()

@@ -7,8 +7,9 @@ import pytest
 from agent.engine.outcomes import Assignment
 from tests.simulation.node import parts_of
 from tests.support.kubelet import make_container, make_pod, make_resources
-from tests.unit.daemon.scenes import Scene, now, virtual
+from tests.unit.daemon.scenes import MACHINE, Scene, now, virtual
 from topology.cpuset import parse_list
+from topology.synthetic import synthetic_machine
 
 
 @virtual
@@ -142,6 +143,16 @@ async def test_a_grant_waits_for_the_shrink_but_not_for_ever(stall, granted_afte
     assert (node.cpus(db), node.cpus(web) & old) == (old, 0)
     await sleep(0.02)
     assert node.cpus(db) == new
+
+
+@virtual
+async def test_a_container_whose_cpus_are_all_offline_counts_as_being_everywhere():
+    node = await Scene.begin()
+    stranded = await node.exclusive("stranded", 1)
+    node.kernel.broken.add(parts_of(stranded))
+    node.reconfigure(machine=synthetic_machine(f"{MACHINE},offline={node.files(stranded)['cpuset.cpus']}"))
+    await sleep(20)
+    assert "default/stranded/app to leave its CPUs" in node.warnings(await node.exclusive("db"))
 
 
 @virtual

@@ -6,7 +6,7 @@ import pytest
 
 from agent.engine.engine import Engine
 from nri_proto.generated import nri_pb2 as api
-from tests.support.kubelet import make_container, make_pod
+from tests.support.kubelet import make_container, make_pod, make_resources
 from tests.unit.daemon.scenes import Scene, now, virtual
 
 
@@ -127,6 +127,21 @@ async def test_a_container_listed_without_its_pod_is_kept_off_exclusive_cpus():
     await node.restart()
     assert node.cpus(orphan) == 0xFF & ~node.cpus(db)
     assert node.agent.engine.container(orphan.id).path == "default/orphan/app"
+
+
+@virtual
+async def test_a_reconnection_with_no_newcomer_takes_in_only_what_changed():
+    node = await Scene.begin()
+    web, db, job = await node.sharer("web"), await node.exclusive("db"), await node.exclusive("job")
+    held = node.cpus(db)
+    node.disconnect()
+    await node.stop(job)
+    await node.resize(db, make_resources(3000, 3000))
+    node.agent.engine.synchronize = None
+    await node.connect()
+    await sleep(1)
+    assert (node.cpus(db).bit_count(), node.cpus(db) & held) == (3, held)
+    assert node.cpus(web) == 0xFF & ~node.cpus(db)
 
 
 @virtual
