@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, field
 
 from agent.rules.model import TaintEffect
+from topology.machine import MemoryKind
 
 Count = Annotated[int, Meta(ge=0)]
 Seconds = Annotated[float, Meta(ge=0, le=86400)]
@@ -62,6 +63,8 @@ class Profile(Section, frozen=True):
 
 class Memory(Section, frozen=True):
     migrate_limit_mib: Count = field(default=256, name="migrateLimitMiB")
+    default_types: Annotated[tuple[MemoryKind, ...], Meta(min_length=1)] = (MemoryKind.DRAM,)
+    """For containers without a memory-type annotation."""
     pin_unlimited: bool = False
     pressure_percent: Percent = 10
     """A node with less than this share of its memory available is running out."""

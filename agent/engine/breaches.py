@@ -66,11 +66,11 @@ def _broken_cpu_rules(state: State, resident: Resident) -> Iterator[CpuRule | st
     yield from (x for x in rules.cpus if x.strength is not Strength.PREFERRED and cpus & ~layout.select(x))
     if rules.within and not layout.partition(rules.within).holder(cpus):
         yield WITHIN
-    if rules.whole_cores:
-        own = placement.exclusive if placement.exclusive and not placement.short else cpus
-        shares_cores = layout.with_siblings(own) & ~placement.held
-        if shares_cores if placement.exclusive and not placement.short else layout.threads > 1:
-            yield WHOLE_CORES
+    has_own_cpus = placement.exclusive and not placement.short
+    if rules.whole_cores and (
+        not has_own_cpus or layout.with_siblings(placement.exclusive) & ~placement.held
+    ):
+        yield WHOLE_CORES
     if resident.demand.isolation is Isolation.REQUIRE and (
         placement.short or placement.exclusive & ~layout.isolated
     ):

@@ -85,7 +85,7 @@ class Claims:
             hidden = layout.with_siblings(live) & ~self._once & ~layout.reserved
             live |= first(hidden, max(demand.exclusive - live.bit_count(), 0))
         if not demand.shared and live.bit_count() == demand.exclusive and not live & layout.reserved:
-            return Placement(live, home=layout.name(live & layout.cpus or layout.cpus))
+            return Placement(live, home=layout.name(layout.cells.cover(live) or layout.cpus))
         # On every CPU, it was placed only if no other container is there too.
         if demand.shared and (self._pinned(live) or self._unpinned == 1):
             return self._mixed(resident, live) or noted

@@ -77,6 +77,8 @@ class Engine:
         if resident.demand.exclusive:
             self._serve_those_ahead_of(resident)
         self._enter(resident)
+        if resident.has_hard_rules and state.matches.has_excessive_requirements(resident):
+            raise self._refuse(resident, Why("together its required rules match too many containers"))
         if not admit(state, resident):
             raise self._refuse(resident, explain_refusal(state, resident))
         warnings = list(ignored_requests(state, resident))

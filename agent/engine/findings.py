@@ -21,7 +21,7 @@ from agent.engine.state import State
 from agent.engine.upkeep import is_cramped
 from agent.engine.wishes import levels_of, own_links, wanted_cpus
 from agent.engine.wording import count_of, some
-from agent.rules.model import EVERY_LEVEL, NEAR_LEVEL, ZONE_NAME, CpuRule, PeerRule, Strength
+from agent.rules.model import EVERY_LEVEL, NEAR_LEVEL, ZONE_NAME, CpuOperator, CpuRule, PeerRule, Strength
 from agent.text import did_you_mean, quoted
 from topology.cpuset import format_list
 from topology.machine import MemoryKind
@@ -131,7 +131,12 @@ def shortfalls(state: State, resident: Resident, rules: list[RuleReport]) -> Ite
     assert placement
     if placement.short:
         missing = count_of(demand.exclusive - placement.exclusive.bit_count(), "exclusive CPU")
-        cause = "it was demoted" if resident.history.demoted else "too few are free"
+        free = (state.capacity.pool & ~state.layout.reserved).bit_count()
+        cause = f"only {free} are free"
+        if resident.history.demoted:
+            cause = "it was demoted"
+        elif free >= demand.exclusive - placement.exclusive.bit_count():
+            cause = f"{free} are free, but the shared containers or its rules leave too few of them"
         yield f"waits for {missing} and runs on shared CPUs: {cause}"
     if state.layout.taints and any(breach.rule == NO_EXECUTE for breach in breaches_of(state, resident)):
         yield "in violation: it is on CPUs with a NoExecute taint, and has nowhere else to go"
@@ -143,6 +148,8 @@ def shortfalls(state: State, resident: Resident, rules: list[RuleReport]) -> Ite
         yield f"its rules confine it to CPUs {cpus}, too few for its request or limit"
     elif placement.floats and not demand.preserved and demand.shared and state.capacity.headroom(None) < 0:
         yield "the shared containers request more CPU than is shared"
+    if resident.muted:
+        yield "its weighted rules are left out: together they match too many containers"
     if demand.reserved and placement.span & ~state.layout.reserved:
         yield "its request does not fit on the reserved CPUs"
 
@@ -189,6 +196,10 @@ def _unknown_labels(state: State, resident: Resident) -> Iterator[str]:
         for requirement in (x for term in rule.terms for x in term):
             if requirement.key != ZONE_NAME:
                 uses[requirement.key] = rule.source
+                values = layout.labels.get(requirement.key, {})
+                for value in requirement.values if requirement.operator is CpuOperator.IN else ():
+                    if value not in values and not value.isdigit() and (hint := did_you_mean(value, values)):
+                        yield f"{rule.source}: no CPU here has {requirement.key} {quoted(value)}{hint}"
                 continue
             for name in (x for x in requirement.values if x not in layout.regions):
                 hint = did_you_mean(name, layout.regions)

@@ -1,5 +1,7 @@
 """Whether a set of CPUs can hold a container, and what it would get there."""
 
+from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 from agent.engine.demand import MILLI
@@ -74,11 +76,15 @@ class SharedFit:
 
 
 class ExclusiveFit:
-    def __init__(self, state: State, resident: Resident, ask: Ask, *, isolated: bool) -> None:
+    def __init__(
+        self, state: State, resident: Resident, ask: Ask, *, isolated: bool, floors: Sequence[CpuSet] = ()
+    ) -> None:
+        """Each of `floors` must keep one shared CPU."""
         self.isolated = isolated
         self._layout, self._capacity = layout, capacity = state.layout, state.capacity
         self._kept = resident.placement or Placement()
         self._avoid = ask.avoid
+        self._floors = [(cpus, 0, (cpus & capacity.pool).bit_count() - 1) for cpus in floors]
         self._fraction = resident.demand.shared
         self._whole = resident.rules.whole_cores and not ask.relaxed
         self.need = resident.demand.exclusive - self._kept.exclusive.bit_count()
@@ -110,7 +116,7 @@ class ExclusiveFit:
         free = area & self.free
         if self._starves or free.bit_count() < self.need:
             return 0
-        for cpus, _, spare in () if self.isolated else self._capacity.margins():
+        for cpus, _, spare in () if self.isolated else chain(self._floors, self._capacity.margins()):
             if spare < self.need or self._whole:
                 part = free & cpus
                 if (excess := part.bit_count() - spare) > 0 and (part != free or spare < self.need):

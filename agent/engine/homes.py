@@ -1,6 +1,8 @@
 """Whether a shared container floats, and if not, at which level it has its home."""
 
+from agent.engine.layout import Layout
 from agent.engine.matches import aimed_at
+from agent.engine.placement import MACHINE, Placement
 from agent.engine.resident import Resident
 from agent.engine.state import State
 from agent.engine.zoning import Partition
@@ -60,3 +62,12 @@ def shunned(state: State, resident: Resident) -> int:
         if taint.effect == TaintEffect.PREFER_NO_SCHEDULE and not resident.toleration(taint):
             cpus |= tainted
     return cpus
+
+
+def shown_home(layout: Layout, placement: Placement) -> str:
+    """Where rules name CPUs rather than a level, name the zone that holds those CPUs."""
+    return (
+        layout.name(placement.footprint)
+        if placement.home == MACHINE and not placement.floats
+        else placement.home
+    )

@@ -1,5 +1,6 @@
 """The hard side of a request: which CPUs its rules, its neighbours' rules and taints leave open."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -84,6 +85,24 @@ def hinted_cpus(resident: Resident) -> CpuSet:
 def company(state: State, others: list[Resident], partition: Partition) -> CpuSet:
     """Return the domains in which any of these containers runs."""
     return union(partition.cover(state.running_on(x.placement)) for x in others if x.placement)
+
+
+def company_floors(state: State, newcomer: Resident) -> list[CpuSet]:
+    """List the shared CPUs that are all that a required affinity's matches have in its owner's domains."""
+    watched: defaultdict[tuple[Group, Partition], CpuSet] = defaultdict(int)
+    for owner in state.needing_company:
+        for rule, group in hard_aims(owner):
+            if rule.attracts:
+                watched[group, state.layout.partition(rule.topology_key)] |= (
+                    -1 if owner is newcomer else owner.footprint
+                )
+    floors: dict[CpuSet, None] = {}
+    for (group, partition), cpus in watched.items():
+        placements = [x.placement for x in group.members if x.placement and x is not newcomer]
+        shared = union(x.span for x in placements) & state.capacity.pool
+        unsecured = shared & partition.cover(cpus) & ~partition.cover(union(x.exclusive for x in placements))
+        floors.update((domain & unsecured, None) for domain in partition.split(unsecured))
+    return list(floors)
 
 
 def _cpu_bars(state: State, resident: Resident) -> Iterator[Bar]:

@@ -7,6 +7,11 @@ from agent.engine.resident import Resident
 from agent.rules.model import Condition, PeerRule, Reach, Strength
 
 Fact: TypeAlias = tuple[str, str]
+# Memory and the time of a report grow with the pairs of a rule and a match. Past the first limit on a
+# node, an untrusted container may not have more than the second, or twice the node's containers.
+_PAIRS_ON_A_NODE = 50_000
+_PAIRS_OF_AN_OWNER = 500
+
 _GroupKey: TypeAlias = tuple[Fact | None, tuple[Condition, ...]]
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
@@ -27,12 +32,14 @@ def unfile(shelves: dict[_Key, dict[_Item, None]], key: _Key, item: _Item) -> No
 class Group:
     """The containers that one selector matches, and the containers whose rules use it."""
 
-    __slots__ = ("anchors", "key", "members", "owners")
+    __slots__ = ("anchors", "key", "members", "owners", "uses")
 
     def __init__(self, key: _GroupKey) -> None:
         self.key = key
         self.members: dict[Resident, None] = {}
         self.owners: dict[Resident, list[PeerRule]] = {}
+        self.uses = 0
+        """How many rules use it."""
         self.anchors = _anchors(*key)
         """Every member has one of these facts. None if it could be any container."""
 
@@ -56,6 +63,8 @@ def _anchors(scope: Fact | None, conditions: tuple[Condition, ...]) -> tuple[Fac
 
 class Matches:
     def __init__(self) -> None:
+        self._pairs = 0
+        self._checked_at = 0
         self._everyone: dict[Resident, None] = {}
         self._having: dict[Fact, dict[Resident, None]] = {}
         self._groups: dict[_GroupKey, Group] = {}
@@ -75,10 +84,41 @@ class Matches:
         for group in candidates:
             if group.accepts(resident):
                 group.members[resident] = resident.aimed[group] = None
+                self._pairs += group.uses
         for rule in resident.peers:
             group = self._group(resident, rule)
             group.owners.setdefault(resident, []).append(rule)
+            group.uses += 1
+            self._pairs += len(group.members)
             resident.aims.append((rule, group))
+        if self._pairs > max(_PAIRS_ON_A_NODE, self._checked_at * 1.1):
+            for owner in [x for x in self._everyone if self._is_excessive(x, x.aims)]:
+                owner.muted = self._withdraw(owner, keep_required=True) or owner.muted
+            self._checked_at = self._pairs
+
+    def has_excessive_requirements(self, owner: Resident) -> bool:
+        return self._is_excessive(owner, hard_aims(owner))
+
+    def _is_excessive(self, owner: Resident, aims: list[tuple[PeerRule, Group]]) -> bool:
+        if self._pairs <= _PAIRS_ON_A_NODE or owner.trusted:
+            return False
+        allowed = max(_PAIRS_OF_AN_OWNER, 2 * len(self._everyone))
+        return sum(len(group.members) for _, group in aims) > allowed
+
+    def _withdraw(self, owner: Resident, *, keep_required: bool) -> bool:
+        """Take an owner's rules out of the index, and say whether any went."""
+        aims, owner.aims = owner.aims, hard_aims(owner) if keep_required else []
+        for rule, group in aims:
+            if not keep_required or rule.strength is Strength.PREFERRED:
+                group.uses -= 1
+                self._pairs -= len(group.members)
+                group.owners[owner].remove(rule)
+                if not group.owners[owner]:
+                    del group.owners[owner]
+                if not group.uses:
+                    self._drop(group)
+        self._checked_at = min(self._checked_at, self._pairs)
+        return len(aims) > len(owner.aims)
 
     def remove(self, resident: Resident) -> None:
         if resident not in self._everyone:
@@ -88,11 +128,9 @@ class Matches:
             unfile(self._having, fact, resident)
         for group in resident.aimed:
             del group.members[resident]
+            self._pairs -= group.uses
         resident.aimed = {}
-        for _, group in resident.aims:
-            if group.owners.pop(resident, None) and not group.owners:
-                self._drop(group)
-        resident.aims = []
+        self._withdraw(resident, keep_required=False)
 
     def _group(self, owner: Resident, rule: PeerRule) -> Group:
         pod = owner.container.pod

@@ -19,11 +19,11 @@ def cold_until(resident: Resident) -> float | None:
 
 def wanted_nodes(state: State, resident: Resident) -> list[NodeSet]:
     """Return the nodes of each kind of memory that the container may use now."""
-    memory, kinds = state.memory, resident.rules.preferences.memory_kinds
-    ends = cold_until(resident)
-    if kinds is None and ends is None:
+    memory, ends = state.memory, cold_until(resident)
+    usual = state.settings.memory.default_types if ends is None else (MemoryKind.DRAM, MemoryKind.PMEM)
+    kinds = resident.rules.preferences.memory_kinds or usual
+    if kinds == (MemoryKind.DRAM,):
         return [memory.default]
-    kinds = kinds or frozenset({MemoryKind.DRAM, MemoryKind.PMEM})
     found = {kind: nodes for kind in MemoryKind if kind in kinds and (nodes := memory.of_kind(kind))}
     if ends is not None and state.now < ends and len(found) > 1:
         found.pop(MemoryKind.DRAM, None)

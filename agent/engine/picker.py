@@ -23,11 +23,25 @@ def _descend(zoning: Zoning, free: CpuSet, count: int, depth: int) -> CpuSet:
     if depth == len(zoning.above_cores):
         return _pick_cores(zoning, free, count)
     parts = sorted((domain & free for domain in zoning.above_cores[depth].split(free)), key=int.bit_count)
-    if parts[-1].bit_count() < count:
-        return parts[-1] | _descend(zoning, free & ~parts[-1], count - parts[-1].bit_count(), depth)
+    picked = 0
+    while parts[-1].bit_count() < count:
+        # No one part is enough, so take a largest whole: of those, the nearest to what is taken.
+        largest = [part for part in parts if part.bit_count() == parts[-1].bit_count()]
+        part = _nearest(zoning, picked, largest)[-1]
+        parts.remove(part)
+        picked, count = picked | part, count - part.bit_count()
     # Among equals the tightest part wins, which keeps the large ones whole.
-    picks = [_descend(zoning, part, count, depth + 1) for part in parts if part.bit_count() >= count]
-    return picks[0] if len(picks) == 1 else min(picks, key=lambda cpus: _pieces(zoning, cpus))
+    enough = _nearest(zoning, picked, [part for part in parts if part.bit_count() >= count])
+    picks = [_descend(zoning, part, count, depth + 1) for part in enough]
+    return picked | (picks[0] if len(picks) == 1 else min(picks, key=lambda cpus: _pieces(zoning, cpus)))
+
+
+def _nearest(zoning: Zoning, origin: CpuSet, parts: list[CpuSet]) -> list[CpuSet]:
+    if not origin:
+        return parts
+    distances = [zoning.distance(origin, part) for part in parts]
+    least = min(distances)
+    return [part for part, distance in zip(parts, distances, strict=True) if distance == least]
 
 
 def _pieces(zoning: Zoning, cpus: CpuSet) -> tuple[int, ...]:

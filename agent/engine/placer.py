@@ -14,7 +14,7 @@ from agent.engine.search import Arrangement, Search, tally, tied_order
 from agent.engine.state import State
 from agent.engine.wishes import UNIT, wishes_of
 
-PROMOTION = "there is room for its exclusive CPUs"
+PROMOTION = "it gets the exclusive CPUs that it waited for"
 _MOST_PARTNERS = 4
 _EFFORT = 16
 

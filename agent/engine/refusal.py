@@ -8,13 +8,14 @@ from agent.engine.placement import Row, Why
 from agent.engine.resident import Resident
 from agent.engine.state import State
 from agent.engine.survey import Survey
-from agent.engine.wording import count_of, key_name, singular, zone_noun
-from agent.rules.model import NEAR_LEVEL, Strength
+from agent.engine.wording import singular, zone_noun
+from agent.rules.model import Strength
+from topology.machine import Level
 
 
 def explain_refusal(state: State, resident: Resident) -> Why:
     layout = state.layout
-    if resident.rules.whole_cores and not resident.demand.exclusive and layout.threads > 1:
+    if resident.rules.whole_cores and not resident.demand.exclusive:
         return Why("wholeCores needs exclusive CPUs: make the pod Guaranteed and request whole CPUs")
     survey = Survey(
         state, resident, Ask(short=bool(resident.demand.exclusive) and not resident.has_hard_rules)
@@ -30,7 +31,7 @@ def explain_refusal(state: State, resident: Resident) -> Why:
     causes = ", ".join(
         f"{n} {singular(why) if n == 1 else why}" for why, n in Counter(reasons.values()).most_common()
     )
-    zones = count_of(len(reasons), zone_noun(key_name(key, layout.near_level)))
+    zones = f"{len(reasons)} {zone_noun(key)}s"
     rows = tuple(Row(layout.describe(zone)[0], singular(why)) for zone, why in reasons.items())
     return Why(f"0 of {zones} fit: {causes}", rows=rows)
 
@@ -40,5 +41,6 @@ def _level_to_name(state: State, resident: Resident) -> str:
     keys = [resident.rules.within] if resident.rules.within else []
     keys = keys or [rule.topology_key for rule in resident.peers if rule.strength is not Strength.PREFERRED]
     keys = keys or [rule.topology_key for _, rule, _ in hard_aimed_at(resident)]
+    usual = state.layout.near_level if state.layout.machine.zones[state.layout.near_level] else Level.SOCKET
     known = [key for key in keys if state.layout.partition(key).domains]
-    return max(known, key=lambda key: len(state.layout.partition(key).domains), default=NEAR_LEVEL)
+    return max(known, key=lambda key: len(state.layout.partition(key).domains), default=usual)

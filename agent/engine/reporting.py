@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agent.engine.demand import MILLI
 from agent.engine.findings import ignored_requests, rule_reports, shortfalls, weight_met
+from agent.engine.homes import shown_home
 from agent.engine.layout import taint_text
 from agent.engine.outbox import assignment_of
 from agent.engine.outcomes import Notice
@@ -91,7 +92,7 @@ def container_report(state: State, resident: Resident) -> ContainerReport:
         warnings=(*ignored_requests(state, resident), *shortfalls(state, resident, rules)),
         parked=format_list(assignment.parked),
         mode=_mode(resident),
-        home=placement.home,
+        home=shown_home(state.layout, placement),
         qos=container.pod.qos.value,
         priority=resident.priority,
         cpu_request=container.resources.cpu_request,

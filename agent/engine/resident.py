@@ -45,6 +45,7 @@ class Resident:
         "history",
         "immune",
         "movable",
+        "muted",
         "peers",
         "phantom",
         "placement",
@@ -75,6 +76,8 @@ class Resident:
         )
         self.immune = movable is False and self.trusted
         self.has_hard_rules = not self.demand.preserved and self._any_hard_rule()
+        self.muted = False
+        """Its weighted rules match too much, and are left out."""
         self.phantom = False
         """A pod mate that has not arrived, placed for a moment to leave room for it."""
         self.placement: Placement | None = None

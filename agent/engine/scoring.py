@@ -64,7 +64,7 @@ class Scoring:
 
     def option(self, zone: CpuSet, area: CpuSet, cpus: CpuSet, fit: Fit) -> Option:
         layout, container = self._state.layout, self._resident.container
-        view = self._viewer.view(zone)
+        view = self._viewer.view(zone if zone == cpus else layout.cells.cover(cpus) & zone)
         if isinstance(fit, ExclusiveFit):
             view.caches = len(layout.caches.split(cpus))
             view.whole_cores = fit.whole_core_share(area)
@@ -120,9 +120,9 @@ class Scoring:
         if runner_up is None:
             return "no other zone fits"
         reasons = (
-            "it meets the most weight of rules and devices",
+            "it meets the most weight of rules, devices and soft taints",
             "it has isolated CPUs",
-            "it is the least spread out",
+            "it lies in the fewest zones",
             "it is nearest to what the container is drawn to and farthest from the rest",
             "it has room for the container's memory and for containers still to come",
             f"it scores best under the {self._resident.profile.name} profile",

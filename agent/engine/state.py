@@ -10,7 +10,7 @@ from enum import Enum
 from agent.config.model import Settings
 from agent.engine.capacity import Capacity
 from agent.engine.layout import Layout
-from agent.engine.matches import Matches, file_under, unfile
+from agent.engine.matches import Matches, file_under, hard_aims, unfile
 from agent.engine.memory import Memory
 from agent.engine.outcomes import Use
 from agent.engine.placement import Placement
@@ -64,7 +64,9 @@ class State:
         """Those that do not float, under each near domain that they touch."""
         self.replicas: dict[tuple[str, str, str], dict[Resident, None]] = {}
         self.waiting: dict[Resident, None] = {}
-        self._matches = Matches()
+        self.needing_company: dict[Resident, None] = {}
+        """The owners of a required affinity."""
+        self.matches = Matches()
         self._journal: list[tuple[Resident, Placement | _Step | None]] = []
 
     def resident_for(self, container: Container, history: History | None = None) -> Resident:
@@ -159,7 +161,9 @@ class State:
         if resident.replica_of:
             file_under(self.replicas, resident.replica_of, resident)
         self._count_request(resident, 1)
-        self._matches.add(resident)
+        self.matches.add(resident)
+        if resident.has_hard_rules and any(rule.attracts for rule, _ in hard_aims(resident)):
+            self.needing_company[resident] = None
 
     def _leave(self, resident: Resident) -> None:
         del self.residents[resident.container.id]
@@ -167,7 +171,8 @@ class State:
         if resident.replica_of:
             unfile(self.replicas, resident.replica_of, resident)
         self._count_request(resident, -1)
-        self._matches.remove(resident)
+        self.matches.remove(resident)
+        self.needing_company.pop(resident, None)
 
     def _count_request(self, resident: Resident, sign: int) -> None:
         if resident.demand.reserved and self.settings.reserved.strict:

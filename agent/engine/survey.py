@@ -6,8 +6,8 @@ from functools import cached_property
 
 from agent.engine.demand import MILLI, Isolation
 from agent.engine.fit import Ask, ExclusiveFit, Fit, SharedFit
-from agent.engine.homes import home_level, shunned
-from agent.engine.limits import Limits, limits_of
+from agent.engine.homes import home_level, shown_home, shunned
+from agent.engine.limits import Limits, company_floors, limits_of
 from agent.engine.mems import with_memory
 from agent.engine.placement import MACHINE, RESERVED, Placement, Row, Why
 from agent.engine.resident import Resident
@@ -78,7 +78,10 @@ class Survey:
             kinds = [True, False]
         else:
             kinds = [False]
-        fits = [ExclusiveFit(self._state, resident, self._ask, isolated=kind) for kind in kinds]
+        floors = [] if self._ask.relaxed else company_floors(self._state, resident)
+        fits = [
+            ExclusiveFit(self._state, resident, self._ask, isolated=kind, floors=floors) for kind in kinds
+        ]
         self._shortage = fits[-1].shortage
         return fits
 
@@ -129,9 +132,10 @@ class Survey:
         layout, within = self._state.layout, self.limits.within
         start = self.home or layout.cells
         for position, zone in enumerate(layout.ladder(start)):
-            if zone & self._ask.region and not self._ask.around & ~zone:
+            if zone & self._ask.region:
                 for part in [zone & domain for domain in within.split(zone)] if within else (zone,):
-                    yield part, position < len(start.domains)
+                    if not self._ask.around & ~part:
+                        yield part, position < len(start.domains)
 
     def _scan(self, fit: Fit) -> list[Option]:
         options: list[Option] = []
@@ -154,7 +158,7 @@ class Survey:
             )
             if option is None:
                 self._unfit[zone] = None
-            elif narrowest or all(option.footprint != other.footprint for other in options):
+            elif narrowest or not any(_repeats(option, other) for other in options):
                 options.append(option)
         return options
 
@@ -209,6 +213,8 @@ class Survey:
             left &= ~bar.cpus
             if not left:
                 return max(self.limits.bars, key=lambda x: (x.cpus & usable).bit_count()).reason
+        if self._exclusive and zone.bit_count() < (wanted := self._resident.demand.exclusive):
+            return f"have fewer than {wanted} CPUs in all"
         if self.limits.yielding and not self._spares_floaters(zone, 0):
             return "hold the last shared CPUs of a container that the anti-affinity keeps away"
         if left != usable:
@@ -221,11 +227,12 @@ class Survey:
             state, resident = self._state, self._resident
             shape = option.fit.shape(option.area)
             shape.home = state.layout.name(
-                shape.footprint if self._exclusive and not shape.span else option.zone
+                option.zone if shape.span else state.layout.cells.cover(shape.exclusive)
             )
             if option is self._reserved_option:
                 shape.home = RESERVED
-            shape.short = self._ask.short
+            shape.short = self._ask.short and bool(resident.demand.exclusive)
+            shape.charge = 0 if shape.short else resident.demand.shared
             shape.relaxed = self._ask.relaxed
             if self._roams(option) and not shape.exclusive:
                 shape.floats, shape.charge = True, 0
@@ -256,7 +263,8 @@ class Survey:
             if shape.short:
                 return Why("it runs on shared CPUs until there is room for its exclusive ones")
             if shape.floats:
-                return Why("it floats over the shared CPUs, because no rule gives it a home")
+                barred = [f", except those that {bar.reason}" for bar in self.limits.bars if bar.cpus]
+                return Why(f"no rule gives it a home, so it floats over the shared CPUs{''.join(barred[:1])}")
             return Why("it runs on the reserved CPUs")
         layout, scoring = self._state.layout, self._scoring
         rows = [Row(layout.describe(x.zone)[0], None, scoring.points(x), x is option) for x in self.options]
@@ -271,5 +279,11 @@ class Survey:
             cause = "it is the best place together with the containers that its rules tie it to"
             if option is self.options[0]:
                 cause = scoring.decider(option, self.options[1] if len(self.options) > 1 else None)
-            reason = f"{what} in {shape.home if shape.home != MACHINE else 'the machine'}, because {cause}"
+            zone = shown_home(layout, shape)
+            reason = f"{what} in {'the machine' if zone == MACHINE else zone}, because {cause}"
         return Why(reason, scoring.columns, tuple(rows))
+
+
+def _repeats(wide: Option, narrow: Option) -> bool:
+    """Whether a wider zone has come down to CPUs that a narrower one offers already."""
+    return not wide.footprint & ~narrow.footprint and wide.rank[:4] >= narrow.rank[:4]

@@ -130,7 +130,9 @@ def _add_peers(state: State, resident: Resident, wishes: Wishes) -> None:
             wishes.rules[wanted] += weight // len(levels)
             if foreign:
                 wishes.foreign[wanted] += weight // len(levels)
-        for grade in layout.grades if key == NEAR_LEVEL else ():
+        # On a chip with one cache, clusters and cores are all that there is to be near or far in.
+        grades = layout.grades or (layout.above_cores if attracts else layout.all_grades)
+        for grade in grades if key == NEAR_LEVEL else ():
             wanted = wanted_cpus(grade, attracts, cpus)
             wishes.nearness[wanted] += weight
             if foreign:

@@ -69,6 +69,7 @@ class Zoning:
         """The largest sets of CPUs that lie in one socket, die, node and cache."""
         self._sibling_steps = self._find_sibling_steps()
         self.threads = max(core.bit_count() for core in self.cores.domains)
+        self._nodes_by_cpus = {node.cpus: node for node in machine.nodes.values() if node.cpus}
         self._ladders: dict[Partition, tuple[CpuSet, ...]] = {}
 
     def _complete_levels(self, machine: Machine) -> dict[Level, Partition]:
@@ -99,6 +100,11 @@ class Zoning:
                 for high in threads[index + 1 :]:
                     steps[high - low] |= 1 << low
         return tuple(steps.items())
+
+    def distance(self, a: CpuSet, b: CpuSet) -> int:
+        """Return the kernel's distance between the NUMA nodes of two sets' first CPUs; 0 if unknown."""
+        origin, other = (self._nodes_by_cpus.get(self.nodes.holder(cpus & -cpus)) for cpus in (a, b))
+        return origin.distances.get(other.id, 0) if origin and other else 0
 
     def with_siblings(self, cpus: CpuSet) -> CpuSet:
         whole = cpus

@@ -7,6 +7,7 @@ from agent.engine.fit import Ask
 from agent.engine.resident import Resident
 from agent.engine.restraint import move_order
 from agent.engine.state import State
+from agent.engine.upkeep import missing_cpus, regrow
 from agent.rebalancer.measures import excess, fragments, is_below, replica_counts, zone_load
 from agent.rebalancer.proposal import Nominations, Proposal, Scene, each
 from topology.cpuset import CpuSet, union
@@ -18,7 +19,18 @@ def _move_into(region: CpuSet, state: State, resident: Resident) -> bool:
     if not place_directly(state, resident, Ask(region=region, urgent=True)):
         return False
     new = resident.placement
-    return bool(old and new and not new.floats and new.footprint != old.footprint)
+    # A home wider than the region would only grow back.
+    stays = not (missing_cpus(state, resident) and regrow(state, resident))
+    return bool(old and new and stays and not new.floats and new.footprint != old.footprint)
+
+
+def _relieve(idle: CpuSet, state: State, resident: Resident) -> bool:
+    high = state.settings.rebalancer.strategies.utilization.high
+    if not _move_into(idle, state, resident):
+        return False
+    return not any(
+        excess(zone_load(state, zone), high) for zone in state.layout.near.split(resident.footprint)
+    )
 
 
 def _spreads(scene: Scene, resident: Resident) -> bool:
@@ -55,7 +67,7 @@ def even_out_load(scene: Scene) -> Nominations:
                 return
             if resident.footprint & zone and _spreads(scene, resident):
                 cause = f"{state.layout.name(zone)} is above its high threshold"
-                yield Proposal(resident, cause, partial(_move_into, idle))
+                yield Proposal(resident, cause, partial(_relieve, idle))
         yield None
 
 

@@ -11,7 +11,7 @@ from agent.engine.resident import Resident
 from agent.engine.search import Tally, tally
 from agent.engine.state import State
 from agent.engine.upkeep import is_cramped
-from agent.engine.views import allocatable, requested
+from agent.engine.views import requested
 from topology.cpuset import CpuSet
 
 
@@ -35,7 +35,8 @@ class Measures(NamedTuple):
 
 def measure(state: State, movers: Collection[Resident], region: CpuSet) -> Measures:
     """`region` holds the movers' CPUs from both before and after the change."""
-    zones = state.layout.near.split(region)
+    # All zones count, because zones can share memory nodes.
+    zones = state.layout.near.domains
     keys = {resident.replica_of for resident in movers if resident.replica_of}
     return Measures(
         sum(is_cramped(state, resident) for resident in state.anchored_in(region)),
@@ -71,7 +72,7 @@ def zone_load(state: State, zone: CpuSet) -> tuple[float, float, float]:
         cpu = sum(use.cpu / zones for use, zones in shares)
         memory = sum(use.memory / zones for use, zones in shares)
     return (
-        100 * cpu / (allocatable(state, zone) or MILLI),
+        100 * cpu / (zone.bit_count() * MILLI),
         100 * memory / size if size else 0.0,
         len(residents),
     )

@@ -1,4 +1,4 @@
-"""Strategies that put right what is wrong. They spend no budget and wait for no cool-down."""
+"""Strategies that put right what is wrong. Neither the budget nor the cool-down holds them back."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,6 +13,9 @@ from agent.engine.restraint import move_order
 from agent.engine.state import State
 from agent.engine.upkeep import CHORES, relocate
 from agent.rebalancer.proposal import Nominations, Proposal, Scene, each
+
+# Tenants whose rules contradict each other must not be able to spin the agent.
+_PAUSE_SECONDS = 1.0
 
 
 def keep_up(scene: Scene) -> Nominations:
@@ -35,18 +38,17 @@ def promote_waiting(scene: Scene) -> Nominations:
 
 
 def repair_anti_affinity(scene: Scene) -> Nominations:
-    return _repair(
-        scene.state, (Kind.ANTI_AFFINITY,), scene.state.settings.rebalancer.strategies.anti_affinity
-    )
+    return _repair(scene, (Kind.ANTI_AFFINITY,), scene.state.settings.rebalancer.strategies.anti_affinity)
 
 
 def repair_node_affinity(scene: Scene) -> Nominations:
     return _repair(
-        scene.state, (Kind.CPUS, Kind.AFFINITY), scene.state.settings.rebalancer.strategies.node_affinity
+        scene, (Kind.CPUS, Kind.AFFINITY), scene.state.settings.rebalancer.strategies.node_affinity
     )
 
 
-def _repair(state: State, kinds: tuple[Kind, ...], settings: Repair) -> Nominations:
+def _repair(scene: Scene, kinds: tuple[Kind, ...], settings: Repair) -> Nominations:
+    state = scene.state
     owners = sorted((x for x in state.residents.values() if x.has_hard_rules), key=move_order)
     for owner in each(state, owners):
         due = [
@@ -59,7 +61,8 @@ def _repair(state: State, kinds: tuple[Kind, ...], settings: Repair) -> Nominati
                 f"a rule of {owner.container.path} no longer held: {describe_rule(state, owner, breach.rule)}"
             )
             for mover in _movers(breach):
-                if state.holds(owner) and state.holds(mover) and breach in breaches_of(state, owner):
+                stands = state.holds(owner) and state.holds(mover) and breach in breaches_of(state, owner)
+                if stands and scene.has_come((mover.history.moved_at or -_PAUSE_SECONDS) + _PAUSE_SECONDS):
                     yield Proposal(mover, cause, partial(_mend, breach), optional=False)
         yield None
 

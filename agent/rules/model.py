@@ -144,7 +144,6 @@ class HintPolicy:
     allow: PathFilter | None = None
     deny: PathFilter | None = None
     strict: bool = False
-    pick_resources: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -108,5 +108,4 @@ def _hint_policy(values: dict[str, Any]) -> HintPolicy:
         allow=values.get("allow.topologyhints"),
         deny=values.get("deny.topologyhints"),
         strict=values.get("strict.topologyhints", False),
-        pick_resources=values.get("pick-resources-by-hints", False),
     )

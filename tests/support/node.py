@@ -147,9 +147,9 @@ class Node:
     def settle(self, seconds=0.0):
         """Run the rebalancer for this long, and return the moves that it made."""
         known = len(self.notices)
-        self.rebalancer.settle(self.now, until=self.now + seconds, most_steps=50_000)
+        self.rebalancer.settle(self.now, until=self.now + seconds, most_steps=3000)
         self.now += seconds
-        self.rebalancer.settle(self.now, until=self.now, most_steps=50_000)
+        self.rebalancer.settle(self.now, until=self.now, most_steps=3000)
         assert not self.rebalancer.step(self.now), "the rebalancer never comes to rest"
         self._collect()
         return [notice for notice in self.notices[known:] if notice.kind is NoticeKind.MOVED]

@@ -123,7 +123,7 @@ def test_a_home_that_goes_offline_is_replaced():
     node.reconfigure(f"{LAB},offline=12-15")
     assert node.cpus("bound") <= cpus("0-11") and "in violation" in node.warnings("bound")
     node.reconfigure(LAB)
-    node.settle()
+    node.settle(2)
     assert node.cpus("bound") == cpus("12-15")
 
 

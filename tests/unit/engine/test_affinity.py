@@ -234,3 +234,10 @@ def test_a_malformed_hint_is_a_warning_and_a_malformed_placement_a_refusal():
     assert "nearfar/affinity, line 1" in node.warnings("hinted")
     assert [notice.pod for notice in node.said("bad-annotation")] == ["hinted"]
     assert "nearfar/placement, line 1" in node.refusal("hard", burstable(), {"nearfar/placement": "main: 3"})
+
+
+def test_with_one_cache_farther_is_another_core():
+    node = Node("cores=4,threads=2", reserved={"count": 2})
+    node.add("wolf", guaranteed(1))
+    node.add("peter", guaranteed(1), far(wolf=1))
+    assert node.zones("peter", "core") != node.zones("wolf", "core")

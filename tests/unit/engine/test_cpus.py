@@ -1,9 +1,12 @@
 """Who gets exclusive CPUs, and which."""
 
+from dataclasses import replace
+
 import pytest
 
 from agent.workload.model import Container
 from tests.support.node import LAB, Node, best_effort, burstable, cpus, guaranteed, make_pod, near, placement
+from topology.synthetic import synthetic_machine
 
 NOT_SHARED = {"prefer-shared-cpus.nearfar": "false"}
 
@@ -175,7 +178,7 @@ def test_required_isolation_refuses():
     reason = Node("cores=8,isolated=7").refusal(
         "db", guaranteed(2), {"require-isolated-cpus.nearfar": "true"}
     )
-    assert reason == "0 of 1 L3 cache fit: 1 has fewer than 2 free isolated CPUs"
+    assert reason == "0 of 1 L3 caches fit: 1 has fewer than 2 free isolated CPUs"
 
 
 @pytest.mark.parametrize(("priority", "expected"), [("none", "1-7"), ("high", "1-7"), ("low", "8-15")])
@@ -255,3 +258,14 @@ def test_a_memory_resize_keeps_the_cpus():
     before = node.add("db", guaranteed(2))
     assert node.resize("db", guaranteed(2, 6 << 30)) == before
     assert len(node.mems("db")) == 2
+
+
+def test_a_grant_over_several_nodes_takes_near_ones():
+    machine = synthetic_machine("nodes=4,cores=4")
+    nodes = {
+        a: replace(node, distances={b: 10 if a == b else 20 if a % 2 == b % 2 else 40 for b in range(4)})
+        for a, node in machine.nodes.items()
+    }
+    node = Node(replace(machine, nodes=nodes))
+    node.add("db", guaranteed(6))
+    assert node.zones("db") == {1, 3}

@@ -366,3 +366,15 @@ def test_toleration_seconds_run_out_even_across_a_restart():
     assert node.cpus("it") == cpus("0-15")
     node.settle(3600)
     assert node.cpus("it") == cpus("0-15")
+
+
+def test_a_grant_leaves_a_required_partner_a_cpu_in_each_domain():
+    node = Node("l3=2,cores=2,threads=1", reserved={"cpus": "0"})
+    node.add("db", burstable(0), placement(within="socket"))
+    assert node.add("proxy", guaranteed(2), beside("db", "l3")) in ({1, 2}, {1, 3})
+
+
+def test_a_misspelt_label_value_gets_a_hint():
+    assert "did you mean" in Node().refusal(
+        "it", burstable(), placement(nodeSelector={"core-type": "perfomance"})
+    )

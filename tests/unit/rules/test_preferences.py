@@ -40,7 +40,7 @@ def hints(**fields):
         ),
         ("deny.topologyhints", "type: prefix\npaths: [/a]", hints(deny=PathFilter(("/a",)))),
         ("strict.topologyhints", "true", hints(strict=True, requested=True)),
-        ("pick-resources-by-hints", "true", hints(pick_resources=True, requested=True)),
+        ("pick-resources-by-hints", "true", hints(requested=True)),
         ("movable", "false", {"movable": False}),
         ("priority", "-10", {"priority": -10}),
         ("pin-memory", "true", {"pin_memory": True}),
