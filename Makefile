@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint quality lock
 
 demo: $(READY)
 	$(BIN)/nearfar plan --machine sockets=2,nodes=2,cores=4,threads=2 examples/peter-and-the-wolf.yaml
@@ -15,6 +15,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+quality: $(READY)
+	$(BIN)/python -m tests.benchmarks.quality
 
 # requirements.lock is what the image installs; requirements-dev.lock adds the tools.
 lock: $(READY)
