@@ -122,9 +122,6 @@ class Engine:
 
     def _refuse(self, resident: Resident, why: Why) -> Refused:
         state, container = self.state, resident.container
-        hints = [x for x in ignored_requests(state, resident) if "did you mean" in x or "no CPU here" in x]
-        if hints and not resident.rules.refusal:
-            why = why._replace(reason=f"{why.reason} ({hints[0]})")
         rules = tuple(rule_reports(state, resident, with_names=True))
         state.rollback(0)
         self._refusals[container.pod.uid, container.name] = Refusal(
@@ -169,33 +166,19 @@ class Engine:
             self.outbox.version += bool(resident.rules.preferences.cold_start)
 
     def update(self, container: Container, now: float) -> Assignment:
-        """Take in a resize, or devices found late. An unknown container is placed as a running one."""
+        """Take in a resize, or devices found late. It never refuses."""
         state = self.state
         state.now = now
-        old = state.residents.get(container.id)
-        if old is None:
-            self.synchronize([*self._population(), Found(container)], now)
-        elif container != old.container:
+        old = state.residents[container.id]
+        if container != old.container:
+            cause = (
+                "it was resized" if container.resources != old.container.resources else "its devices changed"
+            )
             try:
-                self.outbox.commit(
-                    state, "it was resized or its devices changed", subject=resize(state, old, container)
-                )
+                self.outbox.commit(state, cause, subject=resize(state, old, container))
             except Exception as error:
                 self.recover(container, error)
         return self.assignment(container.id)
-
-    def _population(self) -> list[Found]:
-        return [
-            Found(
-                x.container,
-                self.state.running_on(x.settled),
-                x.settled.mems,
-                memo_of(x),
-                running=x.history.started_at is not None,
-            )
-            for x in self.state.residents.values()
-            if x.settled
-        ]
 
     def remove(self, container_id: str) -> None:
         if resident := self.state.residents.get(container_id):

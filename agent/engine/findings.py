@@ -173,7 +173,7 @@ def ignored_requests(state: State, resident: Resident) -> Iterator[str]:
     if rules.profile and rules.profile != resident.profile.name:
         hint = did_you_mean(rules.profile, state.profiles.by_name)
         yield f"{_PLACEMENT}: no profile is named {quoted(rules.profile)}, so the default is used{hint}"
-    yield from _unknown_labels(state, resident)
+    yield from unknown_labels(state, resident)
     kinds = wanted.memory_kinds
     if (
         kinds
@@ -183,7 +183,7 @@ def ignored_requests(state: State, resident: Resident) -> Iterator[str]:
         yield f"memory-type: this machine has no {some(absent)} memory"
 
 
-def _unknown_labels(state: State, resident: Resident) -> Iterator[str]:
+def unknown_labels(state: State, resident: Resident) -> Iterator[str]:
     layout, rules = state.layout, resident.rules
     uses = {
         rule.topology_key: rule.source

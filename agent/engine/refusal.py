@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from agent.engine.findings import unknown_labels
 from agent.engine.fit import Ask
 from agent.engine.matches import hard_aimed_at
 from agent.engine.placement import Row, Why
@@ -33,7 +34,8 @@ def explain_refusal(state: State, resident: Resident) -> Why:
     )
     zones = f"{len(reasons)} {zone_noun(key)}s"
     rows = tuple(Row(layout.describe(zone)[0], singular(why)) for zone, why in reasons.items())
-    return Why(f"0 of {zones} fit: {causes}", rows=rows)
+    typo = next(unknown_labels(state, resident), None)
+    return Why(f"0 of {zones} fit: {causes}" + (f" ({typo})" if typo else ""), rows=rows)
 
 
 def _level_to_name(state: State, resident: Resident) -> str:

@@ -22,6 +22,8 @@ _TIERS = ("affinity", "devices", "fewestZones", "nearness", "room")
 class Rank(NamedTuple):
     """Lower is better, and each field counts only among places equal in those before it."""
 
+    own_loss: int
+    """Without the rules of tenants that may only steer this container."""
     loss: int
     not_isolated: bool
     spread: int
@@ -69,8 +71,10 @@ class Scoring:
             view.caches = len(layout.caches.split(cpus))
             view.whole_cores = fit.whole_core_share(area)
         points = [weight * score(container, view) for _, weight, score in self._resident.profile.scorers]
+        loss = self._wishes.loss(cpus)
         rank = Rank(
-            self._wishes.loss(cpus),
+            loss - missed(self._wishes.foreign, cpus),
+            loss,
             not fit.isolated,
             spread_of(self._state, cpus, self._home),
             missed(self._wishes.nearness, cpus),
@@ -121,6 +125,7 @@ class Scoring:
             return "no other zone fits"
         reasons = (
             "it meets the most weight of rules, devices and soft taints",
+            "other namespaces' rules steer it there",
             "it has isolated CPUs",
             "it lies in the fewest zones",
             "it is nearest to what the container is drawn to and farthest from the rest",

@@ -19,7 +19,7 @@ from agent.engine.zoning import Partition
 from topology.cpuset import CpuSet, union
 
 _MOST_FIRST_WISHES = 8
-_ONLY_CHOICE = Rank(0, True, 0, 0, 0, 0.0, 0)
+_ONLY_CHOICE = Rank(0, 0, True, 0, 0, 0, 0.0, 0)
 
 
 class Survey:
@@ -286,4 +286,4 @@ class Survey:
 
 def _repeats(wide: Option, narrow: Option) -> bool:
     """Whether a wider zone has come down to CPUs that a narrower one offers already."""
-    return not wide.footprint & ~narrow.footprint and wide.rank[:4] >= narrow.rank[:4]
+    return not wide.footprint & ~narrow.footprint and wide.rank[:5] >= narrow.rank[:5]

@@ -64,7 +64,9 @@ class Wishes:
         for weights in (self.rules, self.devices, self.touch):
             for wanted, weight in weights.items():
                 merged[wanted] += weight
-        order = sorted(merged, key=lambda wanted: -merged[wanted])
+        order = sorted(
+            merged, key=lambda wanted: (self.foreign.get(wanted, 0) - merged[wanted], -merged[wanted])
+        )
         if exclusive:
             order += sorted(self.nearness, key=lambda wanted: -self.nearness[wanted])
         return [wanted for wanted in order if wanted]

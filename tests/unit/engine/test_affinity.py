@@ -209,6 +209,14 @@ def test_an_untrusted_rule_steers_newcomers_but_moves_nobody():
     assert node.zones("newcomer", "socket") != node.zones("owner", "socket")
 
 
+def test_a_newcomers_own_rule_outranks_any_untrusted_one():
+    node = Node()
+    node.add("db", guaranteed(1), placement(nodeName="numa/1"))
+    node.add("bully", guaranteed(1), far(cache=1000) | placement(nodeName="numa/1"), namespace="tenant")
+    node.add("cache", burstable(), near(db=1))
+    assert node.settle(3600) == [] and node.zones("cache") == {1}
+
+
 @pytest.mark.parametrize(("key", "together"), [("colocateNamespaces", True), ("colocatePods", False)])
 def test_implicit_colocation(key, together):
     node = Node(**{key: True})
