@@ -29,7 +29,8 @@ def check_cgroups(root: Path, apply: str) -> Finding:
             f"{root} has no cpuset controller",
             "Boot a kernel with CONFIG_CPUSETS and without cgroup_disable=cpuset, and unmount any v1 cpuset.",
         )
-    if not os.access(root, os.W_OK):
+    # The top folder's mode is 0555, which stops even root once it has dropped its capabilities.
+    if not any(os.access(path, os.W_OK) for path in (root, root / "cgroup.procs")):
         return failure(f"{root} cannot be written", "Run as root, with the tree mounted read-write.")
     # Only the true root lacks this file. A node that is itself a container has it, and has children.
     if (root / "cgroup.type").exists() and not any(path.is_dir() for path in root.iterdir()):

@@ -1,3 +1,4 @@
+import os
 import select
 import shutil
 from types import SimpleNamespace
@@ -5,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from agent.doctor import rivals
-from agent.doctor.host import check_udev
+from agent.doctor.host import check_cgroups, check_udev
 from agent.doctor.runtime import check_agent, check_version
 from agent.status.source import AgentState
 
@@ -95,6 +96,14 @@ def test_a_fault_fails_its_own_check_with_a_remedy(host, fault, check, cause, re
     assert failures(findings) == [check]
     assert cause in findings[check].message
     assert remedy in findings[check].remedy
+
+
+@pytest.mark.parametrize(("mode", "verdict"), [(0o644, "ok"), (0o444, "failure")])
+def test_root_without_capabilities_is_judged_by_the_cgroup_files(tmp_path, monkeypatch, mode, verdict):
+    (tmp_path / "cgroup.controllers").write_text("cpuset")
+    (tmp_path / "cgroup.procs").touch(mode)
+    monkeypatch.setattr(os, "access", lambda path, _: path != tmp_path and bool(path.stat().st_mode & 0o200))
+    assert says(check_cgroups(tmp_path, "cgroup")).startswith(verdict)
 
 
 def test_cgroup_v1_is_no_fault_when_the_runtime_applies_changes(host):
