@@ -1,0 +1,45 @@
+"""One cluster for the whole folder. The tests tell one story, in order."""
+
+import os
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from tests.lab.host import CHECKOUT, run
+from tests.lab.kubernetes import node
+from tests.lab.kubernetes.cluster import Cluster
+from tests.lab.kubernetes.control_plane import ControlPlane
+
+
+@pytest.fixture(scope="package")
+def cluster(guest):
+    """A control plane, and the guest as its one node, with nearfar's image loaded but not installed."""
+    with tempfile.TemporaryDirectory(prefix="nearfar-cluster-") as folder, ThreadPoolExecutor() as aside:
+        plane, image = ControlPlane(Path(folder)), Path(folder, "nearfar.tar")
+        built = aside.submit(run, sys.executable, CHECKOUT / "packaging/image/build.py", image)
+        try:
+            node.prepare(guest)
+            built.result()
+            loaded = aside.submit(node.load_image, guest, image)
+            plane.start()
+            loaded.result()
+            node.join(guest, plane)
+            node.wait_until_ready(plane)
+            yield Cluster(guest, plane)
+        finally:
+            try:
+                if "NEARFAR_LAB_STATE" in os.environ:
+                    node.leave(guest, plane)
+            finally:
+                plane.stop()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.failed and (cluster := item.funcargs.get("cluster")):
+        report.sections.append(("the cluster", cluster.diagnosis()))
+    return report
