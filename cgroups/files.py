@@ -36,6 +36,7 @@ class MountedTree:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.root_text = str(root)
         self.plain = False
         self.lack = ""
         controllers = root / "cgroup.controllers"
@@ -125,9 +126,12 @@ class _MountedDirectory:
 
     def _walk(self) -> _Handle:
         try:
-            handle = _Handle(os.open(self._tree.root, _AS_HANDLE))
+            # Most looks for crun's child find nothing, which this tells in one call.
+            os.stat("/".join((self._tree.root_text, *self._parts)))
+            handle = _Handle(os.open(self._tree.root_text, _AS_HANDLE))
             for name in self._parts:
-                handle = _Handle(os.open(name, _AS_HANDLE | os.O_NOFOLLOW, dir_fd=handle.fd))
+                above, handle.fd = handle.fd, os.open(name, _AS_HANDLE | os.O_NOFOLLOW, dir_fd=handle.fd)
+                os.close(above)
         except (FileNotFoundError, NotADirectoryError):
             raise self._absent() from None
         return handle

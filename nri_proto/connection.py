@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import select
 import socket
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import structlog
 from grpclib.const import Status
@@ -38,6 +40,8 @@ class Connection:
         self._decoder = wire.CallDecoder()
         self._dispatcher = Dispatcher(plugin)
         self._inbox: asyncio.Queue[tuple[wire.Call, float] | Exception] = asyncio.Queue()
+        self._poller = select.poll()
+        self._poller.register(sock, select.POLLIN)
         self._connected = False
         self._synchronized = False
 
@@ -135,7 +139,10 @@ class Connection:
         elif not self._connected and (runtime := self._dispatcher.runtime) is not None:
             self._connected = True
             log.info("connected to the runtime", runtime=runtime.name, version=runtime.version)
-            self._run_hook("connected", self._plugin.connected, runtime)
+            self._run_hook("connected", self._plugin.connected, replace(runtime, is_calling=self._is_calling))
+
+    def _is_calling(self) -> bool:
+        return self._sock.fileno() >= 0 and (not self._inbox.empty() or bool(self._poller.poll(0)))
 
     def _run_hook(self, name: str, hook: Callable[..., None], *arguments: object) -> None:
         try:

@@ -1,6 +1,6 @@
 """What a plugin implements, and the values it answers with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nri_proto.generated.nri_pb2 import Container, LinuxResources, PodSandbox
@@ -45,6 +45,8 @@ class RuntimeInfo:
     request_timeout: float = 2.0
     config: str = ""
     """The text of the plugin's file in /etc/nri/conf.d, if the runtime launched it."""
+    is_calling: Callable[[], bool] = field(default=bool, compare=False, repr=False)
+    """Whether a request waits to be served. Long work on the event loop can ask, and give way."""
 
 
 class Plugin:

@@ -122,6 +122,10 @@ class Applier:
         self._inspector.sweep(residents)
         self.quotas.check_all()
 
+    def is_in_a_hurry(self) -> bool:
+        """Whether a start waits, or soon will, for a thread that computing on the loop would starve."""
+        return self.gate.is_holding() or self._cpus.is_clearing()
+
     def is_idle(self) -> bool:
         return self.has_written_all() and self.courier.is_idle()
 

@@ -12,6 +12,7 @@ from topology.cpuset import CpuSet
 
 PATIENCE_SECONDS = 0.5
 """How long a write that stalls or fails may keep others from the CPUs that it is to free."""
+CLEARING_SECONDS = 0.1
 GROWTH_BATCH = 32
 """Widenings go in batches, so that a shrink never queues behind hundreds of them."""
 GROWTH_PAUSE_SECONDS = 0.02
@@ -30,8 +31,8 @@ class _Round:
     blocked: list[Resident] = field(default_factory=list)
 
     def contested(self, resident: Resident) -> CpuSet:
-        gained = (resident.want.cpus or 0) & ~resident.cpus.held
-        return gained & (self.leaving_exclusive | self.leaving & resident.want.exclusive)
+        barred = self.leaving_exclusive | self.leaving & resident.want.exclusive
+        return barred and barred & (resident.want.cpus or 0) & ~resident.cpus.held
 
 
 class CpuWriter:
@@ -45,7 +46,7 @@ class CpuWriter:
         self._alarm = Alarm(clock, self._advance)
         self._shrinking: dict[str, Resident] = {}
         self._growing: dict[str, Resident] = {}
-        self._grow_at = 0.0
+        self._grow_at = self._shrunk_at = 0.0
         self._exclusive: dict[str, CpuSet] = {}
         """What each container is to hold exclusively, and what it did so hold and has not yet left."""
 
@@ -75,6 +76,10 @@ class CpuWriter:
     def is_idle(self) -> bool:
         return not (self._shrinking or self._growing)
 
+    def is_clearing(self) -> bool:
+        """Whether CPUs are being vacated, by writes that have not stalled."""
+        return bool(self._shrinking) and self._clock.now() < self._shrunk_at + CLEARING_SECONDS
+
     def intruder(self, resident: Resident) -> Resident | None:
         """Return a container that may still be running on this one's exclusive CPUs."""
         fenced = resident.fenced
@@ -85,7 +90,8 @@ class CpuWriter:
         if not self.is_idle():
             state = self._survey()
             for resident in self._shrinking.values():
-                state.moving |= self._step(resident, state)
+                if self._step(resident, state):
+                    state.moving, self._shrunk_at = True, state.now
             if state.blocked and not state.moving:
                 self._break_cycle(state)
             self._grow(state)
@@ -153,7 +159,12 @@ class CpuWriter:
         self._writes.send(resident, resident.cpus, cpus, work, self._written, now)
 
     def _written(self, resident: Resident) -> None:
-        if not resident.gone:
+        key, holding = resident.id, resident.cpus
+        if holding.sure and holding.held == resident.want.cpus and key not in self._exclusive:
+            # The usual end of each of a sharer's writes, and there are hundreds at a time.
+            if self._shrinking.pop(key, None) or self._growing.pop(key, None):
+                self._alarm.soon()
+        elif not resident.gone:
             self.consider(resident)
 
 

@@ -1,5 +1,6 @@
 """Runs the rebalancer in slices, between the runtime's events."""
 
+import math
 from collections.abc import Callable
 
 from agent.daemon.clock import Alarm, Clock
@@ -10,6 +11,11 @@ QUIET_SECONDS = 0.005
 """One container's events follow each other closely, so a slice waits for a gap this long..."""
 PATIENCE_SECONDS = 0.025
 """...but no longer than this, so that moves land under churn too."""
+TURN_SECONDS = 0.002
+"""How long the rebalancer may keep an event or a cgroup write waiting. Then it gives up its search..."""
+STARVED_SECONDS = 5.0
+"""...except once in this long, so that a node that is never quiet gets its long searches too."""
+STEPS_PER_TURN = 16
 FIRST_PAUSE_SECONDS = 1.0
 LAST_PAUSE_SECONDS = 300.0
 
@@ -24,6 +30,7 @@ class Pacer:
         stepped: Callable[[], None],
     ) -> None:
         self.rebalancer = rebalancer
+        self.runtime_is_calling: Callable[[], bool] = bool
         self._clock = clock
         self._faults = faults
         self._must_yield = must_yield
@@ -33,6 +40,8 @@ class Pacer:
         self._interval: float | None = None
         self._event_at = 0.0
         self._waiting_since: float | None = None
+        self._stopped_since: float | None = None
+        self._turn_ends = 0.0
         self._paused_until = 0.0
         self._pause = FIRST_PAUSE_SECONDS
         self._on_settled: list[Callable[[], None]] = []
@@ -82,9 +91,32 @@ class Pacer:
         self._step(now)
         self._stepped()
 
+    def _take_turn(self, now: float) -> bool:
+        """Step until the turn is over, and tell whether there is more to do."""
+        self._turn_ends = now + TURN_SECONDS
+        version = self.rebalancer.engine.version
+        for _ in range(STEPS_PER_TURN):
+            if not self.rebalancer.step(now, self._must_stop):
+                self._stopped_since = None
+                return False
+            # A step begun late would only be cut short.
+            if self._clock.now() >= now + TURN_SECONDS / 2 or self.rebalancer.engine.version != version:
+                break
+        return True
+
+    def _must_stop(self) -> bool:
+        now = self._clock.now()
+        if now < self._turn_ends or not (self._must_yield() or self.runtime_is_calling()):
+            return False
+        self._stopped_since = self._stopped_since or now
+        if now - self._stopped_since < STARVED_SECONDS:
+            return True
+        self._stopped_since, self._turn_ends = None, math.inf
+        return False
+
     def _step(self, now: float) -> None:
         with self._faults.contained("rebalancing"):
-            if self.rebalancer.step(now):
+            if self._take_turn(now):
                 # The shortest timer, unlike an immediate call, lets the writers' threads have a turn.
                 self._alarm.within(1e-6)
             else:

@@ -75,7 +75,7 @@ class Steward:
         self.keeper = RecordKeeper(outside.store, lanes.files, clock, self._snapshot)
         self.applier.quotas.on_change = self.keeper.touch
         self.files = PlacementFiles(outside.placement_folder, lanes.files, clock)
-        self.pacer = Pacer(Rebalancer(engine), clock, self.faults, self.applier.gate.is_holding, self.flush)
+        self.pacer = Pacer(Rebalancer(engine), clock, self.faults, self.applier.is_in_a_hurry, self.flush)
         self._pressure = PressureWatch(outside.gauge, lanes.readings, clock, self._relieve)
         self._meter = UseMeter(self.population.residents, lanes.readings, clock, self._observe)
         self._sweeper = Alarm(clock, self._sweep)
@@ -208,9 +208,11 @@ class Steward:
 
     def _aim(self, resident: Resident, assignment: Assignment) -> None:
         want = self.target(resident, assignment)
-        if want != resident.want:
+        if want != (before := resident.want):
             self.applier.aim(resident, want)
-            self.noted(resident)
+            if want.mems != before.mems:
+                self._pressure.note(resident)
+            self.files.note(resident)
 
     def _changed(self) -> None:
         self.keeper.touch()

@@ -14,8 +14,8 @@ from agent.engine.search import Search, tied_order
 from agent.engine.state import State
 from topology.cpuset import CpuSet, first
 
-# Beyond this many, sharers float at first and the rebalancer homes them, so that the reply is in time.
-_HOMES_AT_ONCE = 400
+# With more than this to place, sharers float at first and the rebalancer homes them, to keep the reply quick.
+_MOST_TO_HOME = 400
 _MOST_MATES = 8
 _EFFORT = 24
 
@@ -34,18 +34,17 @@ def adopt(
     for resident, claim in claimed:
         _restore(state, resident, claim)
 
-    homes = 0
+    roam = sum(not resident.placement for resident in in_order) > _MOST_TO_HOME
     for resident in sorted(in_order, key=lambda resident: not resident.demand.exclusive):
         if resident.placement and not resident.placement.loose:
             continue
         mark = state.mark()
         try:
-            _place(state, resident, claims[resident], roam=homes >= _HOMES_AT_ONCE)
+            _place(state, resident, claims[resident], roam=roam)
         except Exception as error:
             state.rollback(mark)
             place_safely(state, resident)
             on_fault(resident, error)
-        homes += bool(resident.placement and not resident.placement.floats)
 
 
 def _grantable(state: State, cpus: CpuSet) -> CpuSet:

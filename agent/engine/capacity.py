@@ -21,6 +21,8 @@ class Capacity:
         """All shared requests, floating or homed, by priority."""
         self._claims: dict[CpuSet, list[int]] = {}
         self._loads: dict[CpuSet, int] = {}
+        self._enclosing: dict[CpuSet, list[CpuSet]] = {}
+        """For each span, the sets in `_loads` that hold it."""
         self._margins: list[tuple[CpuSet, int, int]] | None = None
         self._watched: list[tuple[CpuSet, bool]] | None = None
 
@@ -44,13 +46,15 @@ class Capacity:
             claim[1] += sign * placement.charge
             if placement.charge:
                 self._margins = None
-                for cpus in self._loads:
-                    if span | cpus == cpus:
-                        self._loads[cpus] += sign * placement.charge
+                if span not in self._enclosing:
+                    self._enclosing[span] = [cpus for cpus in self._loads if span | cpus == cpus]
+                for cpus in self._enclosing[span]:
+                    self._loads[cpus] += sign * placement.charge
             if not (was_claimed and claim[0]):
                 self._margins = self._watched = None
             if not claim[0]:
                 del self._claims[span]
+                self._enclosing.pop(span, None)
 
     def load(self, cpus: CpuSet) -> int:
         """Return the requests that are homed inside these CPUs."""
@@ -58,6 +62,7 @@ class Capacity:
         if load is None:
             if len(self._loads) >= _CACHED_LOADS:
                 self._loads.clear()
+            self._enclosing.clear()
             load = self._loads[cpus] = sum(x[1] for span, x in self._claims.items() if span | cpus == cpus)
         return load
 
@@ -96,7 +101,7 @@ class Capacity:
         """Return the largest request that can still be homed on these CPUs."""
         room = (span & self.pool).bit_count() * MILLI - self.load(span)
         for cpus, unclaimed, _ in self.margins():
-            if unclaimed < room and not span & ~cpus:
+            if unclaimed < room and span | cpus == cpus:
                 room = unclaimed
         return room
 

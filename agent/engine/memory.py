@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 from agent.engine.placement import MemoryCharge
 from agent.workload.model import Resources
@@ -56,16 +57,19 @@ class Memory:
 
     def totals(self, nodes: NodeSet) -> tuple[int, int] | None:
         """Return the size of these nodes and what is charged to them, if their size is known."""
-        size = sum(self.size(node) for node in members(nodes))
-        return (
-            (size, sum(self._charged[node, 0] for node in members(nodes)))
-            if 0 < size < _UNKNOWN_SIZE
-            else None
-        )
+        size = charged = 0
+        for node in _ids(nodes):
+            size += self._sizes[node]
+            charged += self._charged[node, 0]
+        return (size, charged) if 0 < size < _UNKNOWN_SIZE else None
 
     def holds(self, nodes: NodeSet, resources: Resources) -> bool:
-        wanted = ((0, resources.memory_limit or resources.memory_request), *resources.hugepages)
-        return all(sum(self.free(node, page) for node in members(nodes)) >= size for page, size in wanted)
+        for page, size in ((0, resources.memory_limit or resources.memory_request), *resources.hugepages):
+            for node in _ids(nodes):
+                size -= self.free(node, page)
+            if size > 0:
+                return False
+        return True
 
     def local(self, cpus: CpuSet) -> NodeSet:
         return self.nearest(cpus, self.default)
@@ -120,6 +124,11 @@ class Memory:
             parts[order[0]] += size - sum(parts.values())
             charges += [MemoryCharge(node, page, part) for node, part in parts.items() if part]
         return tuple(charges)
+
+
+@lru_cache(maxsize=_CACHE_SIZE)
+def _ids(nodes: NodeSet) -> tuple[int, ...]:
+    return tuple(members(nodes))
 
 
 def _distance(origin: MemoryNode, node: int) -> int:

@@ -1,6 +1,7 @@
 """The order in which ways to place one container are tried."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from agent.engine.direct import loosen, place_as_before, place_directly
 from agent.engine.fit import Ask
@@ -111,9 +112,11 @@ def _improve(state: State, resident: Resident, mark: int) -> None:
         (x for x in state.layout.near.domains if wishes.least_loss(x) < loss), key=wishes.least_loss
     )
     direct = state.changed_since(mark)
+    movers = _willing_partners(state, resident)
+    to_beat = tally(state, [resident, *movers]).loss - strategy.least_gain * UNIT + 1
     state.rollback(mark)
     best, best_gain, best_moves = direct, strategy.least_gain * UNIT - 1, 0
-    for found in _alternatives(state, resident, zones[:2]):
+    for found in _alternatives(state, resident, movers, to_beat, zones[:2]):
         involved = {**direct, **found}
         with state.trial():
             state.apply(direct)
@@ -128,14 +131,22 @@ def _improve(state: State, resident: Resident, mark: int) -> None:
     state.apply(best)
 
 
-def _alternatives(state: State, resident: Resident, zones: list[int]) -> Iterator[Arrangement]:
-    def willing(other: Resident) -> bool:
-        return resident.commands(other) and may_move(state, other)
+def _is_willing(state: State, resident: Resident, other: Resident) -> bool:
+    return resident.commands(other) and may_move(state, other)
 
-    movers = [x for x in partners(resident) if x.placement and not x.placement.short and willing(x)]
-    if 0 < len(movers) <= _MOST_PARTNERS and (
-        found := Search(state, tied_order(resident, movers), effort=_EFFORT, thrifty=True).best()
-    ):
+
+def _willing_partners(state: State, resident: Resident) -> list[Resident]:
+    placed = (x for x in partners(resident) if x.placement and not x.placement.short)
+    movers = [x for x in placed if _is_willing(state, resident, x)]
+    return movers if len(movers) <= _MOST_PARTNERS else []
+
+
+def _alternatives(
+    state: State, resident: Resident, movers: list[Resident], to_beat: int, zones: list[int]
+) -> Iterator[Arrangement]:
+    search = Search(state, tied_order(resident, movers), effort=_EFFORT, thrifty=True)
+    if movers and (found := search.best(below=(to_beat,))):
         yield found
+    willing = partial(_is_willing, state, resident)
     for _, found in Clearing(state, resident, Ask(), willing=willing).trials(zones):
         yield found

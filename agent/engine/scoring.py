@@ -92,7 +92,7 @@ class Scoring:
             crowding = int(
                 not state.memory.holds(state.memory.local(around), self._resident.container.resources)
             )
-            promised = sum(milli for cpus, milli in self._promised if cpus & around)
+            promised = sum(milli for cpus, milli in self._promised if cpus & around) if self._promised else 0
             if promised or self._need > own:
                 room = state.capacity.room(around & state.layout.ordinary)
                 crowding += (self._need > own and room < self._need) + (
@@ -151,6 +151,8 @@ def _companions(resident: Resident) -> int:
         return 0
     found = [resident]
     for member in found:
+        if len(found) > _MOST_COMPANIONS:
+            break
         for other in partners(member, attracting=True):
             homeless = other.placement is None or (other.placement.floats and member.commands(other))
             if homeless and len(found) <= _MOST_COMPANIONS and other not in found:

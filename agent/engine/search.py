@@ -103,6 +103,8 @@ class Search:
         self._before: Mapping[Resident, Placement | None] = {x: x.placement for x in movers}
         self._choices: dict[tuple[int, ...], tuple[Survey, list[_Choice]]] = {}
         self._mark = 0
+        self._floors: list[int] = []
+        """For each mover, the least that those after it must lose."""
         self._bound: tuple[int, ...] = ()
         self._best: Arrangement | None = None
 
@@ -111,6 +113,8 @@ class Search:
         self._bound = below
         with self._state.trial() as self._mark:
             self._state.lift(self._movers)
+            least = [_least_loss(self._state, x) if below[0] < BINDING else 0 for x in self._movers[1:]]
+            self._floors = [sum(least[index:]) for index in range(len(self._movers))]
             for detours in range(min(len(self._movers), 3) + 1):
                 self._descend((), (0, 0, 0, 0), detours)
         return self._best
@@ -122,14 +126,15 @@ class Search:
                 self._bound, self._best = cost, state.changed_since(self._mark)
             return
         mover = self._movers[len(path)]
+        floor = self._floors[len(path)]
         if path not in self._choices:
             if len(self._choices) >= self._effort:
                 return
-            self._choices[path] = self._survey(mover)
+            self._choices[path] = self._survey(mover, self._worst_loss(cost[0] + floor))
         survey, choices = self._choices[path]
         for index, choice in enumerate(choices if detours else choices[:1]):
             total = tuple(a + b for a, b in zip(cost, choice.cost, strict=True))
-            if total >= self._bound:
+            if (total[0] + floor, *total[1:]) >= self._bound:
                 break
             with state.trial():
                 if choice.option:
@@ -138,10 +143,17 @@ class Search:
                     state.place(mover, self._before[mover])
                 self._descend((*path, index), total, detours - (index > 0))
 
-    def _survey(self, mover: Resident) -> tuple[Survey, list[_Choice]]:
+    def _worst_loss(self, spent: int) -> int | None:
+        """Return the most that one mover may lose if the arrangement is still to win."""
+        if self._bound[0] >= BINDING:
+            return None
+        return self._bound[0] - spent - (len(self._bound) == 1)
+
+    def _survey(self, mover: Resident, worst_loss: int | None) -> tuple[Survey, list[_Choice]]:
         state, before = self._state, self._before[mover]
         vacated = union(old.held for x, old in self._before.items() if old and x is not mover)
-        survey = Survey(state, mover, Ask(avoid=vacated, urgent=bool(before and before.exclusive)))
+        ask = Ask(avoid=vacated, urgent=bool(before and before.exclusive))
+        survey = Survey(state, mover, ask, worst_loss=worst_loss)
         moves = int(bool(before and not before.floats))
         choices = []
         if before and can_stay(state, before, survey):
@@ -156,6 +168,14 @@ class Search:
 
     def _cost(self, loss: int, spread: int, nearness: int, moves: int) -> tuple[int, ...]:
         return (loss, spread, moves, nearness) if self._thrifty else (loss, spread, nearness, moves)
+
+
+def _least_loss(state: State, mover: Resident) -> int:
+    """Return what a mover loses to those that stay, wherever it and the other movers go."""
+    wishes = wishes_of(state, mover)
+    if mover.phantom or wishes.touch:
+        return 0
+    return min(map(wishes.least_loss, state.layout.near.domains))
 
 
 def _varied(state: State, options: list[Option]) -> list[Option]:

@@ -1,7 +1,7 @@
 """Everything that the engine knows, with a journal so that any trial can be undone."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -53,6 +53,8 @@ class State:
         self.extensions = extensions
         self.notes = notes
         self.now = 0.0
+        self.checkpoint: Callable[[], None] | None = None
+        """Called often during a search, and may raise to give it up."""
         self.layout = Layout(machine, settings)
         self.profiles = Profiles(settings, extensions)
         self.capacity = Capacity(self.layout)

@@ -25,7 +25,18 @@ _ONLY_CHOICE = Rank(0, 0, True, 0, 0, 0, 0.0, 0)
 class Survey:
     """Valid for the state as it is when made. The container is unplaced, or holds only CPUs that it keeps."""
 
-    def __init__(self, state: State, resident: Resident, ask: Ask, *, narrowing: bool = True) -> None:
+    def __init__(
+        self,
+        state: State,
+        resident: Resident,
+        ask: Ask,
+        *,
+        narrowing: bool = True,
+        worst_loss: int | None = None,
+    ) -> None:
+        """Places that lose more than `worst_loss` are left out unscored, which is most of the work."""
+        if state.checkpoint:
+            state.checkpoint()
         self._state = state
         self._resident = resident
         self._ask = ask
@@ -38,6 +49,8 @@ class Survey:
         self.home = None if self._exclusive or ask.roam else home_level(state, resident)
         self._unfit: dict[CpuSet, None] = {}
         self._shortage = "have no shared CPU"
+        self._worst_loss = worst_loss
+        self._outweighed: dict[CpuSet, None] = {}
 
     @cached_property
     def wishes(self) -> Wishes:
@@ -56,8 +69,8 @@ class Survey:
         elif self.home is None or (self._ask.short and not self._bound):
             found = self._floating()
         else:
-            found = next(filter(None, map(self._scan, self._shared_fits())), [])
-            if not (found or self._bound):
+            found = next((x for x in map(self._scan, self._shared_fits()) if x or self._outweighed), [])
+            if not (found or self._outweighed or self._bound):
                 found = self._floating()
         return sorted(found, key=lambda option: option.rank)
 
@@ -151,20 +164,25 @@ class Survey:
                 losses = [option.rank.loss for option in options if option.zone | zone == zone]
                 if losses and min(losses) <= self.wishes.least_loss(zone):
                     continue
-            option = (
-                self._option(fit, zone, self._narrowed(fit, area, wanted), narrowest)
-                if fit.holds(area)
-                else None
-            )
-            if option is None:
+            if not fit.holds(area):
+                self._unfit[zone] = None
+            elif self._is_outweighed(zone, area):
+                self._outweighed[zone] = None
+            elif (option := self._option(fit, zone, self._narrowed(fit, area, wanted), narrowest)) is None:
                 self._unfit[zone] = None
             elif narrowest or not any(_repeats(option, other) for other in options):
                 options.append(option)
         return options
 
+    def _is_outweighed(self, zone: CpuSet, area: CpuSet) -> bool:
+        if self._worst_loss is None or self.wishes.touch:
+            return False
+        # A wide zone meets no more weight than the best of its parts.
+        return self.wishes.least_loss(area) > self._worst_loss or not zone & ~union(self._outweighed)
+
     def _narrowed(self, fit: Fit, area: CpuSet, wanted: list[CpuSet]) -> CpuSet:
         """Return the part of an area that grants the most wishes and still holds the container."""
-        cutting = [cpus for cpus in wanted if area & cpus not in (0, area)]
+        cutting = [cpus for cpus in wanted if 0 != area & cpus != area]
         best = self._grant_in_turn(fit, area, cutting) if cutting else area
         if len(cutting) > 2 and not self._exclusive:
             # Lighter wishes may outweigh the heaviest together. Cells find that for the exclusive.
@@ -199,6 +217,8 @@ class Survey:
 
     def _spares_floaters(self, cpus: CpuSet, held: CpuSet) -> bool:
         """Whether each floating container that must give way would keep a CPU."""
+        if not self.limits.yielding:
+            return True
         spans, partitions = self._floater_spans
         left = self._state.capacity.pool & ~held & ~union(partition.cover(cpus) for partition in partitions)
         return all(span & left for span in spans)
@@ -272,12 +292,15 @@ class Survey:
         rows += [
             Row(layout.describe(x)[0], singular(self.why_not(x))) for x in self._unfit if x not in fitting
         ]
+        rows += [Row(layout.describe(x)[0], "meets less rule weight") for x in self._outweighed]
         if shape.floats:
             reason = "it floats over the shared CPUs, because no narrower zone suits it"
         else:
             what = count_of(shape.exclusive.bit_count(), "exclusive CPU") if self._exclusive else "a home"
             cause = "it is the best place together with the containers that its rules tie it to"
-            if option is self.options[0]:
+            if self._outweighed and len(self.options) == 1:
+                cause = "it meets the most weight of rules and devices"
+            elif option is self.options[0]:
                 cause = scoring.decider(option, self.options[1] if len(self.options) > 1 else None)
             zone = shown_home(layout, shape)
             reason = f"{what} in {'the machine' if zone == MACHINE else zone}, because {cause}"

@@ -40,6 +40,7 @@ class Viewer:
         self._usable = ~state.layout.reserved if resident.demand.exclusive else state.layout.ordinary
         self._replicas = replicas_by_zone(state, resident)
         self._surroundings: dict[CpuSet, tuple[float, float, int, int]] = {}
+        self._socket_loads: dict[CpuSet, float] = {}
 
     def view(self, cpus: CpuSet) -> ZoneView:
         layout = self._state.layout
@@ -62,9 +63,15 @@ class Viewer:
         size = charged_size(self._resident.container.resources)
         zones = state.layout.near.split(around)
         load = self._cpu_load(around)
+        sockets = state.layout.sockets.cover(around)
+        if sockets not in self._socket_loads:
+            self._socket_loads[sockets] = self._cpu_load(sockets)
+        containers = 0
+        for zone in zones:
+            containers += len(state.by_zone.get(zone, ()))
         return (
-            load + _SMALL_SHARE * (self._cpu_load(state.layout.sockets.cover(around)) - load),
+            load + _SMALL_SHARE * (self._socket_loads[sockets] - load),
             (totals[1] + size) / totals[0] if totals else 0.0,
-            sum(len(state.by_zone.get(zone, ())) for zone in zones),
+            containers,
             sum(self._replicas[zone] for zone in zones) if self._replicas else 0,
         )

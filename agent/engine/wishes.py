@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TypeAlias
 
 from agent.engine.layout import Layout
@@ -56,8 +57,12 @@ class Wishes:
 
     def least_loss(self, zone: CpuSet) -> int:
         """Return what is lost wherever in this zone the container goes."""
-        every = (self.rules, self.devices, self.touch)
-        return sum(n for weights in every for wanted, n in weights.items() if not wanted & zone)
+        loss = 0
+        for weights in (self.rules, self.devices, self.touch):
+            for wanted, weight in weights.items():
+                if not wanted & zone:
+                    loss += weight
+        return loss
 
     def strongest_first(self, *, exclusive: bool) -> list[CpuSet]:
         merged = _weights()
@@ -124,21 +129,29 @@ def _add_peers(state: State, resident: Resident, wishes: Wishes) -> None:
     for other, key, weight, foreign in _links(state, resident, wishes):
         if weight and other.placement:
             pulls[key, weight > 0, other.placement.footprint, foreign] += abs(weight)
-    layout = state.layout
     for (key, attracts, cpus, foreign), weight in pulls.items():
-        levels = levels_of(layout, key)
-        for level in levels:
-            wanted = wanted_cpus(level, attracts, cpus)
-            wishes.rules[wanted] += weight // len(levels)
+        by_level, by_grade = _wanted_sets(state.layout, key, attracts, cpus)
+        for wanted in by_level:
+            wishes.rules[wanted] += weight // len(by_level)
             if foreign:
-                wishes.foreign[wanted] += weight // len(levels)
-        # On a chip with one cache, clusters and cores are all that there is to be near or far in.
-        grades = layout.grades or (layout.above_cores if attracts else layout.all_grades)
-        for grade in grades if key == NEAR_LEVEL else ():
-            wanted = wanted_cpus(grade, attracts, cpus)
+                wishes.foreign[wanted] += weight // len(by_level)
+        for wanted in by_grade:
             wishes.nearness[wanted] += weight
             if foreign:
                 wishes.foreign_nearness[wanted] += weight
+
+
+@lru_cache(maxsize=1024)
+def _wanted_sets(
+    layout: Layout, key: str, attracts: bool, other: CpuSet
+) -> tuple[list[CpuSet], list[CpuSet]]:
+    """Return where to stay for the rule's weight, and where for nearness."""
+    # On a chip with one cache, clusters and cores are all that there is to be near or far in.
+    grades = layout.grades or (layout.above_cores if attracts else layout.all_grades)
+    return (
+        [wanted_cpus(level, attracts, other) for level in levels_of(layout, key)],
+        [wanted_cpus(grade, attracts, other) for grade in grades if key == NEAR_LEVEL],
+    )
 
 
 def _links(state: State, resident: Resident, wishes: Wishes) -> Iterator[tuple[Resident, str, int, bool]]:

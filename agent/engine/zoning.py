@@ -30,8 +30,8 @@ class Partition:
 
     def holder(self, cpus: CpuSet) -> CpuSet:
         """Return the one domain that holds all these CPUs, or the empty set."""
-        domain = self._domain_of.get(lowest(cpus), 0)
-        return 0 if cpus & ~domain else domain
+        touched, cover = self._splits.get(cpus) or self._learn(cpus)
+        return cover if len(touched) == 1 and cpus | cover == cover else 0
 
     def _learn(self, cpus: CpuSet) -> tuple[tuple[CpuSet, ...], CpuSet]:
         touched = []

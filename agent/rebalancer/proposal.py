@@ -1,12 +1,13 @@
 """What a strategy hands to the executor, and what it may look at."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from agent.engine.resident import Resident
 from agent.engine.restraint import budget_allows_at, left_out, rested_at
 from agent.engine.state import State
+from agent.rebalancer.dead_ends import DeadEnds
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,7 @@ class Scene:
 
     state: State
     due: float | None = None
+    dead_ends: DeadEnds = field(default_factory=DeadEnds)
 
     def has_come(self, time: float | None) -> bool:
         """Whether this time is here. If it lies ahead, the rebalancer will run again then."""

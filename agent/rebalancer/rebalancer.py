@@ -17,6 +17,14 @@ _SWAPS_PER_BURST = 64
 _SECONDS_BETWEEN_BURSTS = 5.0
 
 
+class _Interrupted(Exception):
+    """The caller needs the thread back."""
+
+
+def _never() -> bool:
+    return False
+
+
 @dataclass(slots=True)
 class _Pass:
     strategy: str
@@ -24,10 +32,14 @@ class _Pass:
     on_timer: bool = False
     """Whether it can find something new when the engine's state has not changed."""
     burst: int | None = None
+    costly: bool = False
+    """A round may take seconds, so after an event it lets the other passes go first."""
     running: Nominations | None = None
     seen: int | None = None
     """The engine's version when it last began."""
     tried: int = 0
+    interrupted: tuple[Proposal, int] | None = None
+    """What it was trying when it had to stop, and the engine's version then."""
     resting_until: float = 0.0
 
 
@@ -38,8 +50,11 @@ def _passes(strategies: Strategies) -> list[_Pass]:
         (strategies.anti_affinity.enabled, _Pass("antiAffinity", repairs.repair_anti_affinity)),
         (strategies.node_affinity.enabled, _Pass("nodeAffinity", repairs.repair_node_affinity)),
         (strategies.rule_weight.enabled, _Pass("ruleWeight", weight.move_singly)),
-        (strategies.rule_weight.enabled, _Pass("ruleWeight", weight.move_groups)),
-        (strategies.rule_weight.enabled, _Pass("ruleWeight", weight.swap_groups, burst=_SWAPS_PER_BURST)),
+        (strategies.rule_weight.enabled, _Pass("ruleWeight", weight.move_groups, costly=True)),
+        (
+            strategies.rule_weight.enabled,
+            _Pass("ruleWeight", weight.swap_groups, burst=_SWAPS_PER_BURST, costly=True),
+        ),
         (strategies.duplicates.enabled, _Pass("duplicates", balance.spread_duplicates)),
         (strategies.utilization.enabled, _Pass("utilization", balance.even_out_load, on_timer=True)),
         (strategies.defragment.enabled, _Pass("defragment", balance.defragment)),
@@ -57,9 +72,14 @@ class Rebalancer:
         self._passes = _passes(self.engine.settings.rebalancer.strategies)
         self._announcing = _Pass("", self._announce_shortfalls)
         self._turn = 0
+        self._version = self.engine.version
+        """As the last step left it, so any later change is an event's."""
 
-    def step(self, now: float) -> bool:
-        """Do one slice of work. False means that nothing is left until an event or `next_due`."""
+    def step(self, now: float, must_stop: Callable[[], bool] = _never) -> bool:
+        """Do one slice of work. False means that nothing is left until an event or `next_due`.
+
+        `must_stop` is asked every fraction of a millisecond. Once it says so, the search under way is undone.
+        """
         if self._scene.state is not self.engine.state:
             self._restart()
         scene = self._scene
@@ -68,12 +88,16 @@ class Rebalancer:
             scene.due = None
             for one in self._passes:
                 one.seen = None
+        disturbed = self._version != self.engine.version
         current = self._next_pass(now)
         if current is None:
             return False
         if current.running is None:
             current.running, current.seen = current.nominate(scene), self.engine.version
-        self._advance(current, current.running, now)
+        self._advance(current, current.running, now, must_stop)
+        if current.costly and current.running and disturbed:
+            self._turn += 1
+        self._version = self.engine.version
         return True
 
     def _next_pass(self, now: float) -> _Pass | None:
@@ -89,25 +113,46 @@ class Rebalancer:
     def _has_work(self, one: _Pass) -> bool:
         return one.running is not None or one.seen != self.engine.version
 
-    def _advance(self, current: _Pass, nominations: Nominations, now: float) -> None:
+    def _advance(
+        self, current: _Pass, nominations: Nominations, now: float, must_stop: Callable[[], bool]
+    ) -> None:
+        unfinished, current.interrupted = current.interrupted, None
+        # After an event it may be stale, and the next round will nominate it again if it is not.
+        if unfinished and unfinished[1] == self.engine.version:
+            self._try(current, unfinished[0], now, must_stop)
+            return
         try:
             for _ in range(_LOOKS_PER_SLICE):
                 if proposal := next(nominations):
-                    self._try(current, proposal, now)
+                    self._try(current, proposal, now, must_stop)
+                    return
+                if must_stop():
                     return
         except StopIteration:
             current.running = None
             self._turn += current is not self._announcing
 
-    def _try(self, current: _Pass, proposal: Proposal, now: float) -> None:
+    def _try(self, current: _Pass, proposal: Proposal, now: float, must_stop: Callable[[], bool]) -> None:
+        def checkpoint() -> None:
+            if must_stop():
+                raise _Interrupted
+
+        state = self._scene.state
+        state.checkpoint = checkpoint
         try:
             execute(self._scene, self.engine.outbox, proposal, current.strategy)
+        except _Interrupted:
+            state.rollback(0)
+            current.interrupted = proposal, self.engine.version
+            return
         except Exception as error:
             self.engine.recover(proposal.subject.container, error)
             self._restart()
             # The same state would only give the same fault, so wait for the next event.
             for one in self._passes:
                 one.seen = self.engine.version
+        finally:
+            state.checkpoint = None
         current.tried += 1
         if current.burst and current.tried % current.burst == 0:
             current.resting_until = now + _SECONDS_BETWEEN_BURSTS

@@ -9,6 +9,7 @@ from agent.engine.restraint import move_order
 from agent.engine.search import Search, tally, tally_of, tied_order
 from agent.engine.state import State
 from agent.engine.wishes import UNIT, wishes_of
+from agent.rebalancer.dead_ends import DeadEnds, situation_of
 from agent.rebalancer.proposal import Nominations, Proposal, Scene, each
 from topology.cpuset import CpuSet
 
@@ -26,7 +27,7 @@ def move_groups(scene: Scene) -> Nominations:
     for found in _unhappy_groups(scene):
         if found and len(found) > 1:
             cause = f"it moves with {found[0].container.path} so that more rule weight is met"
-            yield Proposal(found[0], cause, partial(_rearrange, found[1:]))
+            yield Proposal(found[0], cause, partial(_rearrange_once, scene.dead_ends, found[1:]))
         yield None
 
 
@@ -44,7 +45,9 @@ def swap_groups(scene: Scene) -> Nominations:
                     break
                 if all(map(state.holds, others)):
                     yield Proposal(
-                        group[0], cause, partial(_rearrange, [*group[1:], *others], weight_only=True)
+                        group[0],
+                        cause,
+                        partial(_rearrange_once, scene.dead_ends, [*group[1:], *others], weight_only=True),
                     )
         yield None
 
@@ -115,6 +118,17 @@ def _better_zones(state: State, group: list[Resident]) -> list[CpuSet]:
         ideal = {zone: sum(x.least_loss(zone) for x in wishes) for zone in zones}
     room = {zone: present[zone] + state.capacity.room(zone & state.layout.ordinary) for zone in zones}
     return sorted((zone for zone in zones if ideal[zone] < loss), key=lambda zone: (ideal[zone], -room[zone]))
+
+
+def _rearrange_once(
+    dead_ends: DeadEnds, others: list[Resident], state: State, subject: Resident, *, weight_only: bool = False
+) -> bool:
+    situation = situation_of(state, [subject, *others], weight_only)
+    if dead_ends.covers(situation):
+        return False
+    if not (found := _rearrange(others, state, subject, weight_only=weight_only)):
+        dead_ends.add(situation)
+    return found
 
 
 def _rearrange(others: list[Resident], state: State, subject: Resident, *, weight_only: bool = False) -> bool:
