@@ -53,9 +53,13 @@ class Configurator:
             self._adopt("file", configuration)
 
     async def follow(self, lane: Lane) -> None:
-        """Compare contents, since a ConfigMap changes by swapping a link higher up the path."""
-        while path := self._followed:
+        while self._followed:
             await asyncio.sleep(POLL_SECONDS)
+            await self.catch_up(lane)
+
+    async def catch_up(self, lane: Lane) -> None:
+        """Compare contents, since a ConfigMap changes by swapping a link higher up the path."""
+        if path := self._followed:
             contents = await on_lane(lane, partial(_contents, path))
             if contents != self._seen:
                 await asyncio.sleep(SETTLE_SECONDS)

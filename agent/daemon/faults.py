@@ -20,7 +20,6 @@ log = structlog.get_logger()
 
 class Faults:
     def __init__(self, metrics: Metrics, watchdog: Watchdog) -> None:
-        self.count = 0
         self.request_timeout = 2.0
         """How long the runtime waits for a reply."""
         self._metrics = metrics
@@ -36,7 +35,6 @@ class Faults:
             self.report(activity, error)
 
     def report(self, activity: str, error: BaseException | None) -> None:
-        self.count += 1
         self._metrics.count_fault()
         log.error("a fault was caught, and the agent carries on", during=activity, exc_info=error)
 

@@ -12,6 +12,10 @@ from topology.cpuset import format_list
 
 def node_report(steward: Steward, warnings: Iterable[str]) -> Report:
     report = steward.engine.report()
+    if steward.mode.stage is not Stage.PLACING:
+        # The engine goes on deciding, ready for an undo, but none of that is in force.
+        everything = format_list(steward.engine.machine.cpus)
+        report = replace(report, refused=(), shared=everything, moves=(), weight_met=0, weight_total=0)
     return replace(
         report,
         containers=tuple(corrected(steward, container) for container in report.containers),

@@ -80,6 +80,7 @@ class Service:
         self._options = options
         self._tree = tree or MountedTree(options.cgroup_root)
         self._metrics = Metrics()
+        self._lanes = thread_lanes(asyncio.get_running_loop())
         self._store = StateDirectory(options.status_socket.absolute().parent)
         self._configurator = Configurator(options.config, self._metrics)
         self._watcher = MachineWatcher(options.sysfs, self._machine_changed)
@@ -90,6 +91,8 @@ class Service:
         async with AsyncExitStack() as stack:
             await self._take_lock()
             stack.callback(self._store.unlock)
+            # The wait for the lock may have been long.
+            await self._configurator.catch_up(self._lanes.files)
             record = load_record(self._store)
             self._configurator.set_labels(record.node_labels)
             machine = await self._watcher.start(record.previous_machine())
@@ -178,10 +181,9 @@ class Service:
             self._bridge.attend(self.desk)
 
     def _surroundings(self) -> Surroundings:
-        loop = asyncio.get_running_loop()
         return Surroundings(
-            clock=LoopClock(loop),
-            lanes=thread_lanes(loop),
+            clock=LoopClock(asyncio.get_running_loop()),
+            lanes=self._lanes,
             tree=self._tree,
             store=self._store,
             gauge=partial(available_memory, self._options.sysfs),
@@ -193,9 +195,7 @@ class Service:
     def _start_background(self, stack: AsyncExitStack) -> None:
         parts: dict[str, Callable[[], Awaitable[None]]] = {
             "watching the hardware": self._watcher.run,
-            "watching the configuration": partial(
-                self._configurator.follow, self.steward.outside.lanes.files
-            ),
+            "watching the configuration": partial(self._configurator.follow, self._lanes.files),
             "watching the kubelet": self._follow_kubelet,
         }
         if self._bridge:
@@ -216,7 +216,7 @@ class Service:
         steward, read = self.steward, partial(static_managers, self._options.kubelet_dir)
         while True:
             await asyncio.sleep(KUBELET_POLL_SECONDS)
-            rival = await on_lane(steward.outside.lanes.files, read) or ""
+            rival = await on_lane(self._lanes.files, read) or ""
             if rival != steward.mode.rival:
                 steward.set_mode(replace(steward.mode, rival=rival))
 

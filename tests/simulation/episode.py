@@ -81,6 +81,7 @@ class Episode:
                 self.trace("connect")
                 await node.connect()
             self.trace(f"{asyncio.get_running_loop().time():.3f} {name}")
+            self._note_owners()
             await getattr(self, name)()
             self._check()
             await asyncio.sleep(self.random.choice((0, 0, 0.001, 0.01, 0.3)))
@@ -94,8 +95,12 @@ class Episode:
             plan = invariants.check_plan(node)
             invariants.check_hard_rules(node, plan)
             self.trace(plan)
-        settled = node.agent and node.agent.steward.applier.has_written_all() and not self.suspects
-        self.owners = invariants.sole_owners(node) if settled else {}
+
+    def _note_owners(self):
+        agent = self.node.agent
+        settled = agent and agent.steward.applier.has_written_all()
+        owners = invariants.sole_owners(self.node) if settled else {}
+        self.owners = {key: cpus for key, cpus in owners.items() if key not in self.suspects}
 
     def _before_write(self, parts, name, value):
         self.trace(f"    write {parts[-1]} {name} {value}")
@@ -219,7 +224,7 @@ class Episode:
         self.node.disconnect()
 
     async def kill(self):
-        node = self.node
+        node, self.owners = self.node, {}
         intact = node.agent and node.agent.steward.keeper.is_current() and self.random.random() < 0.5
         node.kill()
         if not intact:

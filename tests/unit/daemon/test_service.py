@@ -200,15 +200,18 @@ async def test_without_cgroup_v2_updates_ride_on_replies(rig):
     )
 
 
-async def test_a_second_agent_waits_and_takes_over(rig):
+async def test_a_second_agent_waits_and_takes_over(rig, monkeypatch):
+    monkeypatch.setattr(configurator, "POLL_SECONDS", 1000)
     await rig.start()
     db = await rig.exclusive("db")
     held = rig.runtime.cpuset(db)
     second = rig.spawn()
     await rig.sharer("web")
     assert (second.assembled.is_set(), len(rig.runtime.links)) == (False, 1)
+    rig.configure("reserved: {strict: true}")
     await rig.stop()
     await rig.ready()
+    assert second.steward.engine.settings.reserved.strict, "it starts from the file as it is now"
     assert (rig.report(db).cpus, rig.report(db).mems) == held
     assert (rig.state / "status.sock").is_socket()
 
@@ -331,6 +334,7 @@ async def test_release_unpins_for_good_until_it_is_undone(rig):
         True,
         "",
     )
+    assert (rig.status().refused, rig.status().shared) == ((), ALL)
     assert (await rig.service.desk.release()).warnings == ()
     with pytest.raises(Unavailable, match="--undo"):
         await rig.service.desk.rebalance(False)
@@ -388,11 +392,11 @@ async def test_a_failed_synchronize_is_tried_again(rig, monkeypatch):
     await eventually(lambda: rig.cpus(db).bit_count() == 2)
 
 
-async def test_a_fault_in_the_device_search_costs_only_the_hints(rig, monkeypatch):
+async def test_a_fault_in_the_device_search_costs_only_the_hints(rig, monkeypatch, logs):
     await rig.start()
     monkeypatch.setattr("agent.devices.resolver.DeviceResolver.resolve", None)
     assert rig.cpus(await rig.exclusive("db")).bit_count() == 2
-    assert rig.service.steward.faults.count == 1
+    assert [entry["during"] for entry in logs if "during" in entry] == ["finding a container's devices"]
 
 
 @pytest.mark.parametrize("during", ["CreateContainer", "Synchronize"])
