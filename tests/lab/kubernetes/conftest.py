@@ -1,4 +1,4 @@
-"""One cluster for the whole folder. The tests tell one story, in order."""
+"""One cluster for a whole module, whose tests tell one story, in order."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ from tests.lab.kubernetes.cluster import Cluster
 from tests.lab.kubernetes.control_plane import ControlPlane
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def cluster(guest):
     """A control plane, and the guest as its one node, with nearfar's image loaded but not installed."""
     with tempfile.TemporaryDirectory(prefix="nearfar-cluster-") as folder, ThreadPoolExecutor() as aside:

@@ -42,6 +42,7 @@ def prepare(guest: Guest) -> None:
     # The emulator runs one CPU at a time, so each hand-over to a process on another CPU waits for a
     # busy one's turn to end. With a kubelet, which is never idle, that makes everything crawl.
     _confine_services(guest, "0")
+    guest.run("rm -rf /run/nearfar")
     guest.put(binaries() / "kubelet", "/usr/local/bin/kubelet")
 
 
