@@ -33,13 +33,13 @@ def plain_manifest() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true")
-    check = parser.parse_args().check
-    outputs: dict[str, Callable[[], str]] = {
-        "chart/values.schema.json": values_schema,
-        "nearfar.yaml": plain_manifest,
-    }
+    parser.add_argument("--schema-only", action="store_true", help="this needs no helm")
+    arguments = parser.parse_args()
+    outputs: dict[str, Callable[[], str]] = {"chart/values.schema.json": values_schema}
+    if not arguments.schema_only:
+        outputs["nearfar.yaml"] = plain_manifest
     for name, render in outputs.items():
-        if not check:
+        if not arguments.check:
             (HERE / name).write_text(render())
         elif (HERE / name).read_text() != render():
             sys.exit(f"packaging/{name} is out of date: run `make packaging`")
