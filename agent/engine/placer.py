@@ -144,7 +144,8 @@ def _willing_partners(state: State, resident: Resident) -> list[Resident]:
 def _alternatives(
     state: State, resident: Resident, movers: list[Resident], to_beat: int, zones: list[int]
 ) -> Iterator[Arrangement]:
-    search = Search(state, tied_order(resident, movers), effort=_EFFORT, thrifty=True)
+    # The creation waits for this: the greedy answer, and about one other.
+    search = Search(state, tied_order(resident, movers), effort=2 * len(movers) + 2, thrifty=True)
     if movers and (found := search.best(below=(to_beat,))):
         yield found
     willing = partial(_is_willing, state, resident)

@@ -1,6 +1,5 @@
 """Rank the places that can hold a container, and say what decided."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -100,7 +99,7 @@ class Scoring:
                 )
             if taken := self._resident.demand.exclusive:
                 left = ((around & state.capacity.pool).bit_count() - taken) * MILLI
-                crowding += any(x.container.resources.cpu_limit > left for x in _homed_on(state, around))
+                crowding += _cramps_a_sharer(state, around, left)
             self._crowdings[around] = crowding
         return crowding
 
@@ -140,9 +139,16 @@ class Scoring:
         return next(differing, first_among_equals)
 
 
-def _homed_on(state: State, span: CpuSet) -> Iterator[Resident]:
-    sharers = state.by_span.get(span & state.layout.ordinary, ())
-    return (x for x in sharers if x.placement and not (x.placement.floats or x.placement.exclusive))
+def _cramps_a_sharer(state: State, home: CpuSet, left: int) -> bool:
+    for sharer in state.by_span.get(home & state.layout.ordinary, ()):
+        placement = sharer.placement
+        if (
+            sharer.container.resources.cpu_limit > left
+            and placement
+            and not (placement.floats or placement.exclusive)
+        ):
+            return True
+    return False
 
 
 def _companions(resident: Resident) -> int:

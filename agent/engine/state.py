@@ -53,6 +53,7 @@ class State:
         self.extensions = extensions
         self.notes = notes
         self.now = 0.0
+        self.commits = 0
         self.checkpoint: Callable[[], None] | None = None
         """Called often during a search, and may raise to give it up."""
         self.layout = Layout(machine, settings)
@@ -132,6 +133,7 @@ class State:
 
     def forget_journal(self) -> None:
         self._journal.clear()
+        self.commits += 1
 
     def holds(self, resident: Resident) -> bool:
         return self.residents.get(resident.container.id) is resident

@@ -44,6 +44,7 @@ class _Pass:
 
 
 def _passes(strategies: Strategies) -> list[_Pass]:
+    by_use = strategies.utilization.by == "use"
     table = (
         (True, _Pass("upkeep", repairs.keep_up, on_timer=True)),
         (strategies.promote.enabled, _Pass("promote", repairs.promote_waiting)),
@@ -56,7 +57,7 @@ def _passes(strategies: Strategies) -> list[_Pass]:
             _Pass("ruleWeight", weight.swap_groups, burst=_SWAPS_PER_BURST, costly=True),
         ),
         (strategies.duplicates.enabled, _Pass("duplicates", balance.spread_duplicates)),
-        (strategies.utilization.enabled, _Pass("utilization", balance.even_out_load, on_timer=True)),
+        (strategies.utilization.enabled, _Pass("utilization", balance.even_out_load, on_timer=by_use)),
         (strategies.defragment.enabled, _Pass("defragment", balance.defragment)),
     )
     return [one for enabled, one in table if enabled]

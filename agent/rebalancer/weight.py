@@ -34,11 +34,11 @@ def move_groups(scene: Scene) -> Nominations:
 def swap_groups(scene: Scene) -> Nominations:
     state = scene.state
     for group in _unhappy_groups(scene):
-        if group and tally(state, group).loss:
+        if group and (loss := tally(state, group).loss):
             cause = f"places are traded so that more of the rule weight of {group[0].container.path} is met"
-            before = group[0].placement, tally(state, group).loss
+            before, commits = (group[0].placement, loss), state.commits
             for others in _trading_partners(scene, group):
-                if (
+                if state.commits != commits and (
                     not all(map(state.holds, group))
                     or (group[0].placement, tally(state, group).loss) != before
                 ):

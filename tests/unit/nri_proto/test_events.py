@@ -1,5 +1,6 @@
 """The handshake and the events, over a socket."""
 
+import asyncio
 import re
 from pathlib import Path
 
@@ -200,6 +201,18 @@ async def test_an_environment_that_is_not_utf8_does_not_spoil_synchronize():
     container.env.append(b"KEY=\xff\xfe")
     async with connected(plugin := Synchronizer(), residents=[(POD, container)]):
         assert plugin.snapshots[0][1][0].env[-1] == b"KEY=\xff\xfe"
+
+
+async def test_long_work_can_tell_that_the_runtime_is_calling():
+    async with connected(plugin := Listener()) as runtime:
+        is_calling = plugin.runtimes[0].is_calling
+        assert not is_calling()
+        call = asyncio.create_task(runtime.links[0].call("RunPodSandbox"))
+        await asyncio.sleep(0)  # the request is sent, but not yet read
+        assert is_calling()
+        await call
+        assert not is_calling()
+    assert not is_calling()
 
 
 async def test_pitfall_13_the_only_request_ever_sent_is_the_registration():
