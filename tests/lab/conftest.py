@@ -3,10 +3,20 @@
 import pytest
 
 from tests.lab.guest import guest_for_this_run
+from tests.lab.kubelet import StandInKubelet
+
+RUNTIME = pytest.StashKey[str]()
 
 
 @pytest.fixture(scope="session")
-def guest():
+def guest(pytestconfig):
     """A booted guest with containerd running and the checkout installed, but no agent started."""
     with guest_for_this_run() as guest:
+        runtime = StandInKubelet(guest).call("Version")
+        pytestconfig.stash[RUNTIME] = f"{runtime.name} {runtime.version}"
         yield guest
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if RUNTIME in config.stash:
+        terminalreporter.write_line(f"The lab ran {config.stash[RUNTIME]}.")

@@ -52,8 +52,9 @@ class StandInKubelet:
         driver: str = "systemd",
         cpus: float = 0,
         network: str = "NODE",
+        pid: str = "CONTAINER",
     ) -> Pod:
-        """`cpus` is the total of the pod's requests. A `network` of "POD" needs a CNI file."""
+        """`cpus` is the pod's total. `network` and `pid` say whose namespaces its containers use."""
         uid = str(uuid.uuid4())
         parent, cgroup = _pod_cgroup(uid, qos, driver)
         config = {
@@ -63,7 +64,7 @@ class StandInKubelet:
             "labels": labels or {},
             "linux": {
                 "cgroup_parent": parent,
-                "security": {"namespaces": {"network": network, "pid": "CONTAINER"}},
+                "security": {"namespaces": {"network": network, "pid": pid}},
                 "resources": _resources(qos, cpus, memory_mib=0),
             },
         }
@@ -72,18 +73,10 @@ class StandInKubelet:
         return self.pods[-1]
 
     def create(
-        self,
-        pod: Pod,
-        name: str,
-        cpus: float,
-        *,
-        memory_mib: int = 64,
-        script: str = "",
-        pid: str = "CONTAINER",
+        self, pod: Pod, name: str, cpus: float, *, memory_mib: int = 64, script: str = ""
     ) -> Container:
-        """The container runs `script`, or sleeps. With a `pid` of "NODE" it sees the guest's processes."""
+        """The container runs `script`, or sleeps."""
         attempt = pod.attempts[name] = pod.attempts.get(name, -1) + 1
-        network = pod.config["linux"]["security"]["namespaces"]["network"]
         config = {
             "metadata": {"name": name, "attempt": attempt},
             "image": {"name": BUSYBOX_IMAGE},
@@ -92,7 +85,7 @@ class StandInKubelet:
             "log_path": f"{name}-{attempt}.log",
             "linux": {
                 "resources": _resources(pod.qos, cpus, memory_mib),
-                "security": {"namespaces": {"network": network, "pid": pid}},
+                "security": pod.config["linux"]["security"],
             },
         }
         container_id = self.call("CreateContainer", pod_id=pod.id, container=config, pod=pod.config).id

@@ -65,13 +65,22 @@ class Agent:
         eventually(ready, interval=1)
 
     def status(self) -> dict:
+        return self._request("GET", "/v1/status")
+
+    def rebalance(self) -> list[dict]:
+        """The moves that it made, once it has settled."""
+        return self._request("POST", "/v1/rebalance")["moves"]
+
+    def _request(self, method: str, path: str) -> dict:
         client = HTTPConnection("localhost")
         with socket.socket(socket.AF_UNIX) as client.sock:
             client.sock.settimeout(DEADLINE)
             client.sock.connect(str(self.socket))
             try:
-                client.request("GET", "/v1/status")
-                return json.load(client.getresponse())
+                client.request(method, path)
+                response = client.getresponse()
+                assert response.status == 200, response.read()
+                return json.load(response)
             except (ConnectionError, HTTPException) as error:
                 raise AssertionError(f"the status socket does not answer: {error}") from None
 

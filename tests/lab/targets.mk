@@ -2,7 +2,7 @@
 
 # Boots a guest for this run alone, unless NEARFAR_LAB_STATE names one that is up.
 lab: $(READY)
-	$(BIN)/pytest -v --durations=10 -o timeout=900 -o timeout_func_only=true $(or $(TESTS),tests/lab)
+	$(BIN)/pytest -v --durations=10 --maxfail=3 -o timeout=900 -o timeout_func_only=true $(or $(TESTS),tests/lab)
 
 lab-up lab-ssh lab-down: lab-%: $(READY)
 	@$(BIN)/python -m tests.lab $*

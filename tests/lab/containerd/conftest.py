@@ -6,8 +6,8 @@ from tests.lab.nearfar import Agent
 from tests.lab.processes import Processes
 
 
-@pytest.fixture(scope="module")
-def module_agent(guest):
+@pytest.fixture(scope="package")
+def running_agent(guest):
     agent = Agent(guest)
     agent.start_afresh()
     yield agent
@@ -15,14 +15,14 @@ def module_agent(guest):
 
 
 @pytest.fixture
-def agent(module_agent):
+def agent(running_agent):
     """The agent, ready and on its base settings. It must log no error during the test."""
-    module_agent.start()
-    if module_agent.settings:
-        module_agent.configure()
-    module_agent.clear_log()
-    yield module_agent
-    assert module_agent.errors() == []
+    running_agent.start()
+    if running_agent.settings:
+        running_agent.configure()
+    running_agent.clear_log()
+    yield running_agent
+    assert running_agent.errors() == []
 
 
 @pytest.fixture

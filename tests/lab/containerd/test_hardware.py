@@ -103,26 +103,31 @@ def test_pitfall_21_a_limit_above_one_node_is_filled_without_a_kill(guest, kubel
     used = NODE_MIB + 128
     pod = kubelet.run_pod("big", cpus=1)
     big = kubelet.run(pod, "big", cpus=1, memory_mib=used + 32, script=holding(used))
+    allowed = processes.allowed(big)
+    assert allowed.nodes < allowed.mems < ALL_NODES
 
     def filled():
         assert processes.anonymous_mib(big).total() >= used
 
     eventually(filled, interval=2)
-    allowed = processes.allowed(big)
-    assert allowed.nodes < allowed.mems < ALL_NODES
     assert "oom_kill 0\n" in guest.run(f"cat {processes.cgroup(big)}/memory.events")
 
 
 def test_pitfall_20_a_busy_exclusive_container_is_never_throttled(guest, kubelet, processes):
     pod = kubelet.run_pod("busy", cpus=1)
     guest.run(f"systemctl set-property --runtime $(basename {pod.cgroup}) CPUQuota=100%")
-    spin = "until read _ used < /sys/fs/cgroup/cpu.stat && [ $used -gt 3000000 ]; do :; done"
-    busy = kubelet.run(pod, "busy", cpus=1, script=f"{spin}; echo spun; exec sleep inf")
+    # It counts from its own first step, since the runtime's set-up ran under the quota.
+    count = "grep nr_throttled /sys/fs/cgroup/cpu.stat"
+    spin = "until read _ used < /sys/fs/cgroup/cpu.stat && [ $used -gt $((began + 3000000)) ]; do :; done"
+    script = f"{count}; read _ began < /sys/fs/cgroup/cpu.stat; {spin}; {count}; exec sleep inf"
+    busy = kubelet.run(pod, "busy", cpus=1, script=script)
 
     def spun():
-        assert processes.output(busy) == "spun\n"
+        counts = processes.output(busy).splitlines()
+        assert len(counts) == 2
+        return counts
 
-    eventually(spun, interval=2)
-    cgroup = processes.cgroup(busy)
-    assert "nr_throttled 0\n" in guest.run(f"cat {cgroup}/cpu.stat")
-    assert guest.run(f"cat {cgroup}/cpu.max {pod.cgroup}/cpu.max") == "max 100000\n" * 2
+    before, after = eventually(spun, interval=2)
+    assert before.startswith("nr_throttled")
+    assert after == before
+    assert guest.run(f"cat {processes.cgroup(busy)}/cpu.max {pod.cgroup}/cpu.max") == "max 100000\n" * 2

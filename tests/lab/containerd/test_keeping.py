@@ -37,7 +37,7 @@ def test_pitfall_02_killing_the_agent_and_restarting_containerd_move_nobody(gues
     before = processes.all_allowed(sharer, *residents)
 
     def nobody_moved():
-        guest.run("nearfar rebalance")
+        assert agent.rebalance() == []
         assert len(agent.status()["containers"]) == 3
         assert agent.status()["moves"] == []
         assert processes.all_allowed(sharer, *residents) == before

@@ -1,5 +1,7 @@
 """The other ways to apply a decision, and giving everything back."""
 
+import re
+
 from tests.lab.host import eventually
 from tests.lab.processes import ALL_CPUS, ALL_NODES, ids
 
@@ -48,4 +50,7 @@ def test_release_unpins_and_restores_the_quota_for_good(guest, kubelet, processe
 def test_doctor_finds_nothing_wrong_with_the_node(guest, kubelet):
     version = kubelet.call("Version").version
 
-    assert version in guest.run("nearfar doctor")
+    report = guest.run("nearfar doctor")
+
+    assert "containerd " + re.match(r"v?([\d.]+)", version)[1] in report
+    assert "Failures: 0. Warnings: 0." in report

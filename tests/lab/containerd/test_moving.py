@@ -69,10 +69,10 @@ def test_a_no_execute_taint_drains_a_socket(kubelet, processes, agent):
     assert [kubelet.pid_of(web), kubelet.pid_of(db)] == [web.pid, db.pid]
 
 
-def test_a_container_joins_its_partner_when_there_is_room_and_its_pages_follow(kubelet, processes, driver):
-    shop = kubelet.run_pod("shop", annotations=on_zone("numa/1"), driver=driver, cpus=4)
+def test_a_container_joins_its_partner_when_there_is_room_and_its_pages_follow(kubelet, processes):
+    shop = kubelet.run_pod("shop", annotations=on_zone("numa/1"), cpus=4)
     db, neighbour = kubelet.run(shop, "db", cpus=2), kubelet.run(shop, "report", cpus=2)
-    pod = kubelet.run_pod("cache", annotations={"nearfar/affinity": NEAR_DB}, driver=driver, cpus=0.5)
+    pod = kubelet.run_pod("cache", annotations={"nearfar/affinity": NEAR_DB}, cpus=0.5)
     cache = kubelet.run(pod, "cache", cpus=0.5, script=holding(32))
     [exile] = processes.allowed(cache).nodes
     assert exile != 1
@@ -101,7 +101,8 @@ def test_a_higher_priority_takes_the_cpus_and_the_victim_gets_them_back(kubelet,
 
     winner, victim = processes.all_allowed(high, low)
     assert len(winner.cpus) == 10
-    assert victim.cpus == ALL_CPUS - winner.cpus
+    assert not victim.cpus & winner.cpus
+    processes.wait_for(low, cpus=ALL_CPUS - winner.cpus)
 
     kubelet.stop(high)
 

@@ -41,8 +41,8 @@ def test_a_sharer_yields_before_the_newcomer_runs_and_widens_when_it_stops(kubel
     assert processes.allowed(sharer) == (ALL_CPUS, ALL_NODES)
 
     look_at_both = f"grep -h _allowed_list /proc/self/status /proc/{sharer.pid}/status; exec sleep inf"
-    pod = kubelet.run_pod("db", driver=driver, cpus=2)
-    newcomer = kubelet.run(pod, "db", cpus=2, script=look_at_both, pid="NODE")
+    pod = kubelet.run_pod("db", driver=driver, cpus=2, pid="NODE")
+    newcomer = kubelet.run(pod, "db", cpus=2, script=look_at_both)
 
     def first_sight():
         output = processes.output(newcomer)

@@ -1,0 +1,1 @@
+"""A package, so that pytest stops these tests' agent before the Kubernetes tests start theirs."""
