@@ -29,8 +29,9 @@ def adopt(
     for resident, claim in claimed:
         if claim.exclusive:
             keep_cpus(state, resident, _grantable(state, claim.exclusive))
-    for resident, _ in claimed:
-        _park_siblings(state, resident)
+    for resident, claim in claimed:
+        if not claim.relaxed:
+            _park_siblings(state, resident)
     for resident, claim in claimed:
         _restore(state, resident, claim)
 

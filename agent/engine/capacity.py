@@ -7,7 +7,8 @@ from agent.engine.layout import Layout
 from agent.engine.placement import Placement
 from topology.cpuset import CpuSet
 
-_CACHED_LOADS = 192
+_CACHED_LOADS = 512
+_MOST_OVERLAPS = 4
 
 
 class Capacity:
@@ -83,9 +84,16 @@ class Capacity:
             # The first two keep a CPU while nobody is there, for the sharers to come.
             floors = {layout.ordinary, layout.commons, *self._claims}
             zones = {zone for grade in layout.grades for zone in grade.domains} - floors
-            watched = {*floors, *filter(self._splits_claims, zones), layout.cpus} - {0}
+            pairs = {both for span in self._claims for both in self._overlaps(span)}
+            watched = {*floors, *pairs, *filter(self._splits_claims, zones), layout.cpus} - {0}
             self._watched = [(x, x in floors) for x in sorted(watched, key=lambda x: (x.bit_count(), x))]
         return self._watched
+
+    def _overlaps(self, span: CpuSet) -> list[CpuSet]:
+        """Join a span with each that it overlaps only in part: the two compete for CPUs."""
+        return [span | other for other in self._claims if span & other not in (0, span, other)][
+            :_MOST_OVERLAPS
+        ]
 
     def _splits_claims(self, zone: CpuSet) -> bool:
         """Whether spans overlap inside a zone, so that together they could claim more than it has."""
@@ -103,6 +111,8 @@ class Capacity:
         for cpus, unclaimed, _ in self.margins():
             if unclaimed < room and span | cpus == cpus:
                 room = unclaimed
+        for both in () if span in self._claims else self._overlaps(span):
+            room = min(room, (both & self.pool).bit_count() * MILLI - self.load(both))
         return room
 
     def can_spare(self, taken: CpuSet) -> bool:

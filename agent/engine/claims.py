@@ -49,7 +49,10 @@ class Claims:
         self._once: CpuSet = 0
         self._twice: CpuSet = 0
         self._unpinned = sum(not self._pinned(found.cpus) for _, found in population)
-        for _, found in population:
+        self._granted: CpuSet = 0
+        for resident, found in population:
+            if resident.demand.exclusive:
+                self._granted |= (_from_memo(found.memo) or Placement(found.cpus)).held
             if self._pinned(found.cpus):
                 self._twice |= self._once & found.cpus
                 self._once |= found.cpus
@@ -121,7 +124,8 @@ class Claims:
         live &= layout.cpus
         if noted and not noted.exclusive and not noted.short:
             moved_since = self._pinned(live) and (
-                live & ~noted.span or (noted.floats and homed and self._in_a_zone(live))
+                live & ~noted.span
+                or (noted.floats and homed and noted.span & layout.cpus & ~self._granted & ~live)
             )
             if not moved_since:
                 return noted
@@ -131,9 +135,6 @@ class Claims:
             return None
         home = layout.name(live)
         return Placement(span=live, home=home, floats=home == MACHINE and not resident.has_hard_rules)
-
-    def _in_a_zone(self, live: CpuSet) -> bool:
-        return self._state.layout.name(live) != MACHINE
 
 
 def _from_memo(memo: Memo | None) -> Placement | None:

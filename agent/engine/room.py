@@ -18,6 +18,7 @@ from topology.cpuset import CpuSet
 
 # Moving the movable is cheap to get slightly wrong, so only the likeliest zones are compared.
 _ZONES_TRIED_WITHOUT_PREEMPTION = 6
+_TRIES_IN_A_ZONE = 6
 _NOBODY = -(1 << 62)
 
 
@@ -103,27 +104,36 @@ class Clearing:
 
     def trials(self, regions: Iterable[CpuSet]) -> Iterator[tuple[Cost, Arrangement]]:
         for region in regions:
-            with self._state.trial() as mark:
-                cost = self._clear(region, mark)
-                found = self._state.changed_since(mark)
-            if cost:
-                yield cost, found
+            spared: list[Resident] = []
+            for _ in range(_TRIES_IN_A_ZONE):
+                known = len(spared)
+                with self._state.trial() as mark:
+                    cost = self._clear(region, mark, spared)
+                    found = self._state.changed_since(mark)
+                if cost:
+                    yield cost, found
+                if cost or len(spared) == known:
+                    break
 
-    def _clear(self, region: CpuSet, mark: int) -> Cost | None:
-        state, resident, ask = (
-            self._state,
-            self._resident,
-            self._ask._replace(region=region & self._ask.region),
-        )
-        victims = self._fewest_victims(region, ask)
-        if victims is None:
-            return None
-        if not place_directly(state, resident, ask):
+    def _clear(self, region: CpuSet, mark: int, spared: list[Resident]) -> Cost | None:
+        """On failure, a victim that turned out to have nowhere to go is added to `spared`."""
+        state, resident = self._state, self._resident
+        ask = self._ask._replace(region=region & self._ask.region)
+        suspects = [x for x in self.suspects(region) if x not in spared]
+        victims = self._fewest_victims(suspects, ask)
+        if victims is None or not place_directly(state, resident, ask):
             return None
         for victim in sorted(victims, key=lambda victim: victim.seniority):
             if not self._place_again(victim, victims[victim]):
+                spared.append(victim)
+                if victim.demand.exclusive and not self._preemptible(victim):
+                    # There are no spare CPUs to move to, so the same goes for its like.
+                    spared += [
+                        x for x in suspects if x.movable and x.demand.exclusive and not self._preemptible(x)
+                    ]
                 return None
         if breaks_a_rule(state, mark):
+            spared += [x for x in victims if x.has_hard_rules or hard_aimed_at(x)][:1]
             return None
         moved = [x for x, old in victims.items() if x.placement is not old]
         demoted = [x for x in moved if x.placement and x.placement.short and not victims[x].short]
@@ -133,10 +143,10 @@ class Clearing:
             len(over_budget(state, demoted)), priority, len(moved), len(demoted), own.loss, own.spread
         )
 
-    def _fewest_victims(self, region: CpuSet, ask: Ask) -> dict[Resident, Placement] | None:
+    def _fewest_victims(self, suspects: list[Resident], ask: Ask) -> dict[Resident, Placement] | None:
         """Lift everyone who may go, then put back as many as still let the container fit, dearest first."""
         state = self._state
-        before = {x: x.placement for x in self.suspects(region) if x.placement}
+        before = {x: x.placement for x in suspects if x.placement}
         self._lift(before)
         if not Survey(state, self._resident, ask).fits():
             return None

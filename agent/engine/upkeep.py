@@ -66,7 +66,7 @@ def is_cramped(state: State, resident: Resident) -> bool:
 def widen(state: State, resident: Resident) -> bool:
     old = resident.placement
     assert old
-    overfull = state.capacity.room(old.span) < 0
+    overfull = bool(old.charge) and state.capacity.room(old.span) < 0
     loosen(state, resident)
     if place_directly(state, resident, Ask(around=old.footprint)):
         new = resident.placement

@@ -179,3 +179,11 @@ def test_those_who_wait_are_served_by_priority_then_age():
     node.add("latecomer", guaranteed(2), priority=1)
     node.settle()
     assert holders(node) == {"important", "old"}
+
+
+def test_a_victim_that_cannot_go_is_passed_over_for_the_next():
+    node = Node("cores=5,threads=2", reserved={"count": 2})
+    node.add("lowest", guaranteed(4), placement(wholeCores=True), priority=1)
+    node.add("low", guaranteed(4), priority=2)
+    node.add("high", guaranteed(4), priority=3)
+    assert holders(node) == {"lowest", "high"}

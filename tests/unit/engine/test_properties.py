@@ -13,6 +13,7 @@ from tests.unit.engine.random_rules import cover, random_spec
 from topology.cpuset import members
 
 SEEDS = range(int(os.environ.get("NEARFAR_SEEDS", "40")))
+ONCE_FAILED = (42, 44, 152, 225, 272, 275, 456, 472, 477)
 SMALL_MACHINES = (
     "sockets=2,nodes=2,cores=3",
     "sockets=2,l3=2,cores=1,threads=2",
@@ -77,7 +78,7 @@ def some_set_would_do(node, specs, spec):
     return None
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 146, 164}))
 def test_against_brute_force(seed):
     rng = random.Random(seed)
     node = Node(rng.choice(SMALL_MACHINES), defaultProfile=rng.choice(["spread", "pack"]))
@@ -107,6 +108,7 @@ def test_against_brute_force(seed):
         node.settle(rng.choice([0, 100]))
         check_exclusivity(node)
         for name, spec in specs.items():
+            assert "too few for its request" not in node.warnings(name)
             holds = spec.allows(node.machine, node.cpus(name), neighbours(node, specs, but=name))
             assert holds or name in deserted, f"{spec} is broken on {node.cpus(name)}"
             assert holds != ("in violation" in node.warnings(name))
@@ -145,7 +147,7 @@ def random_event(rng, node, specs, base, index):
         node.restart(with_record=rng.random() < 0.5)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, *ONCE_FAILED}))
 def test_invariants_hold_through_every_event_and_moves_stop(seed):
     rng = random.Random(seed)
     base = rng.choice(["sockets=2,nodes=2,cores=2,threads=2", "nodes=2,l3=2,cores=4,isolated=14-15"])
