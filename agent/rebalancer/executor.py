@@ -11,11 +11,9 @@ from topology.cpuset import union
 
 def execute(scene: Scene, outbox: Outbox, proposal: Proposal, strategy: str) -> bool:
     state = scene.state
-    if not (
-        proposal.act(state, proposal.subject)
-        and state.placed_at(0)
-        and (not proposal.optional or _is_worthwhile(scene))
-    ):
+    done = proposal.act(state, proposal.subject)
+    changes = done and any(resident.placement != old for resident, old in state.placed_at(0).items())
+    if not changes or (proposal.optional and not _is_worthwhile(scene)):
         state.rollback(0)
         return False
     if proposal.optional:
