@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from agent.daemon.configurator import Configurator
 from agent.daemon.desk import Desk
-from agent.daemon.overview import node_report
 from agent.daemon.steward import Steward
 from agent.engine.outcomes import Notice, NoticeKind
-from agent.engine.report import Report
+from agent.engine.report import CapacityReport
 from agent.kube.access import Access
 from agent.kube.cluster import Cluster
 from agent.workload.model import Standing
@@ -40,9 +39,9 @@ class KubernetesBridge:
         self._steward.keeper.touch()
         self._configurator.set_labels(labels)
 
-    def placement(self) -> tuple[Machine, Report] | None:
+    def placement(self) -> tuple[Machine, CapacityReport] | None:
         steward = self._steward
-        return (steward.engine.machine, node_report(steward, ())) if steward.mode.places else None
+        return (steward.engine.machine, steward.engine.capacity_report()) if steward.mode.places else None
 
     def _changed(self) -> None:
         # Before the first Synchronize the node would look empty.

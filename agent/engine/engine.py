@@ -18,8 +18,8 @@ from agent.engine.placement import Placement, Why
 from agent.engine.placer import PROMOTION, admit, place_safely, promote
 from agent.engine.profiles import Extensions
 from agent.engine.refusal import explain_refusal
-from agent.engine.report import Explanation, Report
-from agent.engine.reporting import Refusal, explain_refused, explain_resident, report_of
+from agent.engine.report import CapacityReport, Explanation, Report
+from agent.engine.reporting import Refusal, capacity_of, explain_refused, explain_resident, report_of
 from agent.engine.resident import Resident
 from agent.engine.resize import resize, swap_in
 from agent.engine.state import Notes, State
@@ -316,6 +316,9 @@ class Engine:
         if self._report is None or self._report[0] != self.version:
             self._report = self.version, report_of(self.state, self._refusals.values(), self.outbox.moves)
         return self._report[1]
+
+    def capacity_report(self) -> CapacityReport:
+        return capacity_of(self.state)
 
     def explain(self, namespace: str, pod: str, name: str) -> Explanation | None:
         path = f"{namespace}/{pod}/{name}"

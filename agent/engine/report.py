@@ -86,6 +86,20 @@ class Report(Struct, frozen=True):
     """About the node, such as a configured zone that does not exist."""
 
 
+class HugePageClaim(Struct, frozen=True):
+    mems: str
+    page_size: int
+    limit: int
+
+
+class CapacityReport(Struct, frozen=True):
+    """What a cluster's scheduler is told. It costs a small part of a whole Report."""
+
+    zones: tuple[ZoneReport, ...]
+    """Each NUMA node, or the machine if it has none."""
+    hugepages: tuple[HugePageClaim, ...]
+
+
 class CandidateReport(Struct, frozen=True):
     zone: str
     chosen: bool

@@ -13,8 +13,10 @@ from agent.engine.placement import RESERVED, Why
 from agent.engine.report import (
     Amounts,
     CandidateReport,
+    CapacityReport,
     ContainerReport,
     Explanation,
+    HugePageClaim,
     RefusalReport,
     Report,
     RuleReport,
@@ -60,6 +62,18 @@ def report_of(state: State, refusals: Iterable[Refusal], moves: Iterable[Notice]
         weight_total=sum(total for _, total in weights),
         moves=tuple(moves),
         warnings=(*layout.warnings, *switched_off),
+    )
+
+
+def capacity_of(state: State) -> CapacityReport:
+    zones = state.layout.machine.zones
+    return CapacityReport(
+        zones=tuple(_zone_report(state, zone) for zone in zones[Level.NUMA] or zones[Level.MACHINE]),
+        hugepages=tuple(
+            HugePageClaim(format_list(assignment_of(state, resident).mems or state.memory.nodes), size, limit)
+            for resident in state.residents.values()
+            for size, limit in resident.container.resources.hugepages
+        ),
     )
 
 

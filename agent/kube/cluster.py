@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from agent.config.model import Kubernetes
 from agent.engine.outcomes import Notice
-from agent.engine.report import Report
+from agent.engine.report import CapacityReport
 from agent.kube.access import Access
 from agent.kube.api import Api
 from agent.kube.events import Recorder
@@ -35,7 +35,7 @@ class Listener(Protocol):
 
     def labels_changed(self, labels: Mapping[str, str]) -> None: ...
 
-    def placement(self) -> tuple[Machine, Report] | None:
+    def placement(self) -> tuple[Machine, CapacityReport] | None:
         """None while the agent pins nothing, and so has nothing to tell the scheduler."""
 
 
@@ -170,11 +170,4 @@ class Cluster:
 
     def _topology(self) -> dict[str, Any] | None:
         placement = self._listener.placement() if self._settings.node_resource_topology else None
-        if placement is None:
-            return None
-        hugepages = self._standings.hugepages()
-        return topology_body(
-            *placement,
-            self._settings.topology_policy,
-            lambda container: hugepages.get((container.namespace, container.pod, container.name), ()),
-        )
+        return None if placement is None else topology_body(*placement, self._settings.topology_policy)

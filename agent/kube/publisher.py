@@ -103,7 +103,7 @@ class Publisher:
         if stored is None:
             return await self._create(self._object(self._body, {}))
         if not ours:
-            raise ApiError("another exporter made it; stop that one and delete its object")
+            raise ApiError("another exporter made it; stop that one and delete its object", 423)
         wanted = self._object(self._body, stored["metadata"])
         if all(stored.get(key) == value for key, value in wanted.items()):
             return stored

@@ -83,7 +83,6 @@ class Budget(NamedTuple):
 @dataclass(slots=True)
 class KnownPod:
     namespace: str
-    name: str
     runtime_uid: str
     """The uid that the runtime sees, which for a static pod is not that of its mirror."""
     labels: Mapping[str, str]
@@ -98,9 +97,7 @@ class PodStore:
     def put(self, item: msgspec.Raw) -> None:
         pod = msgspec.json.decode(item, type=_Pod)
         metadata = pod.metadata
-        known = KnownPod(
-            metadata.namespace, metadata.name, _runtime_uid(metadata), metadata.labels, _read(pod)
-        )
+        known = KnownPod(metadata.namespace, _runtime_uid(metadata), metadata.labels, _read(pod))
         before = self.by_uid.get(metadata.uid)
         self.by_uid[metadata.uid] = known
         self._changed(before, known)
@@ -116,7 +113,8 @@ class PodStore:
 
 
 class BudgetStore:
-    def __init__(self, changed: Callable[[str], None]) -> None:
+    def __init__(self, changed: Callable[[str, bool], None]) -> None:
+        """`changed` gets a budget's key, and whether it may now select other pods."""
         self._changed = changed
         self.by_namespace: defaultdict[str, dict[str, Budget]] = defaultdict(dict)
 
@@ -124,15 +122,18 @@ class BudgetStore:
         budget = msgspec.json.decode(item, type=_BudgetObject)
         namespace = budget.metadata.namespace
         kept = Budget(msgspec.json.encode(budget.spec.selector), budget.status.disruptions_allowed)
-        self.by_namespace[namespace][f"{namespace}/{budget.metadata.name}"] = kept
-        self._changed(namespace)
+        key = f"{namespace}/{budget.metadata.name}"
+        before = self.by_namespace[namespace].get(key)
+        self.by_namespace[namespace][key] = kept
+        if kept != before:
+            self._changed(key, before is None or before.selector != kept.selector)
 
     def drop(self, key: str) -> None:
         namespace = key.partition("/")[0]
         self.by_namespace[namespace].pop(key, None)
         if not self.by_namespace[namespace]:
             del self.by_namespace[namespace]
-        self._changed(namespace)
+        self._changed(key, True)
 
     def keys(self) -> set[str]:
         return {key for budgets in self.by_namespace.values() for key in budgets}
@@ -165,15 +166,6 @@ class Standings:
     def uids(self) -> set[str]:
         return set(self._by_runtime_uid)
 
-    def hugepages(self) -> dict[tuple[str, str, str], tuple[tuple[int, int], ...]]:
-        """By namespace, pod and container."""
-        return {
-            (pod.namespace, pod.name, name): resources.hugepages
-            for pod in self._by_runtime_uid.values()
-            for name, resources in pod.standing.containers.items()
-            if resources.hugepages
-        }
-
     def close(self) -> None:
         """Announce nothing more."""
         self._closed = True
@@ -184,25 +176,38 @@ class Standings:
         if before and self._by_runtime_uid.get(before.runtime_uid) is before:
             del self._by_runtime_uid[before.runtime_uid]
         if after:
-            after.standing = replace(after.standing, budgets=self._budgets_of(after))
+            same = before is not None and before.labels == after.labels
+            budgets = before.standing.budgets if before and same else self._budgets_of(after)
+            after.standing = replace(after.standing, budgets=budgets)
             self._by_runtime_uid[after.runtime_uid] = after
         if any(pod and pod.standing.budgets for pod in (before, after)):
             self._announce_budgets()
         if after and (before is None or before.standing != after.standing):
             self._standing_changed(after.runtime_uid, after.standing)
 
-    def _budget_changed(self, namespace: str) -> None:
-        pods = [pod for pod in self._by_runtime_uid.values() if pod.namespace == namespace]
-        if self._closed or not pods:
+    def _budget_changed(self, key: str, reselect: bool) -> None:
+        if self._closed:
             return
-        changed = []
-        for pod in pods:
-            if (budgets := self._budgets_of(pod)) != pod.standing.budgets:
-                pod.standing = replace(pod.standing, budgets=budgets)
-                changed.append(pod)
-        self._announce_budgets()
+        changed = self._reselect(key) if reselect else []
+        if changed or key in self._allowed:
+            self._announce_budgets()
         for pod in changed:
             self._standing_changed(pod.runtime_uid, pod.standing)
+
+    def _reselect(self, key: str) -> list[KnownPod]:
+        """Return the pods that this budget has begun or ceased to select."""
+        namespace = key.partition("/")[0]
+        budget = self.budgets.by_namespace.get(namespace, {}).get(key)
+        changed = []
+        for pod in self.pods.by_uid.values():
+            if pod.namespace == namespace:
+                selected = budget is not None and _selects(budget.selector, pod.labels)
+                if selected != (key in pod.standing.budgets):
+                    pod.standing = replace(
+                        pod.standing, budgets=tuple(sorted({key} ^ {*pod.standing.budgets}))
+                    )
+                    changed.append(pod)
+        return changed
 
     def _budgets_of(self, pod: KnownPod) -> tuple[str, ...]:
         budgets = self.budgets.by_namespace.get(pod.namespace, {})

@@ -9,6 +9,8 @@ from agent.kube.api import ApiError
 
 FIRST_DELAY = 0.5
 LONGEST_DELAY = 30.0
+# A refusal needs someone to mend it, and meanwhile every node of the cluster is asking.
+LONGEST_DELAY_IF_REFUSED = 300.0
 
 log = structlog.get_logger()
 
@@ -19,6 +21,7 @@ class Trouble:
     def __init__(self, activity: str) -> None:
         self._activity = activity
         self._delay = 0.0
+        self._refused = False
         self.warning: str | None = None
 
     def note(self, error: Exception) -> None:
@@ -27,11 +30,13 @@ class Trouble:
         if warning != self.warning:
             log.warning(warning, exc_info=None if isinstance(error, ApiError) else error)
         self.warning = warning
+        self._refused = isinstance(error, ApiError) and not error.passing
 
     def clear(self) -> None:
         if self.warning is not None:
             log.info(f"able to {self._activity} again")
         self.warning = None
+        self._refused = False
 
     def hurry(self) -> None:
         """Start again from the shortest delay."""
@@ -43,5 +48,6 @@ class Trouble:
 
     async def back_off(self) -> None:
         """Wait twice as long as last time, unevenly, so that nodes do not all return at once."""
-        self._delay = min(max(2 * self._delay, FIRST_DELAY), LONGEST_DELAY)
+        longest = LONGEST_DELAY_IF_REFUSED if self._refused else LONGEST_DELAY
+        self._delay = min(max(2 * self._delay, FIRST_DELAY), longest)
         await asyncio.sleep(self._delay * random.uniform(0.5, 1))

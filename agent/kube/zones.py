@@ -4,21 +4,18 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from agent.engine.report import ContainerReport, Report, ZoneReport
+from agent.engine.report import CapacityReport, ZoneReport
 from topology.cpuset import members, parse_list
 from topology.machine import Machine, MemoryNode
-
-HugePages = Callable[[ContainerReport], tuple[tuple[int, int], ...]]
-"""Gives a container's huge page limits, as page size and bytes."""
 
 _SUFFIXES = (("Ti", 1 << 40), ("Gi", 1 << 30), ("Mi", 1 << 20), ("Ki", 1 << 10))
 
 
-def topology_body(machine: Machine, report: Report, policy: str, hugepages: HugePages) -> dict[str, Any]:
+def topology_body(machine: Machine, report: CapacityReport, policy: str) -> dict[str, Any]:
     """The scheduler plugin reads these attributes, and zones of type Node named node-N."""
     reported = {zone.name: zone for zone in report.zones}
-    if machine.nodes:
-        taken = _hugepages_taken(machine, report, hugepages)
+    if "machine" not in reported:
+        taken = _hugepages_taken(machine, report)
         zones = [
             _zone(node, reported.get(f"numa/{node.id}"), taken)
             for node in sorted(machine.nodes.values(), key=lambda node: node.id)
@@ -54,15 +51,14 @@ def _zone(node: MemoryNode, zone: ZoneReport | None, taken: Mapping[tuple[int, i
     }
 
 
-def _hugepages_taken(machine: Machine, report: Report, hugepages: HugePages) -> Counter[tuple[int, int]]:
+def _hugepages_taken(machine: Machine, report: CapacityReport) -> Counter[tuple[int, int]]:
     """By node and page size. A limit is spread evenly over the container's nodes that have such pages."""
     taken: Counter[tuple[int, int]] = Counter()
-    for container in report.containers:
-        for size, limit in hugepages(container):
-            allowed = set(members(parse_list(container.mems))) or machine.nodes.keys()
-            nodes = [id for id, node in machine.nodes.items() if id in allowed and node.hugepages.get(size)]
-            for node in nodes:
-                taken[node, size] += limit // len(nodes)
+    for claim in report.hugepages:
+        allowed = [machine.nodes[id] for id in members(parse_list(claim.mems)) if id in machine.nodes]
+        nodes = [node.id for node in allowed if node.hugepages.get(claim.page_size)]
+        for node in nodes:
+            taken[node, claim.page_size] += claim.limit // len(nodes)
     return taken
 
 

@@ -10,6 +10,7 @@ from tests.support.apiserver import NODE, TOKEN, FakeApiServer
 def no_pauses(monkeypatch):
     monkeypatch.setattr(trouble, "FIRST_DELAY", 0.005)
     monkeypatch.setattr(trouble, "LONGEST_DELAY", 0.02)
+    monkeypatch.setattr(trouble, "LONGEST_DELAY_IF_REFUSED", 0.02)
     monkeypatch.setattr(publisher, "SETTLE_SECONDS", 0)
     monkeypatch.setattr(publisher, "REST_SECONDS", 0)
     monkeypatch.setattr(uninstall, "POLL_SECONDS", 0.005)

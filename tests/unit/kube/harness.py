@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager, suppress
 
 from agent.config.model import Kubernetes
 from agent.engine.outcomes import Notice, NoticeKind
-from agent.engine.report import Amounts, ContainerReport, Report, ZoneReport
+from agent.engine.report import Amounts, CapacityReport, ZoneReport
 from agent.kube.cluster import Cluster
 from topology.synthetic import synthetic_machine
 
@@ -68,10 +68,5 @@ def zone(name, available=4000, memory=Amounts(16 * GI, 15 * GI, 12 * GI)):  # no
     return ZoneReport(name, "", "", Amounts(4000, 4000, available), memory, 0, {}, ())
 
 
-def container(pod, mems):
-    return ContainerReport("default", pod, "app", pod, "", mems, "", (), "", "shared", "", "", 0, 0, "", ())
-
-
-def report(available=4000, zones=None, containers=()):
-    zones = zones or (zone("machine"), zone("numa/0", available), zone("numa/1"))
-    return Report(containers, (), zones, "0", "", "", 0, 0, (), ())
+def report(available=4000, zones=None, hugepages=()):
+    return CapacityReport(zones or (zone("numa/0", available), zone("numa/1")), hugepages)

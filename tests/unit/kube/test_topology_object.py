@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from agent.config.model import Kubernetes
+from agent.config.model import Kubernetes, Settings
+from agent.engine.engine import Engine
 from agent.kube import publisher
 from agent.kube.zones import topology_body
-from tests.support.apiserver import pod_object
-from tests.unit.kube.harness import GI, MACHINE, Heard, container, report, started, until, zone
+from agent.rules.compile import compile_pod
+from agent.workload.model import Container, Pod, Qos, Resources
+from tests.unit.kube.harness import GI, MACHINE, Heard, report, started, until, zone
 from topology.machine import MemoryNode
 
 OBJECTS = "noderesourcetopologies"
@@ -14,8 +16,8 @@ WRITES = ("create", "update", "delete")
 FOREIGN = {"kind": "NodeResourceTopology", "metadata": {"name": "node-a"}, "zones": []}
 
 
-def body(machine=MACHINE, placed=None, hugepages=lambda _: ()):
-    return topology_body(machine, placed or report(), "best-effort", hugepages)
+def body(machine=MACHINE, placed=None):
+    return topology_body(machine, placed or report(), "best-effort")
 
 
 def available(item, name="cpu"):
@@ -68,23 +70,21 @@ def test_a_kernel_without_numa_has_one_zone():
     assert (only["name"], [resource["name"] for resource in only["resources"]]) == ("node-0", ["cpu"])
 
 
-def test_huge_pages_are_charged_to_a_containers_nodes():
+def test_the_engines_grants_and_huge_pages_are_charged_to_their_nodes():
     nodes = {id: replace(node, hugepages={2 << 20: 4 * GI, GI: 0}) for id, node in MACHINE.nodes.items()}
-    placed = report(containers=(container("pinned", "1"), container("floating", "0-1")))
-    made = body(replace(MACHINE, nodes=nodes), placed, lambda _: ((2 << 20, 2 * GI),))
+    engine = Engine(replace(MACHINE, nodes=nodes), Settings())
+    for name, qos, milli, annotations in (
+        ("pinned", Qos.GUARANTEED, 2000, {"nearfar/placement": "app: {nodeName: numa/1}"}),
+        ("floating", Qos.BURSTABLE, 100, {}),
+    ):
+        pod = Pod(name, name, "default", name, qos, compile_pod(annotations))
+        engine.create(Container(name, "app", pod, Resources(milli, milli, GI, GI, ((2 << 20, 2 * GI),))), 0)
+    capacity = engine.capacity_report()
+    assert list(capacity.zones) == [zone for zone in engine.report().zones if zone.name.startswith("numa/")]
+    made = body(engine.machine, capacity)
+    assert available(made) == ["3", "2"]
     assert available(made, "hugepages-2Mi") == ["3Gi", "1Gi"]
     assert available(made, "hugepages-1Gi") == [None, None]
-
-
-async def test_huge_pages_come_from_the_pods(server, access, heard, monkeypatch):
-    monkeypatch.setitem(MACHINE.nodes[0].hugepages, GI, 4 * GI)
-    limits = {"limits": {"hugepages-1Gi": "1Gi", "memory": "1Gi"}}
-    server.put(pod_object("db", containers=[{"name": "app", "resources": limits}]))
-    heard.report = report(containers=(container("db", "0"),))
-    async with started(access, heard) as cluster:
-        cluster.placement_changed()
-        [item] = await until(lambda: server.objects(OBJECTS))
-    assert available(item, "hugepages-1Gi") == ["3Gi", None]
 
 
 async def test_only_changes_are_written(server, access, heard):

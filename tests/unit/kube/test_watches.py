@@ -123,6 +123,19 @@ async def test_budgets_are_followed(server, access):
         assert cluster.standing("uid-web").budgets == ()
 
 
+async def test_budgets_follow_labels_and_selectors(server, access):
+    server.put(budget_object("keep", {"matchLabels": WEB}, 1))
+    server.put(pod_object("web"))
+    heard = Heard()
+    async with started(access, heard) as cluster:
+        server.put(pod_object("web", labels=WEB))
+        await until(lambda: cluster.standing("uid-web").budgets == ("default/keep",))
+        server.put(budget_object("keep", {"matchLabels": {"app": "db"}}, 1))
+        await until(lambda: cluster.standing("uid-web").budgets == ())
+    assert heard.budgets == [{"default/keep": 1}, {}]
+    assert [standing.budgets for _, standing in heard.standings] == [(), ("default/keep",), ()]
+
+
 async def test_the_nodes_labels_are_followed(server, access):
     server.put(node_object(labels={"pool": "a"}))
     heard = Heard()
