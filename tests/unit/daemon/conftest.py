@@ -4,11 +4,12 @@ from pathlib import Path
 import pytest
 from structlog.testing import capture_logs
 
+from agent.daemon import configurator, service
 from tests.unit.daemon.rig import Rig
 
 
 @pytest.fixture
-async def rig():
+async def rig(quick_polls):
     # pytest's own folders can be too long for a socket's path.
     with tempfile.TemporaryDirectory(prefix="nearfar-") as folder:
         rig = Rig(Path(folder))
@@ -21,3 +22,12 @@ async def rig():
 def logs():
     with capture_logs() as entries:
         yield entries
+
+
+@pytest.fixture
+def quick_polls(monkeypatch):
+    monkeypatch.setattr(configurator, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(configurator, "SETTLE_SECONDS", 0.02)
+    monkeypatch.setattr(service, "KUBELET_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(service, "LOCK_POLL_SECONDS", 0.02)
+    monkeypatch.setattr("topology.watch._GLANCE_SECONDS", 0.05)

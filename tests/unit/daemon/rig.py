@@ -1,10 +1,12 @@
 """A node made of plain directories and a fake runtime, for the whole agent to run on."""
 
 import asyncio
+import threading
 import time
 from contextlib import suppress
 
 from agent.daemon.service import Options, Service
+from cgroups.files import MountedTree
 from tests.support.kubelet import make_container, make_pod
 from tests.support.runtime import FakeRuntime
 from topology.cpuset import parse_list
@@ -13,6 +15,7 @@ from topology.synthetic_sysfs import write_sysfs
 
 MACHINE = "sockets=2,cores=2,threads=2,memory=4Gi"
 ALL = "0-7"
+NOWHERE = {"nearfar/placement": "'*': {nodeSelector: {numa: '7'}}"}
 PATIENT = "startWaitSeconds: 1.5\ndriftIntervalSeconds: 0.05\n"
 
 
@@ -22,6 +25,30 @@ async def eventually(check, seconds=60):
         assert time.monotonic() < deadline, "it never came true"
         await asyncio.sleep(0.01)
     return result
+
+
+class WatchedTree(MountedTree):
+    """Lists the writes, and holds up those that `stalls` picks until `resume` is set."""
+
+    def __init__(self, root):
+        super().__init__(root)
+        self.writes = []
+        self.stalls = lambda parts, name: False
+        self.resume = threading.Event()
+
+    def directory(self, parts):
+        real, tree = super().directory(parts), self
+
+        class Watched:
+            read = real.read
+
+            def write(self, name, value):
+                if tree.stalls(parts, name):
+                    tree.resume.wait()
+                real.write(name, value)
+                tree.writes.append((parts[-1], name, value))
+
+        return Watched()
 
 
 class Rig:

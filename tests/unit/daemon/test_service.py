@@ -1,59 +1,19 @@
 """The whole agent in this process, on real sockets, threads and plain directories."""
 
-import json
-import os
 import shutil
 import threading
 
 import pytest
 
-from agent.daemon import configurator, desk, service
-from agent.daemon.census import Identity
+from agent.daemon import configurator
 from agent.engine.profiles import Extensions
 from agent.kube.access import find_access
-from agent.status.source import Unavailable
-from cgroups.files import MountedTree
 from nri_proto.generated import nri_pb2 as api
 from tests.support.apiserver import FakeApiServer, node_object, pod_object
 from tests.support.kubelet import make_container, make_pod, make_resources
 from tests.support.runtime import CallFailed
-from tests.unit.daemon.rig import ALL, MACHINE, PATIENT, eventually
+from tests.unit.daemon.rig import ALL, MACHINE, NOWHERE, PATIENT, WatchedTree, eventually
 from topology.cpuset import format_list, parse_list
-
-NOWHERE = {"nearfar/placement": "'*': {nodeSelector: {numa: '7'}}"}
-
-
-@pytest.fixture(autouse=True)
-def quick_polls(monkeypatch):
-    monkeypatch.setattr(configurator, "POLL_SECONDS", 0.02)
-    monkeypatch.setattr(configurator, "SETTLE_SECONDS", 0.02)
-    monkeypatch.setattr(service, "KUBELET_POLL_SECONDS", 0.02)
-    monkeypatch.setattr(service, "LOCK_POLL_SECONDS", 0.02)
-    monkeypatch.setattr("topology.watch._GLANCE_SECONDS", 0.05)
-
-
-class WatchedTree(MountedTree):
-    """Lists the writes, and holds up those that `stalls` picks until `resume` is set."""
-
-    def __init__(self, root):
-        super().__init__(root)
-        self.writes = []
-        self.stalls = lambda parts, name: False
-        self.resume = threading.Event()
-
-    def directory(self, parts):
-        real, tree = super().directory(parts), self
-
-        class Watched:
-            read = real.read
-
-            def write(self, name, value):
-                if tree.stalls(parts, name):
-                    tree.resume.wait()
-                real.write(name, value)
-                tree.writes.append((parts[-1], name, value))
-
-        return Watched()
 
 
 @pytest.mark.parametrize("driver", ["cgroupfs", "systemd"])
@@ -249,137 +209,6 @@ async def test_hotplug_replaces_a_lost_cpu_and_uses_new_ones(rig):
     await eventually(lambda: rig.cpus(db) != lost and rig.cpus(web) == 0xFF & ~lost & ~rig.cpus(db))
     rig.set_machine(MACHINE)
     await eventually(lambda: rig.cpus(web) == 0xFF & ~rig.cpus(db))
-
-
-async def test_a_container_reads_its_placement_from_inside(rig):
-    umask = os.umask(0o077)
-    try:
-        await rig.start()
-        app, web = await rig.exclusive("app", 1), await rig.sharer("web")
-    finally:
-        os.umask(umask)
-    mount, folder = app.mounts[-1], rig.state / "placements" / app.id
-    assert (mount.destination, mount.source, "ro" in mount.options) == ("/.nearfar", str(folder), True)
-    assert web.mounts[-1].destination != "/.nearfar"
-
-    def is_current():
-        cpus, mems = rig.runtime.cpuset(app)
-        text = f"CPUS={cpus}\nEXCLUSIVE_CPUS={cpus}\nSHARED_CPUS=\nISOLATED_CPUS=\nMEMS={mems}\n"
-        return (folder / "placement").exists() and (folder / "placement").read_text() == text
-
-    await eventually(is_current)
-    assert (folder.stat().st_mode & 0o777, (folder / "placement").stat().st_mode & 0o777) == (0o755, 0o644)
-    await rig.restart()
-    await rig.runtime.resize(app, make_resources(2000, 2000))
-    await eventually(is_current)
-    await rig.runtime.stop(app)
-    await eventually(lambda: not folder.exists())
-
-
-async def test_only_the_agents_own_old_leftovers_are_deleted(rig):
-    files = {"old": "placement", "recent": "placement", "foreign": "precious"}
-    for folder, name in files.items():
-        (rig.state / "placements" / folder).mkdir(parents=True)
-        (rig.state / "placements" / folder / name).touch()
-        if folder != "recent":
-            os.utime(rig.state / "placements" / folder, (0, 0))
-    await rig.start()
-    await eventually(lambda: not (rig.state / "placements/old").exists())
-    await rig.stop()
-    assert sorted(path.parent.name for path in rig.state.glob("placements/*/*")) == ["foreign", "recent"]
-
-
-async def test_a_start_does_not_depend_on_the_placement_file(rig):
-    rig.state.mkdir()
-    (rig.state / "placements").write_text("in the way")
-    await rig.start()
-    db = await rig.exclusive("db")
-    assert (rig.cpus(db).bit_count(), db.mounts[-1].destination == "/.nearfar") == (2, False)
-
-
-async def test_the_agent_puts_itself_on_the_reserved_cpus_and_knows_the_hosts_paths(rig):
-    pod = make_pod("nearfar", cpu=1000)
-    own = make_container(pod, cpu=1000)
-    own.mounts.add(destination=str(rig.state), source="/on/the/host")
-    await rig.runtime.launch(pod, own)
-    (rig.runtime.cgroup(own) / "cgroup.procs").write_text("4242\n")
-    tree = WatchedTree(rig.cgroup_root)
-    await rig.start(tree, identity=Identity(pid=4242, contained=True))
-    db = await rig.exclusive("db", 7)
-    assert [(each.container_id, each.linux.resources.cpu.cpus) for each in rig.runtime.updates] == [
-        (own.id, "0")
-    ]
-    assert (rig.report(own).cpus, rig.report(db).exclusive, tree.writes) == ("0", "1-7", [])
-    assert db.mounts[-1].source == f"/on/the/host/placements/{db.id}"
-
-
-async def test_nothing_is_mounted_when_the_hosts_path_is_unknown(rig):
-    await rig.start(identity=Identity(contained=True))
-    assert (await rig.exclusive("db")).mounts[-1].destination != "/.nearfar"
-
-
-async def test_release_unpins_for_good_until_it_is_undone(rig):
-    await rig.start()
-    db, web = await rig.exclusive("db"), await rig.sharer("web")
-    result = await rig.service.desk.release()
-    assert (result.containers, result.warnings) == (2, ())
-    await rig.runtime.synchronized()
-    await rig.restart()
-    late = await rig.exclusive("late", annotations=NOWHERE)
-    for container in (db, web):
-        await rig.runtime.resize(container, make_resources(2000, 2000))
-        assert rig.runtime.cpuset(container) == (ALL, "0-1")
-    assert (rig.runtime.cpuset(late), rig.status().agent.released, rig.report(db).exclusive) == (
-        ("", ""),
-        True,
-        "",
-    )
-    assert (rig.status().refused, rig.status().shared) == ((), ALL)
-    assert (await rig.service.desk.release()).warnings == ()
-    with pytest.raises(Unavailable, match="--undo"):
-        await rig.service.desk.rebalance(False)
-
-    await rig.service.desk.resume()
-    await eventually(lambda: rig.cpus(db).bit_count() == 2 and not rig.cpus(db) & rig.cpus(web))
-    await rig.restart()
-    assert not rig.status().agent.released
-
-
-async def test_a_new_installation_is_not_bound_by_the_last_ones_release(rig):
-    await rig.start(environ={"POD_UID": "first"})
-    await rig.service.desk.release()
-    await rig.restart(environ={"POD_UID": "first"})
-    assert rig.status().agent.released
-    await rig.restart(environ={"POD_UID": "second"})
-    assert not rig.status().agent.released
-
-
-async def test_a_release_without_the_runtime_says_what_is_left_and_finishes_later(rig, monkeypatch):
-    monkeypatch.setattr(desk, "PATIENCE_SECONDS", 0.1)
-    await rig.start()
-    db = await rig.exclusive("db")
-    await rig.runtime.shut_down()
-    await eventually(lambda: not rig.status().agent.ready)
-    assert "stored cpusets are not reset" in "".join((await rig.service.desk.release()).warnings)
-    await eventually(lambda: (rig.state / "released.json").exists())
-    await rig.stop()
-    await rig.runtime.listen()
-    await rig.start()
-    assert db.linux.resources.cpu.cpus == ALL
-    await eventually(lambda: json.loads((rig.state / "released.json").read_text())["stage"] == "released")
-
-
-async def test_a_dry_run_names_the_move_and_makes_none(rig):
-    await rig.start()
-    big, waiting = await rig.exclusive("big", 6), await rig.exclusive("waiting", 3)
-    assert await rig.service.desk.rebalance(False) == []
-    pacer = rig.service.steward.pacer
-    pacer.configure(None)
-    await rig.runtime.stop(big)
-    (move,) = await rig.service.desk.rebalance(True)
-    assert (move.pod, move.kind, rig.report(waiting).mode) == ("waiting", "promoted", "waiting")
-    pacer.configure(30)
-    assert [each.after for each in await rig.service.desk.rebalance(False)] == [move.after]
 
 
 async def test_a_failed_synchronize_is_tried_again(rig, monkeypatch):
