@@ -139,7 +139,13 @@ class Connection:
         elif not self._connected and (runtime := self._dispatcher.runtime) is not None:
             self._connected = True
             log.info("connected to the runtime", runtime=runtime.name, version=runtime.version)
-            self._run_hook("connected", self._plugin.connected, replace(runtime, is_calling=self._is_calling))
+            runtime = replace(runtime, is_calling=self._is_calling, pid=self._peer_pid())
+            self._run_hook("connected", self._plugin.connected, runtime)
+
+    def _peer_pid(self) -> int:
+        with contextlib.suppress(OSError, AttributeError):  # only Linux has SO_PEERCRED
+            return self._sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
+        return 0
 
     def _is_calling(self) -> bool:
         return self._sock.fileno() >= 0 and (not self._inbox.empty() or bool(self._poller.poll(0)))

@@ -47,6 +47,8 @@ class RuntimeInfo:
     """The text of the plugin's file in /etc/nri/conf.d, if the runtime launched it."""
     is_calling: Callable[[], bool] = field(default=bool, compare=False, repr=False)
     """Whether a request waits to be served. Long work on the event loop can ask, and give way."""
+    pid: int = field(default=0, compare=False)
+    """The runtime's process; 0 if it is outside the plugin's pid namespace."""
 
 
 class Plugin:

@@ -27,6 +27,7 @@ log = structlog.get_logger()
 class Lifecycle:
     def __init__(self, steward: Steward, identity: Identity) -> None:
         self.identity = identity
+        self.runtime_pid = 0
         self._steward = steward
         self._engine = steward.engine
         self._population = steward.population
@@ -230,8 +231,10 @@ class Lifecycle:
     def _locate_placement_files(self, census: Census) -> None:
         own = next((arrival.message for arrival in census.arrivals if arrival.resident.own), None)
         files = self._steward.files
-        if own is not None or not self.identity.contained:
-            files.locate(own.mounts if own is not None else None)
+        if own is not None:
+            files.locate(own.mounts)
+        elif not self.identity.contained or files.is_seen_by(self.runtime_pid):
+            files.locate(None)
         if files.host_folder is None and self._engine.settings.placement_file != "none":
             log.info("containers get no placement file: the host's path of the agent's folder is unknown")
         files.tidy(self._population.residents)

@@ -58,6 +58,13 @@ class PlacementFiles:
         if mount and mount.source.startswith("/"):
             self.host_folder = PurePosixPath(mount.source, folder.relative_to(mount.destination))
 
+    def is_seen_by(self, pid: int) -> bool:
+        """Tell whether that process finds the folder at the same path, as on a node in a container."""
+        with suppress(OSError):
+            if self._folder and pid:
+                return self._folder.parent.samefile(f"/proc/{pid}/root{self._folder.parent}")
+        return False
+
     def mount_for(self, resident: Resident) -> dict[str, str]:
         """Return the mount to add to a new container. Its source must exist first, so this makes it."""
         if not (self._folder and self.host_folder and _SAFE_ID.fullmatch(resident.id)):

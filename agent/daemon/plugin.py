@@ -122,6 +122,7 @@ class AgentPlugin(Plugin):
 
     def connected(self, runtime: RuntimeInfo) -> None:
         self.runtime, self.is_connected = runtime, True
+        self._lifecycle.runtime_pid = runtime.pid
         self._steward.faults.request_timeout = runtime.request_timeout
         self._steward.pacer.runtime_is_calling = runtime.is_calling
         self._steward.outside.metrics.count_connection()

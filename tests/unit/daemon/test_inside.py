@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from agent.daemon.census import Identity
 from tests.support.kubelet import make_container, make_pod, make_resources
 from tests.unit.daemon.rig import WatchedTree, eventually
@@ -70,6 +72,11 @@ async def test_the_agent_puts_itself_on_the_reserved_cpus_and_knows_the_hosts_pa
     assert db.mounts[-1].source == f"/on/the/host/placements/{db.id}"
 
 
-async def test_nothing_is_mounted_when_the_hosts_path_is_unknown(rig):
+@pytest.mark.parametrize("visible", [True, False], ids=["beside the runtime", "apart from it"])
+async def test_an_agent_in_an_unlisted_container_mounts_only_what_the_runtime_can_see(
+    rig, monkeypatch, visible
+):
+    if not visible:
+        monkeypatch.setattr("nri_proto.connection.Connection._peer_pid", lambda self: 0)
     await rig.start(identity=Identity(contained=True))
-    assert (await rig.exclusive("db")).mounts[-1].destination != "/.nearfar"
+    assert ((await rig.exclusive("db")).mounts[-1].destination == "/.nearfar") == visible
