@@ -6,6 +6,7 @@ import contextlib
 import json
 import re
 import ssl
+import time
 
 import trustme
 
@@ -19,6 +20,7 @@ from tests.support.podresources import FakePodResources
 from topology.synthetic import synthetic_machine
 
 _LIVES_PER_SAMPLE = 250
+_REST_SECONDS = 65
 
 
 class ClusterChurn(Churn):
@@ -61,7 +63,8 @@ async def _api_server(node):
         yield server, ("--kubeconfig", path, "--node-name", NODE, "--metrics-address", "127.0.0.1:0")
 
 
-async def measure_footprint(size, events, idle_seconds):
+@contextlib.asynccontextmanager
+async def _full_node(size):
     machine = synthetic_machine(f"{MACHINE},nic=0,gpu=0,1,2,3,4,5,6,7")
     async with (
         bare_node(Nearfar(), machine) as (node, runtime),
@@ -72,23 +75,43 @@ async def measure_footprint(size, events, idle_seconds):
         churn = ClusterChurn(runtime, size, server, kubelet)
         await churn.fill()
         await node.status()
+        yield node, churn, process.pid
+        used = kubelet.calls, server.objects("noderesourcetopologies"), server.objects("events")
+        assert all(used), "an integration was not in use"
+
+
+async def measure_memory(size, events):
+    """Samples of events answered and MB resident. Each follows a status request and a scrape."""
+    async with _full_node(size) as (node, churn, pid):
         first = await _events_answered(node)
-        samples = [(0, resident_mb(process.pid))]
+        samples = [(0, resident_mb(pid))]
         while samples[-1][0] < events:
             for _ in range(_LIVES_PER_SAMPLE):
                 await churn.replace_one()
             await node.status()
-            samples.append((await _events_answered(node) - first, resident_mb(process.pid)))
-        assert kubelet.calls and server.objects("noderesourcetopologies"), "an integration was not in use"
-        await until_quiet(process.pid)
-        before = cpu_seconds(process.pid)
-        await asyncio.sleep(idle_seconds)
-        return {
-            "samples": samples,
-            "peak_mb": resident_mb(process.pid, "VmHWM"),
-            "idle_percent": (cpu_seconds(process.pid) - before) / idle_seconds * 100,
-            "kubernetes_events": len(server.objects("events")),
-        }
+            samples.append((await _events_answered(node) - first, resident_mb(pid)))
+        return {"samples": samples, "peak_mb": resident_mb(pid, "VmHWM")}
+
+
+async def measure_idle(size, seconds):
+    """CPU use once the rebalancer has come to rest, and what one more pod then costs it."""
+    async with _full_node(size) as (node, churn, pid):
+        began = time.monotonic()
+        # After a move it runs again when the cool-down ends, and perhaps when the minute's budget returns.
+        while time.time() - await _last_move(node) < _REST_SECONDS:
+            assert time.monotonic() - began < 600, "the rebalancer does not come to rest"
+            await asyncio.sleep(5)
+        await until_quiet(pid)
+        rested = cpu_seconds(pid)
+        await asyncio.sleep(seconds)
+        idle = cpu_seconds(pid)
+        await churn.replace_one()
+        await until_quiet(pid)
+        return {"idle_percent": (idle - rested) / seconds * 100, "one_more_s": cpu_seconds(pid) - idle}
+
+
+async def _last_move(node):
+    return max((move["at"] for move in (await node.status())["moves"]), default=time.time())
 
 
 async def _events_answered(node):

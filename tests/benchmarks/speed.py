@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tests.benchmarks.churn import measure_churn
 from tests.benchmarks.contenders import Idle, Nearfar, Peer
-from tests.benchmarks.footprint import measure_footprint
+from tests.benchmarks.footprint import measure_idle, measure_memory
 from tests.benchmarks.replay import weight_met
 from tests.benchmarks.speed_table import show
 from tests.benchmarks.synchronize import measure_synchronize
@@ -42,8 +42,12 @@ async def synchronize(contenders):
     return results
 
 
-async def footprint(_):
-    return await measure_footprint(SIZES[-1], events=100_000, idle_seconds=30)
+async def memory(_):
+    return await measure_memory(SIZES[-1], events=100_000)
+
+
+async def idle(_):
+    return await measure_idle(SIZES[-1], seconds=30)
 
 
 async def quality(contenders):
@@ -57,7 +61,7 @@ async def quality(contenders):
     }
 
 
-PARTS = {"churn": churn, "synchronize": synchronize, "footprint": footprint, "quality": quality}
+PARTS = {"churn": churn, "synchronize": synchronize, "memory": memory, "idle": idle, "quality": quality}
 
 
 async def measure(contenders, parts):
@@ -70,7 +74,7 @@ async def measure(contenders, parts):
     results = {"host": describe_host()}
     await run("churn")
     await run("synchronize")
-    await asyncio.gather(run("footprint"), run("quality"))  # neither is timed
+    await asyncio.gather(run("memory"), run("idle"), run("quality"))  # none goes by the wall clock
     return results
 
 

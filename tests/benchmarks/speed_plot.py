@@ -44,7 +44,7 @@ def main(source, target):
         figure = Figure(figsize=(10, 4), layout="constrained")
         waits, memory = figure.subplots(ncols=2, width_ratios=(3, 2))
         draw_waits(waits, results["churn"])
-        draw_memory(memory, results["footprint"]["samples"])
+        draw_memory(memory, results["memory"]["samples"])
         figure.savefig(target, metadata={"Date": None, "Creator": None} if target.endswith(".svg") else None)
 
 

@@ -9,7 +9,13 @@ COLUMNS = ("do-nothing", "nearfar", "peer")
 
 def show(results):
     print(f"\n{results['host']}\n\n| Measure | {' | '.join(COLUMNS)} | Target | |\n{'|---' * 6}|")
-    parts = {"churn": _churn, "synchronize": _synchronize, "footprint": _footprint, "quality": _quality}
+    parts = {
+        "churn": _churn,
+        "synchronize": _synchronize,
+        "memory": _memory,
+        "idle": _idle,
+        "quality": _quality,
+    }
     for part, rows in parts.items():
         for label, cells, target, met in rows(results[part]) if part in results else ():
             verdict = {None: "", True: "met", False: "**missed**"}[met]
@@ -77,15 +83,25 @@ def _synchronize(results):
             )
 
 
-def _footprint(result):
+def _memory(result):
     samples = result["samples"]
     tenth = max(len(samples) // 10, 1)
     early, late = (mean(size for _, size in part) for part in (samples[tenth : 2 * tenth], samples[-tenth:]))
-    peak, idle = result["peak_mb"], result["idle_percent"]
+    peak = result["peak_mb"]
     yield "Peak resident with every integration on, MB", {"nearfar": f"{peak:.1f}"}, 80, peak <= 80
     label = f"Growth from the second tenth to the last of {samples[-1][0]:,} events, MB"
     yield label, {"nearfar": f"{late - early:+.1f}"}, "flat (2)", late - early < 2
+
+
+def _idle(result):
+    idle = result["idle_percent"]
     yield "Idle, % of one CPU", {"nearfar": f"{idle:.2f}"}, 0.5, idle < 0.5
+    yield (
+        "CPU time until it is quiet again after one more pod, s",
+        {"nearfar": f"{result['one_more_s']:.1f}"},
+        "",
+        None,
+    )
 
 
 def _quality(results):
