@@ -1,4 +1,4 @@
-"""Network interfaces as the kernel's routing netlink reports them. Importing this costs about 10 MB.
+"""Network interfaces as the kernel's routing netlink reports them. Importing this costs about 3 MB.
 
 pyroute2 encodes and decodes the messages. The sockets are plain ones, because its own would fork to
 reach another namespace, and would bring an event loop of their own.
@@ -12,6 +12,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from topology.deferred import defer_package
+
+# The rest of pyroute2, with its database and its test helpers, would take 8 MB more.
+defer_package("pyroute2")
+
+# ruff: noqa: E402
 from pyroute2.netlink import NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR
 from pyroute2.netlink.rtnl import RTM_DELLINK, RTM_GETLINK, RTM_GETNSID, RTM_NEWLINK, RTM_NEWNSID, RTMGRP_LINK
 from pyroute2.netlink.rtnl.ifinfmsg import ifinfmsg
