@@ -50,6 +50,7 @@ def first(mask: int, count: int) -> int:
     return mask ^ rest
 
 
+@lru_cache(maxsize=128)
 def parse_list(text: str) -> int:
     """Read the kernel's list syntax, such as 0-3,8. Blank text is the empty set."""
     mask = 0

@@ -1,6 +1,7 @@
 """The agent as an NRI plugin. Every wait before a reply is here, and each has a deadline."""
 
 import asyncio
+import gc
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -67,6 +68,14 @@ class AgentPlugin(Plugin):
         steward.on_pod_dismissal.append(devices.forget_pod)
 
     async def synchronize(self, pods: Sequence[PodSandbox], containers: Sequence[Container]) -> Updates:
+        # Nearly all that this allocates stays, so one collection after the reply does for dozens during it.
+        gc.disable()
+        try:
+            return await self._synchronize(pods, containers)
+        finally:
+            asyncio.get_running_loop().call_soon(gc.enable)
+
+    async def _synchronize(self, pods: Sequence[PodSandbox], containers: Sequence[Container]) -> Updates:
         steward = self._steward
         census = take_census(self._population, pods, containers, self._standings.standing, steward.now())
         await self._find_all_devices(census.arrivals)

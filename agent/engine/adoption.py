@@ -79,7 +79,7 @@ def _restore(state: State, resident: Resident, claim: Placement) -> None:
         placement = with_memory(state, resident, placement)
     else:
         charges = state.memory.spread_charge(claim.mems, placement.footprint, resident.container.resources)
-        placement = replace(placement, memory=charges)
+        placement = placement.with_mems(placement.mems, charges)
     state.place(resident, claim if placement == claim else placement)
 
 

@@ -36,7 +36,7 @@ def with_memory(state: State, resident: Resident, placement: Placement) -> Place
     kinds = wanted_nodes(state, resident)
     allowed = union(kinds)
     if placement.floats:
-        return replace(placement, mems=allowed, memory=())
+        return placement.with_mems(allowed, ())
     nodes = memory.widen(union(memory.nearest(cpus, kind) for kind in kinds), cpus, allowed, resources)
     if not allowed & memory.default and not memory.holds(nodes, resources):
         # The kind that it asked for is too small, and another kind is better than an OOM kill.
@@ -52,7 +52,7 @@ def with_memory(state: State, resident: Resident, placement: Placement) -> Place
     if old and not old.floats and memory.local(old.footprint & state.layout.cpus) == memory.local(cpus):
         # Its pages are where they should be, and narrowing would only migrate them.
         nodes |= old.mems & (allowed | memory.default)
-    return replace(placement, mems=nodes, memory=charges)
+    return placement.with_mems(nodes, charges)
 
 
 def refresh_memory(state: State, resident: Resident) -> bool:

@@ -1,6 +1,7 @@
 """Where one container is, and why."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import NamedTuple
 
 from topology.cpuset import CpuSet, NodeSet
@@ -51,6 +52,12 @@ class Placement:
     memory: tuple[MemoryCharge, ...] = ()
     why: Why = field(default=Why(""), compare=False)
 
+    def with_mems(self, mems: NodeSet, memory: tuple[MemoryCharge, ...]) -> "Placement":
+        """Every placement is finished by this, and dataclasses.replace takes four times as long."""
+        twin = Placement(*_values_of(self))
+        twin.mems, twin.memory = mems, memory
+        return twin
+
     @property
     def footprint(self) -> CpuSet:
         return self.exclusive | self.span
@@ -63,3 +70,6 @@ class Placement:
     def loose(self) -> bool:
         """Only CPUs that the container keeps while the rest of its place is chosen."""
         return not self.mems
+
+
+_values_of = attrgetter(*(each.name for each in fields(Placement)))
