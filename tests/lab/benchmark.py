@@ -68,9 +68,11 @@ class Bench:
         return samples
 
     def _sample(self, plugin: str) -> Sample:
+        # A name seen before would pass for a restart, which nearfar answers from memory.
+        name = f"exclusive-{len(self.exclusive_pod.attempts)}"
         before = self._shared_cpus()
         began = time.perf_counter()
-        container = self.kubelet.create(self.exclusive_pod, "exclusive", EXCLUSIVE_CPUS)
+        container = self.kubelet.create(self.exclusive_pod, name, EXCLUSIVE_CPUS)
         created = time.perf_counter()
         self.kubelet.call("StartContainer", id=container.id)
         started = time.perf_counter()
