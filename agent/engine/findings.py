@@ -18,7 +18,7 @@ from agent.engine.matches import Group, targets
 from agent.engine.report import RuleReport
 from agent.engine.resident import Resident
 from agent.engine.state import State
-from agent.engine.upkeep import is_cramped
+from agent.engine.upkeep import home_deficit
 from agent.engine.wishes import levels_of, own_links, wanted_cpus
 from agent.engine.wording import count_of, some
 from agent.rules.model import EVERY_LEVEL, NEAR_LEVEL, ZONE_NAME, CpuOperator, CpuRule, PeerRule, Strength
@@ -143,7 +143,7 @@ def shortfalls(state: State, resident: Resident, rules: list[RuleReport]) -> Ite
     for report in rules:
         if not report.met:
             yield f"{'in violation' if report.hard else 'unmet'}: {report.rule} ({report.source})"
-    if is_cramped(state, resident):
+    if home_deficit(state, resident):
         cpus = format_list(state.running_on(placement))
         yield f"its rules confine it to CPUs {cpus}, too few for its request or limit"
     elif placement.floats and not demand.preserved and demand.shared and state.capacity.headroom(None) < 0:

@@ -131,7 +131,8 @@ class ExclusiveFit:
         if self._whole and taken:
             # Parked threads cost CPUs too, and how many depends on the cores that are picked.
             held = self.shape(area).held & ~self._kept.held
-            if not self._capacity.can_spare(held):
+            strips = any((held & cpus).bit_count() > spare for cpus, _, spare in self._floors)
+            if strips or not self._capacity.can_spare(held):
                 return False
             taken = held.bit_count()
         return (

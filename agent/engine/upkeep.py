@@ -15,6 +15,7 @@ from agent.engine.placement import RESERVED
 from agent.engine.placer import acquire
 from agent.engine.resident import Resident
 from agent.engine.restraint import left_out
+from agent.engine.search import tally_of
 from agent.engine.state import State
 from agent.engine.wishes import wishes_of
 from topology.cpuset import CpuSet
@@ -52,15 +53,14 @@ def regrow(state: State, resident: Resident) -> bool:
     return True
 
 
-def is_cramped(state: State, resident: Resident) -> bool:
-    """Whether its home has become too small for the requests there, or for its own limit."""
+def home_deficit(state: State, resident: Resident) -> int:
+    """Return the thousandths of a CPU that its home lacks, for the requests there and for its own limit."""
     placement = resident.placement
     if not placement or not placement.span or placement.floats or placement.short:
-        return False
-    if placement.charge and state.capacity.room(placement.span) < 0:
-        return True
+        return 0
+    overfull = max(-state.capacity.room(placement.span), 0) if placement.charge else 0
     limit = 0 if placement.exclusive or placement.home == RESERVED else resident.container.resources.cpu_limit
-    return (placement.span & state.capacity.pool).bit_count() * MILLI < limit
+    return overfull + max(limit - (placement.span & state.capacity.pool).bit_count() * MILLI, 0)
 
 
 def widen(state: State, resident: Resident) -> bool:
@@ -93,10 +93,13 @@ def wrong_shape(state: State, resident: Resident) -> bool:
 def reshape(state: State, resident: Resident) -> bool:
     old, mark = resident.placement, state.mark()
     assert old
+    loss = tally_of(state, resident).loss
     state.place(resident, None)
     if not place_directly(state, resident, Ask()) or breaks_a_rule(state, mark):
         return False
-    return bool(resident.placement and resident.placement.floats != old.floats)
+    # A home that meets less weight would only be given up again.
+    worse = old.floats and tally_of(state, resident).loss > loss
+    return bool(resident.placement and resident.placement.floats != old.floats and not worse)
 
 
 def is_evicted(state: State, resident: Resident) -> bool:
@@ -143,6 +146,22 @@ def is_warming(state: State, resident: Resident) -> bool:
     )
 
 
+def unparked_siblings(state: State, resident: Resident) -> CpuSet:
+    """Return the threads that wholeCores calls for, and that only sharers stand in the way of."""
+    placement = resident.placement
+    if not (resident.rules.whole_cores and placement) or placement.short:
+        return 0
+    return state.layout.with_siblings(placement.exclusive) & ~state.capacity.held & ~state.layout.reserved
+
+
+def park_siblings(state: State, resident: Resident) -> bool:
+    siblings = unparked_siblings(state, resident)
+    if not (resident.placement and state.capacity.can_spare(siblings & state.capacity.pool)):
+        return False
+    state.place(resident, replace(resident.placement, parked=resident.placement.parked | siblings))
+    return True
+
+
 class Chore(NamedTuple):
     needed: Callable[[State, Resident], object]
     do: Callable[[State, Resident], bool]
@@ -152,11 +171,12 @@ class Chore(NamedTuple):
 URGENT_CHORES = (
     Chore(is_evicted, evict, "its CPUs have a NoExecute taint"),
     Chore(missing_cpus, regrow, "more CPUs of its home are open to it"),
-    Chore(is_cramped, widen, "its home became too small"),
+    Chore(home_deficit, widen, "its home became too small"),
 )
 """Those that hotplug and a new configuration do not leave to the rebalancer."""
 CHORES = (
     *URGENT_CHORES,
+    Chore(unparked_siblings, park_siblings, "its sibling threads can be parked"),
     Chore(wrong_shape, reshape, "the rules that match it changed"),
     Chore(is_warming, refresh_memory, "its cold start ended"),
 )

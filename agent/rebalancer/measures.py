@@ -10,13 +10,14 @@ from agent.engine.outcomes import Use
 from agent.engine.resident import Resident
 from agent.engine.search import Tally, tally
 from agent.engine.state import State
-from agent.engine.upkeep import is_cramped
+from agent.engine.upkeep import home_deficit
 from agent.engine.views import requested
 from topology.cpuset import CpuSet
 
 
 class Measures(NamedTuple):
     cramped: int
+    """What the sharers in the region lack for their requests and limits."""
     rules: Tally
     duplicates: int
     overload: float
@@ -39,7 +40,7 @@ def measure(state: State, movers: Collection[Resident], region: CpuSet) -> Measu
     zones = state.layout.near.domains
     keys = {resident.replica_of for resident in movers if resident.replica_of}
     return Measures(
-        sum(is_cramped(state, resident) for resident in state.anchored_in(region)),
+        sum(home_deficit(state, resident) for resident in state.anchored_in(region)),
         tally(state, movers),
         sum(count * count for key in keys for count in replica_counts(state, key).values()),
         round(
