@@ -11,6 +11,8 @@ QUIET_SECONDS = 0.005
 """One container's events follow each other closely, so a slice waits for a gap this long..."""
 PATIENCE_SECONDS = 0.025
 """...but no longer than this, so that moves land under churn too."""
+YIELD_SECONDS = 0.1
+"""The same while CPUs are being cleared for a start."""
 TURN_SECONDS = 0.002
 """How long the rebalancer may keep an event or a cgroup write waiting. Then it gives up its search..."""
 STARVED_SECONDS = 5.0
@@ -83,8 +85,9 @@ class Pacer:
             self._alarm.within(self._paused_until - now)
             return
         self._waiting_since = self._waiting_since or now
-        overdue = now - self._waiting_since >= PATIENCE_SECONDS
-        if not overdue and (self._must_yield() or now - self._event_at < QUIET_SECONDS):
+        yielding = self._must_yield()
+        overdue = now - self._waiting_since >= (YIELD_SECONDS if yielding else PATIENCE_SECONDS)
+        if not overdue and (yielding or now - self._event_at < QUIET_SECONDS):
             self._alarm.within(QUIET_SECONDS)
             return
         self._waiting_since = None

@@ -1,6 +1,6 @@
 """The order in which ways to place one container are tried."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from agent.engine.direct import loosen, place_as_before, place_directly
@@ -116,7 +116,9 @@ def _improve(state: State, resident: Resident, mark: int) -> None:
     to_beat = tally(state, [resident, *movers]).loss - strategy.least_gain * UNIT + 1
     state.rollback(mark)
     best, best_gain, best_moves = direct, strategy.least_gain * UNIT - 1, 0
-    for found in _alternatives(state, resident, movers, to_beat, zones[:2]):
+    # Lazily, so that a zone is cleared only if it promises more than the best found by then.
+    promising = (zone for zone in zones[:2] if loss - wishes.least_loss(zone) > best_gain)
+    for found in _alternatives(state, resident, movers, to_beat, promising):
         involved = {**direct, **found}
         with state.trial():
             state.apply(direct)
@@ -142,7 +144,7 @@ def _willing_partners(state: State, resident: Resident) -> list[Resident]:
 
 
 def _alternatives(
-    state: State, resident: Resident, movers: list[Resident], to_beat: int, zones: list[int]
+    state: State, resident: Resident, movers: list[Resident], to_beat: int, zones: Iterable[int]
 ) -> Iterator[Arrangement]:
     # The creation waits for this: the greedy answer, and about one other.
     search = Search(state, tied_order(resident, movers), effort=2 * len(movers) + 2, thrifty=True)

@@ -128,20 +128,23 @@ class Search:
         mover = self._movers[len(path)]
         floor = self._floors[len(path)]
         if path not in self._choices:
-            if len(self._choices) >= self._effort:
-                return
             self._choices[path] = self._survey(mover, self._worst_loss(cost[0] + floor))
         survey, choices = self._choices[path]
         for index, choice in enumerate(choices if detours else choices[:1]):
             total = tuple(a + b for a, b in zip(cost, choice.cost, strict=True))
             if (total[0] + floor, *total[1:]) >= self._bound:
                 break
+            if not self._can_afford((*path, index)):
+                continue
             with state.trial():
                 if choice.option:
                     survey.take(choice.option)
                 else:
                     state.place(mover, self._before[mover])
                 self._descend((*path, index), total, detours - (index > 0))
+
+    def _can_afford(self, path: tuple[int, ...]) -> bool:
+        return len(self._choices) < self._effort or len(path) == len(self._movers) or path in self._choices
 
     def _worst_loss(self, spent: int) -> int | None:
         """Return the most that one mover may lose if the arrangement is still to win."""
