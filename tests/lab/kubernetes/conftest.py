@@ -40,6 +40,6 @@ def cluster(guest):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
-    if report.failed and (cluster := item.funcargs.get("cluster")):
+    if report.failed and call.when == "call" and (cluster := item.funcargs.get("cluster")):
         report.sections.append(("the cluster", cluster.diagnosis()))
     return report

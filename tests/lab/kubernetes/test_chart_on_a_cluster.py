@@ -87,7 +87,8 @@ def test_the_service_account_can_do_no_more_than_it_needs(cluster):
 
 
 def test_the_doctor_finds_nothing_wrong_from_inside_the_pod(cluster):
-    assert "NRI" in cluster.in_agent("nearfar", "doctor")
+    said = cluster.in_agent("nearfar", "doctor")
+    assert {"nri", "cgroup", "udev", "kubelet", "agent"} <= set(re.findall(r"^ok +(\w+)", said, re.MULTILINE))
 
 
 def test_an_annotated_deployment_is_pinned_as_asked(cluster):
@@ -145,7 +146,7 @@ def test_a_refusal_shows_in_describe(cluster):
 
 
 def test_a_config_map_edit_and_a_node_label_take_effect_with_no_restart(cluster):
-    before = cluster.ready_agent()
+    before = soon(cluster.ready_agent)
     cluster.values["config"] |= {
         "reserved": {"cpus": "0-1"},
         "overrides": [
@@ -167,7 +168,8 @@ def test_a_config_map_edit_and_a_node_label_take_effect_with_no_restart(cluster)
     soon(lambda: cluster.pod("app=picky"))
     assert cluster.allowed()["picky/app"] == {2, 3}
     containers = [
-        agent["status"]["containerStatuses"][0]["containerID"] for agent in (before, cluster.ready_agent())
+        agent["status"]["containerStatuses"][0]["containerID"]
+        for agent in (before, soon(cluster.ready_agent))
     ]
     assert containers[0] == containers[1]
 
@@ -187,17 +189,17 @@ def test_the_topology_object_matches_status(cluster):
             for name in ("cpu", "memory")
             if zone["name"].startswith("numa/")
         }
+        assert cluster.status()["warnings"] == []
         return published
 
     amounts = ("capacity", "allocatable", "available")
     published = soon(matches)
     assert published["node-3", "cpu"] == [4000, 4000, 0]
     assert published["node-0", "cpu"][:2] == [4000, 2000]
-    assert cluster.status()["warnings"] == []
 
 
 def test_a_rolling_upgrade_changes_no_cpuset(cluster):
-    guest, old = cluster.guest, cluster.ready_agent()
+    guest, old = cluster.guest, soon(cluster.ready_agent)
     files = [f"{folder}/cpuset.{kind}" for folder in cluster.cgroups().values() for kind in ("cpus", "mems")]
     guest.put(Path(__file__).with_name("record_writes.py"), "/run/record_writes.py")
     guest.run(f"""
