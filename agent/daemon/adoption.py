@@ -6,6 +6,8 @@ from agent.daemon.population import Population
 from agent.daemon.resident import EVERY, Holding, Resident
 from agent.engine.engine import Engine
 from agent.engine.outcomes import Found, Memo
+from topology.cpuset import NodeSet, mask_of
+from topology.machine import Machine
 
 
 def adopt_all(
@@ -15,10 +17,11 @@ def adopt_all(
     created_at: Mapping[str, float],
     now: float,
 ) -> None:
+    all_nodes = nodes_with_memory(engine.machine)
     found = [
         Found(
             population.describe(resident),
-            *_place(engine, resident),
+            *_place(engine, resident, all_nodes if key in memos else 0),
             memo=memos.get(key),
             created_at=created_at.get(key, 0.0),
             running=resident.started,
@@ -28,13 +31,18 @@ def adopt_all(
     engine.synchronize(found, now)
 
 
-def _place(engine: Engine, resident: Resident) -> tuple[int, int]:
+def _place(engine: Engine, resident: Resident, unwritten_mems: NodeSet) -> tuple[int, int]:
     """A decision outranks the cgroup, which may not have caught up with it yet."""
     if resident.id in engine:
         assignment = engine.assignment(resident.id)
         return assignment.cpus or 0, assignment.mems or 0
-    return _held(resident.cpus), _held(resident.mems)
+    # One that was placed on every node had no need of a write, so its file may still be empty.
+    return _held(resident.cpus), _held(resident.mems) or unwritten_mems
 
 
 def _held(holding: Holding) -> int:
     return 0 if holding.held == EVERY else holding.held
+
+
+def nodes_with_memory(machine: Machine) -> NodeSet:
+    return mask_of(node.id for node in machine.nodes.values() if node.size != 0) or 1

@@ -7,7 +7,7 @@ from pathlib import Path
 import structlog
 
 from agent.config.model import Settings
-from agent.daemon.adoption import adopt_all
+from agent.daemon.adoption import adopt_all, nodes_with_memory
 from agent.daemon.announcer import Announcer
 from agent.daemon.applier import Applier
 from agent.daemon.clock import Alarm, Clock
@@ -29,7 +29,7 @@ from agent.rebalancer.rebalancer import Rebalancer
 from agent.status.metrics import Metrics
 from agent.workload.model import Standing
 from cgroups.files import Tree
-from topology.cpuset import NodeSet, mask_of
+from topology.cpuset import NodeSet
 from topology.describe import describe
 from topology.machine import Machine
 
@@ -106,7 +106,7 @@ class Steward:
         if self.mode.places and self.synchronized:
             self.mode = replace(self.mode, has_pinned=True)
         self.description = describe(machine)
-        self.everything = Assignment(machine.cpus, _nodes_with_memory(machine))
+        self.everything = Assignment(machine.cpus, nodes_with_memory(machine))
         self.population.machine_memory = sum(node.size or 0 for node in machine.nodes.values())
         self.files.everything, self.files.isolated = self.everything, machine.isolated
         self.applier.configure(self.everything, self.engine.reserved, settings, self.mode)
@@ -277,7 +277,3 @@ class Steward:
             containers=containers,
             quotas=quotas,
         )
-
-
-def _nodes_with_memory(machine: Machine) -> NodeSet:
-    return mask_of(node.id for node in machine.nodes.values() if node.size != 0) or 1

@@ -90,3 +90,15 @@ async def test_use_is_measured_when_the_strategy_goes_by_it():
     node.files(web)["cpu.stat"] = "usage_usec 6000000"
     await sleep(10)
     assert seen == [{web.id: Use(500, 4096)}]
+
+
+@virtual
+async def test_a_restart_keeps_a_placement_on_every_node_that_was_never_written():
+    node = await Scene.begin()
+    node.kill()
+    db = await node.exclusive("db")
+    node.files(db)["memory.current"] = str(GIB)
+    await node.restart()
+    node.files(db)["memory.current"] = "1"
+    await node.restart()
+    assert (node.cpus(db).bit_count(), mems(node, db)) == (2, "")
