@@ -113,13 +113,13 @@ def breaches_around(state: State, residents: Iterable[Resident], *, binding_only
 
 def breaks_a_rule(state: State, mark: int, *, binding_only: bool = True) -> bool:
     """Whether the changes since `mark` break a hard rule that held before them."""
-    before = state.placed_at(mark)
-    broken = breaches_around(state, before, binding_only=binding_only)
+    before, touched = state.placed_at(mark), state.touched_since(mark)
+    broken = breaches_around(state, touched, binding_only=binding_only)
     if not broken:
         return False
     with state.trial():
         state.apply(before)
-        excused = set(breaches_around(state, before, binding_only=binding_only))
+        excused = set(breaches_around(state, touched, binding_only=binding_only))
         # A rule that waited for its first match was not yet being met, so it cannot be broken now.
         excused.update(
             x for x in broken if x.kind is Kind.AFFINITY and _awaits_match(x) and x.owner not in before

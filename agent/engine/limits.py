@@ -98,9 +98,15 @@ def company_floors(state: State, newcomer: Resident) -> list[CpuSet]:
                 )
     floors: dict[CpuSet, None] = {}
     for (group, partition), cpus in watched.items():
-        placements = [x.placement for x in group.members if x.placement and x is not newcomer]
-        shared = union(x.span for x in placements) & state.capacity.pool
-        unsecured = shared & partition.cover(cpus) & ~partition.cover(union(x.exclusive for x in placements))
+        shared = secured = seen = 0
+        for member in group.members:
+            if member.placement and member is not newcomer:
+                shared |= member.placement.span
+                held = partition.cover(member.placement.exclusive)
+                # An owner that matches its own rule is company for the others, but not for itself.
+                secured |= held & seen if member in group.owners else held
+                seen |= held
+        unsecured = shared & state.capacity.pool & partition.cover(cpus) & ~secured
         floors.update((domain & unsecured, None) for domain in partition.split(unsecured))
     return list(floors)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from agent.engine.breaches import breaks_a_rule
 from agent.engine.direct import loosen, place_as_before, place_directly
 from agent.engine.fit import Ask
 from agent.engine.matches import hard_aims, partners, targets
@@ -76,11 +77,16 @@ def place_safely(state: State, resident: Resident) -> None:
 def promote(state: State, resident: Resident) -> bool:
     """Give a waiting container its exclusive CPUs; on False the caller rolls back."""
     assert resident.placement
-    relaxed = resident.placement.relaxed
+    relaxed, mark = resident.placement.relaxed, state.mark()
     loosen(state, resident)
-    if not resident.placement and place_as_before(state, resident):
+    loose = state.mark()
+    if not resident.placement and place_as_before(state, resident) and not breaks_a_rule(state, mark):
         return True
-    return acquire(state, resident, Ask()) or (relaxed and place_directly(state, resident, Ask(relaxed=True)))
+    state.rollback(loose)
+    if acquire(state, resident, Ask()):
+        # Another's required affinity may rest on the shared CPUs that it would leave.
+        return not breaks_a_rule(state, mark)
+    return relaxed and place_directly(state, resident, Ask(relaxed=True))
 
 
 def _bring_partners(state: State, resident: Resident) -> bool:

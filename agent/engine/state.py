@@ -119,6 +119,10 @@ class State:
                 before.setdefault(resident, step)
         return {x: old for x, old in before.items() if x.placement is not old and self.holds(x)}
 
+    def touched_since(self, mark: int) -> list[Resident]:
+        """Return those placed since `mark`. One that is back in its span may have fewer CPUs there."""
+        return [x for x in dict.fromkeys(resident for resident, _ in self._journal[mark:]) if self.holds(x)]
+
     def changed_since(self, mark: int) -> dict[Resident, Placement | None]:
         return {resident: resident.placement for resident in self.placed_at(mark)}
 

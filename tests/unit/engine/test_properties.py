@@ -52,6 +52,16 @@ def sharers_keep_enough(node, specs, taken, newcomer=None):
     return True
 
 
+def strands_a_neighbour(machine, before, after):
+    """Whether a grant would take the last CPU that somebody's required partner has beside it."""
+
+    def holds(population, index):
+        spec, own = population[index]
+        return spec.allows(machine, own, population[:index] + population[index + 1 :])
+
+    return any(holds(before, index) and not holds(after, index) for index in range(len(before)))
+
+
 def some_set_would_do(node, specs, spec):
     """Search every set of free CPUs for one that meets all hard rules and disturbs nobody."""
     machine, others = node.machine, neighbours(node, specs)
@@ -70,6 +80,7 @@ def some_set_would_do(node, specs, spec):
         newcomer = None if spec.exclusive else (chosen, spec.count / 2)
         if (
             not repelled
+            and not strands_a_neighbour(machine, others, after)
             and plain.allows(machine, chosen, others)
             and plain.allows(machine, chosen, after)
             and sharers_keep_enough(node, specs, taken, newcomer)
@@ -78,7 +89,7 @@ def some_set_would_do(node, specs, spec):
     return None
 
 
-@pytest.mark.parametrize("seed", sorted({*SEEDS, 146, 164, 976}))
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 146, 164, 976, 1844, 2650}))
 def test_against_brute_force(seed):
     rng = random.Random(seed)
     node = Node(rng.choice(SMALL_MACHINES), defaultProfile=rng.choice(["spread", "pack"]))
