@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from topology.cpuset import CpuSet, lowest, members, union
 from topology.machine import Level, Machine
 
-_CACHE_SIZE = 4096
+_CACHE_SIZE = 512
 # Where several zones have the same CPUs, the first of these names them.
 _NAMING_ORDER = (Level.MACHINE, Level.NUMA, Level.SOCKET, Level.L3, Level.DIE, Level.CORE, Level.CLUSTER)
 
