@@ -12,12 +12,14 @@ packages="linux-image-cloud-amd64 tiny-initramfs systemd systemd-sysv dbus kmod 
     containerd runc containernetworking-plugins iproute2 iptables ca-certificates
     openssh-server python3 busybox-static"
 
+# Only the release's own packages, so that the guest changes seldom.
 mmdebstrap --quiet --mode=root --variant=apt --architectures=amd64 --include="$packages" \
     --dpkgopt=force-unsafe-io \
     --dpkgopt='path-exclude=/usr/share/doc/*' \
     --dpkgopt='path-exclude=/usr/share/locale/*' \
     --dpkgopt='path-exclude=/usr/share/man/*' \
-    trixie "$tree" "deb ${NEARFAR_LAB_MIRROR:-http://deb.debian.org/debian} trixie main"
+    --setup-hook='sed -i -E "/trixie-(updates|security)/d" "$1/etc/apt/sources.list"' \
+    trixie "$tree" ${NEARFAR_LAB_MIRROR:+"deb $NEARFAR_LAB_MIRROR trixie main"}
 
 # Each unit and generator costs a process, which is dear under emulation.
 rm -r "$tree"/etc/systemd/system/*.wants "$tree"/usr/lib/systemd/system-generators/*
