@@ -120,8 +120,8 @@ class Claims:
 
     def _shared(self, resident: Resident, live: CpuSet, noted: Placement | None) -> Placement | None:
         layout = self._state.layout
-        homed = home_level(self._state, resident) is not None
         live &= layout.cpus
+        homed = self._pinned(live) and home_level(self._state, resident) is not None
         if noted and not noted.exclusive and not noted.short:
             moved_since = self._pinned(live) and (
                 live & ~noted.span
@@ -131,7 +131,7 @@ class Claims:
                 return noted
         if resident.demand.reserved and live and not live & ~layout.reserved:
             return Placement(span=live, home=RESERVED)
-        if not (homed and self._pinned(live)):
+        if not homed:
             return None
         home = layout.name(live)
         return Placement(span=live, home=home, floats=home == MACHINE and not resident.has_hard_rules)
