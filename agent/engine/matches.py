@@ -170,6 +170,12 @@ def hard_aims(owner: Resident) -> list[tuple[PeerRule, Group]]:
     return [aim for aim in owner.aims if aim[0].strength is not Strength.PREFERRED]
 
 
+def required_targets(owner: Resident, *, attracting: bool) -> dict[Resident, None]:
+    """Return the containers that the owner must be near to, or must be away from."""
+    aims = (aim for aim in hard_aims(owner) if aim[0].attracts == attracting)
+    return {target: None for rule, group in aims for target in targets(owner, rule, group)}
+
+
 def aimed_at(target: Resident) -> Iterator[tuple[Resident, PeerRule, Group]]:
     """Yield the other containers' rules that match this one."""
     for group in target.aimed:

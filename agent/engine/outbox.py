@@ -106,9 +106,6 @@ class Outbox:
         if kind in _MOVE_KINDS:
             self.moves.append(notice)
 
-    def mark_changed(self, container_id: str) -> None:
-        self._changed[container_id] = None
-
     def take_notices(self) -> list[Notice]:
         notices = list(self._notices)
         self._notices.clear()

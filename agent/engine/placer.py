@@ -6,7 +6,7 @@ from functools import partial
 from agent.engine.breaches import breaks_a_rule
 from agent.engine.direct import loosen, place_as_before, place_directly
 from agent.engine.fit import Ask
-from agent.engine.matches import hard_aims, partners, targets
+from agent.engine.matches import partners, required_targets
 from agent.engine.mates import place_with_mates
 from agent.engine.placement import Placement, Why
 from agent.engine.resident import Resident
@@ -91,12 +91,7 @@ def promote(state: State, resident: Resident) -> bool:
 
 def _bring_partners(state: State, resident: Resident) -> bool:
     """Where its required partners' zones are full, try moving them along with it."""
-    needed = {
-        x: None
-        for rule, group in hard_aims(resident)
-        if rule.attracts
-        for x in targets(resident, rule, group)
-    }
+    needed = required_targets(resident, attracting=True)
     movers = [
         x for x in needed if x.movable and resident.commands(x) and x.placement and not x.placement.short
     ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from agent.engine.breaches import breaks_a_rule
 from agent.engine.direct import loosen, place_directly
 from agent.engine.fit import Ask, ExclusiveFit
-from agent.engine.matches import hard_aimed_at, hard_aims, targets
+from agent.engine.matches import hard_aimed_at, required_targets
 from agent.engine.placement import Placement
 from agent.engine.resident import Resident
 from agent.engine.search import Arrangement, can_stay, tally_of
@@ -48,15 +48,8 @@ class Clearing:
         self._ask = ask
         self._preempt = preempt
         self._willing = willing
-        self._needed = {
-            x for rule, group in hard_aims(resident) if rule.attracts for x in targets(resident, rule, group)
-        }
-        self._repelled = {
-            x: None
-            for rule, group in hard_aims(resident)
-            if not rule.attracts
-            for x in targets(resident, rule, group)
-        }
+        self._needed = required_targets(resident, attracting=True)
+        self._repelled = required_targets(resident, attracting=False)
         self._repelling = {
             x: None for x, rule, _ in hard_aimed_at(resident) if not rule.attracts and x.commands(resident)
         }

@@ -22,15 +22,13 @@ def allocatable(state: State, cpus: CpuSet) -> int:
     return (cpus & ~state.layout.reserved).bit_count() * MILLI
 
 
-def replicas_by_zone(state: State, resident: Resident) -> Counter[CpuSet]:
-    """Count the container's fellow replicas in each near domain."""
-    fellows = state.replicas.get(resident.replica_of, ()) if resident.replica_of else ()
-    return Counter(
-        zone
-        for other in fellows
-        if other is not resident and other.placement and not other.placement.floats
-        for zone in state.layout.near.split(other.footprint)
-    )
+def replica_counts(
+    state: State, key: tuple[str, str, str] | None, but: Resident | None = None
+) -> Counter[CpuSet]:
+    """Count one owner's replicas in each near domain, leaving out those that float."""
+    replicas = state.replicas.get(key, ()) if key else ()
+    anchored = (x for x in replicas if x is not but and x.placement and not x.placement.floats)
+    return Counter(zone for resident in anchored for zone in state.layout.near.split(resident.footprint))
 
 
 class Viewer:
@@ -38,7 +36,7 @@ class Viewer:
         self._state = state
         self._resident = resident
         self._usable = ~state.layout.reserved if resident.demand.exclusive else state.layout.ordinary
-        self._replicas = replicas_by_zone(state, resident)
+        self._replicas = replica_counts(state, resident.replica_of, but=resident)
         self._surroundings: dict[CpuSet, tuple[float, float, int, int]] = {}
         self._socket_loads: dict[CpuSet, float] = {}
 

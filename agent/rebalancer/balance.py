@@ -8,7 +8,8 @@ from agent.engine.resident import Resident
 from agent.engine.restraint import move_order
 from agent.engine.state import State
 from agent.engine.upkeep import missing_cpus, regrow
-from agent.rebalancer.measures import excess, fragments, is_below, replica_counts, zone_load
+from agent.engine.views import replica_counts
+from agent.rebalancer.measures import excess, fragments, is_below, zone_load
 from agent.rebalancer.proposal import Nominations, Proposal, Scene, each
 from topology.cpuset import CpuSet, union
 

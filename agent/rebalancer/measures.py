@@ -1,6 +1,5 @@
 """How good a state is. Every optional move must lower these, in order, so moves come to an end."""
 
-from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from agent.engine.resident import Resident
 from agent.engine.search import Tally, tally
 from agent.engine.state import State
 from agent.engine.upkeep import home_deficit
-from agent.engine.views import requested
+from agent.engine.views import replica_counts, requested
 from topology.cpuset import CpuSet
 
 
@@ -52,11 +51,6 @@ def measure(state: State, movers: Collection[Resident], region: CpuSet) -> Measu
         ),
         sum(fragments(state, node) for node in state.layout.nodes.split(region)),
     )
-
-
-def replica_counts(state: State, key: tuple[str, str, str]) -> Counter[CpuSet]:
-    anchored = (x for x in state.replicas.get(key, ()) if x.placement and not x.placement.floats)
-    return Counter(zone for resident in anchored for zone in state.layout.near.split(resident.footprint))
 
 
 def zone_load(state: State, zone: CpuSet) -> tuple[float, float, float]:
