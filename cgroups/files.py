@@ -10,6 +10,7 @@ from cgroups.paths import Parts
 
 # O_PATH needs no read permission and is the cheapest handle, but only Linux has it.
 _AS_HANDLE = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
+_SAFELY = os.O_NOFOLLOW | os.O_NONBLOCK
 _LARGEST_FILE = 1 << 16
 
 
@@ -95,19 +96,34 @@ class _MountedDirectory:
         fd = self._open(name, os.O_WRONLY | (os.O_CREAT if plain else 0))
         try:
             data = f"{value}\n".encode()
-            if plain:
-                # One write that covers the old value: a reader never finds the file empty or half done.
-                # Renaming a new file over it would do too, but costs a disk flush on ext4.
-                os.pwrite(fd, data.ljust(os.lseek(fd, 0, os.SEEK_END), b"\n"), 0)
-            else:
+            if not plain:
                 os.write(fd, data)
+            elif len(data) <= (size := os.lseek(fd, 0, os.SEEK_END)):
+                # One write covers the old value. Replacing the file would cost a disk flush on ext4.
+                os.pwrite(fd, data.ljust(size, b"\n"), 0)
+            else:
+                self._replace(name, data)
         except OSError as error:
             raise self._explained(error) from None
         finally:
             os.close(fd)
 
+    def _replace(self, name: str, data: bytes) -> None:
+        """If a plain file grew in place, a reader could join the old value to the end of the new."""
+        handle, draft = self._handle or self._walk(), f".{name}.new"
+        try:
+            flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | _SAFELY
+            fd = os.open(draft, flags, 0o644, dir_fd=handle.fd)
+            try:
+                os.write(fd, data)
+            finally:
+                os.close(fd)
+            os.replace(draft, name, src_dir_fd=handle.fd, dst_dir_fd=handle.fd)
+        except FileNotFoundError:
+            raise self._absent() from None
+
     def _open(self, name: str, flags: int) -> int:
-        flags |= os.O_NOFOLLOW | os.O_NONBLOCK
+        flags |= _SAFELY
         if handle := self._handle:
             try:
                 return os.open(name, flags, 0o644, dir_fd=handle.fd)

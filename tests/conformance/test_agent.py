@@ -21,6 +21,7 @@ MACHINE = synthetic_machine("sockets=2,nodes=2,cores=4,threads=2,memory=64Gi")
 @pytest.fixture
 def node():
     with temporary_node(MACHINE) as node:
+        node.configure(startWaitSeconds=1.5)
         yield node
 
 
@@ -152,6 +153,9 @@ async def test_launched_by_the_runtime(release, node):
 
     async def ended():
         stat = Path(f"/proc/{(node.home / 'pid').read_text().strip()}/stat")
-        return not stat.exists() or ") Z " in stat.read_text()  # noqa: ASYNC240
+        try:
+            return ") Z " in stat.read_text()  # noqa: ASYNC240
+        except (FileNotFoundError, ProcessLookupError):
+            return True
 
     await eventually(ended)

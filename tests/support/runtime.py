@@ -11,7 +11,6 @@ async with FakeRuntime(socket_path, cgroup_root=tmp_path / "cgroup") as runtime:
 import asyncio
 import contextlib
 import itertools
-import shutil
 from pathlib import Path
 
 from nri_proto import wire
@@ -19,6 +18,7 @@ from nri_proto.dispatch import EVENTS
 from nri_proto.framing import MUX_HEADER, REQUEST, RESPONSE, TTRPC_HEADER, MuxDecoder, TtrpcDecoder
 from nri_proto.generated import nri_pb2 as api
 from nri_proto.generated import ttrpc_pb2
+from tests.support.files import read_whole, remove_whole, write_whole
 from tests.support.kubelet import cgroup_directory
 
 PATIENCE = 60
@@ -252,10 +252,7 @@ class FakeRuntime:
     async def start(self, container):
         pod = self.pods[container.pod_sandbox_id]
         if self.cgroup_root is not None:
-            self.cgroup(container).mkdir(parents=True, exist_ok=True)
-            for name in ("cpuset.cpus", "cpuset.mems"):
-                (self.cgroup(container) / name).write_text("\n")
-            self._write_cgroup(container)
+            self._make_cgroup(container)
         await self.send(api.START_CONTAINER, pod, container)
         container.state = api.CONTAINER_RUNNING
         await self.send(api.POST_START_CONTAINER, pod, container)
@@ -283,7 +280,7 @@ class FakeRuntime:
     async def stop(self, container):
         container.state = api.CONTAINER_STOPPED
         if self.cgroup_root is not None:
-            shutil.rmtree(self.cgroup(container), ignore_errors=True)
+            remove_whole(self.cgroup(container))
         payload = await self.send(api.STOP_CONTAINER, self.pods[container.pod_sandbox_id], container)
         self._apply(api.UpdatesResponse.FromString(payload).update)
 
@@ -307,7 +304,7 @@ class FakeRuntime:
         """CPUs and memory nodes: the cgroup's if there is one, or else the stored ones. Empty is all."""
         if self.cgroup_root is not None and self.cgroup(container).is_dir():
             return tuple(
-                (self.cgroup(container) / f"cpuset.{part}").read_text().strip() for part in ("cpus", "mems")
+                read_whole(self.cgroup(container) / f"cpuset.{part}").strip() for part in ("cpus", "mems")
             )
         return container.linux.resources.cpu.cpus, container.linux.resources.cpu.mems
 
@@ -322,12 +319,18 @@ class FakeRuntime:
                 if container.state == api.CONTAINER_RUNNING:
                     self._write_cgroup(container)
 
+    def _make_cgroup(self, container):
+        folder, stored = self.cgroup(container), container.linux.resources.cpu
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole(folder / "cpuset.cpus", f"{stored.cpus}\n")
+        write_whole(folder / "cpuset.mems", f"{stored.mems}\n")
+
     def _write_cgroup(self, container):
         if self.cgroup_root is not None and self.cgroup(container).is_dir():
             stored = container.linux.resources.cpu
             for name, value in (("cpuset.cpus", stored.cpus), ("cpuset.mems", stored.mems)):
                 if value:
-                    (self.cgroup(container) / name).write_text(f"{value}\n")
+                    write_whole(self.cgroup(container) / name, f"{value}\n")
 
 
 def _bytes(message):

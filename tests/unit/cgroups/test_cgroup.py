@@ -91,6 +91,15 @@ def test_a_shorter_value_covers_the_old_one_without_emptying_the_file(root):
     assert cgroup.cpus() == 0b100
 
 
+def test_a_reader_never_joins_the_old_value_to_the_end_of_a_longer_one(root):
+    cgroup = make(root, files={"cpuset.cpus": ""})
+    with open(root / "pod/app/cpuset.cpus", "rb", buffering=0) as reader:
+        begun = reader.read(4096)
+        cgroup.set_cpus(0b1111)
+        assert begun + reader.read(4096) == b"\n"
+    assert {path.name: path.read_text() for path in (root / "pod/app").iterdir()} == {"cpuset.cpus": "0-3\n"}
+
+
 def test_an_empty_set_is_never_written(root):
     cgroup = make(root, files={"cpuset.cpus": "1"})
     with pytest.raises(OSError, match="empty set"):

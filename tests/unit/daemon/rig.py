@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from agent.daemon.service import Options, Service
 from cgroups.files import MountedTree
+from tests.support.files import write_whole
 from tests.support.kubelet import make_container, make_pod
 from tests.support.runtime import FakeRuntime
 from topology.cpuset import parse_list
@@ -66,7 +67,7 @@ class Rig:
         write_sysfs(synthetic_machine(spec), self.sysfs)
 
     def configure(self, text):
-        self.config.write_text(PATIENT + text)
+        write_whole(self.config, PATIENT + text)
 
     def options(self, **changes):
         paths = {

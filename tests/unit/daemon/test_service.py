@@ -10,6 +10,7 @@ from agent.engine.profiles import Extensions
 from agent.kube.access import find_access
 from nri_proto.generated import nri_pb2 as api
 from tests.support.apiserver import FakeApiServer, node_object, pod_object
+from tests.support.files import write_whole
 from tests.support.kubelet import make_container, make_pod, make_resources
 from tests.support.runtime import CallFailed
 from tests.unit.daemon.rig import ALL, MACHINE, NOWHERE, PATIENT, WatchedTree, eventually
@@ -104,8 +105,8 @@ async def test_pitfall_17_drift_is_repaired(rig):
     await rig.start()
     web, db = await rig.sharer("web"), await rig.exclusive("db")
     before = rig.runtime.cpuset(web), rig.runtime.cpuset(db)
-    (rig.runtime.cgroup(web) / "cpuset.cpus").write_text(ALL)
-    (rig.runtime.cgroup(db) / "cpuset.mems").write_text("\n")
+    write_whole(rig.runtime.cgroup(web) / "cpuset.cpus", ALL)
+    write_whole(rig.runtime.cgroup(db) / "cpuset.mems", "\n")
     await eventually(lambda: (rig.runtime.cpuset(web), rig.runtime.cpuset(db)) == before)
 
 
@@ -124,7 +125,7 @@ async def test_pitfall_15_a_static_kubelet_is_not_fought(rig):
     await rig.start()
     checkpoint = rig.folder / "kubelet/cpu_manager_state"
     checkpoint.parent.mkdir()
-    checkpoint.write_text('{"policyName": "static"}')
+    write_whole(checkpoint, '{"policyName": "static"}')
     await eventually(lambda: rig.status().agent.apply == "observe")
     assert "static policy" in rig.status().agent.apply_reason
     pod = make_pod("db", cpu=2000)
