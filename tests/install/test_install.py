@@ -88,8 +88,10 @@ def test_plan(nearfar, tmp_path):
 
 async def test_run(nearfar, tmp_path):
     write_sysfs(synthetic_machine(MACHINE), tmp_path / "sys")
+    (tmp_path / "config.yaml").write_text(f"devices: {{podResourcesSocket: {tmp_path}/kubelet/none.sock}}")
     places = {"nri-socket": "nri.sock", "sysfs": "sys", "cgroup-root": "cgroup", "kubelet-dir": "kubelet"}
     options = [f"--{option}={tmp_path / name}" for option, name in places.items()]
+    options.append(f"--config={tmp_path}/config.yaml")
     status_socket = f"--status-socket={tmp_path}/run/status.sock"
     async with FakeRuntime(tmp_path / "nri.sock", cgroup_root=tmp_path / "cgroup") as runtime:
         agent = await asyncio.create_subprocess_exec(

@@ -77,25 +77,24 @@ class FakeApiServer:
         self._watchers = []
         self._connections = {}
         self._server = None
+        self._away = False
         self.put(node_object())
 
     async def __aenter__(self):
-        await self.start()
+        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0, ssl=self._tls)
+        self.port = self._server.sockets[0].getsockname()[1]
         return self
 
     async def __aexit__(self, *_):
+        self._server.close()
         await self.stop()
 
     async def start(self):
-        """Listen; after a stop, on the same port."""
-        self._server = await asyncio.start_server(self._serve, "127.0.0.1", self.port, ssl=self._tls)
-        self.port = self._server.sockets[0].getsockname()[1]
+        self._away = False
 
     async def stop(self):
-        self._server.close()
-        await self.hang_up()
-
-    async def hang_up(self):
+        """Hang up on everybody until `start`. The port stays ours, or another process could take it."""
+        self._away = True
         tasks = list(self._connections)
         for writer in self._connections.values():
             writer.transport.abort()
@@ -161,7 +160,7 @@ class FakeApiServer:
         connection = h11.Connection(h11.SERVER)
         try:
             with suppress(OSError, h11.RemoteProtocolError):
-                while await self._exchange(connection, reader, writer):
+                while not self._away and await self._exchange(connection, reader, writer):
                     connection.start_next_cycle()
         finally:
             del self._connections[asyncio.current_task()]
@@ -169,7 +168,7 @@ class FakeApiServer:
 
     async def _exchange(self, connection, reader, writer):
         request, body = await _read_request(connection, reader)
-        if request is None:
+        if request is None or self._away:
             return False
         call = _call_of(request, body)
         self.calls.append(call)

@@ -1,6 +1,6 @@
 import pytest
 
-from agent.kube import publisher, trouble, uninstall
+from agent.kube import cluster, publisher, trouble, uninstall
 from agent.kube.access import Access
 from agent.kube.api import Api
 from tests.support.apiserver import NODE, TOKEN, FakeApiServer
@@ -13,6 +13,7 @@ def no_pauses(monkeypatch):
     monkeypatch.setattr(trouble, "LONGEST_DELAY_IF_REFUSED", 0.02)
     monkeypatch.setattr(publisher, "SETTLE_SECONDS", 0)
     monkeypatch.setattr(publisher, "REST_SECONDS", 0)
+    monkeypatch.setattr(cluster, "_WITHDRAW_SECONDS", 60)
     monkeypatch.setattr(uninstall, "POLL_SECONDS", 0.005)
 
 

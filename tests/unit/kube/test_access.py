@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 
 import pytest
 
@@ -70,7 +71,7 @@ def test_a_kubeconfig_is_read_by_its_current_context(tmp_path):
 )
 def test_a_bad_kubeconfig_is_named_with_its_cause(tmp_path, change, cause):
     path = kubeconfig(tmp_path, **change)
-    with pytest.raises(AccessError, match=f"^{path}: .*{cause}"):
+    with pytest.raises(AccessError, match=f"^{re.escape(str(path))}: .*{cause}"):
         find_access(path, "n1", {})
 
 

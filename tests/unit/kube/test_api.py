@@ -1,3 +1,4 @@
+import socket
 import ssl
 from contextlib import aclosing
 from dataclasses import replace
@@ -89,6 +90,14 @@ async def test_a_rotated_authority_is_read_after_a_failure(authority, tmp_path):
             await api.request("GET", NODES)
         authority.cert_pem.write_to_path(file)
         assert await api.request("GET", NODES)
+
+
+async def test_a_closed_port_is_a_passing_failure():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        with pytest.raises(ApiError, match="no answer from") as caught:
+            await list_nodes(Access(f"http://127.0.0.1:{held.getsockname()[1]}", NODE))
+    assert caught.value.passing
 
 
 async def test_a_stalled_server_times_out(server, api, monkeypatch):

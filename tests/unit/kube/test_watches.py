@@ -151,7 +151,7 @@ async def test_the_nodes_labels_are_followed(server, access):
 async def test_a_lookup_ends_when_the_pod_arrives(server, access):
     async with started(access) as cluster:
         lookup = asyncio.create_task(cluster.wait_for_standing("uid-web"))
-        await watching(server)
+        await asyncio.sleep(0)
         assert not lookup.done()
         server.put(pod_object("web", priority=9))
         assert (await lookup).priority == 9
@@ -183,6 +183,7 @@ async def test_nobody_waits_for_a_server_that_is_away(server, access):
     server.put(pod_object("known", priority=4))
     async with started(access) as cluster:
         lookup = asyncio.create_task(cluster.wait_for_standing("uid-first"))
+        await asyncio.sleep(0)
         await watching(server)
         await server.stop()
         assert await lookup == PENDING

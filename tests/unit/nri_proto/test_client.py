@@ -61,7 +61,8 @@ async def test_pitfall_12_containers_started_while_away_come_with_the_next_synch
     assert snapshots == [[], ["missed"]]
 
 
-async def test_a_refused_registration_is_retried_ever_more_slowly(waits):
+async def test_a_refused_registration_is_retried_ever_more_slowly(waits, monkeypatch):
+    monkeypatch.setattr(client, "_STEADY_SECONDS", float("inf"))
     with socket_path() as path, capture_logs() as logs:
         async with FakeRuntime(path) as runtime:
             runtime.refuse_registration = "not you"

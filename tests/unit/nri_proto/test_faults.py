@@ -1,6 +1,6 @@
 """No fault in a handler fails a start or loses the connection.
 
-The waits that stand for a slow handler are ended by the code under test, never by the clock.
+The deadlines' clock stands still unless a handler moves it, so a busy machine cannot make one pass.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from nri_proto import connection
+from nri_proto import connection, watchdog
 from nri_proto.generated import nri_pb2 as api
 from nri_proto.plugin import Creation, Pinning, Refusal
 from nri_proto.watchdog import Overrun, interrupt_after
@@ -24,11 +24,28 @@ POD = make_pod("shop")
 PINNED = Creation(Pinning("3"))
 
 
-@pytest.fixture
-def hurry(monkeypatch):
-    """Shrinks our shares of the runtime's timeout, which stays generous."""
-    for share in ("INTERRUPT_AT", "ANSWER_AT"):
-        monkeypatch.setattr(connection, share, getattr(connection, share) * 0.1 / PATIENCE)
+class Clock:
+    now = 1000.0
+
+    def monotonic(self):
+        return self.now
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    clock = Clock()
+    for module in (connection, watchdog):
+        monkeypatch.setattr(module, "time", clock)
+    return clock
+
+
+def use_up(share):
+    """Of the runtime's timeout."""
+    watchdog.time.now += share * PATIENCE
+
+
+def tick():
+    signal.raise_signal(signal.SIGALRM)
 
 
 class Faulty(Recorder):
@@ -57,11 +74,13 @@ def returning(value):
 
 
 async def spin():
+    use_up(connection.INTERRUPT_AT)
     while True:
         pass
 
 
 async def block():
+    use_up(connection.INTERRUPT_AT)
     time.sleep(PATIENCE * 2)  # noqa: ASYNC251
 
 
@@ -71,14 +90,13 @@ async def wait():
 
 def has_answer(runtime):
     """Whether bytes wait at the runtime's end, which cannot read them while a handler holds the loop."""
-    return bool(select.select([runtime.links[0].fileno()], [], [], 0.01)[0])
+    return bool(select.select([runtime.links[0].fileno()], [], [], 0)[0])
 
 
-async def survive(plugin, monkeypatch):
+async def survive(plugin):
     """Start a bad container and then a good one. Returns the one fault."""
     async with connected(plugin) as runtime:
         bad = await runtime.launch(POD, make_container(POD, "bad"))
-        monkeypatch.undo()
         good = await runtime.launch(POD, make_container(POD, "good"))
         assert (runtime.cpuset(bad), runtime.cpuset(good)) == (("", ""), ("3", ""))
         assert len(runtime.links) == 1
@@ -99,24 +117,28 @@ async def survive(plugin, monkeypatch):
         pytest.param(returning(Creation(Pinning("1," * 3_000_000))), "over ttrpc's limit", id="huge answer"),
     ],
 )
-async def test_a_bug_gives_an_empty_answer(trouble, shown, monkeypatch):
-    assert shown in repr(await survive(Faulty(trouble), monkeypatch))
+async def test_a_bug_gives_an_empty_answer(trouble, shown):
+    assert shown in repr(await survive(Faulty(trouble)))
 
 
-@pytest.mark.usefixtures("hurry")
-@pytest.mark.parametrize("trouble", [spin, block, wait])
-async def test_pitfall_10_a_handler_that_never_ends_is_stopped_in_time(trouble, monkeypatch):
-    assert isinstance(await survive(Faulty(trouble), monkeypatch), Overrun)
+@pytest.mark.parametrize("trouble", [spin, block])
+async def test_pitfall_10_a_handler_that_never_yields_is_interrupted(trouble):
+    assert repr(await survive(Faulty(trouble))) == "Overrun('still running after 30 s')"
 
 
-async def test_an_interrupted_handler_may_answer_with_its_own_fallback(monkeypatch):
+async def test_pitfall_10_a_handler_that_waits_for_ever_is_given_up(monkeypatch):
+    # This limit runs on the event loop's clock, but only while a handler is suspended.
+    monkeypatch.setattr(connection, "ANSWER_AT", 0.01 / PATIENCE)
+    assert repr(await survive(Faulty(wait))) == "Overrun('still waiting after 0.01 s')"
+
+
+async def test_an_interrupted_handler_may_answer_with_its_own_fallback():
     async def trouble():
         try:
             await spin()
         except Overrun:
             return Creation(Pinning("0-7"))
 
-    monkeypatch.setattr(connection, "INTERRUPT_AT", 0.2 / PATIENCE)
     async with connected(plugin := Faulty(trouble)) as runtime:
         assert runtime.cpuset(await runtime.launch(POD, make_container(POD, "bad"))) == ("0-7", "")
     assert plugin.faults == []
@@ -124,27 +146,27 @@ async def test_an_interrupted_handler_may_answer_with_its_own_fallback(monkeypat
 
 async def test_a_handler_that_outlasts_the_deadline_is_answered_for_exactly_once(monkeypatch):
     async def trouble():
-        while not has_answer(runtime):
-            pass
+        use_up(connection.ANSWER_AT)
+        tick()
+        tick()
         return PINNED
 
+    monkeypatch.setattr(connection, "INTERRUPT_AT", 1)
     async with connected(plugin := Faulty(trouble)) as runtime:
-        monkeypatch.setattr(connection, "ANSWER_AT", 0.05 / PATIENCE)
         assert runtime.cpuset(await runtime.launch(POD, make_container(POD, "bad"))) == ("", "")
-        monkeypatch.undo()
         assert runtime.cpuset(await runtime.launch(POD, make_container(POD, "good"))) == ("3", "")
     assert [str(error) for _, error in plugin.faults] == [
         "finished too late, so the runtime got an empty answer"
     ]
 
 
-@pytest.mark.usefixtures("hurry")
 async def test_pitfall_10_a_slow_synchronize_is_answered_for_and_left_to_finish():
     class Slow(Recorder):
         go_on = asyncio.Event()
         finished = False
 
         async def synchronize(self, pods, containers):
+            use_up(connection.ANSWER_AT)
             await self.go_on.wait()
             self.finished = True
 
@@ -192,41 +214,53 @@ async def test_broken_hooks_lose_nothing():
 async def test_replied_runs_once_the_answer_is_on_the_socket():
     seen = []
 
+    async def slow():
+        use_up(0.25)
+
     class Watching(Faulty):
         def replied(self, method, seconds):
             if method == "CreateContainer":
-                seen.append((has_answer(runtime), seconds > 0))
+                seen.append((has_answer(runtime), seconds))
 
-    async with connected(Watching(None)) as runtime:
-        await runtime.launch(POD, make_container(POD))
-    assert seen == [(True, True)]
+    async with connected(Watching(slow)) as runtime:
+        await runtime.launch(POD, make_container(POD, "bad"))
+    assert seen == [(True, 0.25 * PATIENCE)]
 
 
-def test_interrupt_after_ends_a_loop_that_swallows_the_first_interruption():
-    with pytest.raises(Overrun, match=r"after 0\.05 s"), interrupt_after(0.05):
+def test_interrupt_after_ends_a_loop_that_swallows_the_first_interruption(clock):
+    cleaned_up = False
+    with pytest.raises(Overrun, match="after 2 s"), interrupt_after(2):
         try:
-            time.sleep(PATIENCE)
+            clock.now += 2
+            tick()
         except Overrun:
-            time.sleep(PATIENCE)
+            tick()
+            cleaned_up = True
+            clock.now += 1
+            tick()
+    assert cleaned_up
 
 
-def test_a_context_manager_around_a_watch_is_not_cut_short_before_it_closes_the_watch():
-    watch = interrupt_after(0.05)
+def test_a_context_manager_around_a_watch_is_not_cut_short_before_it_closes_the_watch(clock):
+    watch = interrupt_after(2)
+    closed = []
 
     class Wrapper:
         def __enter__(self):
             watch.__enter__()
 
         def __exit__(self, *_):
-            time.sleep(0.2)
+            clock.now += 2
+            signal.raise_signal(signal.SIGALRM)
             watch.__exit__()
-            return True
+            closed.append(True)
 
     try:
         with Wrapper():
-            time.sleep(PATIENCE)
+            pass
     finally:
         watch.__exit__()
+    assert closed
 
 
 def test_a_watch_gives_back_the_alarm_that_it_borrowed():

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +8,8 @@ ROOT = Path(__file__).parents[3]
 
 def test_the_generated_code_is_current(tmp_path):
     """If this fails, run `make nri-protos`."""
-    settings = [f"NRI_PROTOS_OUT={tmp_path}", f"BIN={Path(sys.executable).parent}", "READY="]
+    tools = os.path.relpath(Path(sys.executable).parent, ROOT)  # the checkout's path may hold a space
+    settings = [f"NRI_PROTOS_OUT={tmp_path}", f"BIN={tools}", "READY="]
     subprocess.run(["make", "-s", "nri-protos", *settings], cwd=ROOT, check=True)
 
     def read(root):
