@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from agent.documents.node import DocumentError, Node
-from agent.documents.parser import Limits, Parser
+from agent.documents.parser import Limits, Parser, verbatim_spans
 
 LARGEST_FILE = 64 * 2**20
 _DEPTH = 100
@@ -21,6 +21,7 @@ _MARKS = (
 )
 _FALSE_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 _JSON_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|.)", re.IGNORECASE)
+_RAW_ONLY_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _SPACE = re.compile(r"\s*")
 
 
@@ -58,9 +59,15 @@ def parse_file(text: str, on_repeat: Callable[[DocumentError], None] | None = No
 
 def _check_indents(text: str) -> None:
     """Text copied from a web page may be indented with spaces that YAML takes for part of a key."""
-    if found := _FALSE_INDENT.search(text):
-        cause = f"the line is indented with U+{ord(found[0][-1]):04X}; use plain spaces"
-        raise DocumentError(text.count("\n", 0, found.start()) + 1, cause)
+    spans, span = verbatim_spans(text), range(0)
+    for found in _FALSE_INDENT.finditer(text):
+        place = found.end() - 1
+        while span.stop <= place:
+            span = next(spans, range(len(text), len(text) + 1))
+        # In a ConfigMap's text, say, such a space is only text.
+        if place not in span:
+            cause = f"the line is indented with U+{ord(text[place]):04X}; use plain spaces"
+            raise DocumentError(text.count("\n", 0, place) + 1, cause)
 
 
 def _json_values(text: str) -> list[tuple[str, int]]:
@@ -77,7 +84,8 @@ def _split_json(text: str) -> Iterator[tuple[str, int]]:
     while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
         end = decoder.raw_decode(text, start)[1]
         line, counted = line + text.count("\n", counted, start), start
-        yield _JSON_ESCAPE.sub(_join_surrogates, text[start:end]), line
+        piece = _JSON_ESCAPE.sub(_join_surrogates, text[start:end])
+        yield _RAW_ONLY_IN_JSON.sub(lambda raw: f"\\u{ord(raw[0]):04x}", piece), line
 
 
 def _join_surrogates(escape: re.Match[str]) -> str:

@@ -4,7 +4,8 @@ PyYAML's own composer recurses without bound, forgets lines and lets a repeated 
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import yaml
@@ -153,6 +154,14 @@ class Parser:
         if self._on_repeat is None:
             raise error
         self._on_repeat(error)
+
+
+def verbatim_spans(text: str) -> Iterator[range]:
+    """Yield where the quoted and block scalars are, as far as the text is YAML."""
+    with suppress(yaml.YAMLError, UnicodeError):
+        for event in iter(_LOADER(text).get_event, None):
+            if type(event) is yaml.ScalarEvent and event.style and event.start_mark and event.end_mark:
+                yield range(event.start_mark.index, event.end_mark.index)
 
 
 def _filed_under(key: Node, node: Node) -> Node:

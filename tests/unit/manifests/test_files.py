@@ -25,6 +25,7 @@ spec:
 OBJECT = yaml.safe_load(CLEAN)
 BARE = {key: value for key, value in OBJECT.items() if key not in ("apiVersion", "kind")}
 SERVICE = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "s"}}
+MOTD = 'kind: ConfigMap\ndata:\n  a: |\n    \u3000one\n    \u00a0two\n  b: "one\n    \u2003two"\n'
 
 
 def summary(*paths):
@@ -57,6 +58,10 @@ VARIANTS = {
     "JSON with tabs": json.dumps(OBJECT, indent="\t").encode(),
     "JSON array": json.dumps([SERVICE, OBJECT], separators=(",", ":")).encode(),
     "JSON values in a row": f"{json.dumps(SERVICE)}\n{json.dumps(OBJECT)}\n".encode(),
+    "JSON with characters that YAML forbids": json.dumps(
+        OBJECT | {"status": {"message": "\x7f\x80\uffff", "a\x85\u2028": ""}}, ensure_ascii=False
+    ).encode(),
+    "wide spaces in text": f"{CLEAN}---\n{MOTD}---\n{MOTD}".encode(),
     "other spellings": CLEAN.replace("1.5", '"1500m"').replace("1000000", "1e6").encode(),
     "YAML numbers": CLEAN.replace("1000000", "1_000_000").encode(),
     "merge keys": CLEAN.replace("{cpu: 1.5,", "{<<: [{cpu: 1.5}, {cpu: 9, memory: 9}],").encode(),
@@ -102,6 +107,8 @@ def test_the_last_of_a_repeated_key_wins_with_a_warning(tmp_path):
         ("kind: Pod", "kind: List.", 2, "one word"),
         ("kind: Pod\n", "", 1, 'lacks the field "kind"'),
         ("apiVersion: v1", "apiVersion:\u00a0v1", 1, "a no-break space"),
+        ("spec:\n", "\u00a0spec:\n", 9, "indented with U+00A0"),
+        ("      db: [cache]", "\u3000db: [cache]", 8, "indented with U+3000"),
         ("apiVersion", "```yaml\napiVersion", 1, "Markdown fence"),
         ("  name: shop\n", "", 3, "needs metadata.name"),
         ("name: shop", "name: \u201cshop\u201d", 4, "lower-case letters"),
