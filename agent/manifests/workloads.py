@@ -62,7 +62,7 @@ def _check_other_kind(source: KubeObject, skipped: list[Remark]) -> None:
         raise kind.error(f"unknown kind {quoted(source.kind)}; did you mean {quoted(guess)}?")
     if source.kind == "LimitRange":
         skipped.append(source.remark(kind, "the defaults of a LimitRange are not applied"))
-    elif _holds_our_annotation(source.node):
+    elif source.kind in _TEMPLATE_PATHS or _holds_our_annotation(source.node):
         skipped.append(source.remark(kind, f"the pods of {source.api_version} {source.kind} are not read"))
 
 
@@ -128,10 +128,18 @@ def _ordinals(source: KubeObject) -> range:
         return range(start, start + _count(spec.at("replicas"), 1))
     job = spec.at("jobTemplate", "spec") if source.kind == "CronJob" else spec
     suspended = any(not flag.is_null and flag.boolean() for flag in (spec.at("suspend"), job.at("suspend")))
-    if suspended or not source.node.at("status", "completionTime").is_null:
+    if suspended or _has_ended(source.node.at("status")):
         return range(0)
     parallelism, completions = _count(job.at("parallelism"), 1), job.at("completions")
     return range(parallelism if completions.is_null else min(parallelism, completions.integer(0)))
+
+
+def _has_ended(status: Node) -> bool:
+    """A Job that has failed gets no completionTime."""
+    return not status.at("completionTime").is_null or any(
+        (condition.at("type").text(), condition.at("status").text()) == ("Failed", "True")
+        for condition in status.at("conditions").items()
+    )
 
 
 def _replica(kind: str, name: str, ordinal: int, revision: str) -> Replica:

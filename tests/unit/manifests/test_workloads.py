@@ -48,8 +48,9 @@ def test_replicas(tmp_path, workload, expected, owner):
         controller("Deployment", replicas=0),
         controller("Job", suspend=True),
         pod() | {"status": {"phase": "Succeeded"}},
+        controller("Job") | {"status": {"conditions": [{"type": "Failed", "status": "True"}]}},
     ],
-    ids=["scaled to zero", "suspended", "finished"],
+    ids=["scaled to zero", "suspended", "finished", "failed"],
 )
 def test_no_pods(tmp_path, workload):
     manifests = read(tmp_path, workload)
@@ -144,8 +145,10 @@ def test_what_a_plan_leaves_out_is_warned_of(tmp_path):
         "Job", "j", "batch.volcano.sh/v1", spec={"tasks": [template(annotations={"nearfar/movable": "t"})]}
     )
     quiet = [obj(kind, "x") for kind in ("Service", "ConfigMap", "PodTemplate", "Node")]
-    manifests = read(tmp_path, pod(), foreign, obj("LimitRange", "l"), *quiet)
+    mistyped = controller("Deployment") | {"apiVersion": "app/v1"}
+    manifests = read(tmp_path, pod(), foreign, mistyped, obj("LimitRange", "l"), *quiet)
     assert [warning.rpartition(": ")[2] for warning in manifests.warnings] == [
         "the pods of batch.volcano.sh/v1 Job are not read",
+        "the pods of app/v1 Deployment are not read",
         "the defaults of a LimitRange are not applied",
     ]
