@@ -17,7 +17,9 @@ def online_cpus(root: str) -> CpuSet:
     folder = f"{root}/{CPU_FOLDER}"
     listed = read_list(f"{folder}/online")
     present = mask_of(numbered(folder, "cpu"))
-    cpus = present if listed is None else listed & (present or listed)
+    cpus = (
+        present & ~(read_list(f"{folder}/offline") or 0) if listed is None else listed & (present or listed)
+    )
     return mask_of(cpu for cpu in members(cpus) if read_text(f"{folder}/cpu{cpu}/online") != "0")
 
 

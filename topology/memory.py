@@ -27,7 +27,7 @@ def read_nodes(root: str, cpus: CpuSet) -> dict[int, MemoryNode]:
     for number in online:
         path = f"{folder}/node{number}"
         # Broken firmware and NUMA emulation list one CPU under several nodes: the first keeps it.
-        own = _cpus(path) & unclaimed
+        own = listed_cpus(path) & unclaimed
         unclaimed &= ~own
         nodes[number] = MemoryNode(
             id=number,
@@ -59,7 +59,8 @@ def _meminfo(path: str) -> dict[str, int]:
     return {key: int(kib) << 10 for key, kib in _MEMINFO_LINE.findall(read_text(f"{path}/meminfo") or "")}
 
 
-def _cpus(path: str) -> CpuSet:
+def listed_cpus(path: str) -> CpuSet:
+    """Return the CPUs that a node's folder names, even if they are offline or another node has them."""
     listed = read_set(f"{path}/cpulist", f"{path}/cpumap")
     return mask_of(numbered(path, "cpu")) if listed is None else listed
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from topology.cpuset import NodeSet, mask_of, members
 from topology.files import entries, link_target, numbered, read_list, read_number
 from topology.machine import MemoryKind, MemoryNode
-from topology.memory import NODE_FOLDER
+from topology.memory import NODE_FOLDER, listed_cpus
 
 # What the firmware of POWER9 and Grace machines reports from a CPU to the memory of its GPU.
 _GPU_DISTANCE = 80
@@ -22,7 +22,7 @@ def with_kinds(root: str, nodes: Mapping[int, MemoryNode], had_cpus: NodeSet) ->
     homes = [
         node
         for node in nodes.values()
-        if node.cpus or had_cpus >> node.id & 1 or numbered(f"{folder}/node{node.id}", "cpu")
+        if node.cpus or had_cpus >> node.id & 1 or _names_cpus(f"{folder}/node{node.id}")
     ]
     unsure = [node for node in nodes.values() if node.size != 0 and node not in homes]
     if not homes or not unsure:
@@ -36,6 +36,11 @@ def with_kinds(root: str, nodes: Mapping[int, MemoryNode], had_cpus: NodeSet) ->
             beside = min(dram.values(), key=lambda other: other.distances[node.id])
             kinds[node.id] = evidence.kind(node, beside, distance)
     return {number: replace(node, kind=kinds.get(number, node.kind)) for number, node in nodes.items()}
+
+
+def _names_cpus(path: str) -> bool:
+    """An offline CPU keeps its link. An emulated node has no links, and lists the CPUs of the real one."""
+    return bool(numbered(path, "cpu") or listed_cpus(path))
 
 
 class _Evidence:

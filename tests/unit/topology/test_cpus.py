@@ -67,6 +67,12 @@ def test_a_die_for_each_thread_means_one_die_a_socket(tree, unknown):
     assert describe(tree.read())["dies"] == ["0-3", "4-7"]
 
 
+def test_without_an_online_list_the_offline_one_counts(tree):
+    tree.remove(f"{CPU}/online")
+    tree.write(f"{CPU}/offline", "0,8-127")
+    assert describe(tree.read())["cpus"] == "1-7"
+
+
 def test_a_cpu_is_offline_if_either_file_says_so(tree):
     tree.write(f"{CPU}/online", "1-7")
     tree.write(f"{CPU}/cpu5/online", 0)

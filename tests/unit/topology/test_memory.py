@@ -125,9 +125,10 @@ def test_sizes_that_the_kernel_does_not_give(tmp_path):
     assert [node.size for node in tree.read().nodes.values()] == [0, None]
 
 
-def test_a_cpu_listed_under_two_nodes_is_in_the_first(tmp_path):
+def test_a_cpu_listed_under_two_nodes_is_in_the_first_and_both_are_dram(tmp_path):
     machine = machine_with(tmp_path, ("0-1", 1, "10 20"), ("1", 1, "20 10")).read()
     assert [node.cpus for node in machine.nodes.values()] == [0b11, 0]
+    assert kinds(machine) == "dram dram"
 
 
 def test_surplus_huge_pages_are_not_in_the_pool(tmp_path):
