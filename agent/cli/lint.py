@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import click
-import msgspec
 
 from agent.cli import options
+from agent.cli.configs import chosen_configuration
 from agent.cli.errors import FOUND, unusable_on, warn
-from agent.config.load import ConfigError, read_configuration
+from agent.cli.output import print_json
+from agent.config.load import ConfigError, Configuration
 from agent.config.model import Settings
 from agent.extensions import load_extensions
 from agent.manifests.lint import Problem, lint
@@ -34,14 +35,13 @@ def command(ctx: click.Context, files: tuple[str, ...], config: Path | None, as_
     if not files and config is None:
         raise click.UsageError("Name a manifest, a folder, - for standard input, or --config.")
     with unusable_on(ConfigError, ManifestError):
-        variants = _checked_variants(config) if config else None
+        variants = _checked_variants(chosen_configuration(config, files)) if config else None
         survey = survey_manifests(files) if files else Survey()
     problems = lint(survey, variants)
     for remark in survey.skipped:
         warn(str(remark))
     if as_json:
-        result = {"findings": problems, "checked": len(survey.templates)}
-        click.echo(msgspec.json.format(msgspec.json.encode(result)))
+        print_json({"findings": problems, "checked": len(survey.templates)})
     else:
         for problem in problems:
             click.echo(printable(f"{problem.file}:{problem.line}: {problem.severity}: {problem.message}"))
@@ -49,14 +49,13 @@ def command(ctx: click.Context, files: tuple[str, ...], config: Path | None, as_
     ctx.exit(FOUND if problems else 0)
 
 
-def _checked_variants(config: Path) -> list[Settings]:
-    variants = read_configuration(config).variants
-    for settings in variants:
+def _checked_variants(configuration: Configuration) -> list[Settings]:
+    for settings in configuration.variants:
         try:
             load_extensions(settings)
         except ConfigError as error:
-            raise ConfigError(f"{config}: {error}") from None
-    return variants
+            raise ConfigError(f"{configuration.name}: {error}") from None
+    return configuration.variants
 
 
 def _summary(problems: list[Problem], templates: int) -> str:

@@ -24,7 +24,7 @@ machine_option = click.option(
     "spec",
     metavar="SPEC",
     help="Make up a machine, such as sockets=2,nodes=2,cores=4,threads=2,memory=16Gi (counts are per "
-    "parent), or read a .json file saved from `topology --json`.",
+    "parent), or read a file saved from `topology --json`.",
 )
 
 
@@ -34,7 +34,8 @@ def chosen_machine(sysfs: Path | None, spec: str | None) -> Machine:
     with unusable_on(TopologyError):
         if spec is None:
             return read_machine(sysfs or Path(os.environ.get("NEARFAR_SYSFS") or "/sys"))
-        return _saved_machine(Path(spec)) if spec.endswith(".json") else synthetic_machine(spec)
+        is_path = spec.endswith(".json") or ("/" in spec and "=" not in spec)
+        return _saved_machine(Path(spec)) if is_path else synthetic_machine(spec)
 
 
 def _saved_machine(path: Path) -> Machine:

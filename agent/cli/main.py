@@ -1,14 +1,16 @@
 """The `nearfar` command. Each subcommand is imported only when it is run, so the agent stays small."""
 
+import errno
 import io
 import os
 import signal
 import sys
 from difflib import get_close_matches
 from importlib import import_module
-from typing import NoReturn
 
 import click
+
+from agent.cli.errors import UnusableInput
 
 COMMANDS = {
     "run": "Run the agent on this node.",
@@ -21,6 +23,7 @@ COMMANDS = {
     "rebalance": "Make the agent look for better placements now.",
     "release": "Stop placing and unpin every container, before uninstalling.",
 }
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class LazyGroup(click.Group):
@@ -52,14 +55,22 @@ class LazyGroup(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> object:
+        """Left to click, each of these would end with status 1, which claims that something was refused."""
         try:
             try:
                 return super().invoke(ctx)
             finally:
-                if sys.stdout is not None:
-                    sys.stdout.flush()
+                sys.stdout.flush()
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
         except BrokenPipeError:
-            _end_as_if_by_sigpipe()
+            _discard_output()
+            sys.exit(128 + signal.SIGPIPE)
+        except OSError as error:
+            if error.errno not in _NO_ROOM or error.filename:
+                raise
+            _discard_output()
+            raise UnusableInput(f"cannot write the output: {error.strerror}") from error
 
 
 def _import_structlog_without_rich() -> None:
@@ -72,10 +83,9 @@ def _import_structlog_without_rich() -> None:
             del sys.modules["rich"]
 
 
-def _end_as_if_by_sigpipe() -> NoReturn:
-    """The reader has gone, as in `nearfar status | head`. Status 1 would claim that something was refused."""
+def _discard_output() -> None:
+    """What is still buffered would fail once more when Python exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    sys.exit(128 + signal.SIGPIPE)
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
@@ -88,6 +98,9 @@ def nearfar() -> None:
 
 
 def main() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w")):
+        if getattr(sys, name) is None:  # the caller closed it
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:]

@@ -8,6 +8,7 @@ from msgspec import structs
 from rich.text import Text
 
 from agent.cli import options
+from agent.cli.configs import chosen_configuration
 from agent.cli.errors import FOUND, unusable_on, warn
 from agent.cli.machines import chosen_machine, machine_option, sysfs_option
 from agent.cli.names import names_in, resolve
@@ -16,7 +17,8 @@ from agent.cli.pictures.posters import placement_picture
 from agent.cli.views.explanation import explanation_lines
 from agent.cli.views.page import FAINT, Page, Screen, line
 from agent.cli.views.placement import placement_lines
-from agent.config.load import ConfigError, load_settings
+from agent.config.load import ConfigError
+from agent.config.model import Settings
 from agent.engine.engine import Engine
 from agent.engine.report import Explanation
 from agent.extensions import load_extensions
@@ -96,7 +98,7 @@ def command(
 
 def _planned(files: Sequence[str], machine: Machine, config: Path | None, labels: dict[str, str]) -> Engine:
     with unusable_on(ConfigError, ManifestError):
-        settings = load_settings(config, labels)
+        settings = chosen_configuration(config, files).for_node(labels) if config else Settings()
         extensions = load_extensions(settings)
         manifests = read_manifests(files, machine)
     for warning in manifests.warnings:

@@ -30,6 +30,8 @@ def _convert(node: Node, kind: inspect.Type) -> Any:
             return _convert(node, present)
         case inspect.DictType():
             return {key: _convert(child, kind.value_type) for key, child in node.entries().items()}
+        case inspect.VarTupleType(min_length=1) if not node.items():
+            raise node.error(f"{node.label} must not be empty")
         case inspect.VarTupleType():
             return tuple(_convert(item, kind.item_type) for item in node.items())
         case inspect.LiteralType():

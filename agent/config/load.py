@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from agent.config.checks import check
 from agent.config.convert import to_settings
@@ -21,7 +22,7 @@ class Configuration:
     """A file's settings for every node. All its overrides are checked, whichever node reads it."""
 
     def __init__(self, text: str, name: str) -> None:
-        self._name = name
+        self.name = name
         with _located(name):
             self._base, self._overrides = split_overrides(_only_document(text))
             self.variants = [self._settings(self._base)]
@@ -35,7 +36,7 @@ class Configuration:
         return bool(self._overrides)
 
     def for_node(self, labels: Mapping[str, str]) -> Settings:
-        with _located(self._name):
+        with _located(self.name):
             return self._settings(apply_overrides(self._base, self._overrides, labels))
 
     @staticmethod
@@ -47,10 +48,15 @@ class Configuration:
 
 def read_configuration(path: Path) -> Configuration:
     try:
-        with _located(str(path)), path.open("rb") as stream:
-            return Configuration(read_text(stream), str(path))
+        with path.open("rb") as stream:
+            return configuration_from(stream, str(path))
     except OSError as error:
         raise ConfigError(f"{printable(str(path))}: {error.strerror}") from None
+
+
+def configuration_from(stream: BinaryIO, name: str) -> Configuration:
+    with _located(name):
+        return Configuration(read_text(stream), name)
 
 
 def load_settings(path: Path | None, node_labels: Mapping[str, str] = {}) -> Settings:

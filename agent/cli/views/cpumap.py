@@ -32,7 +32,9 @@ def map_lines(machine: Machine, occupancy: Occupancy, page: Page) -> list[Text]:
         f"{occupancy.owners[0].mark if use is Use.EXCLUSIVE else use.mark} {use.meaning}"
         for use in occupancy.uses()
     )
-    return drawing + page.wrap("  ", ("   ".join(key), FAINT))
+    return drawing + [
+        line("  ", row) for row in flowed((line((each, FAINT)) for each in key), page.width - 2, 3)
+    ]
 
 
 class _Map:

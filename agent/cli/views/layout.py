@@ -16,11 +16,11 @@ def even_share(items: int, most: int) -> int:
     return -(-items // rows)
 
 
-def flowed(items: Iterable[Text], width: int) -> list[Text]:
+def flowed(items: Iterable[Text], width: int, gap: int = 2) -> list[Text]:
     rows: list[Text] = []
     for item in items:
-        if rows and rows[-1].cell_len + 2 + item.cell_len <= width:
-            rows[-1] = line(rows[-1], "  ", item)
+        if rows and rows[-1].cell_len + gap + item.cell_len <= width:
+            rows[-1] = line(rows[-1], " " * gap, item)
         else:
             rows.append(_shortened(item, width))
     return rows

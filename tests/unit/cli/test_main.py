@@ -67,6 +67,28 @@ def test_a_broken_pipe_ends_quietly(options):
     assert (ended.returncode, ended.stderr) == (141, b"")
 
 
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        ("topology --machine 2x2 >/dev/full", 2, "cannot write the output: "),
+        ("topology --machine 2x2 >&-", 0, ""),
+        ("lint - <&-", 2, "standard input: no Kubernetes objects found"),
+    ],
+)
+def test_a_stream_that_is_full_or_closed(words, status, message):
+    ended = subprocess.run(["sh", "-c", f'"$@" {words}', "sh", *NEARFAR], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr.count("\n")) == (status, bool(message))
+    assert message in ended.stderr
+
+
+def test_an_interrupt_is_not_a_refusal(nearfar, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("agent.cli.plan.read_manifests", interrupt)
+    assert nearfar("plan", "--machine", "2x2", "-").exit_code == 130
+
+
 def test_the_c_locale_gets_ascii():
     command = [*NEARFAR, "topology", "--machine", "cores=2"]
     assert b"`- core/0-1  2 x 1 thread" in subprocess.check_output(command, env=os.environ | {"LC_ALL": "C"})

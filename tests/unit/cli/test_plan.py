@@ -101,6 +101,11 @@ def test_the_configuration_and_its_overrides_count(plan):
     assert [report["reserved"] for report in reports] == ["1", "2"]
 
 
+def test_the_configuration_may_be_standard_input(nearfar):
+    result = nearfar(*DEMO, "--json", "--config", "-", input="reserved: {cpus: 5}")
+    assert json.loads(result.stdout)["reserved"] == "5"
+
+
 def test_warnings_about_manifests_stay_out_of_the_json(plan):
     result = plan(pod("db", 1) + "  priorityClassName: gold\n", "--json")
     assert (result.exit_code, len(json.loads(result.stdout)["containers"])) == (0, 1)

@@ -88,6 +88,11 @@ def test_every_cpu_leads_to_its_owner(machine, owners, total, width):
     assert max(map(len, page.splitlines())) <= width
 
 
+def test_the_key_keeps_each_mark_beside_its_meaning():
+    current = status(owner("a/b/db", "2-3"), machine=synthetic_machine("cores=8,isolated=7"))
+    assert "  A exclusive   # reserved   _ isolated\n  · shared\n" in page_of(current, 44)
+
+
 def test_only_a_container_on_every_shared_cpu_runs_anywhere():
     page = page_of(status(container("a/b/free", "0-31"), container("a/b/kept-off", "0-15")))
     assert "  Anywhere: CPUs 0-31; memory node 0\n    a/b/free\n" in page

@@ -112,13 +112,15 @@ def test_id_lists(ids, text):
     assert words.id_list(mask_of(ids)) == text
 
 
-def test_json_names_a_machine_that_can_be_used_again(nearfar, tmp_path):
+@pytest.mark.parametrize("name", ["node.json", "./63"])
+def test_json_names_a_machine_that_can_be_used_again(nearfar, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
     machine = synthetic_machine("sockets=2,cores=2,threads=2")
     write_sysfs(machine, tmp_path / "sys")
     printed = nearfar("topology", "--json", env={"NEARFAR_SYSFS": str(tmp_path / "sys")}).stdout
     assert json.loads(printed) == describe(machine)
-    (tmp_path / "node.json").write_text(printed)
-    assert nearfar("topology", "--json", "--machine", tmp_path / "node.json").stdout == printed
+    Path(name).write_text(printed)
+    assert nearfar("topology", "--json", "--machine", name).stdout == printed
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,7 @@ def test_overrides_merge_in_order():
         ("reserved: {cpus: 0,8}", 1, "a comma between braces needs quotes"),
         ("reserved: {count: 0}", 1, "count must be at least 1"),
         ("reserved: {strict: 1}", 1, "strict must be true or false"),
+        ("memory: {defaultTypes: []}", 1, "defaultTypes must not be empty"),
         ("startWaitSeconds: 2", 1, "from 0 to 1.5"),
         ("startWaitSeconds: 250ms", 1, "must be a number"),
         ("trustedNamespaces: kube-system", 1, "must be a list"),

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from click.testing import CliRunner
@@ -81,6 +82,20 @@ def test_a_configuration_alone(tmp_path, text, status, words):
     result = lint("--config", tmp_path / "config.yaml")
     assert result.exit_code == status
     assert words in result.output
+
+
+def test_a_configuration_on_standard_input():
+    result = lint("--config", "-", text="apply: cgroup\r\nsharedLevel: rack".encode("utf-16"))
+    assert (result.exit_code, "standard input, line 2: unknown sharedLevel" in result.stderr) == (2, True)
+    assert "cannot both be standard input" in lint("--config", "-", "-").stderr
+
+
+def test_json_is_ascii_whatever_a_file_is_called(tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9\xc2\x9b.yaml")
+    path.write_text(MANIFEST.replace("within:", "withn:"))
+    printed = lint("--json", tmp_path).stdout
+    assert printed.isascii()
+    assert json.loads(printed)["findings"][0]["file"] == str(path)
 
 
 def test_unusable_input():
