@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from agent.engine.batch import Batch
 from agent.engine.direct import keep_cpus, place_directly
 from agent.engine.fit import Ask
 from agent.engine.matches import partners
@@ -36,16 +37,30 @@ def adopt(
         _restore(state, resident, claim)
 
     roam = sum(not resident.placement for resident in in_order) > _MOST_TO_HOME
-    for resident in sorted(in_order, key=lambda resident: not resident.demand.exclusive):
-        if resident.placement and not resident.placement.loose:
-            continue
+    batch = Batch(state)
+    due = {x: x.placement.held if x.placement else 0 for x in in_order if _is_due(x)}
+    for resident in sorted(due, key=lambda resident: not resident.demand.exclusive):
         mark = state.mark()
         try:
-            _place(state, resident, claims[resident], roam=roam)
+            # A pod mate may have placed it already.
+            if _is_due(resident):
+                _place(state, resident, claims[resident], batch, roam=roam)
+            batch.add(resident, due[resident])
         except Exception as error:
             state.rollback(mark)
             place_safely(state, resident)
             on_fault(resident, error)
+    for resident in [x for x in state.needing_company if x in due]:
+        mark = state.mark()
+        try:
+            batch.mend(resident)
+        except Exception as error:
+            state.rollback(mark)
+            on_fault(resident, error)
+
+
+def _is_due(resident: Resident) -> bool:
+    return not resident.placement or resident.placement.loose
 
 
 def _grantable(state: State, cpus: CpuSet) -> CpuSet:
@@ -83,7 +98,7 @@ def _restore(state: State, resident: Resident, claim: Placement) -> None:
     state.place(resident, claim if placement == claim else placement)
 
 
-def _place(state: State, resident: Resident, claim: Placement | None, *, roam: bool) -> None:
+def _place(state: State, resident: Resident, claim: Placement | None, batch: Batch, *, roam: bool) -> None:
     if claim is None and resident.demand.exclusive and _place_with_mates(state, resident):
         return
     if (
@@ -92,7 +107,17 @@ def _place(state: State, resident: Resident, claim: Placement | None, *, roam: b
         and place_directly(state, resident, Ask(roam=True))
     ):
         return
-    place_running(state, resident, urgent=bool(claim and claim.exclusive), may_leave=True)
+    ask, kept = (
+        Ask(urgent=bool(claim and claim.exclusive)),
+        resident.placement.held if resident.placement else 0,
+    )
+    flexible = batch.may_help(resident)
+    if flexible and (place_directly(state, resident, ask) or batch.fit_in(resident, kept, ask)):
+        return
+    place_running(state, resident, urgent=ask.urgent, may_leave=True)
+    if flexible and resident.demand.exclusive and resident.placement and resident.placement.relaxed:
+        # It has to wait for its exclusive CPUs, but perhaps it can wait within its rules.
+        batch.fit_in(resident, kept, Ask(short=True))
 
 
 def _place_with_mates(state: State, resident: Resident) -> bool:

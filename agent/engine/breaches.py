@@ -114,7 +114,7 @@ def breaches_around(state: State, residents: Iterable[Resident], *, binding_only
 def breaks_a_rule(state: State, mark: int, *, binding_only: bool = True) -> bool:
     """Whether the changes since `mark` break a hard rule that held before them."""
     before, touched = state.placed_at(mark), state.touched_since(mark)
-    broken = breaches_around(state, touched, binding_only=binding_only)
+    broken = [x for x in breaches_around(state, touched, binding_only=binding_only) if not _is_early(x)]
     if not broken:
         return False
     with state.trial():
@@ -127,6 +127,19 @@ def breaks_a_rule(state: State, mark: int, *, binding_only: bool = True) -> bool
     return any(breach not in excused for breach in broken)
 
 
-def _awaits_match(breach: Breach) -> bool:
+def is_in_breach(state: State, resident: Resident) -> bool:
+    return not all(map(_is_early, breaches_of(state, resident)))
+
+
+def _matches(breach: Breach) -> list[Resident]:
     aims = [(rule, group) for rule, group in breach.owner.aims if rule is breach.rule]
-    return not any(other.placement for rule, group in aims for other in targets(breach.owner, rule, group))
+    return [other for rule, group in aims for other in targets(breach.owner, rule, group)]
+
+
+def _awaits_match(breach: Breach) -> bool:
+    return not any(other.placement for other in _matches(breach))
+
+
+def _is_early(breach: Breach) -> bool:
+    """Whether it is an affinity whose matches are all about to be placed, and will be drawn to its owner."""
+    return breach.kind is Kind.AFFINITY and bool(_matches(breach)) and _awaits_match(breach)

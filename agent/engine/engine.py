@@ -23,7 +23,7 @@ from agent.engine.reporting import Refusal, capacity_of, explain_refused, explai
 from agent.engine.resident import Resident
 from agent.engine.resize import resize, swap_in
 from agent.engine.state import Notes, State
-from agent.engine.upkeep import URGENT_CHORES
+from agent.engine.upkeep import EVICTION, URGENT_CHORES, drain
 from agent.workload.model import Container, Standing
 from topology.cpuset import CpuSet, NodeSet
 from topology.machine import Machine
@@ -255,10 +255,19 @@ class Engine:
         in_order = [
             x.container.id for x in sorted(claims, key=lambda x: (not x.demand.exclusive, x.seniority))
         ]
+        if state.layout.taints and in_order:
+            self._drain([state.residents[x] for x in in_order])
         for chore in URGENT_CHORES:
             for container_id in in_order:
                 if chore.needed(self.state, self.state.residents[container_id]):
                     self._guarded(chore.do, container_id, chore.cause)
+
+    def _drain(self, in_order: list[Resident]) -> None:
+        try:
+            drain(self.state, [x for x in in_order if x.demand.exclusive])
+            self.outbox.commit(self.state, EVICTION)
+        except Exception as error:
+            self.recover(in_order[0].container, error)
 
     def set_standing(self, pod_uid: str, standing: Standing) -> None:
         for old in list(self.state.by_pod.get(pod_uid, ())):

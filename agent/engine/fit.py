@@ -93,15 +93,15 @@ class ExclusiveFit:
             self.free = layout.whole_cores(self.free)
         may_preempt = state.settings.preemption and resident.container.pod.standing.preempts
         headroom = capacity.headroom(resident.priority if may_preempt else None)
-        self._starves = bool(self.need) and not (isolated or ask.urgent) and headroom < self.need * MILLI
+        self.starves = bool(self.need) and not (isolated or ask.urgent) and headroom < self.need * MILLI
 
     @property
     def possible(self) -> bool:
-        return not self._starves and self.free.bit_count() >= self.need
+        return not self.starves and self.free.bit_count() >= self.need
 
     @property
     def shortage(self) -> str:
-        if self._starves and self.free.bit_count() >= self.need:
+        if self.starves and self.free.bit_count() >= self.need:
             return f"cannot spare {count_of(self.need, 'CPU')} beside the shared containers' requests"
         kind = "free isolated CPU" if self.isolated else "free CPU"
         amount = f"fewer than {count_of(self.need, kind)}" if self.need > 1 else f"no {kind}"
@@ -114,7 +114,7 @@ class ExclusiveFit:
     def takeable(self, area: CpuSet) -> CpuSet:
         """Return CPUs of which any `need` can go, leaving each set of sharers what it must keep."""
         free = area & self.free
-        if self._starves or free.bit_count() < self.need:
+        if self.starves or free.bit_count() < self.need:
             return 0
         for cpus, _, spare in () if self.isolated else chain(self._floors, self._capacity.margins()):
             if spare < self.need or self._whole:

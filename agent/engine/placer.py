@@ -6,6 +6,7 @@ from functools import partial
 from agent.engine.breaches import breaks_a_rule
 from agent.engine.direct import loosen, place_as_before, place_directly
 from agent.engine.fit import Ask
+from agent.engine.limits import limits_of
 from agent.engine.matches import partners, required_targets
 from agent.engine.mates import place_with_mates
 from agent.engine.placement import Placement, Why
@@ -15,6 +16,7 @@ from agent.engine.room import Clearing, make_room
 from agent.engine.search import Arrangement, Search, tally, tied_order
 from agent.engine.state import State
 from agent.engine.wishes import UNIT, wishes_of
+from topology.cpuset import CpuSet
 
 PROMOTION = "it gets the exclusive CPUs that it waited for"
 _MOST_PARTNERS = 4
@@ -56,10 +58,25 @@ def place_running(state: State, resident: Resident, *, urgent: bool, may_leave: 
     kept = resident.placement.exclusive.bit_count() if resident.placement else 0
     if kept and kept == resident.demand.exclusive and not resident.demand.shared:
         fallbacks = [ask._replace(relaxed=True)]
+    elif place_directly(state, resident, Ask(short=True)):
+        return
     else:
-        fallbacks = [Ask(short=True), ask._replace(relaxed=True), Ask(short=True, relaxed=True)]
+        fallbacks = [
+            Ask(region, urgent=urgent, short=short, relaxed=True)
+            for region in dict.fromkeys((_least_barred(state, resident), -1))
+            for short in (False, True)
+        ]
     if not any(place_directly(state, resident, fallback) for fallback in fallbacks):
         place_safely(state, resident)
+
+
+def _least_barred(state: State, resident: Resident) -> CpuSet:
+    """Return where a container that cannot keep all its hard rules keeps as many as leave it a CPU."""
+    region = -1
+    for bar in limits_of(state, resident, narrowing=False).bars:
+        if region & ~bar.cpus & state.layout.cpus & ~state.capacity.held:
+            region &= ~bar.cpus
+    return region
 
 
 def place_safely(state: State, resident: Resident) -> None:
@@ -86,7 +103,7 @@ def promote(state: State, resident: Resident) -> bool:
     if acquire(state, resident, Ask()):
         # Another's required affinity may rest on the shared CPUs that it would leave.
         return not breaks_a_rule(state, mark)
-    return relaxed and place_directly(state, resident, Ask(relaxed=True))
+    return relaxed and place_directly(state, resident, Ask(_least_barred(state, resident), relaxed=True))
 
 
 def _bring_partners(state: State, resident: Resident) -> bool:

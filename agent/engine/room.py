@@ -186,7 +186,7 @@ def over_budget(state: State, demoted: list[Resident]) -> set[Resident]:
 
 def make_room(state: State, resident: Resident, ask: Ask) -> bool:
     """Place the container by moving the movable if that is enough, or else by preemption."""
-    if _worth_shifting(state, resident, ask):
+    if worth_shifting(state, resident, ask):
         clearing = Clearing(state, resident, ask)
         trials = islice(clearing.trials(clearing.regions()), 3)
         if best := min(trials, key=lambda x: (x[0].loss, x[0].spread, x[0].victims), default=None):
@@ -202,7 +202,7 @@ def make_room(state: State, resident: Resident, ask: Ask) -> bool:
     return False
 
 
-def _worth_shifting(state: State, resident: Resident, ask: Ask) -> bool:
+def worth_shifting(state: State, resident: Resident, ask: Ask) -> bool:
     """Moves free no CPUs, so they cannot help where the machine as a whole has too few."""
     if ask.short or not resident.demand.exclusive or resident.rules.whole_cores or state.layout.isolated:
         return True

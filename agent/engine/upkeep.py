@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from agent.engine.batch import Batch
 from agent.engine.breaches import breaches_of, breaks_a_rule
 from agent.engine.demand import MILLI
 from agent.engine.direct import loosen, place_directly
@@ -129,6 +130,24 @@ def evict(state: State, resident: Resident) -> bool:
     return bool(resident.demand.exclusive) and place_directly(state, resident, Ask(short=True))
 
 
+def drain(state: State, in_order: list[Resident]) -> None:
+    """Take exclusive CPUs off NoExecute taints together, so that none takes another's only refuge."""
+    batch, ask = Batch(state), Ask(urgent=True)
+    for resident in in_order:
+        old, tainted = resident.placement, evicting(state, resident)
+        if not (old and old.exclusive & tainted):
+            continue
+        mark, kept = state.mark(), old.held & ~tainted
+        loosen(state, resident, kept)
+        if place_directly(state, resident, ask) or batch.fit_in(resident, kept, ask):
+            batch.add(resident, kept)
+            continue
+        state.rollback(mark)
+        if limits_of(state, resident).allowed & state.layout.cpus:
+            # It may have to preempt or wait, and those behind it must not take what is left first.
+            return
+
+
 def relocate(state: State, resident: Resident) -> bool:
     """Place a container anew, within all its hard rules."""
     short = bool(resident.placement and resident.placement.short)
@@ -168,8 +187,9 @@ class Chore(NamedTuple):
     cause: str
 
 
+EVICTION = "its CPUs have a NoExecute taint"
 URGENT_CHORES = (
-    Chore(is_evicted, evict, "its CPUs have a NoExecute taint"),
+    Chore(is_evicted, evict, EVICTION),
     Chore(missing_cpus, regrow, "more CPUs of its home are open to it"),
     Chore(home_deficit, widen, "its home became too small"),
 )

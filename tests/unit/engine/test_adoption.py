@@ -1,5 +1,7 @@
 """Restarts, containers that started unseen, and hotplug."""
 
+from itertools import permutations
+
 import pytest
 
 from agent.engine.outcomes import Found, Memo
@@ -64,6 +66,70 @@ def test_pitfall_12_containers_that_started_unseen_are_placed_by_priority(live):
     node.engine.synchronize(population, node.now)
     assert [len(node.exclusive(name)) for name in ("low", "high", "mixed")] == [0, 8, 1]
     assert node.zones("cache") == node.zones("mixed") and len(node.zones("mixed")) == 1
+
+
+def on_nodes(*nodes, **more):
+    expression = {"key": "numa", "operator": "In", "values": [str(x) for x in nodes]}
+    terms = {"nodeSelectorTerms": [{"matchExpressions": [expression]}]}
+    return placement(nodeAffinity={REQUIRED: terms}, **more)
+
+
+def unseen(node, *population):
+    """Synchronize with containers that started while the agent was away, oldest first."""
+    node.engine.synchronize([found(name, size, "", rules) for name, size, rules in population], node.now)
+    assert not [x.reason for x in node.engine.take_notices() if x.kind == "fault"]
+    return {name: node.warnings(name) for name, _, _ in population if node.warnings(name)}
+
+
+@pytest.mark.parametrize("zone", [1, 2, 3])
+@pytest.mark.parametrize("size", [guaranteed(4), burstable(3)], ids=["exclusive", "shared"])
+def test_older_containers_leave_a_younger_the_zone_that_it_must_have(zone, size):
+    node = Node(LAB)
+    older = [(name, guaranteed(4), {}) for name in ("a", "b")]
+    assert not unseen(node, *older, ("young", size, on_nodes(zone)))
+    assert node.zones("young") == {zone}
+
+
+@pytest.mark.parametrize("zones", list(permutations([1, 2, 3])))
+def test_a_chain_of_older_containers_gives_way(zones):
+    rules = {"free": {}, "either": on_nodes(*zones[:2]), "bound": on_nodes(zones[0])}
+    for order in permutations(rules):
+        assert not unseen(Node(LAB), *((name, guaranteed(4), rules[name]) for name in order))
+
+
+def test_older_containers_close_ranks_for_an_anti_affinity():
+    node = Node(LAB)
+    apart = placement(podAntiAffinity={REQUIRED: [term(name, "socket") for name in "ab"]})
+    assert not unseen(node, ("a", guaranteed(2), {}), ("b", guaranteed(2), {}), ("db", guaranteed(2), apart))
+
+
+def test_age_still_decides_who_is_served_and_the_younger_waits_within_its_rule():
+    node = Node(LAB)
+    older = [(name, guaranteed(4), {}) for name in "abc"]
+    warnings = unseen(node, *older, ("young", guaranteed(4), on_nodes(2)))
+    assert list(warnings) == ["young"] and "violation" not in warnings["young"]
+    assert (node.zones("young"), node.exclusive("young")) == ({2}, set())
+
+
+@pytest.mark.parametrize("zone", range(4))
+@pytest.mark.parametrize("bound", ["proxy", "db"])
+@pytest.mark.parametrize("size", [guaranteed(1), burstable()], ids=["exclusive", "shared"])
+def test_a_required_affinity_to_a_younger_container_holds(zone, bound, size):
+    node = Node(LAB)
+    fields = {"proxy": {"podAffinity": {REQUIRED: [term("db", "numa")]}}, "db": {}}
+    fields[bound]["nodeName"] = f"numa/{zone}"
+    population = [("proxy", guaranteed(2)), ("db", size)]
+    assert not unseen(node, *((name, size, placement(**fields[name])) for name, size in population))
+    assert zone in node.zones("db") and node.zones("proxy") == {zone}
+
+
+@pytest.mark.parametrize("size", [guaranteed(2), burstable()], ids=["exclusive", "shared"])
+def test_one_rule_that_cannot_hold_does_not_cost_the_others(size):
+    node = Node(LAB, zones=[{"zone": "numa/2", "taints": [{"key": "k", "effect": "NoSchedule"}]}])
+    rules = placement(nodeName="socket/1", podAffinity={REQUIRED: [term("absent", "numa")]})
+    assert unseen(node, ("it", size, rules))["it"].count("in violation") == 1
+    node.settle(3600)
+    assert node.zones("it") == {3}
 
 
 def test_two_claims_on_one_cpu_are_settled():
@@ -133,6 +199,23 @@ def test_a_sibling_that_comes_online_is_parked():
     assert node.add("db", guaranteed(1), placement(wholeCores=True)) == {2}
     node.reconfigure("cores=2,threads=2")
     assert (node.cpus("floater"), node.report("db").parked) == ({0, 1}, "3")
+
+
+@pytest.mark.parametrize("refuge", [0, 1])
+@pytest.mark.parametrize("how", ["taint", "offline"])
+def test_of_two_that_lose_their_cpus_the_older_leaves_the_younger_its_only_refuge(refuge, how):
+    node = Node(LAB, reserved={"cpus": "0,4"})
+    node.add("filler", guaranteed(6), placement(nodeName="socket/0"))
+    node.add("old", guaranteed(3))
+    node.add("young", guaranteed(3), on_nodes(refuge, 2, 3))
+    node.remove("filler")
+    if how == "taint":
+        zones = [{"zone": "socket/1", "taints": [{"key": "drain", "effect": "NoExecute"}]}]
+        node.reconfigure(reserved={"cpus": "0,4"}, zones=zones)
+    else:
+        node.reconfigure(f"{LAB},offline=8-15")
+    assert (node.zones("young"), node.zones("old")) == ({refuge}, {1 - refuge})
+    assert node.warnings("young") == node.warnings("old") == ""
 
 
 def test_newly_reserved_cpus_are_given_up():
