@@ -137,5 +137,3 @@ def _add_update(updates: Any, container_id: str, pinning: Pinning) -> None:
 def _pin(cpu: api.LinuxCPU, pinning: Pinning) -> None:
     cpu.cpus = pinning.cpus
     cpu.mems = pinning.mems
-    if pinning.quota is not None:
-        cpu.quota.value = pinning.quota

@@ -16,8 +16,6 @@ class Pinning:
 
     cpus: str = ""
     mems: str = ""
-    quota: int | None = None
-    """CPU quota in microseconds; -1 lifts the limit."""
 
 
 Updates = Mapping[str, Pinning]

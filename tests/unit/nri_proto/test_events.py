@@ -136,12 +136,12 @@ async def test_an_unknown_call_is_unimplemented_and_the_connection_stays(method,
     assert plugin.heard == [("run_pod", "shop", None)]
 
 
-async def test_a_creation_carries_its_cpuset_quota_environment_and_mounts():
-    creation = Creation(Pinning("4-7", "1", quota=-1), env={"CPUS": "4-7"}, mounts={"/in": "/out"})
+async def test_a_creation_carries_its_cpuset_environment_and_mounts():
+    creation = Creation(Pinning("4-7", "1"), env={"CPUS": "4-7"}, mounts={"/in": "/out"})
     async with connected(Creator(lambda _: creation)) as runtime:
         container = await runtime.launch(POD, make_container(POD, cpu=4000))
     cpu = container.linux.resources.cpu
-    assert (cpu.cpus, cpu.mems, cpu.quota.value, cpu.shares.value) == ("4-7", "1", -1, 4096)
+    assert (cpu.cpus, cpu.mems, cpu.quota.value, cpu.shares.value) == ("4-7", "1", 400_000, 4096)
     assert container.env[-1] == b"CPUS=4-7"
     mount = container.mounts[-1]
     assert (mount.destination, mount.source, mount.options) == ("/in", "/out", ["rbind", "rprivate", "ro"])
