@@ -122,7 +122,8 @@ class Api:
         if self._credentials_loaded or not access.server.startswith("https"):
             return
         if access.authority is not None:
-            self._tls.load_verify_locations(cadata=_read(access.authority).decode(errors="ignore") or " ")
+            # Only ASCII is accepted, and a bundle's comments need not be.
+            self._tls.load_verify_locations(cadata=_read(access.authority).decode("ascii", "ignore") or " ")
         elif access.verify:
             self._tls.load_default_certs()
         if access.certificate is not None:

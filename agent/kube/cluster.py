@@ -45,7 +45,7 @@ class Cluster:
         self._listener = listener
         self._api = Api(access)
         self._node_name = access.node
-        self._node = NodeStore(listener.labels_changed)
+        self._node = NodeStore(listener.labels_changed, self._republish)
         by_name = {"fieldSelector": f"metadata.name={access.node}"}
         self._node_watch = Watch(self._api, "this node's labels", "/api/v1/nodes", by_name, self._node)
         self._recorder = Recorder(self._api, access.node)
@@ -54,11 +54,6 @@ class Cluster:
         self._waits: dict[str, asyncio.Event] = {}
         self._priorities_switched = asyncio.Event()
         self._forget_pods()
-
-    @property
-    def labels(self) -> Mapping[str, str] | None:
-        """This node's labels; None until they are known."""
-        return self._node.labels
 
     async def run(self) -> None:
         """Follow the cluster until cancelled. Each part outlives its own failures."""
@@ -89,8 +84,8 @@ class Cluster:
             self._priorities_switched.set()
             if not settings.priorities:
                 self._give_up_priorities()
-        if settings != before and self._placed:
-            self._publisher.changed()
+        if settings != before:
+            self._republish()
 
     def standing(self, uid: str) -> Standing:
         if not self._settings.priorities:
@@ -168,6 +163,12 @@ class Cluster:
         for arrived in self._waits.values():
             arrived.set()
 
+    def _republish(self) -> None:
+        if self._placed:
+            self._publisher.changed()
+
     def _topology(self) -> dict[str, Any] | None:
-        placement = self._listener.placement() if self._settings.node_resource_topology else None
+        # An object that outlived its Node would have no owner, and nobody would delete it.
+        wanted = self._settings.node_resource_topology and not self._node.deleted
+        placement = self._listener.placement() if wanted else None
         return None if placement is None else topology_body(*placement, self._settings.topology_policy)

@@ -119,6 +119,10 @@ class Backlog:
         uid = series.notice.pod_uid
         if uid in self._waiting:
             self._pods[uid][0].take(now)
+        self.end_turn(uid)
+
+    def end_turn(self, uid: str) -> None:
+        if uid in self._waiting:
             self._waiting[uid] = self._waiting.pop(uid)
 
 
@@ -158,6 +162,8 @@ class Recorder:
             if not _namespace_is_going(error):
                 self.trouble.note(error)
             if isinstance(error, ApiError) and error.passing:
+                # The failure may be this namespace's alone, as with a broken webhook.
+                self._backlog.end_turn(series.notice.pod_uid)
                 await self.trouble.back_off()
                 return
         self._backlog.done(series, count, self._clock())

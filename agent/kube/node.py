@@ -18,21 +18,31 @@ class _Node(msgspec.Struct):
 class NodeStore:
     """Keeps the last labels when the Node is deleted, since its pods may still be running."""
 
-    def __init__(self, changed: Callable[[Mapping[str, str]], None]) -> None:
-        self._changed = changed
-        self.labels: Mapping[str, str] | None = None
+    def __init__(
+        self, labels_changed: Callable[[Mapping[str, str]], None], uid_changed: Callable[[], None]
+    ) -> None:
+        self._labels_changed = labels_changed
+        self._uid_changed = uid_changed
+        self._labels: Mapping[str, str] | None = None
         self.uid = ""
+
+    @property
+    def deleted(self) -> bool:
+        return self._labels is not None and not self.uid
 
     def put(self, item: msgspec.Raw) -> None:
         metadata = msgspec.json.decode(item, type=_Node).metadata
-        self.uid = metadata.uid
-        if metadata.labels != self.labels:
-            self.labels = metadata.labels
-            self._changed(metadata.labels)
+        if metadata.uid != self.uid:
+            self.uid = metadata.uid
+            self._uid_changed()
+        if metadata.labels != self._labels:
+            self._labels = metadata.labels
+            self._labels_changed(metadata.labels)
 
     def drop(self, key: str) -> None:
         if key == self.uid:
             self.uid = ""
+            self._uid_changed()
 
     def keys(self) -> set[str]:
         return {self.uid} - {""}

@@ -46,17 +46,21 @@ class Publisher:
     async def run(self) -> None:
         # Until the first placement is known, the object of the agent before this one stands.
         await self._changed.wait()
+        clock = asyncio.get_running_loop().time
+        recheck_at = clock() + RECHECK_SECONDS
         while True:
             await asyncio.sleep(SETTLE_SECONDS)
             if not await self._refresh():
                 await self.trouble.back_off()
                 continue
             await asyncio.sleep(REST_SECONDS)
-            try:
-                async with asyncio.timeout(RECHECK_SECONDS):
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(recheck_at):
                     await self._changed.wait()
-            except TimeoutError:
+            # Most changes leave the object as it is, so they must not put this off.
+            if not self._changed.is_set() or clock() >= recheck_at:
                 self._stored_is_known = False
+                recheck_at = clock() + RECHECK_SECONDS
 
     async def withdraw(self) -> None:
         self._body = None
@@ -72,7 +76,9 @@ class Publisher:
         except Exception as error:
             status = error.status if isinstance(error, ApiError) else 0
             if self._body is None and status == 403:
-                self.trouble.succeeded()  # Switched off, and without the right to look.
+                # Switched off, and without the right to look: do not ask again at every change.
+                self._stored, self._stored_is_known = None, True
+                self.trouble.succeeded()
                 return True
             if status != 409:
                 self.trouble.note(error)

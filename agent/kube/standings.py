@@ -173,17 +173,28 @@ class Standings:
     def _pod_changed(self, before: KnownPod | None, after: KnownPod | None) -> None:
         if self._closed:
             return
-        if before and self._by_runtime_uid.get(before.runtime_uid) is before:
-            del self._by_runtime_uid[before.runtime_uid]
         if after:
             same = before is not None and before.labels == after.labels
             budgets = before.standing.budgets if before and same else self._budgets_of(after)
             after.standing = replace(after.standing, budgets=budgets)
-            self._by_runtime_uid[after.runtime_uid] = after
+        for uid in dict.fromkeys(pod.runtime_uid for pod in (before, after) if pod):
+            self._assign(uid, self._claimant(uid))
+
+    def _claimant(self, uid: str) -> KnownPod | None:
+        """Any pod can claim to mirror a static one. The highest priority wins, so none can lower it."""
+        if not _STATIC_UID.fullmatch(uid):
+            return self.pods.by_uid.get(uid)
+        claimants = (pod for pod in self.pods.by_uid.values() if pod.runtime_uid == uid)
+        return max(claimants, key=lambda pod: pod.standing.priority or 0, default=None)
+
+    def _assign(self, uid: str, after: KnownPod | None) -> None:
+        before = self._by_runtime_uid.pop(uid, None)
+        if after:
+            self._by_runtime_uid[uid] = after
         if any(pod and pod.standing.budgets for pod in (before, after)):
             self._announce_budgets()
         if after and (before is None or before.standing != after.standing):
-            self._standing_changed(after.runtime_uid, after.standing)
+            self._standing_changed(uid, after.standing)
 
     def _budget_changed(self, key: str, reselect: bool) -> None:
         if self._closed:
@@ -207,7 +218,7 @@ class Standings:
                         pod.standing, budgets=tuple(sorted({key} ^ {*pod.standing.budgets}))
                     )
                     changed.append(pod)
-        return changed
+        return [pod for pod in changed if self._by_runtime_uid.get(pod.runtime_uid) is pod]
 
     def _budgets_of(self, pod: KnownPod) -> tuple[str, ...]:
         budgets = self.budgets.by_namespace.get(pod.namespace, {})

@@ -66,7 +66,7 @@ class FakeApiServer:
         self.token = TOKEN
         self.calls = []
         self.refusals = {}
-        """The status with which to answer, by resource."""
+        """The status with which to answer, by resource, or by resource and namespace."""
         self.stalled = False
         """Take requests and never answer them."""
         self.port = 0
@@ -177,7 +177,9 @@ class FakeApiServer:
             return False
         if dict(request.headers).get(b"authorization") != f"Bearer {self.token}".encode():
             status, answer = _failure(401, "Unauthorized")
-        elif refusal := self.refusals.get(call.resource):
+        elif refusal := self.refusals.get(call.resource) or self.refusals.get(
+            (call.resource, call.namespace)
+        ):
             status, answer = _failure(refusal, f"{call.resource} is refused")
         elif call.verb == "watch":
             await self._watch(call, connection, reader, writer)

@@ -70,6 +70,12 @@ async def test_the_servers_name_is_verified(authority):
         assert await list_nodes(access_to(server, authority, server_name="api.test"))
 
 
+async def test_an_authority_may_have_comments_in_any_language(authority):
+    bundle = "# Hitelesítő\n".encode() + authority.cert_pem.bytes()
+    async with tls_server(authority) as server:
+        assert await list_nodes(replace(access_to(server, authority), authority=bundle))
+
+
 async def test_a_client_certificate_is_shown(authority):
     client = authority.issue_cert("nearfar.test")
     pair = {"certificate": client.cert_chain_pems[0].bytes(), "key": client.private_key_pem.bytes()}

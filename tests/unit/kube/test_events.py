@@ -1,6 +1,7 @@
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from agent.engine.outcomes import NoticeKind
 from agent.kube import events
@@ -109,6 +110,14 @@ async def test_events_wait_for_a_server_that_is_away(server, access):
         await until(lambda: any("cannot write Events: no answer" in line for line in cluster.warnings()))
         await server.start()
         await until(lambda: server.objects("events") and not cluster.warnings())
+
+
+async def test_an_event_that_always_fails_holds_up_no_other_pod(server, access):
+    server.refusals["events", "broken"] = 500
+    async with started(access) as cluster:
+        cluster.record([replace(notice(pod="first"), namespace="broken"), notice(pod="second")])
+        [event] = await until(lambda: server.objects("events"))
+    assert event["involvedObject"]["name"] == "second"
 
 
 async def test_a_refused_event_is_dropped_with_a_warning(server, access):

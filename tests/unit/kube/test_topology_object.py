@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ from agent.kube import publisher
 from agent.kube.zones import topology_body
 from agent.rules.compile import compile_pod
 from agent.workload.model import Container, Pod, Qos, Resources
+from tests.support.apiserver import node_object
 from tests.unit.kube.harness import GI, MACHINE, Heard, report, started, until, zone
 from topology.machine import MemoryNode
 
@@ -130,6 +132,43 @@ async def test_a_deleted_object_comes_back(server, access, heard, monkeypatch):
         server.delete((await until(lambda: server.objects(OBJECTS)))[0])
         await shows(server, ["4"])
     assert heard.asked == 1
+
+
+async def test_a_deleted_object_comes_back_on_a_node_that_never_rests(server, access, monkeypatch):
+    class Restless(Heard):
+        def placement(self):
+            asyncio.get_running_loop().call_soon(cluster.placement_changed)
+            return MACHINE, report()
+
+    monkeypatch.setattr(publisher, "RECHECK_SECONDS", 0.01)
+    async with started(access, Restless()) as cluster:
+        cluster.placement_changed()
+        server.delete((await until(lambda: server.objects(OBJECTS)))[0])
+        await shows(server, ["4"])
+
+
+async def test_the_object_goes_and_comes_with_its_node(server, access, heard):
+    """One made after its Node was deleted would have no owner, and stay for ever."""
+    async with started(access, heard) as cluster:
+        cluster.placement_changed()
+        await shows(server, ["4"])
+        server.delete(node := node_object())
+        await shows(server, [])
+        node["metadata"]["uid"] = "reborn"
+        server.put(node)
+        [item] = await until(lambda: server.objects(OBJECTS))
+    assert item["metadata"]["ownerReferences"][0]["uid"] == "reborn"
+
+
+async def test_switched_off_and_without_the_right_to_look_it_asks_once(server, access, heard):
+    server.refusals[OBJECTS] = 403
+    heard.report = None
+    async with started(access, heard) as cluster:
+        for asked in range(1, 4):
+            cluster.placement_changed()
+            await until(lambda asked=asked: heard.asked == asked)
+        assert cluster.warnings() == []
+    assert len(server.called(OBJECTS, "get")) == 1
 
 
 async def test_another_exporters_object_is_left_alone(server, access, heard):

@@ -79,6 +79,28 @@ async def test_a_static_pod_is_known_by_the_uid_that_the_runtime_sees(server, ac
         assert cluster.standing("uid-db").priority == 100
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["impostor last", "impostor first"])
+async def test_a_pod_that_poses_as_a_mirror_cannot_lower_a_static_pods_priority(server, access, order):
+    static = "0f" * 16
+    metadata = {"annotations": {"kubernetes.io/config.mirror": static}}
+    impostor = pod_object("impostor", labels=WEB, metadata=metadata, priority=-5)
+    heard = Heard()
+    async with started(access, heard) as cluster:
+        for pod in [pod_object("etcd", metadata=metadata, priority=2000), impostor][::order]:
+            server.put(pod)
+        server.put(pod_object("first", priority=1))
+        await priority_is(cluster, "first", 1)
+        assert cluster.standing(static).priority == 2000
+        server.put(budget_object("keep", {}, 1))
+        await until(lambda: cluster.standing(static).budgets)
+        server.delete(impostor)
+        server.put(pod_object("second", priority=1))
+        await priority_is(cluster, "second", 1)
+        assert cluster.standing(static).priority == 2000
+    announced = [standing.priority for uid, standing in heard.standings if uid == static]
+    assert announced[announced.index(2000) :] == [2000, 2000]
+
+
 async def test_one_unreadable_pod_does_not_hide_the_others(server, access):
     server.put(
         pod_object("odd", priority=3, containers=[{"name": "a", "resources": {"limits": {"cpu": "x"}}}])
@@ -139,12 +161,12 @@ async def test_budgets_follow_labels_and_selectors(server, access):
 async def test_the_nodes_labels_are_followed(server, access):
     server.put(node_object(labels={"pool": "a"}))
     heard = Heard()
-    async with started(access, heard) as cluster:
-        assert cluster.labels == {"pool": "a"}
+    async with started(access, heard):
+        assert heard.labels == [{"pool": "a"}]
         server.put(node_object("node-b", {"pool": "other"}))
         server.put(node_object(labels={"pool": "a"}))
         server.put(node_object(labels={"pool": "b"}))
-        await until(lambda: cluster.labels == {"pool": "b"})
+        await until(lambda: {"pool": "b"} in heard.labels)
     assert heard.labels == [{"pool": "a"}, {"pool": "b"}]
 
 
@@ -170,13 +192,13 @@ async def test_a_lookup_gives_up_at_its_deadline_and_waits_once_for_a_pod(server
 
 async def test_a_stalled_server_holds_up_nothing(server, access):
     server.stalled = True
-    cluster = Cluster(access, Kubernetes(wait_seconds=0.001), Heard())
+    cluster = Cluster(access, Kubernetes(wait_seconds=0.001), heard := Heard())
     async with running(cluster.run()):
         await cluster.warm_up(0.001)
         await until(lambda: len(server.calls) == 3)
         cluster.record([notice()])
         assert await cluster.wait_for_standing("uid-web") == PENDING
-        assert cluster.labels is None
+        assert heard.labels == []
 
 
 async def test_nobody_waits_for_a_server_that_is_away(server, access):
