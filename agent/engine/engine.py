@@ -290,7 +290,9 @@ class Engine:
         state = self.state
         state.now, state.memory.low = now, low
         for resident in list(state.residents.values()) if low else ():
-            if resident.placement and not resident.placement.floats and not resident.placement.mems & ~low:
+            placement = resident.placement
+            has_all_dram = placement and placement.floats and placement.mems & state.memory.default
+            if placement and not has_all_dram and not placement.mems & ~low:
                 self._guarded(refresh_memory, resident.container.id, "its memory nodes are running out")
 
     def keep_memory(self, container_id: str, mems: NodeSet) -> None:

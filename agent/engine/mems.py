@@ -35,12 +35,14 @@ def with_memory(state: State, resident: Resident, placement: Placement) -> Place
     memory, resources, cpus = state.memory, resident.container.resources, placement.footprint
     kinds = wanted_nodes(state, resident)
     allowed = union(kinds)
-    if placement.floats:
-        return placement.with_mems(allowed, ())
-    nodes = memory.widen(union(memory.nearest(cpus, kind) for kind in kinds), cpus, allowed, resources)
-    if not allowed & memory.default and not memory.holds(nodes, resources):
-        # The kind that it asked for is too small, and another kind is better than an OOM kill.
+    nodes = allowed
+    if not placement.floats:
+        nodes = memory.widen(union(memory.nearest(cpus, kind) for kind in kinds), cpus, allowed, resources)
+    if not allowed & memory.default:
+        # If the kind that it asked for is too small or running out, another is better than an OOM kill.
         nodes = memory.widen(nodes, cpus, memory.default, resources)
+    if placement.floats:
+        return placement.with_mems(nodes if nodes == allowed else nodes | memory.default, ())
     charges = memory.spread_charge(nodes, cpus, resources)
 
     pin = resident.rules.preferences.pin_memory

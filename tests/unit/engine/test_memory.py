@@ -72,6 +72,21 @@ def test_memory_types(kinds, expected):
     assert ("no hbm memory" in node.warnings("db")) == (kinds == "hbm")
 
 
+def test_a_floating_container_gets_dram_if_its_kind_cannot_hold_its_limit():
+    node = Node(TIERED)
+    node.add("small", burstable(memory=GIB), {"memory-type.nearfar": "pmem"})
+    node.add("large", burstable(memory=34 * GIB), {"memory-type.nearfar": "pmem"})
+    assert (node.mems("small"), node.mems("large")) == ({2, 3}, {0, 1, 2, 3})
+
+
+@pytest.mark.parametrize("size", [guaranteed(1), burstable()], ids=["exclusive", "floating"])
+def test_dram_is_added_when_every_node_of_the_wanted_kind_is_running_out(size):
+    node = Node(TIERED)
+    node.add("it", size, {"memory-type.nearfar": "pmem"})
+    node.engine.relieve_memory(parse_list("2-3"), node.now)
+    assert node.mems("it") & {0, 1} == node.zones("it")
+
+
 @pytest.mark.parametrize("size", [guaranteed(1), burstable()], ids=["exclusive", "floating"])
 def test_cold_start_really_ends_even_across_a_restart(size):
     node = Node(TIERED)
