@@ -12,7 +12,7 @@ from agent.engine.resident import Resident
 from agent.engine.state import State
 from agent.engine.views import Viewer
 from agent.engine.zoning import Partition
-from agent.rules.model import PeerRule, Strength, TaintEffect
+from agent.rules.model import PeerRule, Reach, Strength, TaintEffect
 from topology.cpuset import CpuSet, union
 
 
@@ -20,6 +20,8 @@ class Bar(NamedTuple):
     cpus: CpuSet
     reason: str
     """Completes "these zones ...", as in "hold a container matching app=batch"."""
+    occupied: bool = False
+    """It would be lifted if the containers there left."""
 
 
 @dataclass(slots=True)
@@ -147,7 +149,7 @@ def _peer_bars(
                 yielding.append((partition, other))
             else:
                 roamed |= partition.cover(placement.footprint)
-        yield Bar(barred, f"hold a container matching {rule.target}")
+        yield Bar(barred, f"hold a container matching {rule.target}", occupied=True)
         yield Bar(
             roamed,
             f"hold a floating container matching {rule.target}, which only a trusted namespace may narrow",
@@ -155,12 +157,16 @@ def _peer_bars(
     for owner, rule, _ in hard_aimed_at(resident):
         if not rule.attracts and owner.placement and owner.commands(resident):
             cpus = state.layout.partition(rule.topology_key).cover(owner.footprint)
-            yield Bar(cpus, f"hold a container whose anti-affinity keeps away {rule.target}")
+            yield Bar(cpus, f"hold a container whose anti-affinity keeps away {rule.target}", occupied=True)
 
 
 def _affinity_bar(state: State, resident: Resident, rule: PeerRule, group: Group) -> Bar:
     partition = state.layout.partition(rule.topology_key)
     others = targets(resident, rule, group)
+    if rule.reach is not Reach.POD and all(condition.about_pod for condition in rule.conditions):
+        # The rule asks for a pod, and a replica's own sidecar must not stand in for the other replicas.
+        own = state.by_pod[resident.container.pod.uid]
+        others = [x for x in others if x.placement and x not in own] or others
     cpus = company(state, others, partition)
     # Matches that have no place yet are about to be placed, and will be drawn here.
     if not any(x.placement for x in others) and (others or matches_own_pod(resident, rule)):

@@ -2,15 +2,18 @@
 
 from collections import Counter
 
+from agent.engine.demand import MILLI
 from agent.engine.findings import unknown_labels
 from agent.engine.fit import Ask
-from agent.engine.matches import hard_aimed_at
+from agent.engine.limits import Limits
+from agent.engine.matches import hard_aimed_at, required_targets
 from agent.engine.placement import Row, Why
 from agent.engine.resident import Resident
 from agent.engine.state import State
 from agent.engine.survey import Survey
 from agent.engine.wording import singular, zone_noun
 from agent.rules.model import Strength
+from topology.cpuset import union
 from topology.machine import Level
 
 
@@ -35,7 +38,44 @@ def explain_refusal(state: State, resident: Resident) -> Why:
     zones = f"{len(reasons)} {zone_noun(key)}s"
     rows = tuple(Row(layout.describe(zone)[0], singular(why)) for zone, why in reasons.items())
     typo = next(unknown_labels(state, resident), None)
-    return Why(f"0 of {zones} fit: {causes}" + (f" ({typo})" if typo else ""), rows=rows)
+    if typo:
+        causes += f" ({typo})"
+    elif cause := _why_no_preemption(state, resident, survey.limits):
+        causes += f"; {cause}"
+    return Why(f"0 of {zones} fit: {causes}", rows=rows)
+
+
+def _why_no_preemption(state: State, resident: Resident, limits: Limits) -> str | None:
+    """Speak of priority only where other containers are the cause, and not all are of the default one."""
+    area = state.layout.cpus & ~union(bar.cpus for bar in limits.bars if not bar.occupied)
+    area &= ~state.layout.reserved if resident.demand.exclusive else -1
+    parts = [area & zone for zone in limits.within.split(area)] if limits.within else [area]
+    area = union(x for x in parts if x.bit_count() * MILLI >= resident.demand.total)
+    if not area:
+        return None
+    in_way = [x for x in state.anchored_in(area) if x.placement and (x.placement.held or x.placement.charge)]
+    in_way += [
+        x for x in required_targets(resident, attracting=False) if x.placement and not x.placement.floats
+    ]
+    in_way += [x for x, rule, _ in hard_aimed_at(resident) if not rule.attracts and x.commands(resident)]
+    priority = resident.priority
+    if not in_way or (priority == 0 and all(x.priority == 0 for x in in_way)):
+        return None
+    lower = [x for x in in_way if priority is not None and x.priority is not None and x.priority < priority]
+    if not state.settings.preemption:
+        return "preemption is off in the configuration" if lower else None
+    if priority is None:
+        return "it cannot preempt until its priority is known"
+    if not lower:
+        unknown = any(x.priority is None for x in in_way)
+        return (
+            f"nothing in its way {'is known to have' if unknown else 'has'} a priority below its {priority}"
+        )
+    if not resident.container.pod.standing.preempts:
+        return "its preemptionPolicy is Never"
+    if all(x.immune for x in lower):
+        return "the lower priorities in its way are immune to preemption"
+    return "preempting the lower priorities would free too little or break a rule"
 
 
 def _level_to_name(state: State, resident: Resident) -> str:

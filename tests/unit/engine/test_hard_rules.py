@@ -220,6 +220,31 @@ def test_the_first_of_a_group_affine_to_itself_may_start():
     assert [node.warnings(name) for name in "abc"] == [""] * 3
 
 
+@pytest.mark.parametrize("order", [("sidecar", "web"), ("web", "sidecar")])
+@pytest.mark.parametrize("sidecar", [0.1, 1], ids=["shared", "exclusive"])
+def test_a_replicas_own_sidecar_does_not_stand_in_for_its_group(order, sidecar):
+    node = Node()
+    rules = {key: text.replace("'*'", "web") for key, text in beside("ring", "numa").items()}
+    (qos, web), (_, small) = guaranteed(2), guaranteed(sidecar)
+    sizes = {"web": web, "sidecar": small}
+    for replica in "ab":
+        pod = make_pod(replica, qos, rules, app="ring", containers=sizes)
+        for name in order:
+            node.create(Container(f"{replica}/{name}", name, pod, sizes[name]))
+    node.settle(3600)
+    assert node.zones("a/web") == node.zones("b/web")
+
+
+def test_each_required_affinity_term_may_be_met_by_another_pod():
+    node = Node()
+    node.add("db", guaranteed(1), placement(nodeName="numa/2"))
+    node.add("queue", guaranteed(1), placement(nodeName="numa/3"))
+    node.add(
+        "it", guaranteed(1), placement(podAffinity={REQUIRED: [term("db", "socket"), term("queue", "numa")]})
+    )
+    assert node.zones("it") == {3}
+
+
 @pytest.mark.parametrize("order", [("web", "db"), ("db", "web")])
 def test_required_affinity_inside_a_pod_holds_in_either_order(order):
     node = Node(LAB)

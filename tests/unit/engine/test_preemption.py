@@ -187,3 +187,50 @@ def test_a_victim_that_cannot_go_is_passed_over_for_the_next():
     node.add("low", guaranteed(4), priority=2)
     node.add("high", guaranteed(4), priority=3)
     assert holders(node) == {"lowest", "high"}
+
+
+@pytest.mark.parametrize(
+    ("holder", "newcomer", "config", "ending"),
+    [
+        ({}, {}, {}, ""),
+        ({"priority": 5}, {"priority": 5}, {}, "nothing in its way has a priority below its 5"),
+        ({"priority": 5}, {}, {}, "nothing in its way has a priority below its 0"),
+        (
+            {"pending": True},
+            {"priority": 5},
+            {},
+            "nothing in its way is known to have a priority below its 5",
+        ),
+        ({}, {"pending": True}, {}, "it cannot preempt until its priority is known"),
+        ({}, {"priority": 5, "preempts": False}, {}, "its preemptionPolicy is Never"),
+        ({}, {"priority": 5}, {"preemption": False}, "preemption is off in the configuration"),
+        (
+            {"namespace": "kube-system"},
+            {"priority": 5},
+            {},
+            "the lower priorities in its way are immune to preemption",
+        ),
+        ({}, {"priority": 5}, {}, "preempting the lower priorities would free too little or break a rule"),
+    ],
+)
+def test_a_refusal_says_why_preemption_did_not_help(holder, newcomer, config, ending):
+    node = Node(LAB, **config)
+    rules = placement(nodeName="numa/2", wholeCores=True) | {"nearfar/movable": "false"}
+    node.add("holder", guaranteed(4), rules, **holder)
+    reason = node.refusal("it", guaranteed(2), placement(nodeName="numa/2"), **newcomer)
+    assert reason.partition("; ")[2] == ending
+
+
+@pytest.mark.parametrize(
+    ("count", "rules"),
+    [
+        (5, {"within": "numa"}),
+        (1, {"nodeName": "numa/9"}),
+        (1, {"podAffinity": {REQUIRED: [term("db", "numa")]}}),
+    ],
+)
+def test_a_refusal_is_silent_on_priority_where_an_empty_node_would_not_do(count, rules):
+    node = Node(LAB)
+    node.add("low", guaranteed(4), priority=1)
+    reason = node.refusal("it", guaranteed(count), placement(**rules), priority=5)
+    assert "priorit" not in reason
