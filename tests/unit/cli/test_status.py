@@ -237,10 +237,10 @@ def test_watch_on_a_terminal_fits_it_and_restores_it(nearfar, agent, monkeypatch
 @pytest.mark.parametrize(
     "command", [["status"], ["status", "-w"], ["explain", "a/b/c"], ["rebalance"], ["release"]]
 )
-def test_no_agent(nearfar, tmp_path, command):
-    result = nearfar(*command, "--status-socket", tmp_path / "s.sock")
+def test_no_agent(nearfar, socket_path, command):
+    result = nearfar(*command, "--status-socket", socket_path)
     assert (result.exit_code, result.stdout) == (2, "")
-    assert result.stderr.startswith(f"nearfar: {tmp_path}/s.sock: no agent is listening here.")
+    assert result.stderr.startswith(f"nearfar: {socket_path}: no agent is listening here.")
 
 
 @pytest.mark.parametrize(
@@ -255,17 +255,17 @@ def test_no_agent(nearfar, tmp_path, command):
         ),
     ],
 )
-def test_something_else_on_the_socket(nearfar, tmp_path, monkeypatch, reply, message):
+def test_something_else_on_the_socket(nearfar, socket_path, monkeypatch, reply, message):
     def serve():
         with listening.accept()[0] as connection:
             connection.recv(4096)
             connection.sendall(reply)
 
-    with socket.create_server(str(tmp_path / "s.sock"), family=socket.AF_UNIX) as listening:
+    with socket.create_server(str(socket_path), family=socket.AF_UNIX) as listening:
         if reply is None:
             monkeypatch.setattr(client, "READ_SECONDS", 0.01)
         else:
             threading.Thread(target=serve, daemon=True).start()
-        result = nearfar("status", "--status-socket", tmp_path / "s.sock")
+        result = nearfar("status", "--status-socket", socket_path)
     assert result.exit_code == 2
     assert message in result.stderr

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from agent.config.model import Devices
+from agent.devices import plugins
 from agent.devices.resolver import DeviceResolver
 from tests.support.podresources import FakePodResources
 from tests.support.sysfs import Tree
@@ -49,7 +50,8 @@ async def kubelet(socket_path):
 
 
 @pytest.fixture
-async def node(tmp_path, socket_path):
+async def node(tmp_path, socket_path, monkeypatch):
+    monkeypatch.setattr(plugins, "_CALL_SECONDS", 3600)  # a call that timed out would be made again
     made = Node(tmp_path, socket_path)
     yield made
     if made.resolver:

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from agent.cli.main import nearfar
 
-PAGE = (Path(__file__).parents[3] / "docs/devices.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/devices.md").read_text(encoding="utf-8")
 
 
 def test_the_example_lands_beside_its_nic():

@@ -4,7 +4,7 @@ from pathlib import Path
 from topology.synthetic import synthetic_machine
 from topology.sysfs import read_machine
 
-PAGE = (Path(__file__).parents[3] / "docs/hardware.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/hardware.md").read_text(encoding="utf-8")
 
 
 def test_the_specs_give_the_machines_shown():

@@ -74,7 +74,7 @@ def test_a_damaged_tree_gives_a_sound_machine_or_an_error(tmp_path, seed):
         for path in saved:
             path.unlink()
             if dice.random() < 0.6:
-                path.write_text(dice.choice(DAMAGE))
+                path.write_text(dice.choice(DAMAGE), encoding="utf-8")
         try:
             previous = tree.read(previous)
         except TopologyError as error:

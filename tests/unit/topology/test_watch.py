@@ -43,6 +43,16 @@ def unavailable():
     raise PermissionError(errno.EPERM, "Operation not permitted")
 
 
+@pytest.fixture(autouse=True)
+def scans_on_the_loop(monkeypatch):
+    """In a thread, a scan could read a tree that the test has only half written."""
+
+    async def in_place(function, *arguments):
+        return function(*arguments)
+
+    monkeypatch.setattr(asyncio, "to_thread", in_place)
+
+
 @pytest.fixture
 def tree(tmp_path):
     return Tree(tmp_path, SPEC)
