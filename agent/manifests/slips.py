@@ -39,13 +39,15 @@ def check_name(node: Node, *, required: bool = False) -> None:
 
 
 def check_workload(root: Node, template: Node) -> None:
-    for node in (root, template):
+    job = root.at("spec", "jobTemplate")
+    for node in (root, job, template):
         _check_fields(node, _OBJECT)
         _check_fields(node.at("metadata"), _METADATA)
     check_name(root.at("metadata", "name"))
     check_name(root.at("metadata", "namespace"))
     if template is not root:
-        _check_fields(root.at("spec"), _WORKLOAD_SPEC)
+        for node in (root, job):
+            _check_fields(node.at("spec"), _WORKLOAD_SPEC)
     spec = template.at("spec")
     _check_fields(spec, _POD_SPEC)
     for container in spec.at("initContainers").items() + spec.at("containers").items():

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from agent.manifests.read import ManifestError
 from agent.rules.model import HintSource
 from agent.workload.model import DeviceHint
 from tests.unit.manifests.samples import controller, obj, pod, read, template
@@ -55,6 +56,18 @@ def test_replicas(tmp_path, workload, expected, owner):
 def test_no_pods(tmp_path, workload):
     manifests = read(tmp_path, workload)
     assert (manifests.pods, manifests.warnings) == ([], ["the manifests make no pods"])
+
+
+@pytest.mark.parametrize(
+    ("job", "cause"),
+    [
+        pytest.param(controller("Job", paralelism=2), 'did you mean "parallelism"', id="misspelt"),
+        pytest.param(controller("Job") | {"annotations": {}}, "belongs under metadata", id="misplaced"),
+    ],
+)
+def test_a_slip_in_a_cron_jobs_job_is_an_error(tmp_path, job, cause):
+    with pytest.raises(ManifestError, match=cause):
+        read(tmp_path, obj("CronJob", "web", spec={"jobTemplate": job}))
 
 
 def test_labels_are_those_that_the_runtime_would_give(tmp_path):
