@@ -9,9 +9,9 @@ from agent.config.model import Devices
 from agent.devices.files import files_of
 from agent.devices.lookups import Lookup, Lookups
 from agent.devices.mount_table import MountTable
-from agent.devices.query import Hints, PodQuery, Query
+from agent.devices.query import Hints, Query
 from agent.devices.sightings import hints_from
-from agent.rules.model import HintPolicy, HintSource
+from agent.rules.model import HintPolicy
 from topology.machine import Machine
 
 _NO_HINTS = Hints()
@@ -48,10 +48,6 @@ class DeviceResolver:
         self._lookups.configure(machine, settings)
         for pod_id in self._by_pod:
             asyncio.get_running_loop().call_soon(self._review_pod, pod_id)
-
-    def prepare(self, pod: PodQuery) -> None:
-        """Start on a new sandbox, so that its first container need not wait."""
-        self._lookups.of_pod(pod, frozenset(HintSource))
 
     async def resolve(self, query: Query) -> Hints:
         """Return the hints known within the configured wait. With nothing to look up, it never suspends."""

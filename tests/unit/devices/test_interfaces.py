@@ -58,7 +58,6 @@ async def test_an_interface_leads_to_the_hosts_nic(node, pod_links, link, cpus):
 async def test_a_pod_is_looked_into_once_for_all_its_containers(node, pod_links):
     pod_links.append([Link("net1", "macvlan", ETH0)])
     resolver = node.start()
-    resolver.prepare(query(netns=NETNS).pod)
     assert places(await resolver.resolve(query("first", netns=NETNS))) == [("net1", "4-5")]
     assert places(at_once(resolver.resolve(query("second", netns=NETNS)))) == [("net1", "4-5")]
 
