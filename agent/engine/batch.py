@@ -5,15 +5,16 @@ from agent.engine.demand import Isolation
 from agent.engine.direct import loosen, place_directly
 from agent.engine.fit import Ask, ExclusiveFit
 from agent.engine.limits import limits_of
-from agent.engine.matches import required_targets
+from agent.engine.matches import hard_aims, required_targets, targets
 from agent.engine.resident import Resident
 from agent.engine.room import worth_shifting
 from agent.engine.state import State
-from topology.cpuset import CpuSet
+from topology.cpuset import CpuSet, union
 
 # The runtime waits for the whole batch, so it gets only so many second tries.
 _MOST_PLACEMENTS = 300
 _ROUNDS = 6
+_MOST_FOLLOWERS = 8
 _AGAIN = Ask(urgent=True)
 
 
@@ -52,11 +53,14 @@ class Batch:
                 break
             self._lift(order, but=resident)
             stuck = next((x for x in order if not self._place(x, ask if x is resident else _AGAIN)), None)
-            if stuck is None:
-                if is_in_breach(state, resident) or breaks_a_rule(state, mark):
-                    break
+            before = order
+            if stuck:
+                order = list(dict.fromkeys([stuck, *order, *self._in_way_of(stuck)]))
+            elif is_in_breach(state, resident) or breaks_a_rule(state, mark):
+                # Their matches could not follow them, so let them follow their matches.
+                order = sorted(order, key=lambda x: is_in_breach(state, x))
+            else:
                 return True
-            before, order = order, list(dict.fromkeys([stuck, *order, *self._in_way_of(stuck)]))
             if order == before:
                 break
         state.rollback(mark)
@@ -91,4 +95,14 @@ class Batch:
 
     def _place(self, resident: Resident, ask: Ask) -> bool:
         self._effort -= 1
-        return place_directly(self._state, resident, ask)
+        return place_directly(self._state, resident, ask._replace(region=self._open_to_matches(resident)))
+
+    def _open_to_matches(self, owner: Resident) -> CpuSet:
+        """Return where the matches of its required affinities can follow it, if it goes ahead of them."""
+        state, region = self._state, -1
+        for rule, group in hard_aims(owner):
+            others = targets(owner, rule, group) if rule.attracts else []
+            if 0 < len(others) <= _MOST_FOLLOWERS and not any(x.placement for x in others):
+                allowed = union(limits_of(state, x).allowed & state.layout.cpus for x in others)
+                region &= state.layout.partition(rule.topology_key).cover(allowed)
+        return region

@@ -123,6 +123,14 @@ def test_a_required_affinity_to_a_younger_container_holds(zone, bound, size):
     assert zone in node.zones("db") and node.zones("proxy") == {zone}
 
 
+@pytest.mark.parametrize("others", [(1, 2), (1, 3), (2, 1), (3, 1)])
+def test_an_owner_goes_where_its_younger_match_can_follow(others):
+    proxy = on_nodes(0, others[0], podAffinity={REQUIRED: [term("db", "numa")]})
+    assert not unseen(
+        Node(LAB), ("proxy", guaranteed(1), proxy), ("db", guaranteed(1), on_nodes(0, others[1]))
+    )
+
+
 @pytest.mark.parametrize("size", [guaranteed(2), burstable()], ids=["exclusive", "shared"])
 def test_one_rule_that_cannot_hold_does_not_cost_the_others(size):
     node = Node(LAB, zones=[{"zone": "numa/2", "taints": [{"key": "k", "effect": "NoSchedule"}]}])
