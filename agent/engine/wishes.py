@@ -20,6 +20,8 @@ STEERING = 100 * UNIT
 """A PreferNoSchedule taint, or a hard rule from a namespace that may not bind this container."""
 BINDING = 10**9
 """A neighbour's required affinity: more than any sum of preferences."""
+_COHESION = UNIT // 10
+"""Less than any rule, so that one between the pod's own containers wins."""
 
 Weights: TypeAlias = defaultdict[CpuSet, int]
 
@@ -100,6 +102,8 @@ def wishes_of(state: State, resident: Resident) -> Wishes:
     wishes = Wishes()
     if resident.aims or resident.aimed:
         _add_peers(state, resident, wishes)
+        if len(state.by_pod[resident.container.pod.uid]) > 1:
+            _add_mates(state, resident, wishes)
     layout, weights = state.layout, resident.profile.weights
     for rule in resident.rules.cpus:
         if rule.strength is Strength.PREFERRED:
@@ -139,6 +143,18 @@ def _add_peers(state: State, resident: Resident, wishes: Wishes) -> None:
             wishes.nearness[wanted] += weight
             if foreign:
                 wishes.foreign_nearness[wanted] += weight
+
+
+def _add_mates(state: State, resident: Resident, wishes: Wishes) -> None:
+    """A pod that keeps other pods out of its domains takes up as few as it can, as it would take one node."""
+    layout, pod = state.layout, state.by_pod[resident.container.pod.uid]
+    keys = {rule.topology_key: None for member in pod for rule in member.peers if rule.skips_own_pod}
+    for level in (x for key in keys for x in levels_of(layout, key)):
+        # Not in cores, where a mate on the sibling thread would cost more than it saves.
+        if len(level.domains) <= len(layout.cells.domains):
+            for mate in pod:
+                if mate is not resident and mate.placement and (mate.aims or mate.aimed):
+                    wishes.nearness[level.holder(mate.placement.footprint)] += _COHESION
 
 
 @lru_cache(maxsize=1024)

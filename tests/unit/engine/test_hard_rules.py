@@ -1,5 +1,7 @@
 """Kubernetes' scheduling words, with CPUs for nodes."""
 
+from itertools import permutations
+
 import pytest
 
 from agent.workload.model import Container, Resources
@@ -129,6 +131,29 @@ def test_replicas_one_to_a_socket(size):
         node.add(name, size, apart("web", "socket"), app="web")
     assert node.zones("a", "socket") | node.zones("b", "socket") == {0, 1}
     assert node.refusal("c", size, apart("web", "socket"), app="web").startswith("0 of 2 sockets fit: 2 hold")
+
+
+@pytest.mark.parametrize("order", list(permutations(["app", "proxy", "logs"])))
+@pytest.mark.parametrize("owner", ["'*'", "app"])
+@pytest.mark.parametrize("strength", [REQUIRED, PREFERRED])
+@pytest.mark.parametrize(("key", "replicas"), [("socket", 2), ("numa", 4)])
+def test_a_replica_of_several_containers_takes_up_one_zone(order, owner, strength, key, replicas):
+    node = Node()
+    item = term("web", key) if strength == REQUIRED else {"weight": 1, "podAffinityTerm": term("web", key)}
+    rules = {
+        x: text.replace("'*'", owner) for x, text in placement(podAntiAffinity={strength: [item]}).items()
+    }
+    qos, sizes = (
+        guaranteed(1)[0],
+        {"app": guaranteed(2)[1], "proxy": guaranteed(1)[1], "logs": guaranteed(0.1)[1]},
+    )
+    for replica in range(replicas):
+        pod = make_pod(f"web{replica}", qos, rules, app="web", containers=sizes)
+        for name in order:
+            node.create(Container(f"{replica}/{name}", name, pod, sizes[name]))
+    node.settle(3600)
+    assert [node.warnings(x) for x in node.engine.ids()] == [""] * 3 * replicas
+    assert all(node.zones(f"{x}/app", key) == node.zones(f"{x}/proxy", key) for x in range(replicas))
 
 
 def test_a_pods_anti_affinity_spares_its_own_containers():
