@@ -181,6 +181,10 @@ def _links(state: State, resident: Resident, wishes: Wishes) -> Iterator[tuple[R
             for target in targets(resident, rule, group):
                 if not resident.commands(target):
                     yield target, rule.topology_key, -STEERING, False
+        elif rule.strength is not Strength.PREFERRED:
+            for target in group.members:
+                if _leads_its_pod(state, target, group):
+                    _add_pull(state, wishes, rule, resident, target)
     incoming: defaultdict[tuple[Resident, str], int] = defaultdict(int)
     needs = _Needs(state, resident)
     for owner, rule, group in aimed_at(resident):
@@ -189,6 +193,8 @@ def _links(state: State, resident: Resident, wishes: Wishes) -> Iterator[tuple[R
         elif not rule.attracts and not owner.commands(resident):
             yield owner, rule.topology_key, -STEERING, True
         elif rule.attracts and owner.commands(resident):
+            if _leads_its_pod(state, resident, group):
+                _add_pull(state, wishes, rule, resident, owner)
             for domain in needs.unmet(owner, rule, group):
                 if _is_bound(resident, owner, rule, domain):
                     wishes.touch[domain] += BINDING
@@ -201,6 +207,21 @@ def _links(state: State, resident: Resident, wishes: Wishes) -> Iterator[tuple[R
             weight * owner.profile.weights.get("affinity", 0) * UNIT,
             not owner.commands(resident),
         )
+
+
+def _leads_its_pod(state: State, member: Resident, group: Group) -> bool:
+    """Whether it is the largest of several matches in its pod, and so the one that the rule is for."""
+    pod = state.by_pod[member.container.pod.uid]
+    if len(pod) == 1:
+        return False
+    matched = [x for x in pod if group in x.aimed]
+    return len(matched) > 1 and member is max(matched, key=lambda x: (x.demand.total, x.container.name))
+
+
+def _add_pull(state: State, wishes: Wishes, rule: PeerRule, resident: Resident, other: Resident) -> None:
+    """A sidecar alone would meet a required affinity to its pod, but is not what the owner came for."""
+    if other.placement and other.container.pod.uid != resident.container.pod.uid:
+        wishes.nearness[state.layout.partition(rule.topology_key).holder(other.footprint)] += _COHESION
 
 
 def _is_bound(target: Resident, owner: Resident, rule: PeerRule, domain: CpuSet) -> bool:

@@ -260,6 +260,22 @@ def test_a_replicas_own_sidecar_does_not_stand_in_for_its_group(order, sidecar):
     assert node.zones("a/web") == node.zones("b/web")
 
 
+@pytest.mark.parametrize("order", [("db", "logs"), ("logs", "db")])
+@pytest.mark.parametrize("cache", [guaranteed(1), burstable()], ids=["exclusive", "shared"])
+@pytest.mark.parametrize(
+    ("db", "logs"),
+    [(guaranteed(2), guaranteed(0.1)), (guaranteed(2), guaranteed(1)), (burstable(2), burstable())],
+)
+def test_an_affinity_to_a_pod_prefers_its_largest_container_to_its_sidecar(order, cache, db, logs):
+    node = Node()
+    pod, sizes = make_pod("db", db[0]), {"db": db[1], "logs": logs[1]}
+    for name in order:
+        node.create(Container(name, name, pod, sizes[name]))
+    node.add("cache", cache, beside("db", "numa"))
+    node.settle(3600)
+    assert node.zones("cache") == node.zones("db")
+
+
 def test_each_required_affinity_term_may_be_met_by_another_pod():
     node = Node()
     node.add("db", guaranteed(1), placement(nodeName="numa/2"))
