@@ -157,6 +157,19 @@ def test_a_null_in_the_configuration_means_the_default(defaults, config):
     assert rights(render(config=config)) == rights(defaults)
 
 
+@pytest.mark.parametrize(
+    ("devices", "table"),
+    [
+        (None, "/host/mountinfo"),
+        ({"mountTable": None}, "/host/mountinfo"),
+        ({"mountTable": "/other"}, "/other"),
+    ],
+)
+def test_the_hosts_mount_table_is_used_unless_another_is_named(devices, table):
+    text = render(config={"devices": devices})["ConfigMap", "nearfar"]["data"]["config.yaml"]
+    assert settings_from_text(text, {}).devices.mount_table == table
+
+
 def test_the_release_runs_only_on_uninstall_and_on_the_agents_nodes():
     objects = render(nodeSelector={"pool": "db"}, image={"pullSecrets": ["registry"]})
     for (_, name), item in objects.items():

@@ -1,6 +1,7 @@
-{{- $mounted := dict -}}
-{{- if .Values.host.mountTable -}}
-{{- $mounted = dict "devices" (dict "mountTable" "/host/mountinfo") -}}
+{{- $config := deepCopy .Values.config -}}
+{{- $devices := $config.devices | default dict -}}
+{{- if and .Values.host.mountTable (not $devices.mountTable) -}}
+{{- $_ := set $config "devices" (set $devices "mountTable" "/host/mountinfo") -}}
 {{- end -}}
 apiVersion: v1
 kind: ConfigMap
@@ -11,4 +12,4 @@ metadata:
     {{- include "nearfar.labels" (list . "agent") | nindent 4 }}
 data:
   config.yaml: |
-    {{- mergeOverwrite $mounted .Values.config | toYaml | nindent 4 }}
+    {{- toYaml $config | nindent 4 }}
