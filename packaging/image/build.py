@@ -7,6 +7,7 @@ import io
 import json
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -99,7 +100,8 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("output", type=Path, help="the archive to write")
     parser.add_argument("--name", default=f"localhost/nearfar:{version}", help="default: %(default)s")
     arguments = parser.parse_args()
-    if "/" not in arguments.name or ":" not in arguments.name.rpartition("/")[2]:
+    # The kubelet looks for the full name, and a first part without a dot or a port is no registry.
+    if not re.fullmatch(r"(localhost|[^/]*[.:][^/]*)/.+:[^/:]+", arguments.name):
         parser.error(f"--name needs a registry and a tag, as in localhost/nearfar:{version}")
     return arguments
 

@@ -29,6 +29,20 @@ def test_a_line_that_would_make_the_images_differ_stops_the_build():
         build.runtime_settings(CONTAINERFILE + "USER 1\n")
 
 
+@pytest.mark.parametrize("name", ["nearfar:1", "team/nearfar:1", "r.test:5000/nearfar"])
+def test_a_name_that_the_kubelet_would_not_find_is_refused(name, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["build.py", "image.tar", "--name", name])
+    with pytest.raises(SystemExit):
+        build._arguments()
+    assert "needs a registry and a tag" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["localhost/nearfar:1", "r.test/team/nearfar:1.0", "r:5000/nearfar:1"])
+def test_a_full_name_is_taken(name, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["build.py", "image.tar", "--name", name])
+    assert build._arguments().name == name
+
+
 def test_the_containerfile_copies_all_that_the_wheel_needs():
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
     copied = " ".join(re.findall(r"^COPY (?!--from)(.*) \S+$", CONTAINERFILE, re.MULTILINE)).split()
