@@ -36,14 +36,17 @@ def adopt(
     for resident, claim in claimed:
         _restore(state, resident, claim)
 
-    roam = sum(not resident.placement for resident in in_order) > _MOST_TO_HOME
+    roam = len([resident for resident in in_order if not resident.placement]) > _MOST_TO_HOME
     batch = Batch(state)
-    due = {x: x.placement.held if x.placement else 0 for x in in_order if _is_due(x)}
+    # Each with the CPUs that it keeps.
+    due = {
+        x: x.placement.held if x.placement else 0 for x in in_order if not x.placement or x.placement.loose
+    }
     for resident in sorted(due, key=lambda resident: not resident.demand.exclusive):
         mark = state.mark()
         try:
             # A pod mate may have placed it already.
-            if _is_due(resident):
+            if not resident.placement or resident.placement.loose:
                 _place(state, resident, claims[resident], batch, roam=roam)
             batch.add(resident, due[resident])
         except Exception as error:
@@ -57,10 +60,6 @@ def adopt(
         except Exception as error:
             state.rollback(mark)
             on_fault(resident, error)
-
-
-def _is_due(resident: Resident) -> bool:
-    return not resident.placement or resident.placement.loose
 
 
 def _grantable(state: State, cpus: CpuSet) -> CpuSet:
