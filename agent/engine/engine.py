@@ -170,7 +170,7 @@ class Engine:
         state = self.state
         state.now = now
         old = state.residents[container.id]
-        if container != old.container:
+        if (container := container.as_specified()) != old.container:
             cause = (
                 "it was resized" if container.resources != old.container.resources else "its devices changed"
             )
@@ -272,10 +272,12 @@ class Engine:
     def set_standing(self, pod_uid: str, standing: Standing) -> None:
         for old in list(self.state.by_pod.get(pod_uid, ())):
             if old.container.pod.standing != standing:
-                swap_in(
-                    self.state, old, replace(old.container, pod=replace(old.container.pod, standing=standing))
-                )
-                self.outbox.commit(self.state)
+                container = replace(old.container, pod=replace(old.container.pod, standing=standing))
+                if container.as_specified() is container:
+                    swap_in(self.state, old, container)
+                    self.outbox.commit(self.state)
+                else:
+                    self.update(container, self.state.now)
 
     def set_budgets(self, allowed: Mapping[str, int]) -> None:
         if allowed != self.state.notes.budgets:

@@ -73,6 +73,8 @@ class State:
         self._journal: list[tuple[Resident, Placement | _Step | None]] = []
 
     def resident_for(self, container: Container, history: History | None = None) -> Resident:
+        if container.pod.standing.containers:
+            container = container.as_specified()
         return Resident(container, self.settings, self.profiles, history or History(self.now))
 
     def add(self, resident: Resident) -> None:

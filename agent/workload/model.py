@@ -1,7 +1,7 @@
 """Pods and containers, the same whether they come from the runtime or from a manifest."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from agent.rules.model import HintSource, PodRules
@@ -82,3 +82,14 @@ class Container:
     @property
     def path(self) -> str:
         return f"{self.pod.namespace}/{self.pod.name}/{self.name}"
+
+    def as_specified(self) -> "Container":
+        """The kubelet passes a pod-level limit off as the request of each container that makes none."""
+        resources, spec = self.resources, self.pod.standing.containers.get(self.name)
+        if spec is None:
+            return self
+        if not spec.cpu_request and 0 < spec.cpu_limit == resources.cpu_request:
+            resources = replace(resources, cpu_request=0)
+        if spec.memory_request < spec.memory_limit == resources.memory_request:
+            resources = replace(resources, memory_request=spec.memory_request)
+        return self if resources is self.resources else replace(self, resources=resources)
