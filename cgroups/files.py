@@ -2,8 +2,10 @@
 
 import errno
 import os
+import resource
+from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from cgroups.errors import Absent, NoController
 from cgroups.paths import Parts
@@ -11,7 +13,15 @@ from cgroups.paths import Parts
 # O_PATH needs no read permission and is the cheapest handle, but only Linux has it.
 _AS_HANDLE = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 _SAFELY = os.O_NOFOLLOW | os.O_NONBLOCK
+_AS_DRAFT = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | _SAFELY
 _LARGEST_FILE = 1 << 16
+_READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
+# These are used for hundreds of containers at a time, and opening one costs more than using it.
+_KEPT_OPEN = ("cpuset.cpus", "cpuset.mems")
+MOST_OPEN = 4096
+"""Each takes a page of the kernel's memory."""
+
+T = TypeVar("T")
 
 
 class Directory(Protocol):
@@ -40,6 +50,7 @@ class MountedTree:
         self.root_text = str(root)
         self.plain = False
         self.lack = ""
+        self.most_open = min(MOST_OPEN, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
         controllers = root / "cgroup.controllers"
         try:
             if b"cpuset" not in controllers.read_bytes().split():
@@ -54,11 +65,11 @@ class MountedTree:
             self.lack = f"{controllers}: {error.strerror}"
 
     def directory(self, parts: Parts) -> Directory:
-        return _MountedDirectory(self, parts)
+        return (_PlainDirectory if self.plain else _MountedDirectory)(self, parts)
 
 
 class _Handle:
-    """An open directory. It closes only when no thread holds it, so its number is never reused too soon."""
+    """An open file or directory. It closes when no thread holds it, so its number is not reused too soon."""
 
     __slots__ = ("fd",)
 
@@ -70,57 +81,58 @@ class _Handle:
 
 
 class _MountedDirectory:
-    __slots__ = ("_handle", "_parts", "_tree")
+    __slots__ = ("_handle", "_kept", "_parts", "_tree")
+    _TO_WRITE = os.O_WRONLY
 
     def __init__(self, tree: MountedTree, parts: Parts) -> None:
         self._tree = tree
         self._parts = parts
         self._handle: _Handle | None = None
+        self._kept: dict[str, _Handle] = {}
 
     def read(self, name: str) -> str:
-        try:
-            fd = self._open(name, os.O_RDONLY)
-        except NoController:
-            if self._tree.plain:
-                return ""
-            raise
-        try:
-            return os.read(fd, _LARGEST_FILE).decode("ascii", "replace").strip()
-        except OSError as error:
-            raise self._explained(error) from None
-        finally:
-            os.close(fd)
+        return self._use(name, os.O_RDONLY, self._read)
 
     def write(self, name: str, value: str) -> None:
-        plain = self._tree.plain
-        fd = self._open(name, os.O_WRONLY | (os.O_CREAT if plain else 0))
+        self._use(name, self._TO_WRITE, lambda fd: self._write(fd, name, f"{value}\n".encode()))
+
+    def _read(self, fd: int) -> str:
+        return os.pread(fd, _LARGEST_FILE, 0).decode("ascii", "replace").strip()
+
+    def _write(self, fd: int, name: str, data: bytes) -> None:
+        os.write(fd, data)
+
+    def _use(self, name: str, flags: int, action: Callable[[int], T]) -> T:
+        if (file := self._kept.get(name)) and self._is_current(file):
+            try:
+                return action(file.fd)
+            except OSError as error:
+                if error.errno != errno.ENODEV:
+                    raise
+        self._kept.pop(name, None)
+        file = self._open_file(name, flags)
         try:
-            data = f"{value}\n".encode()
-            if not plain:
-                os.write(fd, data)
-            elif len(data) <= (size := os.lseek(fd, 0, os.SEEK_END)):
-                # One write covers the old value. Replacing the file would cost a disk flush on ext4.
-                os.pwrite(fd, data.ljust(size, b"\n"), 0)
-            else:
-                self._replace(name, data)
+            return action(file.fd)
         except OSError as error:
             raise self._explained(error) from None
-        finally:
-            os.close(fd)
 
-    def _replace(self, name: str, data: bytes) -> None:
-        """If a plain file grew in place, a reader could join the old value to the end of the new."""
-        handle, draft = self._handle or self._walk(), f".{name}.new"
-        try:
-            flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | _SAFELY
-            fd = os.open(draft, flags, 0o644, dir_fd=handle.fd)
+    def _is_current(self, file: _Handle) -> bool:
+        """The kernel's files need no check: once removed, they fail."""
+        return True
+
+    def _open_file(self, name: str, flags: int) -> _Handle:
+        if name in _KEPT_OPEN:
             try:
-                os.write(fd, data)
-            finally:
-                os.close(fd)
-            os.replace(draft, name, src_dir_fd=handle.fd, dst_dir_fd=handle.fd)
-        except FileNotFoundError:
-            raise self._absent() from None
+                file = _Handle(self._open(name, flags & ~os.O_ACCMODE | os.O_RDWR))
+            except OSError as error:
+                if error.errno not in _READ_ONLY:
+                    raise
+            else:
+                # The lowest free number is the one given out, so it tells how many are in use.
+                if file.fd < self._tree.most_open:
+                    self._kept[name] = file
+                return file
+        return _Handle(self._open(name, flags))
 
     def _open(self, name: str, flags: int) -> int:
         flags |= _SAFELY
@@ -132,7 +144,7 @@ class _MountedDirectory:
                     raise
         # The directory may have been removed, or made anew, since it was opened.
         self._handle = None
-        self._handle = handle = self._walk()
+        self._handle = handle = self._walk(handle)
         try:
             return os.open(name, flags, 0o644, dir_fd=handle.fd)
         except FileNotFoundError:
@@ -140,10 +152,12 @@ class _MountedDirectory:
         except OSError as error:
             raise self._explained(error) from None
 
-    def _walk(self) -> _Handle:
+    def _walk(self, earlier: _Handle | None = None) -> _Handle:
         try:
-            # Most looks for crun's child find nothing, which this tells in one call.
-            os.stat("/".join((self._tree.root_text, *self._parts)))
+            # Most looks find nothing, as for crun's child, or nothing new. This tells both in one call.
+            found = os.stat("/".join((self._tree.root_text, *self._parts)))
+            if earlier and os.path.samestat(found, os.fstat(earlier.fd)):
+                return earlier
             handle = _Handle(os.open(self._tree.root_text, _AS_HANDLE))
             for name in self._parts:
                 above, handle.fd = handle.fd, os.open(name, _AS_HANDLE | os.O_NOFOLLOW, dir_fd=handle.fd)
@@ -157,3 +171,33 @@ class _MountedDirectory:
 
     def _absent(self) -> Absent:
         return Absent(errno.ENOENT, f"there is no cgroup {self._tree.root}/{'/'.join(self._parts)}")
+
+
+class _PlainDirectory(_MountedDirectory):
+    """Ordinary files, made to behave as the kernel's do."""
+
+    __slots__ = ()
+    _TO_WRITE = os.O_WRONLY | os.O_CREAT
+
+    def read(self, name: str) -> str:
+        try:
+            return self._use(name, os.O_RDONLY, self._read)
+        except NoController:
+            return ""
+
+    def _is_current(self, file: _Handle) -> bool:
+        return os.fstat(file.fd).st_nlink > 0
+
+    def _write(self, fd: int, name: str, data: bytes) -> None:
+        if len(data) <= (size := os.lseek(fd, 0, os.SEEK_END)):
+            # One write covers the old value. Replacing the file would cost a disk flush on ext4.
+            os.pwrite(fd, data.ljust(size, b"\n"), 0)
+            return
+        # If it grew in place, a reader could join the old value to the end of the new.
+        folder, draft = self._handle or self._walk(), f".{name}.new"
+        try:
+            file = _Handle(os.open(draft, _AS_DRAFT, 0o644, dir_fd=folder.fd))
+            os.write(file.fd, data)
+            os.replace(draft, name, src_dir_fd=folder.fd, dst_dir_fd=folder.fd)
+        except FileNotFoundError:
+            raise self._absent() from None

@@ -40,7 +40,7 @@ class Applier:
         self._start_wait = 0.0
         self.gate = StartGate(clock, metrics, self._obstacle)
         self.courier = Courier(clock)
-        self.quotas = Quotas(lanes.cpus, metrics, self.gate.check)
+        self.quotas = Quotas(lanes, metrics, self.gate.check)
         cpu_writes = Writes("cpuset.cpus", lanes.cpus, clock, metrics, self._unreachable)
         memory_writes = Writes("cpuset.mems", lanes.memory, clock, metrics, self._unreachable)
         self._cpus = CpuWriter(cpu_writes, clock, self.gate.check)
@@ -120,7 +120,7 @@ class Applier:
 
     def sweep(self, residents: Iterable[Resident]) -> None:
         self._inspector.sweep(residents)
-        self.quotas.check_all()
+        self.quotas.sweep()
 
     def is_in_a_hurry(self) -> bool:
         """Whether a start waits, or soon will, for a thread that computing on the loop would starve."""

@@ -9,7 +9,7 @@ from functools import partial
 
 import structlog
 
-from agent.daemon.lanes import Lane
+from agent.daemon.lanes import Lanes
 from agent.daemon.resident import Resident
 from agent.daemon.writes import describe_error
 from agent.status.metrics import Metrics
@@ -34,15 +34,16 @@ class _Ration:
 
 
 class Quotas:
-    def __init__(self, lane: Lane, metrics: Metrics, progressed: Callable[[], None]) -> None:
+    def __init__(self, lanes: Lanes, metrics: Metrics, progressed: Callable[[], None]) -> None:
         self.paused = True
         self.on_change: Callable[[], None] = lambda: None
         """Called when `originals` may differ."""
-        self._lane = lane
+        self._lanes = lanes
         self._metrics = metrics
         self._progressed = progressed
         self._rations: dict[Parts, _Ration] = {}
         self._lifted: set[str] = set()
+        self._sweeping = False
 
     def consider(self, resident: Resident) -> None:
         """Call after any change to what it wants."""
@@ -80,6 +81,23 @@ class Quotas:
         for ration in list(self._rations.values()):
             self._align(ration)
 
+    def sweep(self) -> None:
+        """Glance at them behind the cpusets, on the same thread: two would spend longer trading the GIL."""
+        if self._sweeping:
+            # The last glance has stalled, and these go round whichever cgroup stalls it.
+            self.check_all()
+        elif self._rations and not self.paused:
+            self._sweeping = True
+            self._lanes.readings.submit(partial(_suspects, list(self._rations.values())), self._swept)
+
+    def _swept(self, suspects: list[_Ration] | Exception) -> None:
+        self._sweeping = False
+        if isinstance(suspects, Exception):
+            raise suspects
+        for ration in suspects:
+            if self._rations.get(ration.cgroup.parts) is ration:
+                self._align(ration)
+
     def originals(self) -> Mapping[Parts, Quota]:
         return {parts: ration.original for parts, ration in self._rations.items() if ration.original}
 
@@ -111,7 +129,7 @@ class Quotas:
                 if lift
                 else partial(_restore, ration.cgroup, ration.original)
             )
-            self._lane.submit(work, partial(self._aligned, ration, lift, found))
+            self._lanes.cpus.submit(work, partial(self._aligned, ration, lift, found))
 
     def _aligned(self, ration: _Ration, lifted: bool, found: list[Quota], result: Exception | None) -> None:
         ration.working = False
@@ -147,6 +165,20 @@ def _levels(resident: Resident) -> list[Cgroup]:
         "kubepods", ""
     )
     return [cgroup, cgroup.parent()] if parent and is_pods else [cgroup]
+
+
+def _suspects(rations: list[_Ration]) -> list[_Ration]:
+    return [ration for ration in rations if not _is_still_lifted(ration)]
+
+
+def _is_still_lifted(ration: _Ration) -> bool:
+    if ration.failure or not ration.lifted_for:
+        return False
+    try:
+        quota = ration.cgroup.quota()
+    except OSError:
+        return False
+    return not (quota and quota.limit)
 
 
 def _lift(cgroup: Cgroup, found: list[Quota]) -> None:

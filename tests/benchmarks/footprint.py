@@ -28,15 +28,15 @@ class ClusterChurn(Churn):
 
     def __init__(self, runtime, size, server, kubelet):
         super().__init__(runtime, size)
-        self._server, self._kubelet = server, kubelet
+        self.server, self._kubelet = server, kubelet
         self._objects = {}
         for _ in range(size):
             kubelet.response.pods.add()
 
     async def arrive(self, slot, pod, container):
         if slot in self._objects:
-            self._server.delete(self._objects[slot])
-        self._objects[slot] = self._server.put(
+            self.server.delete(self._objects[slot])
+        self._objects[slot] = self.server.put(
             pod_object(pod.name, pod.uid, namespace=pod.namespace, labels={"app": pod.labels["app"]})
         )
         listed = self._kubelet.response.pods[slot]
@@ -101,6 +101,7 @@ async def measure_idle(size, seconds):
         while time.time() - await _last_move(node) < _REST_SECONDS:
             assert time.monotonic() - began < 600, "the rebalancer does not come to rest"
             await asyncio.sleep(5)
+        await _until_events_are_sent(churn.server)
         await until_quiet(pid)
         rested = cpu_seconds(pid)
         await asyncio.sleep(seconds)
@@ -108,6 +109,13 @@ async def measure_idle(size, seconds):
         await churn.replace_one()
         await until_quiet(pid)
         return {"idle_percent": (idle - rested) / seconds * 100, "one_more_s": cpu_seconds(pid) - idle}
+
+
+async def _until_events_are_sent(server):
+    """Filling the node leaves a backlog of Events, which go out at one a second."""
+    sent = None
+    while sent != (sent := len(server.objects("events"))):  # noqa: ASYNC110
+        await asyncio.sleep(5)
 
 
 async def _last_move(node):

@@ -47,7 +47,7 @@ async def memory(_):
 
 
 async def idle(_):
-    return await measure_idle(SIZES[-1], seconds=30)
+    return await measure_idle(SIZES[-1], seconds=120)
 
 
 async def quality(contenders):

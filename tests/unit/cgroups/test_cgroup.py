@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 
@@ -6,6 +7,7 @@ import pytest
 from cgroups.cgroup import Cgroup, Quota
 from cgroups.errors import Absent, NoController
 from cgroups.files import MountedTree
+from tests.support.files import write_whole
 
 
 @pytest.fixture
@@ -154,13 +156,64 @@ def test_a_malformed_quota_is_an_error(root):
         make(root, files={"cpu.max": "lots"}).quota()
 
 
-def test_a_forgotten_cgroup_holds_no_descriptor(root):
-    def open_below_root():
-        paths = (os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd"))
-        return [path for path in paths if path.startswith(str(root))]
+def open_below(root):
+    paths = (os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd"))
+    return sorted(os.path.basename(path) for path in paths if path.startswith(str(root)))
 
-    cgroup = make(root)
+
+def test_a_forgotten_cgroup_holds_no_descriptor(root):
+    cgroup = make(root, files={"cpuset.cpus": "1", "cpu.max": "max"})
     cgroup.set_cpus(1)
-    assert len(open_below_root()) == 1
+    assert cgroup.quota() == Quota(None)
+    assert open_below(root) == ["app", "cpuset.cpus"]
     del cgroup
-    assert open_below_root() == []
+    assert open_below(root) == []
+
+
+def test_files_are_not_kept_open_when_descriptors_are_scarce(root, monkeypatch):
+    monkeypatch.setattr("resource.getrlimit", lambda kind: (8, 8))
+    cgroup = make(root, files={"cpuset.cpus": "1"})
+    cgroup.set_cpus(1)
+    assert (cgroup.cpus(), open_below(root)) == (1, ["app"])
+
+
+def test_a_file_that_is_replaced_is_opened_anew(root):
+    cgroup = make(root, files={"cpuset.cpus": "1"})
+    assert cgroup.cpus() == 0b10
+    write_whole(root / "pod/app/cpuset.cpus", "2\n")
+    assert cgroup.cpus() == 0b100
+
+
+def test_a_kernel_file_that_was_removed_is_opened_anew(root, monkeypatch):
+    make(root, files={"cpuset.cpus": "1"})
+    tree = MountedTree(root)
+    tree.plain = False
+    directory, real = tree.directory(("pod", "app")), os.pread
+
+    def pread_as_the_kernel_does(fd, *place):
+        if not os.fstat(fd).st_nlink:
+            raise OSError(errno.ENODEV, "No such device")
+        return real(fd, *place)
+
+    monkeypatch.setattr(os, "pread", pread_as_the_kernel_does)
+    assert directory.read("cpuset.cpus") == "1"
+    shutil.rmtree(root / "pod")
+    make(root, files={"cpuset.cpus": "2"})
+    assert directory.read("cpuset.cpus") == "2"
+    shutil.rmtree(root / "pod")
+    with pytest.raises(Absent):
+        directory.read("cpuset.cpus")
+
+
+def test_a_read_only_mount_can_still_be_read(root, monkeypatch):
+    cgroup, real = make(root, files={"cpuset.cpus": "1"}), os.open
+
+    def open_only_to_read(path, flags, *more, **options):
+        if flags & os.O_ACCMODE != os.O_RDONLY:
+            raise OSError(errno.EROFS, "Read-only file system")
+        return real(path, flags, *more, **options)
+
+    monkeypatch.setattr(os, "open", open_only_to_read)
+    assert cgroup.cpus() == 0b10
+    with pytest.raises(OSError, match="Read-only"):
+        cgroup.set_cpus(1)

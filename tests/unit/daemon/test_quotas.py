@@ -103,6 +103,19 @@ async def test_a_resize_is_lifted_again_and_gives_the_new_originals():
     assert (quotas(node, db), node.agent.steward.mode.stage) == (("300000 100000",) * 2, Stage.RELEASED)
 
 
+@pytest.mark.parametrize("stalled", [False, True])
+@virtual
+async def test_a_quota_that_something_puts_back_is_lifted_again(stalled):
+    node = await Scene.begin()
+    db = await node.exclusive("db")
+    await sleep(1)
+    if stalled:
+        node.stall = lambda lane: 1000 if lane == "readings" else 0
+    node.files(db)["cpu.max"], node.pod_files(node.pod_of(db))["cpu.max"] = LIMITED
+    await sleep(11 if stalled else 6)
+    assert quotas(node, db) == LIFTED
+
+
 @virtual
 async def test_a_parent_that_is_not_the_pods_own_keeps_its_quota():
     node = await Scene.begin()
