@@ -13,17 +13,27 @@ from agent.engine.breaches import (
     describe_rule,
 )
 from agent.engine.demand import Isolation, in_namespaces
-from agent.engine.limits import hinted_cpus
-from agent.engine.matches import Group, targets
+from agent.engine.layout import taint_text
+from agent.engine.limits import hinted_cpus, tolerates
+from agent.engine.matches import Group, hard_aimed_at, targets
 from agent.engine.report import RuleReport
 from agent.engine.resident import Resident
 from agent.engine.state import State
 from agent.engine.upkeep import home_deficit
 from agent.engine.wishes import levels_of, own_links, wanted_cpus
 from agent.engine.wording import count_of, some
-from agent.rules.model import EVERY_LEVEL, NEAR_LEVEL, ZONE_NAME, CpuOperator, CpuRule, PeerRule, Strength
+from agent.rules.model import (
+    EVERY_LEVEL,
+    NEAR_LEVEL,
+    ZONE_NAME,
+    CpuOperator,
+    CpuRule,
+    PeerRule,
+    Strength,
+    TaintEffect,
+)
 from agent.text import did_you_mean, quoted
-from topology.cpuset import format_list
+from topology.cpuset import CpuSet, format_list, union
 from topology.machine import MemoryKind
 
 _PLACEMENT = "nearfar/placement"
@@ -130,22 +140,16 @@ def shortfalls(state: State, resident: Resident, rules: list[RuleReport]) -> Ite
     placement, demand = resident.placement, resident.demand
     assert placement
     if placement.short:
-        missing = count_of(demand.exclusive - placement.exclusive.bit_count(), "exclusive CPU")
-        free = (state.capacity.pool & ~state.layout.reserved).bit_count()
-        cause = f"only {free} are free"
-        if resident.history.demoted:
-            cause = "it was demoted"
-        elif free >= demand.exclusive - placement.exclusive.bit_count():
-            cause = f"{free} are free, but the shared containers or its rules leave too few of them"
-        yield f"waits for {missing} and runs on shared CPUs: {cause}"
+        missing = demand.exclusive - placement.exclusive.bit_count()
+        cause = _why_it_waits(state, resident, missing)
+        yield f"waits for {count_of(missing, 'exclusive CPU')} and runs on shared CPUs: {cause}"
     if state.layout.taints and any(breach.rule == NO_EXECUTE for breach in breaches_of(state, resident)):
         yield "in violation: it is on CPUs with a NoExecute taint, and has nowhere else to go"
     for report in rules:
         if not report.met:
             yield f"{'in violation' if report.hard else 'unmet'}: {report.rule} ({report.source})"
     if home_deficit(state, resident):
-        cpus = format_list(state.running_on(placement))
-        yield f"its rules confine it to CPUs {cpus}, too few for its request or limit"
+        yield f"{_why_it_is_cramped(state, resident)}, too few for its request or limit"
     elif placement.floats and not demand.preserved and demand.shared and state.capacity.headroom(None) < 0:
         yield "the shared containers request more CPU than is shared"
     if resident.muted:
@@ -154,9 +158,58 @@ def shortfalls(state: State, resident: Resident, rules: list[RuleReport]) -> Ite
         yield "its request does not fit on the reserved CPUs"
 
 
+def _closed_by_taints(state: State, resident: Resident, cpus: CpuSet) -> tuple[CpuSet, str]:
+    """Return those of these CPUs that taints keep the container from, and a name for the taints."""
+    closed = {
+        taint_text(taint): tainted & cpus
+        for taint, tainted in state.layout.taints.items()
+        if tainted & cpus
+        and taint.effect != TaintEffect.PREFER_NO_SCHEDULE
+        and not tolerates(state, resident, taint)
+    }
+    return union(closed.values()), f"the taint{'s' * (len(closed) > 1)} {some(list(closed))}"
+
+
+def _why_it_waits(state: State, resident: Resident, missing: int) -> str:
+    free = state.capacity.pool & ~state.layout.reserved
+    count = free.bit_count()
+    closed, taints = _closed_by_taints(state, resident, free)
+    if count >= missing > (free & ~closed).bit_count():
+        return f"{count} are free, but it does not tolerate {taints} on {closed.bit_count()} of them"
+    if resident.history.demoted:
+        return "it was demoted"
+    if count < missing:
+        return f"only {count} are free"
+    if not state.settings.rebalancer.strategies.promote.enabled:
+        return f"{count} are free, but the promote strategy is switched off"
+    suspects = {
+        "the shared containers": True,
+        "its rules": resident.has_hard_rules,
+        "other containers' rules": any(x.commands(resident) for x, _, _ in hard_aimed_at(resident)),
+        "its profile's filters": resident.profile.filters,
+        taints: closed,
+    }
+    causes = " or ".join(name for name, applies in suspects.items() if applies)
+    return f"{count} are free, but {causes} leave too few of them"
+
+
+def _why_it_is_cramped(state: State, resident: Resident) -> str:
+    assert resident.placement
+    own = state.running_on(resident.placement)
+    cpus, elsewhere = format_list(own), state.capacity.pool & state.layout.ordinary & ~own
+    if not elsewhere:
+        return f"with all the shared CPUs it has only {cpus}"
+    closed, taints = _closed_by_taints(state, resident, elsewhere)
+    if closed == elsewhere:
+        return f"it does not tolerate {taints}, and so has only CPUs {cpus}"
+    return f"its rules{f' or {taints}' if closed else ''} confine it to CPUs {cpus}"
+
+
 def ignored_requests(state: State, resident: Resident) -> Iterator[str]:
     """Yield what its annotations ask for that cannot count on this node."""
     rules, wanted, settings = resident.rules, resident.rules.preferences, state.settings
+    if rules.refusal:
+        yield f"{rules.refusal} (it runs already, but will be refused when it restarts)"
     yield from rules.warnings
     yield from resident.container.warnings
     namespace = resident.container.pod.namespace
