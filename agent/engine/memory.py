@@ -27,18 +27,12 @@ class Memory:
             for id_, x in self._nodes.items()
         }
         self.nodes: NodeSet = mask_of(self._nodes)
-        self.default: NodeSet = self._choose_default()
-        """What a container gets unless it asks for another kind."""
+        dram = mask_of(id_ for id_, node in self._nodes.items() if node.kind is MemoryKind.DRAM)
+        self.default: NodeSet = dram or self.nodes
+        """What a container gets unless it asks for another kind. DRAM counts even with no CPU online."""
         self.low: NodeSet = 0
         self._charged: Counter[tuple[int, int]] = Counter()
         self._nearest: dict[tuple[CpuSet, NodeSet], NodeSet] = {}
-
-    def _choose_default(self) -> NodeSet:
-        dram = [node for node in self._nodes.values() if node.kind is MemoryKind.DRAM]
-        if all(node.id in self._nodes for node in self._all.values() if node.cpus):
-            # Every CPU has memory of its own, so nodes without CPUs are there for those who ask.
-            dram = [node for node in dram if node.cpus] or [x for x in self._nodes.values() if x.cpus]
-        return mask_of(node.id for node in dram) or self.nodes
 
     def of_kind(self, kind: MemoryKind) -> NodeSet:
         if kind is MemoryKind.DRAM:

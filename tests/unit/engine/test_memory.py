@@ -8,6 +8,7 @@ from agent.rules.model import HintSource
 from agent.workload.model import DeviceHint
 from tests.support.node import GIB, LAB, MIB, Node, burstable, cpus, guaranteed, near, placement
 from topology.cpuset import parse_list
+from topology.machine import MemoryKind
 
 TIERED = "nodes=2,cores=4,memory=4Gi,pmem=16Gi"
 ON_NODE_2 = placement(nodeName="numa/2")
@@ -156,3 +157,26 @@ def test_the_operator_can_make_other_kinds_the_default():
     node = Node("nodes=2,cores=4,hbm=1Gi", memory={"defaultTypes": ["dram", "hbm"]})
     node.add("floater")
     assert node.mems("floater") == {0, 1, 2, 3}
+
+
+def test_dram_stays_in_use_when_its_cpus_go_offline():
+    node = Node(TIERED)
+    node.add("floater")
+    node.add("unlimited", burstable(), placement(nodeName="numa/0"))
+    node.reconfigure(f"{TIERED},offline=4-7")
+    node.add("late")
+    node.add("large", guaranteed(1, 6 * GIB), {"memory-type.nearfar": "dram"})
+    node.add("small", guaranteed(1, 0), {"nearfar/pin-memory": "true"})
+    node.settle(3600)
+    assert [node.mems(x) for x in ("floater", "unlimited", "late", "large")] == [{0, 1}] * 4
+    assert node.mems("small") == {0}
+    assert not node.said("memory")
+
+
+def test_a_node_that_turns_out_to_be_dram_is_added():
+    node = Node(TIERED)
+    node.add("it", burstable(), placement(nodeName="numa/0"))
+    nodes = {**node.machine.nodes, 2: replace(node.machine.nodes[2], kind=MemoryKind.DRAM)}
+    node.machine = replace(node.machine, nodes=nodes)
+    node.reconfigure()
+    assert node.mems("it") == {0, 1, 2}
