@@ -1,5 +1,6 @@
 """`nearfar status`."""
 
+import math
 from pathlib import Path
 
 import click
@@ -34,6 +35,8 @@ def command(
 ) -> None:
     """Show who runs where on this node, which rules are unmet, and what room is left."""
     check_outputs(as_json, svg)
+    if math.isnan(interval):
+        raise click.BadParameter("nan is not a number of seconds", param_hint="--interval")
     if watch and svg:
         raise click.UsageError("Give --watch or --svg, not both.")
     with unusable_on(TopologyError):

@@ -72,7 +72,8 @@ def _schema(kind: inspect.Type, definitions: Schema) -> Schema:
         case inspect.DictType():
             return {"type": "object", "additionalProperties": _schema(kind.value_type, definitions)}
         case inspect.VarTupleType():
-            return array(_schema(kind.item_type, definitions))
+            least = {"minItems": kind.min_length} if kind.min_length else {}
+            return array(_schema(kind.item_type, definitions)) | least
         case inspect.LiteralType():
             return {"enum": list(kind.values)}
         case inspect.EnumType():

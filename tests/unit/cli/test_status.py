@@ -269,3 +269,8 @@ def test_something_else_on_the_socket(nearfar, socket_path, monkeypatch, reply, 
         result = nearfar("status", "--status-socket", socket_path)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def test_an_interval_that_is_no_number_is_named(nearfar, tmp_path):
+    result = nearfar("status", "--status-socket", tmp_path / "none", "--watch", "--interval", "nan")
+    assert (result.exit_code, "--interval" in result.stderr) == (2, True)
