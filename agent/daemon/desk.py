@@ -22,6 +22,8 @@ VERSION = version("nearfar")
 PATIENCE_SECONDS = 45.0
 """A new connection waits for containers that are stopping, which by default have 30 s."""
 SLICE_GAP_SECONDS = 0.002
+STATUS_PATIENCE_SECONDS = 1.0
+"""A status is of one moment, so each change restarts it. After this long it is built in one go."""
 _MOVES = {NoticeKind.MOVED, NoticeKind.PREEMPTED, NoticeKind.DEMOTED, NoticeKind.PROMOTED}
 _LISTED = 10
 
@@ -37,6 +39,15 @@ class Desk:
 
     def ready(self) -> bool:
         return self._steward.synchronized
+
+    async def prepare_status(self) -> None:
+        steward = self._steward
+        ends = steward.now() + STATUS_PATIENCE_SECONDS
+        for _ in steward.engine.prepare_report():
+            while steward.pacer.is_in_the_way():
+                if steward.now() >= ends:
+                    return
+                await asyncio.sleep(SLICE_GAP_SECONDS)
 
     def status(self) -> Status:
         steward, runtime = self._steward, self._plugin.runtime
@@ -150,6 +161,9 @@ class EmptyDesk:
 
     def ready(self) -> bool:
         return False
+
+    async def prepare_status(self) -> None:
+        pass
 
     def status(self) -> Status:
         report = Report((), (), (), "", "", "", 0, 0, (), (self._WAITING,))

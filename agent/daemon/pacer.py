@@ -74,6 +74,10 @@ class Pacer:
         self.rebalancer.wake()
         self.poke()
 
+    def is_in_the_way(self) -> bool:
+        """Whether computing on the loop now would keep a reply waiting."""
+        return self._must_yield() or self.runtime_is_calling()
+
     def _tick(self) -> None:
         if self._interval is not None:
             self._timer.within(self._interval)
@@ -109,7 +113,7 @@ class Pacer:
 
     def _must_stop(self) -> bool:
         now = self._clock.now()
-        if now < self._turn_ends or not (self._must_yield() or self.runtime_is_calling()):
+        if now < self._turn_ends or not self.is_in_the_way():
             return False
         self._stopped_since = self._stopped_since or now
         if now - self._stopped_since < STARVED_SECONDS:

@@ -1,6 +1,6 @@
 """The engine's face: one method for each event. `now` is in seconds, and never goes back."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -19,7 +19,14 @@ from agent.engine.placer import PROMOTION, admit, place_safely, promote
 from agent.engine.profiles import Extensions
 from agent.engine.refusal import explain_refusal
 from agent.engine.report import CapacityReport, Explanation, Report
-from agent.engine.reporting import Refusal, capacity_of, explain_refused, explain_resident, report_of
+from agent.engine.reporting import (
+    Refusal,
+    capacity_of,
+    entry_of,
+    explain_refused,
+    explain_resident,
+    report_of,
+)
 from agent.engine.resident import Resident
 from agent.engine.resize import resize, swap_in
 from agent.engine.state import Notes, State
@@ -239,11 +246,8 @@ class Engine:
             "the configuration changed" if machine == self.machine else "the machine's CPUs or memory changed"
         )
         self._adopt(state, claims, cause)
-        for container_id in (
-            self.ids()
-            if (state.memory.nodes, settings.memory) != (old.memory.nodes, old.settings.memory)
-            else ()
-        ):
+        before, after = ((x.memory.nodes, x.memory.default, x.settings.memory) for x in (old, state))
+        for container_id in self.ids() if before != after else ():
             self._guarded(refresh_memory, container_id, cause)
 
     def _adopt(self, state: State, claims: Mapping[Resident, Placement | None], cause: str) -> None:
@@ -326,9 +330,22 @@ class Engine:
         return {container_id: memo_of(resident) for container_id, resident in self.state.residents.items()}
 
     def report(self) -> Report:
-        if self._report is None or self._report[0] != self.version:
-            self._report = self.version, report_of(self.state, self._refusals.values(), self.outbox.moves)
+        for _ in self.prepare_report():
+            pass
+        assert self._report
         return self._report[1]
+
+    def prepare_report(self) -> Iterator[None]:
+        """Do the work of `report` a container at a time. A change between two steps makes it begin again."""
+        while self._report is None or self._report[0] != self.version:
+            state, version, entries = self.state, self.version, []
+            for resident in list(state.residents.values()):
+                entries.append(entry_of(state, resident))
+                yield
+                if self.state is not state or self.version != version:
+                    break
+            else:
+                self._report = version, report_of(state, entries, self._refusals.values(), self.outbox.moves)
 
     def capacity_report(self) -> CapacityReport:
         return capacity_of(self.state)

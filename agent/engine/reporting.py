@@ -1,6 +1,6 @@
 """The whole node, or one decision, as data for status, plan and explain."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from agent.engine.demand import MILLI
@@ -39,15 +39,29 @@ class Refusal(NamedTuple):
     rules: tuple[RuleReport, ...]
 
 
-def report_of(state: State, refusals: Iterable[Refusal], moves: Iterable[Notice]) -> Report:
+class Entry(NamedTuple):
+    """One container's part of a report."""
+
+    report: ContainerReport
+    weight_met: int
+    weight_total: int
+
+
+def entry_of(state: State, resident: Resident) -> Entry:
+    weights = weight_met(state, resident) if resident.aims or resident.rules.cpus else (0, 0)
+    return Entry(container_report(state, resident), *weights)
+
+
+def report_of(
+    state: State, entries: Sequence[Entry], refusals: Iterable[Refusal], moves: Iterable[Notice]
+) -> Report:
     layout = state.layout
-    weights = [weight_met(state, x) for x in state.residents.values() if x.aims or x.rules.cpus]
     switched_off = [
         f"{name} failed repeatedly and is left out until the configuration changes"
         for name in state.profiles.switched_off
     ]
     return Report(
-        containers=tuple(container_report(state, resident) for resident in state.residents.values()),
+        containers=tuple(entry.report for entry in entries),
         refused=tuple(
             RefusalReport(x.container.pod.namespace, x.container.pod.name, x.container.name, x.why.reason)
             for x in refusals
@@ -58,8 +72,8 @@ def report_of(state: State, refusals: Iterable[Refusal], moves: Iterable[Notice]
         reserved=format_list(layout.reserved),
         isolated=format_list(layout.isolated),
         shared=format_list(layout.ordinary & state.capacity.pool),
-        weight_met=sum(met for met, _ in weights),
-        weight_total=sum(total for _, total in weights),
+        weight_met=sum(entry.weight_met for entry in entries),
+        weight_total=sum(entry.weight_total for entry in entries),
         moves=tuple(moves),
         warnings=(*layout.warnings, *switched_off),
     )

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
@@ -10,7 +11,7 @@ from urllib.parse import unquote
 import msgspec
 
 from agent.status.metrics import CONTENT_TYPE, Metrics
-from agent.status.source import Rebalanced, StatusSource, Unavailable
+from agent.status.source import Rebalanced, Status, StatusSource, Unavailable
 
 # After building an answer, rest this many times as long: clients get at most a tenth of the loop's time.
 REST_RATIO = 9
@@ -91,20 +92,21 @@ class Routes:
         return _text(HTTPStatus.SERVICE_UNAVAILABLE, "not synchronized with the runtime")
 
     async def _scrape(self, path: str, query: str) -> Response:
-        body = await self._paced(lambda: self._metrics.render(self._source.status()))
+        body = await self._from_status(self._metrics.render)
         return Response(HTTPStatus.OK, body, CONTENT_TYPE)
 
     async def _status(self, path: str, query: str) -> Response:
-        return await self._paced(lambda: _json(self._source.status()))
+        return await self._from_status(_json)
 
     async def _topology(self, path: str, query: str) -> Response:
-        return await self._paced(lambda: _json(self._source.status().machine))
+        return await self._from_status(lambda status: _json(status.machine))
 
     async def _explain(self, path: str, query: str) -> Response:
         names = [unquote(part) for part in path.removeprefix(EXPLAIN).split("/")]
         if len(names) != 3 or not all(names):
             return failure(HTTPStatus.BAD_REQUEST, f"the path is {EXPLAIN}NAMESPACE/POD/CONTAINER")
-        explanation = await self._paced(lambda: self._source.explain(*names))
+        async with self._paced():
+            explanation = self._source.explain(*names)
         if explanation is None:
             return failure(HTTPStatus.NOT_FOUND, f"no container {'/'.join(names)} on this node")
         return _json(explanation)
@@ -128,12 +130,18 @@ class Routes:
         await self._act(self._source.resume)
         return _json({})
 
-    async def _paced(self, build: Callable[[], Result]) -> Result:
+    async def _from_status(self, build: Callable[[Status], Result]) -> Result:
+        async with self._paced():
+            await self._source.prepare_status()
+            return build(self._source.status())
+
+    @asynccontextmanager
+    async def _paced(self) -> AsyncIterator[None]:
         """Build one answer at a time, with a rest after each in which the runtime is served."""
         await self._building.acquire()
         began = time.thread_time()
         try:
-            return build()
+            yield
         finally:
             rest = min((time.thread_time() - began) * REST_RATIO, MAX_REST_SECONDS)
             asyncio.get_running_loop().call_later(rest, self._building.release)

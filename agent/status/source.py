@@ -54,6 +54,9 @@ class Unavailable(Exception):
 class StatusSource(Protocol):
     """The agent, as the status server sees it. Every call is made on the event loop."""
 
+    async def prepare_status(self) -> None:
+        """Do most of the work of the next `status`, giving way to the runtime."""
+
     def status(self) -> Status: ...
 
     def explain(self, namespace: str, pod: str, name: str) -> Explanation | None: ...

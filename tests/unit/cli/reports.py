@@ -125,6 +125,8 @@ class Source:
         self.released = Released(0)
         self.calls = []
 
+    async def prepare_status(self): ...
+
     def status(self):
         return self.current
 

@@ -1,5 +1,6 @@
 """The operator's commands: release and rebalance."""
 
+import asyncio
 import json
 
 import pytest
@@ -8,6 +9,7 @@ from agent.daemon import desk
 from agent.status.source import Unavailable
 from tests.support.kubelet import make_resources
 from tests.unit.daemon.rig import ALL, NOWHERE, eventually
+from topology.cpuset import parse_list
 
 
 async def test_release_unpins_for_good_until_it_is_undone(rig):
@@ -59,6 +61,32 @@ async def test_a_release_without_the_runtime_says_what_is_left_and_finishes_late
     await rig.start()
     assert db.linux.resources.cpu.cpus == ALL
     await eventually(lambda: json.loads((rig.state / "released.json").read_text())["stage"] == "released")
+
+
+async def test_a_status_gives_way_to_the_runtime_and_is_still_of_one_moment(rig, monkeypatch):
+    monkeypatch.setattr(desk, "STATUS_PATIENCE_SECONDS", 1000)
+    await rig.start()
+    _, old = await rig.sharer("web"), await rig.exclusive("old", 7)
+    pacer = rig.service.steward.pacer
+    pacer.runtime_is_calling = lambda: True
+    preparing = asyncio.create_task(rig.service.desk.prepare_status())
+    await rig.runtime.stop(old)
+    new = await rig.exclusive("new", 3)
+    assert not preparing.done()
+    pacer.runtime_is_calling = bool
+    await preparing
+    monkeypatch.setattr("agent.engine.engine.entry_of", None)
+    cpus = {each.pod: parse_list(each.cpus) for each in rig.status().containers}
+    assert cpus == {"web": 0xFF & ~rig.cpus(new), "new": rig.cpus(new)}
+
+
+async def test_a_status_comes_even_if_the_runtime_never_rests(rig, monkeypatch):
+    monkeypatch.setattr(desk, "STATUS_PATIENCE_SECONDS", 0.01)
+    await rig.start()
+    await rig.sharer("web")
+    rig.service.steward.pacer.runtime_is_calling = lambda: True
+    await rig.service.desk.prepare_status()
+    assert [each.pod for each in rig.status().containers] == ["web"]
 
 
 async def test_a_dry_run_names_the_move_and_makes_none(rig):

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 from click.testing import CliRunner
 
-from agent.cli import client, run
+from agent.cli import client, main, run
 from agent.status.source import Status
 from tests.unit.daemon.rig import eventually
 
@@ -98,5 +98,5 @@ async def test_unusable_input_is_named(rig, monkeypatch, arguments, message):
     arguments = [argument.format(folder=rig.folder) for argument in arguments]
     env = dict.fromkeys(os.environ) | environment(rig)
     monkeypatch.setattr(run, "_stop_on_signals", lambda task: None)
-    result = await asyncio.to_thread(CliRunner().invoke, run.command, arguments, env=env)
+    result = await asyncio.to_thread(CliRunner().invoke, main.nearfar, ["run", *arguments], env=env)
     assert (result.exit_code, message in result.output) == (2, True), result.output
