@@ -1,13 +1,16 @@
 """What Synchronize lists, and what the cgroups of the containers new to the agent really hold."""
 
+import asyncio
 import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from agent.daemon.inspector import Reading
+from agent.daemon.lanes import Lane
 from agent.daemon.population import Population
 from agent.daemon.resident import Resident
 from agent.workload.from_nri import uid_of
@@ -46,7 +49,7 @@ class Arrival:
     message: nri.Container
     known: bool
     """It was here at the last connection, so the agent already knows what it holds."""
-    finding: "Finding | OSError | None" = None
+    finding: "Finding | Exception | None" = None
     """Filled in off the loop; None if there was no time, or no cgroup to read."""
 
 
@@ -96,14 +99,24 @@ def _stand_in(message: nri.Container) -> nri.PodSandbox:
     return nri.PodSandbox(id=message.pod_sandbox_id, name=name, namespace=namespace, uid=uid, linux=linux)
 
 
-def survey(arrivals: Sequence[Arrival], identity: Identity) -> None:
-    """Read the newcomers' cgroups. This blocks; what it has not reached in time is left to the next sweep."""
-    for arrival in arrivals:
-        if arrival.resident.cgroup and not arrival.known:
-            try:
-                arrival.finding = _look_at(arrival.resident, identity)
-            except OSError as error:
-                arrival.finding = error
+async def survey(arrivals: Sequence[Arrival], identity: Identity, lane: Lane, patience: float) -> None:
+    """Read the newcomers' cgroups, until none has answered for `patience` seconds. A sweep reads the rest."""
+    unread = {each.resident: each for each in arrivals if each.resident.cgroup and not each.known}
+    finished = asyncio.Event()
+
+    def found(resident: Resident, finding: Finding | Exception) -> None:
+        unread.pop(resident).finding = finding
+        if not unread:
+            finished.set()
+
+    for resident in unread:
+        lane.submit(partial(_look_at, resident, identity), partial(found, resident))
+    before = None
+    while unread and len(unread) != before:
+        before = len(unread)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                await finished.wait()
 
 
 def _look_at(resident: Resident, identity: Identity) -> Finding:

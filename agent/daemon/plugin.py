@@ -10,7 +10,6 @@ from typing import Protocol
 import structlog
 
 from agent.daemon.census import Arrival, survey, take_census
-from agent.daemon.lanes import on_lane
 from agent.daemon.lifecycle import Lifecycle
 from agent.daemon.mode import Stage
 from agent.daemon.release import Release
@@ -23,8 +22,11 @@ from agent.workload.model import Standing
 from nri_proto.generated.nri_pb2 import Container, LinuxResources, PodSandbox
 from nri_proto.plugin import Creation, Plugin, RuntimeInfo, Updates
 
-SURVEY_TIMEOUTS = 2.0
-"""Giving up early would move containers, since the runtime's stored cpusets are stale."""
+# Shares of the runtime's timeout.
+SURVEY_TIMEOUTS = 0.25
+"""For reads that have stalled. Giving up on one may move its container, since the stored cpuset is stale."""
+LOOKUP_TIMEOUTS = 0.4
+"""For a pod's priority and its devices together, whatever the configuration allows them."""
 
 log = structlog.get_logger()
 
@@ -79,10 +81,8 @@ class AgentPlugin(Plugin):
         steward = self._steward
         census = take_census(self._population, pods, containers, self._standings.standing, steward.now())
         await self._find_all_devices(census.arrivals)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(SURVEY_TIMEOUTS * steward.faults.request_timeout):
-                work = partial(survey, census.arrivals, self._lifecycle.identity)
-                await on_lane(steward.outside.lanes.readings, work)
+        patience = SURVEY_TIMEOUTS * steward.faults.request_timeout
+        await survey(census.arrivals, self._lifecycle.identity, steward.outside.lanes.readings, patience)
         updates = self._lifecycle.synchronize(census)
         self._reply_releases = steward.mode.stage is Stage.RELEASING
         log.info("synchronized", containers=len(self._population.residents), apply=steward.mode.apply)
@@ -163,14 +163,17 @@ class AgentPlugin(Plugin):
 
     async def _receive(self, pod: PodSandbox, container: Container) -> Resident:
         faults, uid = self._steward.faults, uid_of(pod)
+        deadline = self._lookup_deadline()
         try:
-            await self._standings.wait_for_standing(uid)
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await self._standings.wait_for_standing(uid)
         except Exception as error:
             faults.report("waiting for a pod's priority", error)
         entry = self._population.enter_pod(pod, self._standings.standing(uid), self._steward.now())
         resident = self._population.read(entry, container)
         try:
-            resident.hints = await self._devices.resolve(_query(resident, pod, container))
+            resident.hints = await self._devices.resolve(_query(resident, pod, container), deadline)
         except Exception as error:
             faults.report("finding a container's devices", error)
         return resident
@@ -178,10 +181,14 @@ class AgentPlugin(Plugin):
     async def _find_all_devices(self, arrivals: Sequence[Arrival]) -> None:
         try:
             queries = [_query(arrival.resident, arrival.sandbox, arrival.message) for arrival in arrivals]
-            for arrival, hints in zip(arrivals, await self._devices.resolve_all(queries), strict=True):
+            found = await self._devices.resolve_all(queries, self._lookup_deadline())
+            for arrival, hints in zip(arrivals, found, strict=True):
                 arrival.resident.hints = hints
         except Exception as error:
             self._steward.faults.report("finding containers' devices", error)
+
+    def _lookup_deadline(self) -> float:
+        return asyncio.get_running_loop().time() + LOOKUP_TIMEOUTS * self._steward.faults.request_timeout
 
 
 def _query(resident: Resident, pod: PodSandbox, message: Container) -> Query:

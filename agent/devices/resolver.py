@@ -1,6 +1,7 @@
 """Tell where a container's devices are, in time for its creation or else by a later call."""
 
 import asyncio
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,15 +50,18 @@ class DeviceResolver:
         for pod_id in self._by_pod:
             asyncio.get_running_loop().call_soon(self._review_pod, pod_id)
 
-    async def resolve(self, query: Query) -> Hints:
-        """Return the hints known within the configured wait. With nothing to look up, it never suspends."""
+    async def resolve(self, query: Query, deadline: float = math.inf) -> Hints:
+        """Return the hints known within the configured wait, and by `deadline` on the loop's clock.
+
+        With nothing to look up, it never suspends.
+        """
         case = self._open(query, None)
         if case is None:
             return _NO_HINTS
-        await self._wait(case.lookups)
+        await self._wait(case.lookups, deadline)
         return self._first_answer(case)
 
-    async def resolve_all(self, queries: Sequence[Query]) -> list[Hints]:
+    async def resolve_all(self, queries: Sequence[Query], deadline: float = math.inf) -> list[Hints]:
         """Resolve a whole node's containers within one wait, and forget all others."""
         pods = {query.pod.id for query in queries}
         self._cases, self._by_pod = {}, {}
@@ -65,7 +69,7 @@ class DeviceResolver:
             self._lookups.forget_pod(pod_id)
         table = MountTable(self._settings.mount_table)
         cases = [self._open(query, table) for query in queries]
-        await self._wait([lookup for case in cases if case for lookup in case.lookups])
+        await self._wait([lookup for case in cases if case for lookup in case.lookups], deadline)
         return [self._first_answer(case) if case else _NO_HINTS for case in cases]
 
     def forget(self, container_id: str) -> None:
@@ -93,9 +97,9 @@ class DeviceResolver:
         self._cases[query.id] = self._by_pod.setdefault(query.pod.id, {})[query.id] = case
         return case
 
-    async def _wait(self, lookups: Sequence[Lookup]) -> None:
+    async def _wait(self, lookups: Sequence[Lookup], deadline: float) -> None:
         if running := {lookup.task: lookup.deadline for lookup in lookups if lookup.task}:
-            left = max(running.values()) - asyncio.get_running_loop().time()
+            left = min(max(running.values()), deadline) - asyncio.get_running_loop().time()
             if left > 0:
                 await asyncio.wait(running, timeout=min(left, self._settings.wait_seconds))
 

@@ -103,7 +103,7 @@ class Node:
         limit = {
             "StartContainer": self.settings.start_wait_seconds,
             "CreateContainer": 0.05,
-            "Synchronize": 4,
+            "Synchronize": 1.5,
         }
         assert waited <= limit.get(method, 0) + 0.005, f"{method} waited {waited:.3f} s"
         if self.lose_next_reply:

@@ -26,10 +26,10 @@ class Counts(dict):
 
 
 class NoDevices:
-    async def resolve(self, query):
+    async def resolve(self, query, deadline):
         return Hints()
 
-    async def resolve_all(self, queries):
+    async def resolve_all(self, queries, deadline):
         return [Hints()] * len(queries)
 
     def forget(self, container_id): ...

@@ -7,7 +7,7 @@ import pytest
 from nri_proto.generated import nri_pb2 as api
 from tests.simulation.node import parts_of
 from tests.support.kubelet import GIB, make_container, make_pod
-from tests.unit.daemon.scenes import Scene, virtual
+from tests.unit.daemon.scenes import Scene, now, virtual
 from topology.cpuset import parse_list
 
 
@@ -97,3 +97,28 @@ async def test_pitfall_22_no_reply_takes_a_running_containers_memory_node_away()
     await sleep(1)
     await nudge(node)
     assert (node.cpus(web).bit_count(), node.files(web)["cpuset.mems"]) == (4, "0-1")
+
+
+@virtual
+async def test_a_read_that_stalls_during_synchronize_costs_nobody_their_place():
+    node = await Scene.begin()
+    containers = [await node.sharer("stuck"), await node.sharer("web"), await node.exclusive("db")]
+    await sleep(1)
+    before = [node.cpus(each) for each in containers]
+    node.kill()
+    node.stall_once("readings", 1000)
+    began = now()
+    await node.connect()
+    assert (node.agent.steward.synchronized, now() - began < 1.1) == (True, True)
+    await sleep(1)
+    assert [node.cpus(each) for each in containers] == before
+
+
+@virtual
+async def test_a_long_wait_for_the_api_server_ends_in_time_for_the_reply():
+    node = await Scene.begin()
+    node.standings.wait_for_standing = lambda uid: sleep(20)
+    pod = make_pod("db", cpu=2000)
+    began = now()
+    creation = await node.agent.plugin.create_container(pod, make_container(pod, cpu=2000))
+    assert (now() - began, parse_list(creation.pinning.cpus).bit_count()) == (pytest.approx(0.8), 2)

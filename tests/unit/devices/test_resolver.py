@@ -57,6 +57,15 @@ async def test_a_slow_kubelet_costs_a_pod_one_wait_and_its_answer_comes_late(nod
     assert node.late.empty()
 
 
+async def test_the_callers_deadline_cuts_a_longer_wait_short(node, kubelet):
+    kubelet.allocate("default", "app", "main", GPU, nodes=[1])
+    kubelet.answering.clear()
+    resolver = node.start(wait=3600)
+    assert places(await resolver.resolve(query(), asyncio.get_running_loop().time() + 0.01)) == []
+    kubelet.answering.set()
+    assert await next_late(node) == ("app/main", [(GPU, "2-3")])
+
+
 async def test_nothing_comes_late_for_those_who_have_gone(node, kubelet):
     pods = ("stopped", "removed", "staying")
     for pod in pods:
