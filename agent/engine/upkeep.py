@@ -148,11 +148,11 @@ def drain(state: State, in_order: list[Resident]) -> None:
             return
 
 
-def relocate(state: State, resident: Resident) -> bool:
+def relocate(state: State, resident: Resident, *, displacing: bool) -> bool:
     """Place a container anew, within all its hard rules."""
     short = bool(resident.placement and resident.placement.short)
     state.place(resident, None)
-    return acquire(state, resident, Ask(short=short, urgent=True))
+    return (acquire if displacing else place_directly)(state, resident, Ask(short=short, urgent=True))
 
 
 def is_warming(state: State, resident: Resident) -> bool:

@@ -8,6 +8,7 @@ from agent.engine.resident import Resident
 from agent.engine.restraint import budget_allows_at, left_out, rested_at
 from agent.engine.state import State
 from agent.rebalancer.dead_ends import DeadEnds
+from agent.rebalancer.relapses import Relapses
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,7 @@ class Scene:
     state: State
     due: float | None = None
     dead_ends: DeadEnds = field(default_factory=DeadEnds)
+    relapses: Relapses = field(default_factory=Relapses)
 
     def has_come(self, time: float | None) -> bool:
         """Whether this time is here. If it lies ahead, the rebalancer will run again then."""

@@ -184,7 +184,10 @@ class Rebalancer:
                 one.seen = None
 
     def preview(self) -> "Rebalancer":
-        return Rebalancer(self.engine.copy())
+        twin = Rebalancer(self.engine.copy())
+        if self._scene.state is self.engine.state:
+            twin._scene.relapses = self._scene.relapses.copy()
+        return twin
 
     def settle(self, now: float, *, until: float, most_steps: int = 1_000_000) -> float:
         """Step until nothing is left, skipping the waits that end by `until`; return the time reached."""

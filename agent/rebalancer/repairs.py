@@ -13,6 +13,7 @@ from agent.engine.restraint import move_order
 from agent.engine.state import State
 from agent.engine.upkeep import CHORES, relocate
 from agent.rebalancer.proposal import Nominations, Proposal, Scene, each
+from agent.rebalancer.relapses import Relapses
 
 # Tenants whose rules contradict each other must not be able to spin the agent.
 _PAUSE_SECONDS = 1.0
@@ -49,12 +50,15 @@ def repair_node_affinity(scene: Scene) -> Nominations:
 
 def _repair(scene: Scene, kinds: tuple[Kind, ...], settings: Repair) -> Nominations:
     state = scene.state
+    scene.relapses.catch_up(state)
     owners = sorted((x for x in state.residents.values() if x.has_hard_rules), key=move_order)
     for owner in each(state, owners):
         due = [
             x
             for x in breaches_of(state, owner)
-            if x.kind in kinds and (settings.include_ignored or _must_hold(x))
+            if x.kind in kinds
+            and (settings.include_ignored or _must_hold(x))
+            and not scene.relapses.is_hopeless(x)
         ]
         for breach in due:
             cause = (
@@ -63,7 +67,7 @@ def _repair(scene: Scene, kinds: tuple[Kind, ...], settings: Repair) -> Nominati
             for mover in _movers(breach):
                 stands = state.holds(owner) and state.holds(mover) and breach in breaches_of(state, owner)
                 if stands and scene.has_come((mover.history.moved_at or -_PAUSE_SECONDS) + _PAUSE_SECONDS):
-                    yield Proposal(mover, cause, partial(_mend, breach), optional=False)
+                    yield Proposal(mover, cause, partial(_mend, scene.relapses, breach), optional=False)
         yield None
 
 
@@ -84,10 +88,14 @@ def _movers(breach: Breach) -> Iterator[Resident]:
     )
 
 
-def _mend(breach: Breach, state: State, mover: Resident) -> bool:
-    mark = state.mark()
-    return (
-        relocate(state, mover)
+def _mend(relapses: Relapses, breach: Breach, state: State, mover: Resident) -> bool:
+    """No tenant's rule blocks another's repair, but a breach that comes back is mended at nobody's cost."""
+    mark, first = state.mark(), not relapses.has(breach)
+    mended = (
+        relocate(state, mover, displacing=first)
         and breach not in breaches_of(state, breach.owner)
-        and not breaks_a_rule(state, mark)
+        and not breaks_a_rule(state, mark, binding_only=first)
     )
+    if mended:
+        relapses.add(state, breach)
+    return mended

@@ -36,6 +36,12 @@ GOLD = "'*': {nodeSelector: {tier: gold}, tolerations: [{key: dedicated, operato
 _REQUIRED = "'*': {%s: {requiredDuringScheduling%sDuringExecution: [{labelSelector: %s, topologyKey: l3}]}}"
 _RED = "{matchLabels: {app: red}}"
 APART = tuple(_REQUIRED % ("podAntiAffinity", phase, _RED) for phase in ("Ignored", "Required"))
+# Rules about every tenant's pods, which cannot keep those pods away and so are repaired instead.
+_ANY_TENANT = "{matchLabels: {app: %s}}, namespaces: [default, shop, kube-system]"
+_RIVALRIES = (
+    *(_REQUIRED % ("podAntiAffinity", "Required", _ANY_TENANT % app) for app in APPS),
+    _REQUIRED % ("podAffinity", "Required", _ANY_TENANT % "blue"),
+)
 _PLACEMENTS = (
     WITHIN,
     GOLD,
@@ -82,6 +88,8 @@ def draw_pod(random, serial):
     annotations = dict(random.sample(_PREFERENCES, random.choice((0, 0, 1, 2))))
     if random.random() < 0.3:
         annotations["nearfar/placement"] = random.choice(_PLACEMENTS)
+    elif random.random() < 0.3:
+        annotations["nearfar/placement"] = random.choice(_RIVALRIES)
     if random.random() < 0.4:
         key = random.choice(("nearfar/affinity", "nearfar/anti-affinity"))
         annotations[key] = _WEIGHTED % (random.randint(1, 100), random.choice(APPS))

@@ -2,11 +2,24 @@
 
 from dataclasses import dataclass, field
 
-from tests.support.node import ENFORCED, MOVABLE, REQUIRED, burstable, far, guaranteed, near, placement, term
+from agent.workload.model import Container
+from tests.support.node import (
+    ENFORCED,
+    MOVABLE,
+    REQUIRED,
+    burstable,
+    far,
+    guaranteed,
+    make_pod,
+    near,
+    placement,
+    term,
+)
 from topology.cpuset import members
 from topology.machine import Level
 
 APPS = "abc"
+TENANTS = ("default", "other", "third", "kube-system")
 KEYS = ("socket", "numa", "l3", "core")
 
 
@@ -57,7 +70,7 @@ class Spec:
             }
         for kind, rule in (("podAntiAffinity", self.apart), ("podAffinity", self.beside)):
             if rule:
-                fields[kind] = {self.strength: [term(*rule, namespaces=["default", "other"])]}
+                fields[kind] = {self.strength: [term(*rule, namespaces=list(TENANTS))]}
         extra = {"prefer-shared-cpus.nearfar": "false"} if self.fraction else {}
         return placement(**fields) | self.hints | extra | (MOVABLE if self.movable else {})
 
@@ -117,3 +130,20 @@ def random_spec(rng, name, *, plain=True):
         spec.fraction = 0.5 * (exclusive and not spec.whole_cores and rng.random() < 0.2)
         spec.limit = rng.choice([0, 0, 2, 4])
     return spec
+
+
+def random_rival(rng, name):
+    """Return a pod's containers. Most have a rule about other tenants, which nothing keeps from breaking."""
+    spec = random_spec(rng, name, plain=False)
+    spec.namespace = rng.choice(TENANTS)
+    spec.exclusive = spec.exclusive and rng.random() < 0.6
+    spec.whole_cores &= spec.exclusive
+    if rng.random() < 0.6:
+        spec.apart = (rng.choice(APPS), rng.choice(KEYS))
+    qos, size = spec.size
+    sizes = {"main": size}
+    if rng.random() < 0.5:
+        sizes["side"] = (guaranteed(rng.choice([0.1, 1])) if spec.exclusive else burstable())[1]
+    standing = {"priority": spec.priority, "containers": sizes, "owner": f"ReplicaSet/{spec.app}"}
+    pod = make_pod(name, qos, spec.annotations, app=spec.app, namespace=spec.namespace, **standing)
+    return [Container(f"{name}-{x}", x, pod, sizes[x]) for x in rng.sample(list(sizes), len(sizes))]

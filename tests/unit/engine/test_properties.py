@@ -3,17 +3,19 @@
 import math
 import os
 import random
+from contextlib import suppress
 from itertools import combinations
 
 import pytest
 
-from agent.engine.outcomes import Refused
-from tests.support.node import Node, burstable, cpus, guaranteed
-from tests.unit.engine.random_rules import cover, random_spec
+from agent.engine.outcomes import Found, Refused
+from tests.support.node import LAB, WIDE, Node, burstable, cpus, guaranteed
+from tests.unit.engine.random_rules import cover, random_rival, random_spec
 from topology.cpuset import members
 
 SEEDS = range(int(os.environ.get("NEARFAR_SEEDS", "40")))
 ONCE_FAILED = (42, 44, 152, 225, 272, 275, 456, 472, 477, 548, 619, 656, 684, 728, 829, 896, 900)
+ONCE_CYCLED = (30, 61, 148, 180, 184)
 SMALL_MACHINES = (
     "sockets=2,nodes=2,cores=3",
     "sockets=2,l3=2,cores=1,threads=2",
@@ -189,3 +191,32 @@ def test_invariants_hold_through_every_event_and_moves_stop(seed):
         state.residents or state.by_span or state.by_zone or state.capacity.held or state.capacity.requests
     )
     assert not any(state.memory.totals(1 << x)[1] for x in members(state.memory.nodes))
+
+
+@pytest.mark.parametrize("seed", sorted({*SEEDS, *ONCE_CYCLED}))
+def test_moves_stop_after_every_event_among_rival_tenants(seed):
+    """Any later event may end a cycle by chance, so rest is demanded after each one."""
+    rng = random.Random(seed)
+    repair = {"includeIgnored": rng.random() < 0.3}
+    config = {"rebalancer": {"strategies": {"antiAffinity": repair, "nodeAffinity": repair}}}
+    node = Node(rng.choice([LAB, LAB, WIDE, "sockets=2,l3=2,cores=3"]), **config)
+    for index in range(14):
+        for container in random_rival(rng, f"p{index}"):
+            with suppress(Refused):
+                node.create(container)
+        roll = rng.random()
+        if roll < 0.1:
+            node.engine.synchronize(
+                [Found(node.engine.container(x), 0, 0, None) for x in node.engine.ids()], node.now
+            )
+        elif roll < 0.25:
+            taint = {"key": "k", "effect": rng.choice(["NoExecute", "NoSchedule", "PreferNoSchedule"])}
+            node.reconfigure(
+                zones=[{"zone": f"socket/{rng.randrange(2)}", "taints": [taint]}][: rng.randrange(2)],
+                **config,
+            )
+        elif roll < 0.4 and node.engine.ids():
+            node.remove(rng.choice(node.engine.ids()))
+        node.settle(1200)
+        assert node.rebalancer.next_due() is None, node.notices[-6:]
+        check_exclusivity(node)

@@ -259,3 +259,18 @@ def test_a_home_named_by_cpus_is_not_moved_only_to_grow_back():
     node.add("it", burstable(1), placement(nodeSelector={"core-type": "performance"}))
     node.add("web", burstable(1), placement(nodeName="numa/1"))
     assert node.settle(3600) == []
+
+
+def test_tenants_whose_rules_cannot_all_hold_each_yield_once():
+    node, tenants = Node("nodes=2,cores=4"), ["a", "b", "c"]
+    for own, enemy in ("ab", "bc", "ca"):
+        rule = placement(podAntiAffinity={ENFORCED: [term(enemy, "numa", namespaces=tenants)]})
+        node.add(own, burstable(), rule, namespace=own)
+    assert [move.pod for move in node.settle(600)] == ["b", "a", "c"]
+    assert [x for x in tenants if "in violation" in node.warnings(x)] == ["b"]
+    node.add("bystander")
+    preview = node.rebalancer.preview()
+    preview.settle(node.now, until=node.now)
+    assert node.settle(600) == [] == list(preview.engine.report().moves)
+    node.remove("a")
+    assert [move.pod for move in node.settle(600)] == ["b"]
