@@ -113,7 +113,8 @@ class Engine:
         for resident in sorted(state.waiting, key=lambda x: x.seniority):
             free = state.capacity.pool & ~state.layout.reserved
             ahead = resident.seniority <= newcomer.seniority and resident in state.waiting
-            if ahead and resident.demand.exclusive <= free.bit_count():
+            kept = resident.placement.exclusive if resident.placement else 0
+            if ahead and resident.demand.exclusive <= (free | kept).bit_count():
                 self._attempt(promote, resident, PROMOTION, "promote")
 
     def _admit_after_fault(self, container: Container) -> Resident:

@@ -72,7 +72,7 @@ class Outbox:
             return
         preempted = False
         if old and subject and subject is not resident:
-            preempted = subject.outranks(resident) and not old.floats
+            preempted = state.settings.preemption and subject.outranks(resident) and not old.floats
             rank = f" (priority {subject.priority} over {resident.priority})" if preempted else ""
             cause = f"it makes way for {subject.container.path}{rank}"
         kind = _kind_of_change(state, resident, preempted)

@@ -12,7 +12,7 @@ from agent.engine.mates import place_with_mates
 from agent.engine.placement import Placement, Why
 from agent.engine.resident import Resident
 from agent.engine.restraint import budget_allows_at, is_move, may_move
-from agent.engine.room import Clearing, make_room
+from agent.engine.room import Clearing, make_room, preempt_others, shift_others
 from agent.engine.search import Arrangement, Search, tally, tied_order
 from agent.engine.state import State
 from agent.engine.wishes import UNIT, wishes_of
@@ -32,7 +32,9 @@ def admit(state: State, resident: Resident) -> bool:
         if resident.demand.exclusive and not resident.movable:
             _improve(state, resident, mark)
         return True
-    if make_room(state, resident, Ask()) or _bring_partners(state, resident):
+    if shift_others(state, resident, Ask()) or _bring_partners(state, resident):
+        return True
+    if preempt_others(state, resident, Ask()):
         return True
     if resident.has_hard_rules or not resident.demand.exclusive:
         return False

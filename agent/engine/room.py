@@ -1,6 +1,5 @@
 """Make room for a container by moving those that may move, or by preempting lower priorities."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -14,11 +13,13 @@ from agent.engine.resident import Resident
 from agent.engine.search import Arrangement, can_stay, tally_of
 from agent.engine.state import State
 from agent.engine.survey import Survey
+from agent.engine.victims import cheaper_sets, over_budget
 from topology.cpuset import CpuSet
 
 # Moving the movable is cheap to get slightly wrong, so only the likeliest zones are compared.
 _ZONES_TRIED_WITHOUT_PREEMPTION = 6
 _TRIES_IN_A_ZONE = 6
+_SECOND_OPINIONS = 2
 _NOBODY = -(1 << 62)
 
 
@@ -108,6 +109,34 @@ class Clearing:
                 if cost or len(spared) == known:
                     break
 
+    def cheapest(self) -> tuple[Cost, Arrangement] | None:
+        trials = ((*found, region) for region in self.regions() for found in self.trials([region]))
+        if (best := min(trials, key=lambda x: x[0], default=None)) is None:
+            return None
+        cost, found, region = best
+        if cost.budgets_broken or cost.victims > 1:
+            for zone in dict.fromkeys((region, self._state.layout.cpus)):
+                cost, found = min([(cost, found), *self._second_opinions(zone, cost)], key=lambda x: x[0])
+        return cost, found
+
+    def _second_opinions(self, region: CpuSet, to_beat: Cost) -> Iterator[tuple[Cost, Arrangement]]:
+        """Victims are picked one at a time, which can miss a smaller set, or one that keeps a budget."""
+        state, resident = self._state, self._resident
+        area = region & self._ask.region & ~state.layout.reserved
+        sizes = {
+            x: (x.placement.held & area).bit_count()
+            for x in self.suspects(region)
+            if x.placement and x.placement.exclusive and self._preemptible(x)
+        }
+        lacking = resident.demand.exclusive - (area & state.capacity.pool | resident.footprint).bit_count()
+        for chosen in cheaper_sets(state, sizes, lacking, to_beat[:3])[:_SECOND_OPINIONS]:
+            with state.trial() as mark:
+                cost = self._clear(region, mark, [x for x in sizes if x not in chosen])
+                found = state.changed_since(mark)
+            if cost:
+                yield cost, found
+                return
+
     def _clear(self, region: CpuSet, mark: int, spared: list[Resident]) -> Cost | None:
         """On failure, a victim that turned out to have nowhere to go is added to `spared`."""
         state, resident = self._state, self._resident
@@ -169,37 +198,30 @@ class Clearing:
         return place_directly(state, victim, Ask(short=True))
 
 
-def over_budget(state: State, demoted: list[Resident]) -> set[Resident]:
-    """Return those of these demotions, taken in order, that a PodDisruptionBudget does not allow."""
-    if not any(x.container.pod.standing.budgets for x in demoted):
-        return set()
-    spent: Counter[str] = Counter()
-    disrupted: dict[str, bool] = {}
-    for resident in [*(x for x in state.residents.values() if x.history.demoted), *demoted]:
-        pod = resident.container.pod
-        if pod.uid not in disrupted:
-            spent.update(pod.standing.budgets)
-            allowed = state.notes.budgets
-            disrupted[pod.uid] = any(spent[x] > allowed[x] for x in pod.standing.budgets if x in allowed)
-    return {resident for resident in demoted if disrupted[resident.container.pod.uid]}
-
-
 def make_room(state: State, resident: Resident, ask: Ask) -> bool:
     """Place the container by moving the movable if that is enough, or else by preemption."""
-    if worth_shifting(state, resident, ask):
-        clearing = Clearing(state, resident, ask)
-        trials = islice(clearing.trials(clearing.regions()), 3)
-        if best := min(trials, key=lambda x: (x[0].loss, x[0].spread, x[0].victims), default=None):
-            state.apply(best[1])
-            return True
-    if state.settings.preemption and resident.priority is not None:
-        clearing = Clearing(state, resident, ask, preempt=True)
-        best = min(clearing.trials(clearing.regions()), key=lambda x: x[0], default=None)
-        # One that was demoted to spare a budget must not go and break that budget itself.
-        if best and not (best[0].budgets_broken and resident.history.demoted):
-            state.apply(best[1])
-            return True
-    return False
+    return shift_others(state, resident, ask) or preempt_others(state, resident, ask)
+
+
+def shift_others(state: State, resident: Resident, ask: Ask) -> bool:
+    if not worth_shifting(state, resident, ask):
+        return False
+    clearing = Clearing(state, resident, ask)
+    trials = islice(clearing.trials(clearing.regions()), 3)
+    if best := min(trials, key=lambda x: (x[0].loss, x[0].spread, x[0].victims), default=None):
+        state.apply(best[1])
+    return best is not None
+
+
+def preempt_others(state: State, resident: Resident, ask: Ask) -> bool:
+    if not state.settings.preemption or resident.priority is None:
+        return False
+    best = Clearing(state, resident, ask, preempt=True).cheapest()
+    # One that was demoted to spare a budget must not go and break that budget itself.
+    if not best or (best[0].budgets_broken and resident.history.demoted):
+        return False
+    state.apply(best[1])
+    return True
 
 
 def worth_shifting(state: State, resident: Resident, ask: Ask) -> bool:

@@ -33,9 +33,23 @@ def keep_up(scene: Scene) -> Nominations:
 
 def promote_waiting(scene: Scene) -> Nominations:
     state = scene.state
+    act = partial(_promote_in_turn, state.commits)
     for resident in each(state, sorted(state.waiting, key=lambda resident: resident.seniority)):
         if resident in state.waiting:
-            yield Proposal(resident, PROMOTION, promote, optional=False)
+            yield Proposal(resident, PROMOTION, act, optional=False)
+
+
+def _promote_in_turn(commits: int, state: State, resident: Resident) -> bool:
+    """Room that came up during the round is left for the next one, if someone who was passed can use it."""
+    ahead = [x for x in state.waiting if x.seniority < resident.seniority] if state.commits != commits else []
+    if ahead and (not _could_promote(state, resident) or any(_could_promote(state, x) for x in ahead)):
+        return False
+    return promote(state, resident)
+
+
+def _could_promote(state: State, resident: Resident) -> bool:
+    with state.trial():
+        return promote(state, resident)
 
 
 def repair_anti_affinity(scene: Scene) -> Nominations:

@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 from agent.workload.model import Standing
-from tests.support.node import LAB, REQUIRED, Node, burstable, guaranteed, placement, term
+from tests.support.node import LAB, MOVABLE, REQUIRED, Node, burstable, guaranteed, placement, term
 
 
 def holders(node):
@@ -234,3 +234,58 @@ def test_a_refusal_is_silent_on_priority_where_an_empty_node_would_not_do(count,
     node.add("low", guaranteed(4), priority=1)
     reason = node.refusal("it", guaranteed(count), placement(**rules), priority=5)
     assert "priorit" not in reason
+
+
+@pytest.mark.parametrize(
+    ("sizes_and_priorities", "wanted", "victims"),
+    [
+        pytest.param([(4, 1, "x"), (1, 0, "x"), (2, 2, "y"), (4, 0, "y")], 4, {0}, id="a budget is kept"),
+        pytest.param([(1, 0, ""), (1, 1, ""), (1, 1, ""), (2, 2, ""), (3, 2, "")], 5, {3, 4}, id="fewest"),
+    ],
+)
+def test_a_large_victim_is_not_spared_at_a_higher_cost(sizes_and_priorities, wanted, victims):
+    node = Node(f"cores={sum(x[0] for x in sizes_and_priorities) + 1}")
+    node.engine.set_budgets({"x": 1, "y": 0})
+    for index, (size, priority, budget) in enumerate(sizes_and_priorities):
+        node.add(f"p{index}", guaranteed(size), priority=priority, budgets=tuple(budget))
+    node.add("high", guaranteed(wanted), priority=3)
+    assert set(node.engine.ids()) - holders(node) == {f"p{x}" for x in victims}
+
+
+def test_a_movable_partner_is_brought_along_before_anyone_is_preempted():
+    node = Node("nodes=2,cores=4", defaultProfile="pack")
+    node.add("db", guaranteed(1), MOVABLE, priority=1)
+    node.add("low", guaranteed(2), priority=1)
+    assert node.zones("db") == node.zones("low")
+    before = node.cpus("low")
+    node.add("proxy", guaranteed(2), placement(podAffinity={REQUIRED: [term("db", "numa")]}), priority=9)
+    assert node.cpus("low") == before and node.zones("proxy") == node.zones("db")
+
+
+def test_with_preemption_off_a_move_is_not_called_one():
+    node = Node(LAB, preemption=False)
+    node.add("low", guaranteed(3), MOVABLE, priority=1)
+    node.add("high", guaranteed(3), placement(nodeName=f"numa/{min(node.zones('low'))}"), priority=2)
+    assert [move.kind for move in node.engine.report().moves] == ["moved"]
+
+
+def test_a_newcomer_does_not_pass_one_that_waits_to_grow():
+    node = Node("cores=7")
+    node.add("grower", guaranteed(4))
+    node.add("holder", guaranteed(2))
+    node.resize("grower", guaranteed(6))
+    node.remove("holder")
+    node.add("newcomer", guaranteed(2))
+    assert holders(node) == {"grower"} and len(node.exclusive("grower")) == 6
+
+
+@pytest.mark.parametrize("steps", range(6))
+def test_cpus_freed_in_the_middle_of_a_round_go_to_the_oldest(steps):
+    node = Node("cores=3")
+    for name in ("holder", "old", "young"):
+        node.add(name, guaranteed(2))
+    for _ in range(steps):
+        node.rebalancer.step(node.now)
+    node.remove("holder")
+    node.settle()
+    assert holders(node) == {"old"}
