@@ -183,6 +183,8 @@ class Survey:
     def _narrowed(self, fit: Fit, area: CpuSet, wanted: list[CpuSet]) -> CpuSet:
         """Return the part of an area that grants the most wishes and still holds the container."""
         cutting = [cpus for cpus in wanted if 0 != area & cpus != area]
+        if self._ask.around and self._resident.rules.preferences.movable is False:
+            cutting = [cpus for cpus in cutting if not self._ask.around & ~cpus]
         best = self._grant_in_turn(fit, area, cutting) if cutting else area
         if len(cutting) > 2 and not self._exclusive:
             # Lighter wishes may outweigh the heaviest together. Cells find that for the exclusive.

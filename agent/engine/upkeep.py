@@ -72,6 +72,8 @@ def widen(state: State, resident: Resident) -> bool:
     if place_directly(state, resident, Ask(around=old.footprint)):
         new = resident.placement
         assert new
+        if resident.rules.preferences.movable is False and state.running_on(old) & ~new.footprint:
+            return False
         return overfull or state.running_on(new).bit_count() > state.running_on(old).bit_count()
     return overfull and resident.movable and place_directly(state, resident, Ask())
 

@@ -274,3 +274,13 @@ def test_tenants_whose_rules_cannot_all_hold_each_yield_once():
     assert node.settle(600) == [] == list(preview.engine.report().moves)
     node.remove("a")
     assert [move.pod for move in node.settle(600)] == ["b"]
+
+
+def test_an_immovable_sharer_is_widened_and_not_moved_when_its_home_shrinks():
+    node = Node("nodes=2,cores=4")
+    node.add("it", burstable(1, 3), near(db=5) | {"nearfar/movable": "false"})
+    (home,) = node.zones("it")
+    node.add("db", burstable(), placement(nodeName=f"numa/{1 - home}"))
+    node.add("neighbour", guaranteed(2), placement(nodeName=f"numa/{home}"))
+    left = node.cpus("it")
+    assert node.settle(600) == [] and node.cpus("it") > left
