@@ -2,7 +2,7 @@
 
 import re
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from agent.daemon.resident import EVERY, Holding, Resident, Stored
@@ -14,11 +14,12 @@ from cgroups.errors import PathError
 from cgroups.files import Tree
 from cgroups.paths import locate
 from nri_proto.generated import nri_pb2 as nri
+from nri_proto.watchdog import Overrun
 from topology.cpuset import ListSyntaxError, parse_list
 
 EMPTY_POD_SECONDS = 600.0
 """A restarted runtime never reports the end of older pods. The kubelet retries within five minutes."""
-REMEMBERED_ENDS = 4096
+REMEMBERED_ENDS = 1024
 # Such a runtime keeps its containers in a sandbox, where the host's cgroups do not bind them one by one.
 _SANDBOXED = re.compile("kata|runsc|gvisor|firecracker", re.IGNORECASE)
 
@@ -47,11 +48,12 @@ class PodEntry:
 
 
 class Population:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, faulted: Callable[[str, Exception], None]) -> None:
         self.residents: dict[str, Resident] = {}
         self.pods: dict[str, PodEntry] = {}
         self.machine_memory = 0
         self._tree = tree
+        self._faulted = faulted
         self._sandboxes: dict[str, set[str]] = {}
         """The ids of each pod's sandboxes, by its uid."""
         self._ended: OrderedDict[str, None] = OrderedDict()
@@ -60,7 +62,7 @@ class Population:
         entry = self.pods.get(sandbox.id)
         if entry is None:
             entry = self.pods[sandbox.id] = PodEntry(
-                reading=read_pod(sandbox, standing),
+                reading=self._read_pod(sandbox, standing),
                 handler=sandbox.runtime_handler,
                 created_quota=max(sandbox.linux.pod_resources.cpu.quota.value, 0),
                 overhead_quota=max(sandbox.linux.pod_overhead.cpu.quota.value, 0),
@@ -137,6 +139,16 @@ class Population:
         return replace(
             container, pod=pod, devices=hints.devices, warnings=container.warnings + hints.warnings
         )
+
+    def _read_pod(self, sandbox: nri.PodSandbox, standing: Standing) -> PodReading:
+        try:
+            return read_pod(sandbox, standing)
+        except Overrun:
+            # The reading is kept for the pod's life, and the next event may have more time.
+            raise
+        except Exception as error:
+            self._faulted("reading a pod's annotations", error)
+            return read_pod(sandbox, standing, after_fault=True)
 
     def _find_cgroup(self, entry: PodEntry, message: nri.Container) -> tuple[Cgroup | None, str]:
         if entry.sandboxed:

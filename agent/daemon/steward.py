@@ -70,7 +70,7 @@ class Steward:
         self.on_pod_dismissal: list[Callable[[str], None]] = []
         self.faults = Faults(metrics, outside.watchdog)
         self.announcer = Announcer(metrics)
-        self.population = Population(outside.tree)
+        self.population = Population(outside.tree, self.faults.report)
         self.applier = Applier(clock, lanes, metrics, self._reap, self._keep_memory)
         self.keeper = RecordKeeper(outside.store, lanes.files, clock, self._snapshot)
         self.applier.quotas.on_change = self.keeper.touch

@@ -17,6 +17,7 @@ _Items = tuple[tuple[str, str], ...]
 
 # Each guess at a misspelt key takes a fraction of a millisecond.
 _GUESSES = 16
+_MAY_BE_HARD = ("placement", "require-isolated-cpus", "strict.topologyhints")
 
 
 class CompiledPod:
@@ -120,6 +121,16 @@ def compile_pod(annotations: Mapping[str, str], labels: Mapping[str, str] | None
     general = _compile(ours, ())
     used = tuple((key, labels[key]) for key in sorted(general.label_keys) if labels and key in labels)
     return _compile(ours, used) if used else general
+
+
+def stand_in_rules(annotations: Mapping[str, str]) -> CompiledPod:
+    """For a pod whose compilation failed: no rules, and a refusal if any of them may have been hard."""
+    rules = CompiledPod({}, {})
+    for text in annotations:
+        if key := parse_key(text):
+            cause = "nearfar failed while reading it; the agent's log has the cause"
+            rules._findings.append(Finding(text, 0, cause, refuses=key.name in _MAY_BE_HARD))
+    return rules
 
 
 def _compile(annotations: _Items, labels: _Items) -> CompiledPod:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from agent.manifests.override import read_override
-from agent.rules.compile import CompiledPod, compile_pod
+from agent.rules.compile import CompiledPod, compile_pod, stand_in_rules
 from agent.rules.container_names import name_warnings
 from agent.workload.model import Container, Pod, Qos, Resources, Standing
 from nri_proto.generated import nri_pb2 as nri
@@ -27,9 +27,9 @@ class PodReading:
     warnings: tuple[str, ...]
 
 
-def read_pod(sandbox: nri.PodSandbox, standing: Standing) -> PodReading:
+def read_pod(sandbox: nri.PodSandbox, standing: Standing, *, after_fault: bool = False) -> PodReading:
     annotations, labels = dict(sandbox.annotations), dict(sandbox.labels)
-    rules = compile_pod(annotations, labels)
+    rules = stand_in_rules(annotations) if after_fault else compile_pod(annotations, labels)
     qos = qos_of(sandbox.linux.cgroup_parent)
     pod = Pod(
         id=sandbox.id,
@@ -42,7 +42,7 @@ def read_pod(sandbox: nri.PodSandbox, standing: Standing) -> PodReading:
         total=resources_of(sandbox.linux.pod_resources, qos),
         standing=standing,
     )
-    return PodReading(pod, rules, *read_override(annotations))
+    return PodReading(pod, rules, *read_override({} if after_fault else annotations))
 
 
 def read_container(message: nri.Container, reading: PodReading, machine_memory: int) -> Container:
@@ -56,7 +56,9 @@ def read_container(message: nri.Container, reading: PodReading, machine_memory: 
             warnings += ("the resources annotation is left out, as the runtime gives other values",)
         else:
             resources = _refined(resources, declared)
-    return Container(message.id, message.name, reading.pod, resources, dict(message.labels), (), warnings)
+    # CRI-O takes the name from a label that only the kubelet sets, and namesakes would replace each other.
+    name = message.name or message.id
+    return Container(message.id, name, reading.pod, resources, dict(message.labels), (), warnings)
 
 
 def resized(container: nri.Container, requested: nri.LinuxResources) -> nri.Container:
