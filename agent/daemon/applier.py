@@ -100,7 +100,7 @@ class Applier:
             return None
         if not resident.direct:
             return self.courier.deliver(resident)
-        pinning = self.courier.store(resident)
+        pinning = self.courier.store(resident, self._cpus.safe_to_grant(resident))
         self._doubt_if_stale(resident)
         self._consider(resident)
         return pinning
@@ -211,7 +211,7 @@ class Applier:
             ("memory nodes", want.mems, reading.effective_mems),
         )
         for what, wanted, granted in pairs:
-            if wanted and granted and granted != wanted and not self.is_pending(resident):
+            if wanted and granted and wanted & ~granted and not self.is_pending(resident):
                 trouble = f"the kernel grants {what} {format_list(granted)}, not {format_list(wanted)}"
                 resident.troubles["effective"] = f"{trouble}; a parent cgroup may be narrower"
                 if not known:

@@ -86,6 +86,15 @@ class CpuWriter:
         others = (other for other in self._shrinking.values() if other is not resident)
         return next((other for other in others if _leaving(other) & fenced), None)
 
+    def safe_to_grant(self, resident: Resident) -> CpuSet:
+        """Return the CPUs that it wants, less those that their last exclusive owner has yet to leave."""
+        if not (wanted := resident.want.cpus):
+            return 0
+        for key, other in self._shrinking.items():
+            if other is not resident:
+                wanted &= ~(_leaving(other) & self._exclusive.get(key, 0))
+        return wanted or self.refuge
+
     def _advance(self) -> None:
         if not self.is_idle():
             state = self._survey()

@@ -5,6 +5,7 @@ from asyncio import sleep
 import pytest
 
 from agent.engine.outcomes import Assignment
+from agent.workload.model import Standing
 from tests.simulation.node import parts_of
 from tests.support.kubelet import make_container, make_pod, make_resources
 from tests.unit.daemon.scenes import MACHINE, Scene, now, virtual
@@ -190,3 +191,28 @@ async def test_a_path_that_leaves_the_root_is_never_written():
     await node.exclusive("db")
     assert "does not stay below the cgroup root" in node.warnings(odd)
     assert ([update.container_id for update in node.updates], node.written("cpuset.cpus")) == ([odd.id], [])
+
+
+@virtual
+async def test_a_resize_is_not_answered_with_cpus_that_are_still_exclusive_to_another():
+    node = await Scene.begin()
+    node.standings[make_pod("vip").uid] = Standing(priority=100)
+    vip, low = await node.exclusive("vip", 2), await node.exclusive("low", 4)
+    await sleep(1)
+    node.stall = lambda lane: 0.2 if lane == "cpus" else 0
+    await node.resize(vip, make_resources(5000, 5000))
+    await sleep(0.1)
+    assert node.cpus(vip) & node.cpus(low) == 0
+    await sleep(2)
+    assert (node.cpus(vip).bit_count(), node.cpus(vip) & node.cpus(low)) == (5, 0)
+
+
+@pytest.mark.parametrize(("granted", "warned"), [(0b1, True), (0xFF, False)], ids=["narrower", "not kept up"])
+@virtual
+async def test_only_an_effective_set_that_lacks_cpus_is_warned_of(granted, warned):
+    """No kernel grants all that was asked for and more, but a plain directory may say so."""
+    node = await Scene.begin()
+    node.kernel.cpus = lambda parts: granted
+    db = await node.exclusive("db")
+    await sleep(10)
+    assert ("the kernel grants" in node.warnings(db)) == warned
