@@ -87,7 +87,29 @@ def take_census(
         census.arrivals.append(
             Arrival(known or population.read(entry, message), sandbox, message, bool(known))
         )
+    census.arrivals = _without_abandoned(census.arrivals, population)
     return census
+
+
+def _without_abandoned(arrivals: list[Arrival], population: Population) -> list[Arrival]:
+    """The kubelet replaces a container that it created and did not start, and the runtime lists both.
+
+    If one that is left out does start, it is placed then.
+    """
+
+    def name(arrival: Arrival) -> tuple[str, str]:
+        return arrival.resident.container.pod.uid, arrival.resident.container.name
+
+    def has_started(arrival: Arrival) -> bool:
+        return arrival.message.state != nri.CONTAINER_CREATED
+
+    def claim(arrival: Arrival) -> tuple[bool, bool, int]:
+        return has_started(arrival), not population.has_ended(arrival.resident.id), arrival.message.created_at
+
+    if all(map(has_started, arrivals)):
+        return arrivals
+    best = {name(arrival): arrival for arrival in sorted(arrivals, key=claim)}
+    return [arrival for arrival in arrivals if has_started(arrival) or best[name(arrival)] is arrival]
 
 
 def _stand_in(message: nri.Container) -> nri.PodSandbox:

@@ -19,7 +19,7 @@ from agent.devices.query import PodQuery, Query
 from agent.devices.resolver import DeviceResolver
 from agent.workload.from_nri import uid_of
 from agent.workload.model import Standing
-from nri_proto.generated.nri_pb2 import Container, LinuxResources, PodSandbox
+from nri_proto.generated.nri_pb2 import CONTAINER_RUNNING, Container, LinuxResources, PodSandbox
 from nri_proto.plugin import Creation, Plugin, RuntimeInfo, Updates
 
 # Shares of the runtime's timeout.
@@ -107,6 +107,9 @@ class AgentPlugin(Plugin):
         await _until(partial(self._lifecycle.start, resident))
 
     async def post_start_container(self, pod: PodSandbox, container: Container) -> None:
+        heard_of = container.id in self._population.residents or self._population.has_ended(container.id)
+        if container.state == CONTAINER_RUNNING and not heard_of:
+            self._lifecycle.create_late(await self._receive(pod, container))
         self._lifecycle.post_start(container.id)
 
     async def update_container(

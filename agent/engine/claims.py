@@ -84,6 +84,9 @@ class Claims:
         layout, demand = self._state.layout, resident.demand
         if noted and self._agrees(noted, live, resident):
             return noted
+        if noted and noted.exclusive and not demand.shared and live & self._twice:
+            # A resize while the agent was away put back a stale cpuset, which others have now.
+            return noted
         if resident.rules.preferences.hide_hyperthreads and live and not live & self._twice:
             hidden = layout.with_siblings(live) & ~self._once & ~layout.reserved
             live |= first(hidden, max(demand.exclusive - live.bit_count(), 0))

@@ -6,7 +6,7 @@ import pytest
 
 from agent.engine.engine import Engine
 from nri_proto.generated import nri_pb2 as api
-from tests.support.kubelet import make_container, make_pod, make_resources
+from tests.support.kubelet import MIB, make_container, make_pod, make_resources
 from tests.unit.daemon.scenes import Scene, now, virtual
 
 
@@ -187,3 +187,85 @@ async def test_a_rebalancer_that_keeps_failing_is_tried_ever_more_seldom():
     db = await node.exclusive("db")
     await sleep(100)
     assert (set(faults), len(faults) < 10, exclusive_count(node, db)) == ({"rebalancing"}, True, 2)
+
+
+@pytest.mark.parametrize("timestamps", [False, True])
+@pytest.mark.parametrize("after", ["a reconnection", "a restart", "a lost record"])
+@virtual
+async def test_an_instance_that_was_never_started_takes_nothing_at_synchronize(after, timestamps):
+    """The kubelet replaces a container that it created and did not start, and the runtime lists both."""
+    node = await Scene.begin()
+    web, pod = await node.sharer("web"), make_pod("db", cpu=2000)
+
+    async def create():
+        await sleep(10)
+        container = make_container(pod, cpu=2000)
+        container.created_at = int(node.agent.steward.now() * 1e9) if timestamps else 0
+        return await node.create(pod, container)
+
+    await create()
+    db = await node.start(await create())
+    await sleep(10)
+    before = node.cpus(db), node.cpus(web)
+    if after == "a reconnection":
+        node.disconnect()
+    else:
+        node.kill()
+    if after == "a lost record":
+        node.store.clear()
+    await node.connect()
+    await sleep(10)
+    assert (node.cpus(db), node.cpus(web)) == before
+
+
+@virtual
+async def test_a_successor_that_has_yet_to_start_at_synchronize_gets_its_cpus():
+    node = await Scene.begin()
+    old = await node.exclusive("db", 5)
+    pod = node.pod_of(old)
+    new = await node.create(pod, make_container(pod, cpu=5000))
+    await node.restart()
+    await node.stop(old)
+    await node.start(new)
+    await sleep(3)
+    assert node.agent.engine.assignment(new.id).exclusive == node.cpus(new)
+
+
+@virtual
+async def test_a_stale_cpuset_put_back_while_the_agent_was_away_moves_nobody_else():
+    node = await Scene.begin()
+    moved = await node.exclusive("moved")
+    node.configure("zones: [{cpus: '4-7', taints: [{key: drain, effect: NoExecute}]}]")
+    await sleep(5)
+    node.configure("")
+    db = await node.exclusive("db")
+    await sleep(2)
+    before = node.cpus(moved), node.cpus(db)
+    node.kill()
+    await node.resize(moved, make_resources(2000, 2000, 256 * MIB))
+    assert node.cpus(moved) == node.cpus(db)
+    await node.restart()
+    assert (node.cpus(moved), node.cpus(db)) == before
+
+
+@virtual
+async def test_containers_without_names_do_not_replace_each_other():
+    """CRI-O takes the name from a label that only the kubelet sets."""
+    node = await Scene.begin()
+    pod = make_pod("shop", cpu=4000)
+    first, second = [await node.launch(pod, make_container(pod, "", cpu=2000)) for _ in range(2)]
+    await sleep(10)
+    assert node.cpus(first) & node.cpus(second) == 0
+
+
+@virtual
+async def test_a_container_first_heard_of_after_its_start_is_placed():
+    """Without the sync lock, its Create and Start can both fall between the listing and the first event."""
+    node = await Scene.begin()
+    db, pod = await node.exclusive("db"), make_pod("web", qos="Burstable")
+    node.skip_next_event = True
+    web = await node.create(pod, make_container(pod))
+    node.skip_next_event = True
+    await node.start(web)
+    await sleep(60)
+    assert node.cpus(web) == 0xFF & ~node.cpus(db)
