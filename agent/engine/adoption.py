@@ -31,8 +31,8 @@ def adopt(
         if claim.exclusive:
             keep_cpus(state, resident, _grantable(state, claim.exclusive))
     for resident, claim in claimed:
-        if not claim.relaxed:
-            _park_siblings(state, resident)
+        # One that could not keep its rules takes no more threads than it has parked since.
+        _park_siblings(state, resident, claim.parked if claim.relaxed else -1)
     for resident, claim in claimed:
         _restore(state, resident, claim)
 
@@ -70,9 +70,9 @@ def _grantable(state: State, cpus: CpuSet) -> CpuSet:
     return cpus if shared & ~cpus else cpus & ~first(shared, 1)
 
 
-def _park_siblings(state: State, resident: Resident) -> None:
+def _park_siblings(state: State, resident: Resident, among: CpuSet) -> None:
     if resident.rules.whole_cores and (placement := resident.placement):
-        parked = _grantable(state, state.layout.with_siblings(placement.exclusive))
+        parked = _grantable(state, state.layout.with_siblings(placement.exclusive) & among)
         state.place(resident, replace(placement, parked=placement.parked | parked))
 
 

@@ -14,7 +14,7 @@ from tests.unit.engine.random_rules import cover, random_rival, random_spec
 from topology.cpuset import members
 
 SEEDS = range(int(os.environ.get("NEARFAR_SEEDS", "40")))
-ONCE_FAILED = (42, 44, 152, 225, 272, 275, 456, 472, 477, 548, 619, 656, 684, 728, 829, 896, 900)
+ONCE_FAILED = (42, 44, 152, 225, 272, 275, 456, 472, 477, 548, 619, 656, 684, 728, 829, 896, 900, 5205)
 ONCE_CYCLED = (30, 61, 148, 180, 184)
 SMALL_MACHINES = (
     "sockets=2,nodes=2,cores=3",
