@@ -1,8 +1,11 @@
 """The one place where a nominated change is checked, paid for and put in force."""
 
 from agent.engine.breaches import breaks_a_rule
+from agent.engine.matches import required_targets
 from agent.engine.outbox import Outbox
 from agent.engine.restraint import is_move, left_out, rested_at
+from agent.engine.state import State
+from agent.engine.upkeep import missing_cpus, regrow
 from agent.engine.wishes import UNIT
 from agent.rebalancer.measures import measure
 from agent.rebalancer.proposal import Proposal, Scene
@@ -13,10 +16,17 @@ def execute(scene: Scene, outbox: Outbox, proposal: Proposal, strategy: str) -> 
     state = scene.state
     done = proposal.act(state, proposal.subject)
     changes = done and any(resident.placement != old for resident, old in state.placed_at(0).items())
+    if changes and proposal.optional:
+        _release_floaters(state)
     if not changes or (proposal.optional and not _is_worthwhile(scene)):
         state.rollback(0)
         return False
     if proposal.optional:
+        # Measured use changes by itself, so there the same move can be right again.
+        by_use = strategy == "utilization" and state.settings.rebalancer.strategies.utilization.by == "use"
+        if not (by_use or scene.relapses.note_move(state)):
+            state.rollback(0)
+            return False
         state.notes.recent_moves.extend(
             state.now for resident in state.placed_at(0) if is_move(state, resident)
         )
@@ -24,6 +34,14 @@ def execute(scene: Scene, outbox: Outbox, proposal: Proposal, strategy: str) -> 
         state, proposal.cause, strategy=strategy, subject=None if proposal.optional else proposal.subject
     )
     return True
+
+
+def _release_floaters(state: State) -> None:
+    """Upkeep would give them back the zones that a mover has left, so the gain is judged with that done."""
+    owners = [x for x in state.placed_at(0) if x.has_hard_rules]
+    for other in {x: None for owner in owners for x in required_targets(owner, attracting=False)}:
+        if other.placement and other.placement.floats and missing_cpus(state, other):
+            regrow(state, other)
 
 
 def _is_worthwhile(scene: Scene) -> bool:

@@ -284,3 +284,29 @@ def test_an_immovable_sharer_is_widened_and_not_moved_when_its_home_shrinks():
     node.add("neighbour", guaranteed(2), placement(nodeName=f"numa/{home}"))
     left = node.cpus("it")
     assert node.settle(600) == [] and node.cpus("it") > left
+
+
+def test_a_move_that_was_undone_waits_for_the_next_event():
+    node = kept_apart()
+    state = node.engine.state
+    cache = state.residents["cache"]
+    before = cache.placement
+    assert len(node.settle()) == 1
+    state.place(cache, before)
+    node.engine.outbox.commit(state)
+    node.engine.take_notices()
+    assert node.settle(600) == []
+    node.add("bystander")
+    assert len(node.settle()) == 1
+
+
+def test_a_gain_is_judged_with_floaters_back_in_the_zone_that_is_left():
+    node = Node("nodes=3,cores=4")
+    node.add("waiter", guaranteed(20))
+    node.add(
+        "owner", burstable(), placement(podAntiAffinity={REQUIRED: [term("waiter", "numa")]}) | near(db=5)
+    )
+    (home,) = node.zones("owner")
+    node.add("shy", guaranteed(1), placement(nodeName=f"numa/{home}") | far(waiter=50))
+    node.add("db", burstable(), placement(nodeName=f"numa/{(home + 1) % 3}"))
+    assert node.settle(600) == [] and node.warnings("shy") == ""
