@@ -8,7 +8,7 @@ from agent.config.model import Settings
 from agent.daemon.clock import Clock
 from agent.daemon.courier import Courier
 from agent.daemon.cpu_writer import CpuWriter
-from agent.daemon.inspector import Inspector, Reading
+from agent.daemon.inspector import Inspector, Reading, withholds
 from agent.daemon.lanes import Lanes
 from agent.daemon.memory_writer import MemoryWriter
 from agent.daemon.mode import Mode
@@ -211,7 +211,7 @@ class Applier:
             ("memory nodes", want.mems, reading.effective_mems),
         )
         for what, wanted, granted in pairs:
-            if wanted and granted and wanted & ~granted and not self.is_pending(resident):
+            if wanted and withholds(granted, wanted) and not self.is_pending(resident):
                 trouble = f"the kernel grants {what} {format_list(granted)}, not {format_list(wanted)}"
                 resident.troubles["effective"] = f"{trouble}; a parent cgroup may be narrower"
                 if not known:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from agent.daemon.lanes import Lane
 from agent.daemon.resident import EVERY, Resident
+from agent.engine.outcomes import Assignment
 from cgroups.cgroup import Cgroup
 from topology.cpuset import CpuSet, NodeSet
 
@@ -21,6 +22,12 @@ class Reading(NamedTuple):
     mems: NodeSet
     effective_cpus: CpuSet = 0
     effective_mems: NodeSet = 0
+
+
+class _Glance(NamedTuple):
+    suspects: list[Resident]
+    verified: dict[Resident, int]
+    """Those written since the last look that hold what they should, with the epoch at which they did."""
 
 
 class Inspector:
@@ -55,40 +62,48 @@ class Inspector:
         if self._sweeping < MOST_SWEEPS_AT_ONCE:
             self._sweeps += 1
             self._sweeping += 1
-            self._lane.submit(partial(self._find_suspects, list(residents), self._sweeps), self._swept)
+            self._lane.submit(partial(self._glance_at_all, list(residents), self._sweeps), self._swept)
 
     def forget(self, resident: Resident) -> None:
         self._verified.pop(resident, None)
 
-    def _find_suspects(self, residents: list[Resident], first_turn: int) -> list[Resident]:
+    def _glance_at_all(self, residents: list[Resident], first_turn: int) -> _Glance:
         """This runs beside the loop, so it may be wrong about one that is changing; that does no harm."""
-        return [
-            resident
-            for turn, resident in enumerate(residents, first_turn)
-            if resident.cgroup
-            and resident not in self._glancing
-            and (turn % THOROUGH_EVERY == 0 or not self._is_as_verified(resident, resident.cgroup))
-        ]
+        glance = _Glance([], {})
+        for turn, resident in enumerate(residents, first_turn):
+            if resident.cgroup and resident not in self._glancing:
+                epoch = _epoch(resident)
+                changed = self._verified.get(resident) != epoch
+                if turn % THOROUGH_EVERY == 0 or not self._looks_right(resident, resident.cgroup, changed):
+                    glance.suspects.append(resident)
+                elif changed:
+                    glance.verified[resident] = epoch
+        return glance
 
-    def _is_as_verified(self, resident: Resident, cgroup: Cgroup) -> bool:
-        if self._verified.get(resident) != _epoch(resident) or resident.troubles or resident.detour:
+    def _looks_right(self, resident: Resident, cgroup: Cgroup, changed: bool) -> bool:
+        cpus, mems = resident.cpus, resident.mems
+        if resident not in self._verified or resident.troubles or resident.detour or resident.dormant:
             return False
         self._glancing.add(resident)
         try:
-            return (cgroup.cpus() or EVERY, cgroup.mems() or EVERY) == (
-                resident.cpus.held,
-                resident.mems.held,
+            return (
+                cpus.sure
+                and mems.sure
+                and (cgroup.cpus() or EVERY) == cpus.held
+                and (cgroup.mems() or EVERY) == mems.held
+                and not (changed and _is_narrowed(cgroup, resident.want))
             )
         except OSError:
             return False
         finally:
             self._glancing.discard(resident)
 
-    def _swept(self, suspects: list[Resident] | Exception) -> None:
+    def _swept(self, glance: _Glance | Exception) -> None:
         self._sweeping -= 1
-        if isinstance(suspects, Exception):
-            raise suspects
-        for resident in suspects:
+        if isinstance(glance, Exception):
+            raise glance
+        self._verified.update((each, epoch) for each, epoch in glance.verified.items() if not each.gone)
+        for resident in glance.suspects:
             if resident not in self._reading:
                 self.inspect(resident)
 
@@ -109,6 +124,15 @@ class Inspector:
 
 def _epoch(resident: Resident) -> int:
     return resident.cpus.epoch + resident.mems.epoch
+
+
+def withholds(granted: int, wanted: int | None) -> bool:
+    """Whether an effective set lacks some of what was asked for. An empty one says nothing."""
+    return bool(granted and wanted and wanted & ~granted)
+
+
+def _is_narrowed(cgroup: Cgroup, want: Assignment) -> bool:
+    return withholds(cgroup.effective_cpus(), want.cpus) or withholds(cgroup.effective_mems(), want.mems)
 
 
 def _read_thoroughly(cgroup: Cgroup) -> Reading:

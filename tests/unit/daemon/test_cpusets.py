@@ -216,3 +216,15 @@ async def test_only_an_effective_set_that_lacks_cpus_is_warned_of(granted, warne
     db = await node.exclusive("db")
     await sleep(10)
     assert ("the kernel grants" in node.warnings(db)) == warned
+
+
+@virtual
+async def test_a_write_that_the_kernel_narrows_is_noticed_at_the_next_sweep():
+    node = await Scene.begin()
+    db, web = await node.exclusive("db"), await node.sharer("web")
+    await sleep(11)
+    narrow = node.cpus(web)
+    node.kernel.cpus = lambda parts: narrow
+    await node.stop(db)
+    await sleep(6)
+    assert "the kernel grants" in node.warnings(web)
