@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import statistics
 import time
 from collections.abc import Iterator
@@ -21,7 +22,8 @@ RESULTS = CHECKOUT / "build/bench/lab.json"
 EXCLUSIVE_CPUS = 2
 SHARER_CPUS = 0.05
 # The peer's cost stands far above the noise, and each of its samples is slow.
-SAMPLES_A_ROUND = {"no plugin": 4, "nearfar": 4, "peer": 1}
+SAMPLES_A_ROUND = {"no plugin": 6, "nearfar": 6, "peer": 1}
+PEER_ROUNDS = 3
 
 # As its Helm chart sets it, but with sharers that span the machine, as nearfar's do.
 PEER_CONFIG = {
@@ -61,10 +63,11 @@ class Bench:
             name = f"sharer-{len(self.sharers)}"
             self.sharers.append(self.kubelet.run(self.shared_pod, name, SHARER_CPUS, memory_mib=0))
         samples = {plugin: [] for plugin in plugins}
-        for _ in range(rounds):
+        for number in range(rounds):
             for plugin in plugins:
-                with self._running(plugin):
-                    samples[plugin] += [self._sample(plugin) for _ in range(SAMPLES_A_ROUND[plugin])]
+                if plugin != "peer" or number < PEER_ROUNDS:
+                    with self._running(plugin):
+                        samples[plugin] += [self._sample(plugin) for _ in range(SAMPLES_A_ROUND[plugin])]
         return samples
 
     def _sample(self, plugin: str) -> Sample:
@@ -130,16 +133,27 @@ def summarize(sharers: int, samples: dict[str, list[Sample]]) -> list[dict]:
     ]
 
 
+def likely_ratios(ours: list[float], bare: list[float]) -> tuple[float, float]:
+    """Bootstrap the ratio of medians, since emulated starts differ by a quarter from one to the next."""
+    resample = random.Random(0).choices
+    ratios = [
+        statistics.median(resample(ours, k=len(ours))) / statistics.median(resample(bare, k=len(bare)))
+        for _ in range(2000)
+    ]
+    cuts = statistics.quantiles(ratios, n=20)
+    return cuts[0], cuts[-1]
+
+
 def show(rows: list[dict]) -> None:
     by_plugin = {row["plugin"]: row for row in rows}
     click.echo(f"\n{rows[0]['sharers']} sharers    create   create + start   samples   host load")
     for row in rows:
         times = f"{row['create_ms']:>7} ms {row['total_ms']:>13} ms"
         click.echo(f"{row['plugin']:<10}{times} {len(row['samples']):>9} {row['host_load']:>11}")
-    ours = by_plugin["nearfar"]
-    click.echo(
-        f"create + start, nearfar / no plugin: {ours['total_ms'] / by_plugin['no plugin']['total_ms']:.2f}"
-    )
+    ours, bare = by_plugin["nearfar"], by_plugin["no plugin"]
+    low, high = likely_ratios(*([each["total_ms"] for each in row["samples"]] for row in (ours, bare)))
+    ratio = ours["total_ms"] / bare["total_ms"]
+    click.echo(f"create + start, nearfar / no plugin: {ratio:.2f} (90% interval {low:.2f} to {high:.2f})")
     if "peer" in by_plugin:
         click.echo(f"create, peer / nearfar: {by_plugin['peer']['create_ms'] / ours['create_ms']:.1f}")
 
@@ -149,7 +163,7 @@ def show(rows: list[dict]) -> None:
 @click.option(
     "--sharers", "counts", type=click.IntRange(1), multiple=True, default=(20, 50), show_default=True
 )
-@click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
+@click.option("--rounds", type=click.IntRange(1), default=6, show_default=True)
 def main(peer: Path | None, counts: tuple[int, ...], rounds: int) -> None:
     """Compare no plugin, nearfar and, given its binary, the topology-aware policy of nri-plugins."""
     plugins = [plugin for plugin in SAMPLES_A_ROUND if peer or plugin != "peer"]
