@@ -98,7 +98,7 @@ class Cgroup:
         """Return the outermost first."""
         levels = self._levels
         if levels is None:
-            _optional(self._own, "cgroup.events")
+            _optional(self._own, "cpuset.cpus")
             self.seen = True
             levels = self._levels = (self._own, *self._crun_child())
         return levels

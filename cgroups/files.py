@@ -135,24 +135,25 @@ class _MountedDirectory:
         return _Handle(self._open(name, flags))
 
     def _open(self, name: str, flags: int) -> int:
-        flags |= _SAFELY
-        if handle := self._handle:
+        handle = self._handle or self._find()
+        while True:
             try:
-                return os.open(name, flags, 0o644, dir_fd=handle.fd)
+                return os.open(name, flags | _SAFELY, 0o644, dir_fd=handle.fd)
             except OSError as error:
                 if error.errno not in (errno.ENOENT, errno.ENODEV):
                     raise
-        # The directory may have been removed, or made anew, since it was opened.
-        self._handle = None
-        self._handle = handle = self._walk(handle)
-        try:
-            return os.open(name, flags, 0o644, dir_fd=handle.fd)
-        except FileNotFoundError:
-            raise NoController(errno.ENOENT, f"the cgroup has no {name}") from None
-        except OSError as error:
-            raise self._explained(error) from None
+                # The directory may have been removed, or made anew, since it was opened.
+                earlier, handle = handle, self._find(handle)
+                if handle is earlier:
+                    missing = NoController(errno.ENOENT, f"the cgroup has no {name}")
+                    raise missing if error.errno == errno.ENOENT else self._absent() from None
 
-    def _walk(self, earlier: _Handle | None = None) -> _Handle:
+    def _find(self, earlier: _Handle | None = None) -> _Handle:
+        self._handle = None
+        self._handle = handle = self._walk(earlier)
+        return handle
+
+    def _walk(self, earlier: _Handle | None) -> _Handle:
         try:
             # Most looks find nothing, as for crun's child, or nothing new. This tells both in one call.
             found = os.stat("/".join((self._tree.root_text, *self._parts)))
@@ -194,7 +195,7 @@ class _PlainDirectory(_MountedDirectory):
             os.pwrite(fd, data.ljust(size, b"\n"), 0)
             return
         # If it grew in place, a reader could join the old value to the end of the new.
-        folder, draft = self._handle or self._walk(), f".{name}.new"
+        folder, draft = self._handle or self._find(), f".{name}.new"
         try:
             file = _Handle(os.open(draft, _AS_DRAFT, 0o644, dir_fd=folder.fd))
             os.write(file.fd, data)

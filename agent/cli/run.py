@@ -1,6 +1,7 @@
 """`nearfar run`."""
 
 import asyncio
+import fcntl
 import gc
 import logging
 import os
@@ -26,6 +27,7 @@ from nri_proto.client import LaunchError
 from topology.errors import TopologyError
 
 LEVELS = ("debug", "info", "warning", "error")
+DESCRIPTORS = 1 << 14
 
 
 def _address(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[str | None, int] | None:
@@ -69,9 +71,9 @@ def command(
 ) -> None:
     """Run the agent on this node, until SIGTERM. Containers stay as they are when it ends."""
     as_json = log_format == "json" or (log_format == "auto" and not os.isatty(2))
+    _tune_process()
     logs = LogWriter(2, as_json)
     logs.install(logging.getLevelNamesMapping()[log_level.upper()])
-    _tune_process()
     try:
         with unusable_on(AccessError, ConfigError, LaunchError, StartError, TopologyError):
             access = find_access(kubeconfig, node_name)
@@ -108,3 +110,5 @@ def _tune_process() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(OSError, ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        # Once there are threads, each doubling of the kernel's table of descriptors stalls them for 10 ms.
+        os.close(fcntl.fcntl(2, fcntl.F_DUPFD, min(most, DESCRIPTORS) - 1))

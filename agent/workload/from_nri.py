@@ -28,7 +28,7 @@ class PodReading:
 
 
 def read_pod(sandbox: nri.PodSandbox, standing: Standing, *, after_fault: bool = False) -> PodReading:
-    annotations, labels = dict(sandbox.annotations), dict(sandbox.labels)
+    annotations, labels = _copied(sandbox.annotations), _copied(sandbox.labels)
     rules = stand_in_rules(annotations) if after_fault else compile_pod(annotations, labels)
     qos = qos_of(sandbox.linux.cgroup_parent)
     pod = Pod(
@@ -58,7 +58,12 @@ def read_container(message: nri.Container, reading: PodReading, machine_memory: 
             resources = _refined(resources, declared)
     # CRI-O takes the name from a label that only the kubelet sets, and namesakes would replace each other.
     name = message.name or message.id
-    return Container(message.id, name, reading.pod, resources, dict(message.labels), (), warnings)
+    return Container(message.id, name, reading.pod, resources, _copied(message.labels), (), warnings)
+
+
+def _copied(entries: Mapping[str, str]) -> dict[str, str]:
+    """For protobuf's maps, this takes two thirds of the time of dict()."""
+    return {key: entries[key] for key in entries}
 
 
 def resized(container: nri.Container, requested: nri.LinuxResources) -> nri.Container:
