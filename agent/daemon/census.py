@@ -12,7 +12,7 @@ from pathlib import Path
 from agent.daemon.inspector import Reading
 from agent.daemon.lanes import Lane
 from agent.daemon.population import Population
-from agent.daemon.resident import Resident
+from agent.daemon.resident import EVERY, Resident
 from agent.workload.from_nri import uid_of
 from agent.workload.model import Qos, Standing
 from cgroups.errors import Absent, NoController
@@ -170,5 +170,13 @@ def settle(arrival: Arrival, identity: Identity) -> None:
         resident.own |= finding.own
     elif isinstance(finding, Absent | NoController):
         resident.detour = (finding.strerror or "") if resident.started else ""
-    elif resident.cgroup and not arrival.known:
-        resident.cpus.sure = resident.mems.sure = False
+
+
+def doubt_the_unread(arrivals: Sequence[Arrival]) -> None:
+    """The stored cpuset was the best guess to place them by, but they may be on any CPU."""
+    for arrival in arrivals:
+        resident = arrival.resident
+        was_read = isinstance(arrival.finding, Finding | Absent | NoController)
+        if resident.cgroup and not (arrival.known or was_read):
+            resident.cpus.doubt(EVERY)
+            resident.mems.sure = False

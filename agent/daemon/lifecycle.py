@@ -7,7 +7,7 @@ from functools import partial
 import structlog
 
 from agent.daemon.adoption import adopt_all
-from agent.daemon.census import Census, Finding, Identity, settle
+from agent.daemon.census import Census, Finding, Identity, doubt_the_unread, settle
 from agent.daemon.resident import UNTOUCHED, Resident
 from agent.daemon.steward import Steward
 from agent.devices.query import Hints
@@ -41,6 +41,7 @@ class Lifecycle:
         except Exception as error:
             steward.faults.report("adopting containers", error)
             self._place_one_by_one()
+        doubt_the_unread(census.arrivals)
         self._adopt_quotas(census)
         self._locate_placement_files(census)
         steward.inherited = None

@@ -95,6 +95,9 @@ class Episode:
             plan = invariants.check_plan(node)
             invariants.check_hard_rules(node, plan)
             self.trace(plan)
+            # What an owner has come to share stays open to others, even once it is told to leave.
+            for key in self.owners.keys() & plan.keys():
+                self.owners[key] &= ~(plan[key].cpus or 0) | plan[key].exclusive
 
     def _note_owners(self):
         agent = self.node.agent

@@ -228,3 +228,19 @@ async def test_a_write_that_the_kernel_narrows_is_noticed_at_the_next_sweep():
     await node.stop(db)
     await sleep(6)
     assert "the kernel grants" in node.warnings(web)
+
+
+@virtual
+async def test_a_container_that_could_not_be_read_at_synchronize_is_taken_to_be_in_the_way():
+    node = await Scene.begin()
+    pod = make_pod("db", cpu=2000)
+    db = await node.create(pod, make_container(pod, cpu=2000))
+    web = await node.sharer("web")
+    await sleep(1)
+    node.kill()
+    node.files(web)["cpuset.cpus"] = "0-7"
+    node.stall = lambda lane: 1000 if lane == "readings" else 0
+    node.kernel.broken.add(parts_of(web))
+    await node.connect()
+    await node.start(db)
+    assert "for default/web/app to leave" in node.warnings(db)
