@@ -22,9 +22,16 @@ _EFFORT = 24
 
 
 def adopt(
-    state: State, claims: Mapping[Resident, Placement | None], on_fault: Callable[[Resident, Exception], None]
+    state: State,
+    claims: Mapping[Resident, Placement | None],
+    on_fault: Callable[[Resident, Exception], None],
+    *,
+    keep_mems: bool,
 ) -> None:
-    """The residents are in the state already, and none is placed."""
+    """The residents are in the state already, and none is placed.
+
+    Without `keep_mems`, those that float get only the memory nodes that the settings give them now.
+    """
     in_order = sorted(claims, key=lambda resident: resident.seniority)
     claimed = [(resident, claim) for resident in in_order if (claim := claims[resident])]
     for resident, claim in claimed:
@@ -34,7 +41,7 @@ def adopt(
         # One that could not keep its rules takes no more threads than it has parked since.
         _park_siblings(state, resident, claim.parked if claim.relaxed else -1)
     for resident, claim in claimed:
-        _restore(state, resident, claim)
+        _restore(state, resident, claim, keep_mems)
 
     roam = len([resident for resident in in_order if not resident.placement]) > _MOST_TO_HOME
     batch = Batch(state)
@@ -76,7 +83,7 @@ def _park_siblings(state: State, resident: Resident, among: CpuSet) -> None:
         state.place(resident, replace(placement, parked=placement.parked | parked))
 
 
-def _restore(state: State, resident: Resident, claim: Placement) -> None:
+def _restore(state: State, resident: Resident, claim: Placement, keep_mems: bool) -> None:
     """Complete the claim if it is still whole; otherwise the container stays loose or unplaced."""
     layout, demand, kept = state.layout, resident.demand, resident.placement or Placement()
     complete = kept.exclusive.bit_count() == demand.exclusive
@@ -91,6 +98,9 @@ def _restore(state: State, resident: Resident, claim: Placement) -> None:
     placement = replace(claim, parked=kept.parked, span=span if shares else 0)
     if claim.floats or not claim.mems or claim.mems & ~state.memory.nodes:
         placement = with_memory(state, resident, placement)
+        if claim.floats and keep_mems:
+            # It may have been widened, or have been too large to migrate.
+            placement = placement.with_mems(placement.mems | claim.mems & state.memory.nodes, ())
     else:
         charges = state.memory.spread_charge(claim.mems, placement.footprint, resident.container.resources)
         placement = placement.with_mems(placement.mems, charges)

@@ -217,7 +217,7 @@ class Engine:
         reading = Claims(state, population)
         claims = {resident: reading.of(resident, x) for resident, x in population}
         self._refusals = {key: x for key, x in self._refusals.items() if x.container.pod.uid in state.by_pod}
-        self._adopt(state, claims, "its CPUs were not valid when the agent connected")
+        self._adopt(state, claims, "its CPUs were not valid when the agent connected", keep_mems=True)
         for resident, x in population:
             if x.memo is None:
                 self._check_unrecorded(resident, x.container.id in old.residents)
@@ -246,15 +246,20 @@ class Engine:
         cause = (
             "the configuration changed" if machine == self.machine else "the machine's CPUs or memory changed"
         )
-        self._adopt(state, claims, cause)
+        self._adopt(state, claims, cause, keep_mems=settings.memory == old.settings.memory)
         before, after = ((x.memory.nodes, x.memory.default, x.settings.memory) for x in (old, state))
         for container_id in self.ids() if before != after else ():
             self._guarded(refresh_memory, container_id, cause)
 
-    def _adopt(self, state: State, claims: Mapping[Resident, Placement | None], cause: str) -> None:
+    def _adopt(
+        self, state: State, claims: Mapping[Resident, Placement | None], cause: str, *, keep_mems: bool
+    ) -> None:
+        def note_fault(resident: Resident, error: Exception) -> None:
+            self._note_fault(state, resident.container, error)
+
         for resident, claim in claims.items():
             resident.settled = claim
-        adopt(state, claims, lambda resident, error: self._note_fault(state, resident.container, error))
+        adopt(state, claims, note_fault, keep_mems=keep_mems)
         self.outbox.commit(state, cause)
         self.state = state
         in_order = [

@@ -6,7 +6,8 @@ import pytest
 
 from agent.engine.outcomes import Use
 from tests.support.kubelet import GIB, MIB
-from tests.unit.daemon.scenes import Scene, now, virtual
+from tests.unit.daemon.scenes import MACHINE, Scene, now, virtual
+from topology.synthetic import synthetic_machine
 
 
 def mems(node, container):
@@ -102,3 +103,17 @@ async def test_a_restart_keeps_a_placement_on_every_node_that_was_never_written(
     node.files(db)["memory.current"] = "1"
     await node.restart()
     assert (node.cpus(db).bit_count(), mems(node, db)) == (2, "")
+
+
+@virtual
+async def test_a_floating_container_keeps_its_extra_nodes_over_a_restart_and_hotplug():
+    node = await Scene.begin(machine=f"{MACHINE},pmem=8Gi")
+    web = await node.sharer("web")
+    steward = node.agent.steward
+    steward.decide("widening", lambda: steward.engine.keep_memory(web.id, 0b1111))
+    await sleep(1)
+    await node.restart()
+    assert node.files(web)["cpuset.mems"] == "0-3"
+    node.reconfigure(machine=synthetic_machine(f"{MACHINE},pmem=8Gi,offline=7"))
+    await sleep(1)
+    assert node.files(web)["cpuset.mems"] == "0-3"
