@@ -97,7 +97,7 @@ class RecordKeeper:
         self._alarm.soon()
 
     def is_current(self) -> bool:
-        return not (self._stale or self._writing)
+        return not (self._stale or self._writing or self.trouble)
 
     def _write(self) -> None:
         if self._writing:
@@ -109,6 +109,8 @@ class RecordKeeper:
             self._writing = True
             work = partial(self._store.write, NAME, msgspec.json.encode(record))
             self._lane.submit(work, partial(self._done, record))
+        else:
+            self.trouble = ""
 
     def _done(self, record: Record, error: Exception | None) -> None:
         self._writing = False
