@@ -95,11 +95,13 @@ def _must_hold(breach: Breach) -> bool:
 def _movers(breach: Breach) -> Iterator[Resident]:
     owner, other = breach.owner, breach.other
     candidates = sorted([other, owner], key=move_order) if other and owner.commands(other) else [owner]
-    return (
-        x
-        for x in candidates
-        if x.movable or (x.placement and x.placement.short and not x.placement.exclusive)
-    )
+    return (x for x in candidates if x.movable or _runs_as_a_sharer(x))
+
+
+def _runs_as_a_sharer(resident: Resident) -> bool:
+    placement = resident.placement
+    waits = placement and placement.short and not placement.exclusive
+    return bool(waits) and resident.rules.preferences.movable is not False
 
 
 def _mend(relapses: Relapses, breach: Breach, state: State, mover: Resident) -> bool:

@@ -348,6 +348,18 @@ def test_labels_change_under_a_running_container(strength, size, extra, moves):
     assert bool(node.said("unmet")) != moves
 
 
+@pytest.mark.parametrize(("extra", "zone"), [({}, 2), ({"nearfar/movable": "false"}, 1)])
+def test_a_container_that_waits_is_moved_by_a_repair_unless_it_says_not_to(extra, zone):
+    node = Node(zones=SSD)
+    rules = node_affinity([expression("disktype", "In", "ssd")], strength=ENFORCED)
+    node.add("it", guaranteed(2), rules | extra)
+    node.resize("it", guaranteed(40))
+    node.reconfigure(zones=SSD, reserved={"cpus": "8-15"})
+    node.reconfigure(zones=[{"zone": "numa/2", "labels": {"disktype": "ssd"}}], reserved={"cpus": "8-15"})
+    node.settle(3600)
+    assert (node.report("it").mode, node.zones("it")) == ("waiting", {zone})
+
+
 @pytest.mark.parametrize(("strength", "follows"), [(REQUIRED, False), (ENFORCED, True)])
 def test_a_partner_comes_back_elsewhere(strength, follows):
     node = Node()
