@@ -42,9 +42,13 @@ def _load(
             raise ConfigError(
                 f"{place}: {quoted(name)} is neither built in nor an entry point of {group}{hint}"
             )
+        # Which of two packages is found first depends on the file system.
+        targets = sorted({point.value for point in installed.select(name=name)})
+        if len(targets) > 1:
+            raise ConfigError(f"{place}: {quoted(name)} is more than one entry point: {', '.join(targets)}")
         try:
             loaded[name] = installed[name].load()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise ConfigError(
                 f"{place}: {quoted(name)} cannot be loaded: {type(error).__name__}: {error}"
             ) from error
