@@ -50,12 +50,15 @@ class Parser:
         self._anchors: dict[str, _Anchored] = {}
         self._first_line = 1
 
-    def parse(self, text: str, first_line: int = 1) -> list[Node]:
-        """Return the documents that are not empty."""
+    def parse(self, text: str, first_line: int = 1, *, first_only: bool = False) -> list[Node]:
+        """Return the documents that are not empty.
+
+        With `first_only`, a second one is not read, and an empty node marks its line.
+        """
         self._first_line = first_line
         values_before = self._values
         try:
-            return self._documents(text)
+            return self._documents(text, first_only)
         except DocumentError:
             # What a rejected text's aliases would have grown into cost nothing, so others may use it.
             self._values = min(self._values, values_before + len(text))
@@ -63,13 +66,18 @@ class Parser:
         finally:
             self._anchors.clear()
 
-    def _documents(self, text: str) -> list[Node]:
-        documents = []
+    def _documents(self, text: str, first_only: bool) -> list[Node]:
+        documents: list[Node] = []
         try:
             next_event: Callable[[], Any] = _LOADER(text).get_event
             while event := next_event():
-                if type(event) is yaml.DocumentStartEvent:
-                    documents.append(self._node(next_event(), next_event, 1))
+                if type(event) is not yaml.DocumentStartEvent:
+                    continue
+                if first_only and documents:
+                    if (line := _content_line(event, next_event)) is not None:
+                        return [*documents, Node("", line + self._first_line)]
+                elif not (document := self._node(next_event(), next_event, 1)).is_null:
+                    documents.append(document)
         except yaml.MarkedYAMLError as error:
             # libyaml reads brackets ahead of its events, and may reach its own limit before we reach ours.
             if "nesting depth" in (error.problem or "") and error.problem_mark:
@@ -77,7 +85,7 @@ class Parser:
             raise _syntax_error(error, text, self._first_line) from None
         except (yaml.YAMLError, UnicodeError):
             raise _character_error(text, self._first_line) from None
-        return [document for document in documents if not document.is_null]
+        return documents
 
     def _node(self, event: Any, next_event: Callable[[], Any], depth: int) -> Node:
         line = event.start_mark.line + self._first_line
@@ -162,6 +170,17 @@ def verbatim_spans(text: str) -> Iterator[range]:
         for event in iter(_LOADER(text).get_event, None):
             if type(event) is yaml.ScalarEvent and event.style and event.start_mark and event.end_mark:
                 yield range(event.start_mark.index, event.end_mark.index)
+
+
+def _content_line(start: Any, next_event: Callable[[], Any]) -> int | None:
+    """Return the line, from 0, where a document's content begins, be it valid or not; None if it is empty."""
+    try:
+        event = next_event()
+    except yaml.MarkedYAMLError as error:
+        return int((error.context_mark or start.start_mark).line)
+    if type(event) is yaml.ScalarEvent and Node(event.value, 0, event.style or "").is_null:
+        return None
+    return int(event.start_mark.line)
 
 
 def _filed_under(key: Node, node: Node) -> Node:

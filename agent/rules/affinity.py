@@ -38,15 +38,15 @@ def read_affinity(text: str, reading: Reading, *, attracts: bool) -> dict[str, l
 
 def _is_shorthand(entries: dict[str, Node]) -> bool:
     items = [item for node in entries.values() for item in node.items()]
-    shorthand = bool(items) and isinstance(items[0].value, str)
+    shorthand = isinstance(next((item.value for item in items if not item.is_null), ""), str)
     for item in items:
-        if item.value == "" and item.is_null:
+        if item.is_null and not (shorthand and item.value):
             raise item.error(f"{item.label} is empty")
         if isinstance(item.value, list):
             raise item.must_be("a container's name or a rule")
         if isinstance(item.value, str) != shorthand:
             raise item.error("container names and full rules cannot be mixed in one annotation")
-    return shorthand
+    return shorthand and bool(items)
 
 
 def _read_shorthand(entries: dict[str, Node], reading: Reading, attracts: bool) -> dict[str, list[PeerRule]]:

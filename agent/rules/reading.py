@@ -72,13 +72,13 @@ class Reading:
         self.profiles: dict[str, Mention] = {}
         self._allowance = allowance
 
-    def documents(self, text: str) -> list[Node]:
+    def documents(self, text: str, *, first_only: bool = False) -> list[Node]:
         self.spend(len(text), limits.CHARACTERS, "characters in annotations", 1)
-        return self._allowance.parser.parse(text)
+        return self._allowance.parser.parse(text, first_only=first_only)
 
     def document(self, text: str) -> Node:
         """Return the first document; like the peers, ignore any other."""
-        first, *others = self.documents(text) or [Node("", 1)]
+        first, *others = self.documents(text, first_only=True) or [Node("", 1)]
         if others:
             self.warn(others[0].line, "only the first YAML document is read")
         return first

@@ -23,8 +23,10 @@ def split_key(text: str) -> tuple[tuple[str, ...], str]:
     if len(text) < _SHORTEST_JOINT_KEY:
         return (text,), ""
     body = text.removeprefix(":")
-    if body[0] in _SEPARATORS and body[1] in _SEPARATORS:
-        return tuple(body[2:].split(body[0])), body[1]
+    # Where the first colon is left out, a colon at the start is the keys' separator.
+    for form in (body, text):
+        if form[0] in _SEPARATORS and form[1] in _SEPARATORS:
+            return tuple(form[2:].split(form[0])), form[1]
     return tuple(body.split(":")), ":"
 
 

@@ -74,6 +74,8 @@ def test_operator(operator, values, present, missing):
         (":,-pod/name,name", "web-0-cache"),
         ("pod/name:name", "web-0:cache"),
         (",-pod/name,name", "web-0-cache"),
+        ("::pod/name:name", "web-0:cache"),
+        (":-pod/name:name", "web-0-cache"),
         (":pod/qosclass:pod/name:name", "Burstable:web-0:cache"),
         (":tags/none:name", ":cache"),
         (":tags/none:pod/labels/empty", ":"),
@@ -173,10 +175,24 @@ def test_full_rules_are_one_way_and_take_fields_in_any_case():
     assert compile_pod({"nearfar/affinity": text}).names == ("a", "b")
 
 
-def test_a_second_document_is_ignored_with_a_warning():
-    rules = rules_of({"nearfar/affinity": "a: [b]\n---\na: [c]"})
+@pytest.mark.parametrize("second", ["a: [c]", "a: [", "*c", "@", "a: [c]\na: [c]", "- " * 30])
+def test_a_second_document_is_ignored_with_a_warning(second):
+    rules = rules_of({"nearfar/affinity": f"a: [b]\n---\n{second}"})
     assert [rule.target for rule in rules.peers] == ["name=b"]
     assert rules.warnings == ("nearfar/affinity, line 3: only the first YAML document is read",)
+
+
+def test_empty_documents_do_not_count():
+    rules = rules_of({"nearfar/affinity": "---\n---\na: [b]\n---\n"})
+    assert ([rule.target for rule in rules.peers], rules.warnings) == (["name=b"], ())
+
+
+@pytest.mark.parametrize(
+    "items", ["null, {match: {operator: AlwaysTrue}}", "{match: {operator: AlwaysTrue}}, ~"]
+)
+def test_a_null_among_full_rules_is_called_empty(items):
+    rules = rules_of({"nearfar/affinity": f"a: [{items}]"})
+    assert (rules.peers, rules.warnings) == ((), ("nearfar/affinity, line 1: an item of a is empty",))
 
 
 def test_the_first_prefix_present_wins_for_each_annotation():
