@@ -18,6 +18,7 @@ _Items = tuple[tuple[str, str], ...]
 # Each guess at a misspelt key takes a fraction of a millisecond.
 _GUESSES = 16
 _MAY_BE_HARD = ("placement", "require-isolated-cpus", "strict.topologyhints")
+_READ_FIRST = (*_MAY_BE_HARD, "affinity", "anti-affinity")
 
 
 class CompiledPod:
@@ -101,7 +102,7 @@ class CompiledPod:
 
 def _reading_order(key: AnnotationKey) -> tuple[object, ...]:
     """Hard rules come first, so that hints cannot use up the pod's limits before them."""
-    rank = RULE_NAMES.index(key.name) if key.name in RULE_NAMES else len(RULE_NAMES)
+    rank = _READ_FIRST.index(key.name) if key.name in _READ_FIRST else len(_READ_FIRST)
     return rank, key.name, key.precedence, key.container or ""
 
 

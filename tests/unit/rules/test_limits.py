@@ -78,6 +78,20 @@ def test_hints_cannot_crowd_out_hard_rules():
     assert "too many rules" in rules.warnings[1]
 
 
+@pytest.mark.parametrize(
+    "hints",
+    [
+        {f"movable.nearfar/container.c{n}": "true" for n in range(limits.ANNOTATIONS)},
+        {"nearfar/affinity": "a: [b]".ljust(limits.CHARACTERS)},
+    ],
+    ids=["annotations", "characters"],
+)
+def test_hints_cannot_crowd_out_preferences_that_refuse(hints):
+    hard = {"nearfar/require-isolated-cpus": "a: true", "nearfar/strict.topologyhints": "a: true"}
+    preferences = rules_of(hints | hard).preferences
+    assert (preferences.require_isolated, preferences.hints.strict) == (True, True)
+
+
 def test_pods_with_equal_annotations_share_their_rules_while_one_lives():
     first = compile_pod({"nearfar/affinity": "shared: [b]", "kubernetes.io/config.seen": "1"})
     assert compile_pod({"nearfar/affinity": "shared: [b]", "kubernetes.io/config.seen": "2"}) is first
