@@ -98,16 +98,19 @@ class Claims:
         return noted
 
     def _agrees(self, noted: Placement, live: CpuSet, resident: Resident) -> bool:
+        layout = self._state.layout
         if (
             noted.short
             and live.bit_count() == resident.demand.exclusive
-            and not live & (self._twice | self._state.layout.reserved)
+            and not live & (self._twice | layout.reserved)
+            # The last shared CPU is never granted.
+            and layout.ordinary & ~self._granted & ~live
         ):
             # Probably promoted since the record was written; if not, nobody else is on these CPUs anyway.
             return False
         visible = noted.exclusive
         if resident.rules.preferences.hide_hyperthreads:
-            visible = self._state.layout.one_thread_per_core(visible)
+            visible = layout.one_thread_per_core(visible)
         return not (visible & ~live or live & ~noted.footprint)
 
     def _mixed(self, resident: Resident, live: CpuSet) -> Placement | None:

@@ -248,3 +248,13 @@ def test_configured_cpus_that_do_not_exist_are_reported():
         "reserved.cpus names CPUs that are not online: 99",
         "zones[0] (numa/7) has no online CPU here",
     )
+
+
+def test_a_container_that_waits_on_the_last_shared_cpu_is_not_taken_for_promoted():
+    node = Node("sockets=1,cores=4,threads=1", reserved={"cpus": "0", "strict": True})
+    node.add("db", guaranteed(2))
+    node.resize("db", guaranteed(3))
+    node.settle()
+    before, node.notices = node.assignments(), []
+    node.restart()
+    assert (node.assignments(), node.said("demoted")) == (before, [])
