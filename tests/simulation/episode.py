@@ -95,15 +95,21 @@ class Episode:
             plan = invariants.check_plan(node)
             invariants.check_hard_rules(node, plan)
             self.trace(plan)
-            # What an owner has come to share stays open to others, even once it is told to leave.
-            for key in self.owners.keys() & plan.keys():
-                self.owners[key] &= ~(plan[key].cpus or 0) | plan[key].exclusive
 
     def _note_owners(self):
         agent = self.node.agent
         settled = agent and agent.steward.applier.has_written_all()
         owners = invariants.sole_owners(self.node) if settled else {}
         self.owners = {key: cpus for key, cpus in owners.items() if key not in self.suspects}
+        if agent and self._note_sharing not in agent.steward.on_change:
+            agent.steward.on_change.append(self._note_sharing)
+
+    def _note_sharing(self):
+        """What an owner has come to share stays open to others, even once it is told to leave."""
+        residents = self.node.agent.residents
+        for key in self.owners.keys() & residents.keys():
+            want = residents[key].want
+            self.owners[key] &= ~(want.cpus or 0) | want.exclusive
 
     def _before_write(self, parts, name, value):
         self.trace(f"    write {parts[-1]} {name} {value}")
@@ -229,6 +235,9 @@ class Episode:
     async def kill(self):
         node, self.owners = self.node, {}
         intact = node.agent and node.agent.steward.keeper.is_current() and self.random.random() < 0.5
+        if intact and not node.agent.steward.applier.quotas.is_idle():
+            # A quota's original is recorded only once the lift has returned.
+            self.pod_quotas_known.clear()
         node.kill()
         if not intact:
             self.pod_quotas_known.clear()
