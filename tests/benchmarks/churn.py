@@ -1,6 +1,7 @@
 """A node kept at one size while pods come and go, and what each container waits for."""
 
 import asyncio
+import itertools
 import math
 import random
 import statistics
@@ -52,9 +53,16 @@ def percentile(values, percent):
     return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
 
 
-async def measure_churn(contender, size, lives, pause=0.0):
+async def _keep_reading(node):
+    for path in itertools.cycle(("/v1/status", "/metrics")):
+        await node.get(path)
+        await asyncio.sleep(0.1)
+
+
+async def measure_churn(contender, size, lives, pause=0.0, watched=False):
     """Events come back to back. With `pause`, up to that many seconds pass between one pod and the next,
-    so that events also meet whatever the plugin does when it believes the node to be quiet."""
+    so that events also meet whatever the plugin does when it believes the node to be quiet.
+    If `watched`, nearfar's status and metrics are read all the while."""
     pauses = random.Random(0)
     async with (
         bare_node(contender, synthetic_machine(MACHINE)) as (node, runtime),
@@ -63,11 +71,13 @@ async def measure_churn(contender, size, lives, pause=0.0):
         churn = Churn(runtime, size)
         await churn.fill()
         cpu, updates, waits = cpu_seconds(process.pid), 0, []
+        reader = asyncio.create_task(_keep_reading(node) if watched else asyncio.Event().wait())
         for _ in range(lives):
             await asyncio.sleep(pauses.uniform(0, pause))
             runtime.updates.clear()
             waits.append(await churn.replace_one() * 1000)
             updates += len(runtime.updates)
+        assert reader.cancel(), reader.exception()
         cpu = cpu_seconds(process.pid) - cpu
         await asyncio.sleep(1)  # for writes that follow the last reply
         return {

@@ -28,7 +28,10 @@ async def churn(contenders):
         lives = 100 if isinstance(contender, Peer) else 1000
         results[contender.name] = {str(size): await measure_churn(contender, size, lives) for size in SIZES}
         if not isinstance(contender, Peer):
-            results[contender.name]["paused"] = await measure_churn(contender, SIZES[-1], 400, pause=0.05)
+            results[contender.name]["paused"] = await measure_churn(contender, SIZES[-1], lives, pause=0.05)
+        if isinstance(contender, Nearfar):
+            watched = await measure_churn(contender, SIZES[-1], lives, pause=0.05, watched=True)
+            results[contender.name]["watched"] = watched
     return results
 
 
@@ -74,7 +77,8 @@ async def measure(contenders, parts):
     results = {"host": describe_host()}
     await run("churn")
     await run("synchronize")
-    await asyncio.gather(run("memory"), run("idle"), run("quality"))  # none goes by the wall clock
+    await asyncio.gather(run("memory"), run("quality"))  # neither goes by a clock
+    await run("idle")
     return results
 
 

@@ -53,6 +53,7 @@ def _churn(results):
     yield row(
         "The same with pauses: p99, ms", "paused", "p99_ms", "20", results["nearfar"]["paused"]["p99_ms"] < 20
     )
+    yield row("The same while status and metrics are read: p99, ms", "watched", "p99_ms")
     yield row("Median with 50 containers, ms", "50", "median_ms")
     cells = {name: f"{ratio:.1f}x" for name, ratio in growth.items()}
     yield "Growth of the median, 50 to 500", cells, "3x", growth["nearfar"] <= 3
