@@ -122,12 +122,18 @@ class Profiles:
             return neutral
         try:
             return call()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._faults[name] += 1
             raise ExtensionFault(f"{name} raised {type(error).__name__}: {error}") from error
 
     def _guard_filter(self, name: str, check: Filter) -> Filter:
-        return lambda container, zone: self._call(f"the filter {name}", lambda: check(container, zone), None)
+        def reason(container: Container, zone: ZoneView) -> str | None:
+            answer: object = check(container, zone)
+            if answer is not None and not isinstance(answer, str):
+                raise TypeError(f"a {type(answer).__name__} is neither a reason nor None")
+            return answer
+
+        return lambda container, zone: self._call(f"the filter {name}", lambda: reason(container, zone), None)
 
     def _guard_scorer(self, name: str, score: Scorer) -> Scorer:
         def in_range(container: Container, zone: ZoneView) -> float:

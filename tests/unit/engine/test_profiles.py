@@ -1,5 +1,6 @@
 """Scorers, third-party extensions, explanations, and faults."""
 
+import sys
 import tomllib
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 from agent.config.load import ConfigError
 from agent.engine import matches
 from agent.engine.capacity import Capacity
-from agent.engine.profiles import Extensions
+from agent.engine.profiles import ExtensionFault, Extensions, Profiles
 from agent.extensions import load_extensions
 from tests.support.node import (
     GIB,
@@ -185,3 +186,11 @@ def test_rules_that_match_too_much_are_left_out_or_refused(monkeypatch):
     assert "match too many" in node.warnings("greedy") and "too many" not in node.warnings("modest")
     terms = [term("web", key) for key in ("machine", "socket", "numa", "l3")]
     assert "match too many" in node.refusal("hard", burstable(), placement(podAffinity={REQUIRED: terms}))
+
+
+@pytest.mark.parametrize("check", [lambda *_: sys.exit(0), lambda *_: True, lambda *_: False])
+def test_a_filter_that_exits_or_gives_no_reason_is_a_fault(check):
+    config = settings(profiles={"spread": {"filters": ["mine"]}})
+    [(_, guarded)] = Profiles(config, Extensions(filters={"mine": check})).default.filters
+    with pytest.raises(ExtensionFault):
+        guarded(None, None)
