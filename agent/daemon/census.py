@@ -121,8 +121,13 @@ def _stand_in(message: nri.Container) -> nri.PodSandbox:
     return nri.PodSandbox(id=message.pod_sandbox_id, name=name, namespace=namespace, uid=uid, linux=linux)
 
 
-async def survey(arrivals: Sequence[Arrival], identity: Identity, lane: Lane, patience: float) -> None:
-    """Read the newcomers' cgroups, until none has answered for `patience` seconds. A sweep reads the rest."""
+async def survey(
+    arrivals: Sequence[Arrival], identity: Identity, lane: Lane, patience: float, deadline: float
+) -> None:
+    """Read the newcomers' cgroups until `deadline`, or until none has answered for `patience` seconds.
+
+    They get `patience` even if the deadline has passed. A sweep reads the rest.
+    """
     unread = {each.resident: each for each in arrivals if each.resident.cgroup and not each.known}
     finished = asyncio.Event()
 
@@ -133,11 +138,12 @@ async def survey(arrivals: Sequence[Arrival], identity: Identity, lane: Lane, pa
 
     for resident in unread:
         lane.submit(partial(_look_at, resident, identity), partial(found, resident))
-    before = None
-    while unread and len(unread) != before:
+    before, now = None, asyncio.get_running_loop().time
+    deadline = max(deadline, now() + patience)
+    while unread and len(unread) != before and now() < deadline:
         before = len(unread)
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout_at(min(now() + patience, deadline)):
                 await finished.wait()
 
 

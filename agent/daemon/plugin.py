@@ -79,10 +79,13 @@ class AgentPlugin(Plugin):
 
     async def _synchronize(self, pods: Sequence[PodSandbox], containers: Sequence[Container]) -> Updates:
         steward = self._steward
+        # Soon after this Synchronize is abandoned, and the next one would meet the same slow reads.
+        deadline = asyncio.get_running_loop().time() + steward.faults.request_timeout
         census = take_census(self._population, pods, containers, self._standings.standing, steward.now())
         await self._find_all_devices(census.arrivals)
         patience = SURVEY_TIMEOUTS * steward.faults.request_timeout
-        await survey(census.arrivals, self._lifecycle.identity, steward.outside.lanes.readings, patience)
+        lane = steward.outside.lanes.readings
+        await survey(census.arrivals, self._lifecycle.identity, lane, patience, deadline)
         updates = self._lifecycle.synchronize(census)
         self._reply_releases = steward.mode.stage is Stage.RELEASING
         log.info("synchronized", containers=len(self._population.residents), apply=steward.mode.apply)

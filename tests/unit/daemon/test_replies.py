@@ -122,3 +122,14 @@ async def test_a_long_wait_for_the_api_server_ends_in_time_for_the_reply():
     began = now()
     creation = await node.agent.plugin.create_container(pod, make_container(pod, cpu=2000))
     assert (now() - began, parse_list(creation.pinning.cpus).bit_count()) == (pytest.approx(0.8), 2)
+
+
+@virtual
+async def test_reads_that_trickle_in_do_not_keep_synchronize_from_ending():
+    node = await Scene.begin()
+    pods = [make_pod(f"web{index}", qos="Burstable") for index in range(12)]
+    delays = [0.4 * turn for turn in range(12, 0, -1)]
+    node.stall = lambda lane: delays.pop() if delays and lane == "readings" else 0
+    began = now()
+    await node.agent.plugin.synchronize(pods, [make_container(pod) for pod in pods])
+    assert now() - began == pytest.approx(2)
