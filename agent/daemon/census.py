@@ -103,8 +103,8 @@ def _without_abandoned(arrivals: list[Arrival], population: Population) -> list[
     def has_started(arrival: Arrival) -> bool:
         return arrival.message.state != nri.CONTAINER_CREATED
 
-    def claim(arrival: Arrival) -> tuple[bool, bool, int]:
-        return has_started(arrival), not population.has_ended(arrival.resident.id), arrival.message.created_at
+    def claim(arrival: Arrival) -> tuple[bool, int, bool]:
+        return not population.has_ended(arrival.resident.id), arrival.message.created_at, has_started(arrival)
 
     if all(map(has_started, arrivals)):
         return arrivals

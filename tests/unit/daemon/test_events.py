@@ -269,3 +269,19 @@ async def test_a_container_first_heard_of_after_its_start_is_placed():
     await node.start(web)
     await sleep(60)
     assert node.cpus(web) == 0xFF & ~node.cpus(db)
+
+
+@virtual
+async def test_no_sharer_is_given_the_cpus_of_a_successor_that_has_yet_to_start():
+    """No reply could take them back at its start."""
+    node = await Scene.begin("apply: runtime")
+    web, old = await node.sharer("web"), await node.exclusive("db", 3)
+    pod = node.pod_of(old)
+    successor = make_container(pod, cpu=3000)
+    successor.created_at = old.created_at + 10**9
+    new = await node.create(pod, successor)
+    await node.restart()
+    await node.stop(old)
+    await node.start(new)
+    await sleep(30)
+    assert node.cpus(new) & node.cpus(web) == 0
