@@ -16,6 +16,8 @@ def adopt_all(
     memos: Mapping[str, Memo],
     created_at: Mapping[str, float],
     now: float,
+    *,
+    keep_mems: bool = True,
 ) -> None:
     all_nodes = nodes_with_memory(engine.machine)
     found = [
@@ -28,7 +30,7 @@ def adopt_all(
         )
         for key, resident in population.residents.items()
     ]
-    engine.synchronize(found, now)
+    engine.synchronize(found, now, keep_mems=keep_mems)
 
 
 def _place(engine: Engine, resident: Resident, unwritten_mems: NodeSet) -> tuple[int, int]:

@@ -204,7 +204,8 @@ class Lifecycle:
         if residents.keys() != set(engine.ids()):
             memos = inherited.containers if inherited else engine.memos()
             created_at = {each.resident.id: each.message.created_at / 1e9 for each in census.arrivals}
-            adopt_all(engine, self._population, memos, created_at, now)
+            keep_mems = not inherited or inherited.memory_types in ((), engine.settings.memory.default_types)
+            adopt_all(engine, self._population, memos, created_at, now, keep_mems=keep_mems)
             return
         # If a slow Synchronize got the agent dropped, the next one must not be as slow.
         for key, resident in residents.items():

@@ -33,6 +33,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """Its description, so that zones keep their names."""
     node_labels: dict[str, str] = {}
     has_pinned: bool = False
+    memory_types: tuple[str, ...] = ()
+    """The `memory.defaultTypes` under which the containers were placed."""
     containers: dict[str, Memo] = {}
     quotas: dict[str, tuple[int, int]] = {}
     """The limit and period that each lifted cgroup had, by its path."""

@@ -263,7 +263,9 @@ class Steward:
     def _snapshot(self) -> Record:
         if self.inherited:
             containers, quotas = self.inherited.containers, self.inherited.quotas
+            memory_types = self.inherited.memory_types
         else:
+            memory_types = self.engine.settings.memory.default_types
             containers = self.engine.memos() if self.mode.places else {}
             originals = self.applier.quotas.originals()
             quotas = {
@@ -274,6 +276,7 @@ class Steward:
             machine=self.description,
             node_labels=self.node_labels,
             has_pinned=self.mode.has_pinned,
+            memory_types=memory_types,
             containers=containers,
             quotas=quotas,
         )

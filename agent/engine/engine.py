@@ -204,7 +204,7 @@ class Engine:
             del self._refusals[key]
             self._report = None
 
-    def synchronize(self, found: Iterable[Found], now: float) -> None:
+    def synchronize(self, found: Iterable[Found], now: float, *, keep_mems: bool = True) -> None:
         """Replace the whole population, keeping every placement that is valid."""
         old = self.state
         notes = Notes(budgets=old.notes.budgets, recent_moves=old.notes.recent_moves)
@@ -217,7 +217,7 @@ class Engine:
         reading = Claims(state, population)
         claims = {resident: reading.of(resident, x) for resident, x in population}
         self._refusals = {key: x for key, x in self._refusals.items() if x.container.pod.uid in state.by_pod}
-        self._adopt(state, claims, "its CPUs were not valid when the agent connected", keep_mems=True)
+        self._adopt(state, claims, "its CPUs were not valid when the agent connected", keep_mems=keep_mems)
         for resident, x in population:
             if x.memo is None:
                 self._check_unrecorded(resident, x.container.id in old.residents)

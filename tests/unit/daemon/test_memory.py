@@ -4,6 +4,7 @@ from asyncio import sleep
 
 import pytest
 
+from agent.config.model import Settings
 from agent.engine.outcomes import Use
 from tests.support.kubelet import GIB, MIB
 from tests.unit.daemon.scenes import MACHINE, Scene, now, virtual
@@ -117,3 +118,14 @@ async def test_a_floating_container_keeps_its_extra_nodes_over_a_restart_and_hot
     node.reconfigure(machine=synthetic_machine(f"{MACHINE},pmem=8Gi,offline=7"))
     await sleep(1)
     assert node.files(web)["cpuset.mems"] == "0-3"
+
+
+@virtual
+async def test_a_kind_of_memory_that_was_closed_while_the_agent_was_away_is_taken_back():
+    node = await Scene.begin("memory: {defaultTypes: [dram, pmem]}", f"{MACHINE},pmem=8Gi")
+    web, _ = await node.sharer("web"), await node.exclusive("db")
+    await sleep(1)
+    node.kill()
+    node.settings = Settings()
+    await node.restart()
+    assert node.files(web)["cpuset.mems"] == "0-1"
