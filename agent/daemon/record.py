@@ -98,8 +98,11 @@ class RecordKeeper:
         self._stale = True
         self._alarm.soon()
 
+    def is_idle(self) -> bool:
+        return not (self._stale or self._writing)
+
     def is_current(self) -> bool:
-        return not (self._stale or self._writing or self.trouble)
+        return self.is_idle() and not self.trouble
 
     def _write(self) -> None:
         if self._writing:

@@ -225,7 +225,7 @@ class Service:
         steward = self.steward
         await wait_until(steward.applier.has_written_all, DRAIN_SECONDS)
         steward.close()
-        await wait_until(steward.keeper.is_current, DRAIN_SECONDS)
+        await wait_until(steward.keeper.is_idle, DRAIN_SECONDS)
 
     def _connected(self, runtime: RuntimeInfo) -> None:
         if runtime.config.strip() and self._options.config is None:

@@ -88,7 +88,7 @@ async def test_a_full_disk_is_reported_and_the_write_retried():
     db = await node.exclusive("db")
     await sleep(1)
     assert "No space left" in node.agent.steward.keeper.trouble
-    assert not node.agent.steward.keeper.is_current()
+    assert (node.agent.steward.keeper.is_idle(), node.agent.steward.keeper.is_current()) == (True, False)
     node.store.full = False
     await sleep(11)
     assert (db.id in load_record(node.store).containers, node.agent.steward.keeper.trouble) == (True, "")
