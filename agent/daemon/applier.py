@@ -100,9 +100,14 @@ class Applier:
             return None
         if not resident.direct:
             return self.courier.deliver(resident)
-        pinning = self.courier.store(resident, self._cpus.safe_to_grant(resident))
-        self._doubt_if_stale(resident)
-        self._consider(resident)
+        return self.store(resident, self._cpus.safe_to_grant(resident))
+
+    def store(self, resident: Resident, cpus: CpuSet = 0) -> Pinning:
+        """Return a cpuset for the runtime's spec. The runtime writes it to the cgroup too."""
+        pinning = self.courier.store(resident, cpus)
+        if resident.direct:
+            self._doubt_if_stale(resident)
+            self._consider(resident)
         return pinning
 
     def updated(self, resident: Resident) -> None:
@@ -151,7 +156,7 @@ class Applier:
         resident.direct = self._writes_cgroups and reachable
 
     def _consider(self, resident: Resident) -> None:
-        if not resident.cpus.held & self._cpus.online:
+        if resident.cpus.may_lie_outside(self._cpus.online):
             # With all its own CPUs offline, the kernel lets it run on everybody else's.
             resident.cpus.doubt(EVERY)
         self._cpus.consider(resident)

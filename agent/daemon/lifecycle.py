@@ -244,7 +244,7 @@ class Lifecycle:
     def _stored_resets(self) -> dict[str, Pinning]:
         """After a release, the cpusets that the runtime has stored would come back at the next resize."""
         return {
-            key: self._applier.courier.store(resident)
+            key: self._applier.store(resident)
             for key, resident in self._population.residents.items()
             if _has_stale_spec(resident)
         }

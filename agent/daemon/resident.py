@@ -33,6 +33,12 @@ class Holding:
             return False
         return wanted is None or (self.sure and wanted == (everything if self.held == EVERY else self.held))
 
+    def may_lie_outside(self, members: int) -> bool:
+        """Whether the file may name none of these."""
+        if self.sure or self.held == EVERY:
+            return not self.held & members
+        return bool(self.held & ~members)
+
     def learn(self, value: int) -> None:
         self.held = value or EVERY
         self.sure = True

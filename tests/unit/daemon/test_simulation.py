@@ -8,7 +8,7 @@ from agent.daemon.quotas import Quotas
 from tests.simulation.episode import simulate
 
 
-@pytest.mark.parametrize("seed", [0, 8, 90, 152, 20585, 21389])
+@pytest.mark.parametrize("seed", [0, 8, 90, 152, 20585, 21389, 31002, 31179])
 def test_the_invariants_hold(seed):
     assert simulate(seed) > 100
 
