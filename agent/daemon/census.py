@@ -52,6 +52,17 @@ class Arrival:
     finding: "Finding | Exception | None" = None
     """Filled in off the loop; None if there was no time, or no cgroup to read."""
 
+    @property
+    def unread(self) -> bool:
+        answered = isinstance(self.finding, Finding | Absent | NoController)
+        return self.resident.cgroup is not None and not (self.known or answered)
+
+    @property
+    def may_be_unthrottled(self) -> bool:
+        if isinstance(self.finding, Finding):
+            return self.finding.quota_lifted
+        return self.unread and _has_liftable_quota(self.resident)
+
 
 @dataclass(frozen=True, slots=True)
 class Finding:
@@ -154,10 +165,14 @@ def _look_at(resident: Resident, identity: Identity) -> Finding:
     lifted = own = False
     with suppress(OSError):
         own = bool(identity.pid) and cgroup.holds_process(identity.pid)
-        if resident.stored.quota and resident.container.pod.qos is Qos.GUARANTEED:
+        if _has_liftable_quota(resident):
             quota = cgroup.quota()
             lifted = quota is not None and not quota.limit
     return Finding(reading, lifted, own)
+
+
+def _has_liftable_quota(resident: Resident) -> bool:
+    return bool(resident.stored.quota) and resident.container.pod.qos is Qos.GUARANTEED
 
 
 def settle(arrival: Arrival, identity: Identity) -> None:
@@ -181,8 +196,6 @@ def settle(arrival: Arrival, identity: Identity) -> None:
 def doubt_the_unread(arrivals: Sequence[Arrival]) -> None:
     """The stored cpuset was the best guess to place them by, but they may be on any CPU."""
     for arrival in arrivals:
-        resident = arrival.resident
-        was_read = isinstance(arrival.finding, Finding | Absent | NoController)
-        if resident.cgroup and not (arrival.known or was_read):
-            resident.cpus.doubt(EVERY)
-            resident.mems.sure = False
+        if arrival.unread:
+            arrival.resident.cpus.doubt(EVERY)
+            arrival.resident.mems.sure = False

@@ -7,7 +7,7 @@ from functools import partial
 import structlog
 
 from agent.daemon.adoption import adopt_all
-from agent.daemon.census import Census, Finding, Identity, doubt_the_unread, settle
+from agent.daemon.census import Census, Identity, doubt_the_unread, settle
 from agent.daemon.resident import UNTOUCHED, Resident
 from agent.daemon.steward import Steward
 from agent.devices.query import Hints
@@ -226,8 +226,8 @@ class Lifecycle:
         for path, original in steward.inherited.quotas.items() if steward.inherited else ():
             quotas.remember(Cgroup(steward.outside.tree, locate(path)), Quota(*original))
         for arrival in census.arrivals:
-            finding, resident = arrival.finding, arrival.resident
-            if isinstance(finding, Finding) and finding.quota_lifted and not resident.gone:
+            resident = arrival.resident
+            if arrival.may_be_unthrottled and not resident.gone:
                 quotas.adopt(resident, self._population.pod_of(resident).likely_quota())
 
     def _locate_placement_files(self, census: Census) -> None:

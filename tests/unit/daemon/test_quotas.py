@@ -167,3 +167,15 @@ async def test_a_released_agent_does_not_fight_its_successor():
     await node.restart()
     await sleep(30)
     assert (node.files(db)["cpuset.cpus"], node.files(db)["cpu.max"]) == ("5", "max 100000")
+
+
+@virtual
+async def test_a_quota_comes_back_even_if_synchronize_could_read_neither_it_nor_the_record():
+    node = await Scene.begin()
+    db = await node.exclusive("db")
+    node.kill()
+    node.store.clear()
+    node.configure("liftQuota: false")
+    node.stall_once("readings", 1000)
+    await node.restart()
+    assert quotas(node, db) == LIMITED
