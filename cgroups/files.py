@@ -144,9 +144,11 @@ class _MountedDirectory:
                     raise
                 # The directory may have been removed, or made anew, since it was opened.
                 earlier, handle = handle, self._find(handle)
-                if handle is earlier:
-                    missing = NoController(errno.ENOENT, f"the cgroup has no {name}")
-                    raise missing if error.errno == errno.ENOENT else self._absent() from None
+                if handle is not earlier:
+                    continue
+                if error.errno == errno.ENODEV:
+                    raise self._absent() from None
+                raise NoController(errno.ENOENT, f"the cgroup has no {name}") from None
 
     def _find(self, earlier: _Handle | None = None) -> _Handle:
         self._handle = None

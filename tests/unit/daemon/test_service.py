@@ -1,11 +1,13 @@
 """The whole agent in this process, on real sockets, threads and plain directories."""
 
+import gc
 import shutil
 import threading
 
 import pytest
 
 from agent.daemon import configurator
+from agent.daemon.resident import Resident
 from agent.engine.profiles import Extensions
 from agent.kube.access import find_access
 from nri_proto.generated import nri_pb2 as api
@@ -276,3 +278,21 @@ async def test_a_container_whose_creation_was_missed_is_placed_at_its_start(rig)
     await rig.runtime.start(missed)
     await eventually(lambda: not rig.cpus(missed) & rig.cpus(db))
     assert [rule.met for rule in rig.report(missed).rules] == [False]
+
+
+async def test_containers_that_have_gone_are_freed_without_the_collector(rig):
+    """Full collections are rare, and until one came a cycle would hold their memory and descriptors."""
+    await rig.start()
+    gc.disable()
+    try:
+        for container in [await rig.sharer("gone-web"), await rig.exclusive("gone-db")]:
+            await rig.settled()
+            await rig.runtime.remove_pod(rig.runtime.pods[container.pod_sandbox_id])
+
+        def are_freed():
+            residents = (each for each in gc.get_objects() if type(each) is Resident)
+            return not any(each.container.pod.name.startswith("gone-") for each in residents)
+
+        await eventually(are_freed)
+    finally:
+        gc.enable()
