@@ -14,7 +14,7 @@ from agent.engine.profiles import Extensions
 from agent.extensions import load_extensions
 from agent.status.metrics import Metrics
 
-POLL_SECONDS = 1.0
+POLL_SECONDS = 2.0
 SETTLE_SECONDS = 0.1
 """A file that is being rewritten in place is empty for a moment, and that would mean the defaults."""
 

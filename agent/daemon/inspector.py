@@ -11,7 +11,7 @@ from cgroups.cgroup import Cgroup
 from topology.cpuset import CpuSet, NodeSet
 
 MOST_SWEEPS_AT_ONCE = 8
-THOROUGH_EVERY = 24
+THOROUGH_EVERY = 60
 """Sweeps. In between, the effective sets are read only where something has changed or is amiss."""
 
 
@@ -74,14 +74,18 @@ class Inspector:
             if resident.cgroup and resident not in self._glancing:
                 epoch = _epoch(resident)
                 changed = self._verified.get(resident) != epoch
-                if turn % THOROUGH_EVERY == 0 or not self._looks_right(resident, resident.cgroup, changed):
+                # Only a third party can change nodes that the runtime would put back as they are.
+                spared = resident.stored.mems == resident.mems.held and not resident.want.exclusive
+                with_mems = changed or not spared or turn % 2 == 0
+                if turn % THOROUGH_EVERY == 0 or not self._looks_right(resident, changed, with_mems):
                     glance.suspects.append(resident)
                 elif changed:
                     glance.verified[resident] = epoch
         return glance
 
-    def _looks_right(self, resident: Resident, cgroup: Cgroup, changed: bool) -> bool:
-        cpus, mems = resident.cpus, resident.mems
+    def _looks_right(self, resident: Resident, changed: bool, with_mems: bool) -> bool:
+        cgroup, cpus, mems = resident.cgroup, resident.cpus, resident.mems
+        assert cgroup
         if resident not in self._verified or resident.troubles or resident.detour or resident.dormant:
             return False
         self._glancing.add(resident)
@@ -90,7 +94,7 @@ class Inspector:
                 cpus.sure
                 and mems.sure
                 and (cgroup.cpus() or EVERY) == cpus.held
-                and (cgroup.mems() or EVERY) == mems.held
+                and (not with_mems or (cgroup.mems() or EVERY) == mems.held)
                 and not (changed and _is_narrowed(cgroup, resident.want))
             )
         except OSError:

@@ -67,8 +67,12 @@ class ThreadLane:
             worker.awake = True
             worker.busy_since = time.monotonic()
             worker.wake.put(None)
-        if self._check is None and (self._waiting or self._is_moving() or self._finished):
-            self._check = self._loop.call_later(STALL_SECONDS, self._check_progress)
+        if self._waiting or self._is_moving() or self._finished:
+            self._check = self._check or self._loop.call_later(STALL_SECONDS, self._check_progress)
+        elif self._check:
+            # Most of an idle agent's time goes on waking up.
+            self._check.cancel()
+            self._check = None
 
     def _is_moving(self) -> bool:
         recent = time.monotonic() - STALL_SECONDS

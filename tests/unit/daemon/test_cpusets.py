@@ -244,3 +244,14 @@ async def test_a_container_that_could_not_be_read_at_synchronize_is_taken_to_be_
     await node.connect()
     await node.start(db)
     assert "for default/web/app to leave" in node.warnings(db)
+
+
+@pytest.mark.parametrize("phase", [0, 5])
+@virtual
+async def test_a_sharers_memory_nodes_are_repaired_within_two_sweeps(phase):
+    node = await Scene.begin()
+    web = await node.sharer("web")
+    await sleep(11 + phase)
+    node.files(web)["cpuset.mems"] = "1"
+    await sleep(10)
+    assert node.files(web)["cpuset.mems"] == "0-1"
