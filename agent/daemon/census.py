@@ -139,7 +139,7 @@ async def survey(
 
     They get `patience` even if the deadline has passed. A sweep reads the rest.
     """
-    unread = {each.resident: each for each in arrivals if each.resident.cgroup and not each.known}
+    unread = {each.resident: each for each in arrivals if each.unread}
     finished = asyncio.Event()
 
     def found(resident: Resident, finding: Finding | Exception) -> None:

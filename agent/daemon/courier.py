@@ -97,7 +97,7 @@ class Courier:
         return pinning
 
     def store(self, resident: Resident, cpus: CpuSet = 0) -> Pinning:
-        """Return what it should hold, or else `cpus`, and note that the runtime's spec will have that."""
+        """Return what it should hold, with `cpus` if given, and note that the runtime's spec has that."""
         cpus, mems, stored = cpus or resident.want.cpus or 0, self.mems_for(resident) or 0, resident.stored
         resident.stored = replace(stored, cpus=cpus or stored.cpus, mems=mems or stored.mems)
         return Pinning(format_list(cpus), format_list(mems))

@@ -79,7 +79,7 @@ class AgentPlugin(Plugin):
 
     async def _synchronize(self, pods: Sequence[PodSandbox], containers: Sequence[Container]) -> Updates:
         steward = self._steward
-        # Soon after this Synchronize is abandoned, and the next one would meet the same slow reads.
+        # Synchronize is abandoned soon after the timeout, and the next would meet the same slow reads.
         deadline = asyncio.get_running_loop().time() + steward.faults.request_timeout
         census = take_census(self._population, pods, containers, self._standings.standing, steward.now())
         await self._find_all_devices(census.arrivals)
