@@ -1,6 +1,7 @@
 """Runs the simulation on one seed after another: python -m tests.simulation --events 1000000."""
 
 import argparse
+import hashlib
 import itertools
 import logging
 import sys
@@ -20,6 +21,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--steps", type=int, default=250, help="for each seed")
     parser.add_argument("--replay", action="store_true", help="run only that seed, and print every step")
+    parser.add_argument("--digests", action="store_true", help="print a hash of each seed's trace")
     options = parser.parse_args()
     if options.replay:
         simulate(options.seed, options.steps, show)
@@ -32,7 +34,10 @@ def run_seeds(options):
     events, failures, deadline = 0, 0, time.monotonic() + options.seconds
     for seed in itertools.count(options.seed):
         try:
-            events += simulate(seed, options.steps)
+            trace = []
+            events += simulate(seed, options.steps, trace.append)
+            if options.digests:
+                print(f"seed {seed}: {hashlib.sha256(repr(trace).encode()).hexdigest()[:16]}", flush=True)
         except Exception as error:
             failures += 1
             cause = error.__cause__ or error

@@ -32,22 +32,31 @@ CONFIGURATIONS = (*PLACING, "apply: observe")
 APPS = ("red", "green", "blue")
 NAMES = ("a", "b", "c")
 WITHIN = "'*': {within: numa}"
+WHOLE_CORES = "'*': {wholeCores: true}"
 GOLD = "'*': {nodeSelector: {tier: gold}, tolerations: [{key: dedicated, operator: Exists}]}"
 _REQUIRED = "'*': {%s: {requiredDuringScheduling%sDuringExecution: [{labelSelector: %s, topologyKey: l3}]}}"
 _RED = "{matchLabels: {app: red}}"
-APART = tuple(_REQUIRED % ("podAntiAffinity", phase, _RED) for phase in ("Ignored", "Required"))
+_APART = tuple(_REQUIRED % ("podAntiAffinity", phase, _RED) for phase in ("Ignored", "Required"))
 # Rules about every tenant's pods, which cannot keep those pods away and so are repaired instead.
 _ANY_TENANT = "{matchLabels: {app: %s}}, namespaces: [default, shop, kube-system]"
 _RIVALRIES = (
     *(_REQUIRED % ("podAntiAffinity", "Required", _ANY_TENANT % app) for app in APPS),
     _REQUIRED % ("podAffinity", "Required", _ANY_TENANT % "blue"),
 )
+_BESIDE_RED = _REQUIRED % ("podAffinity", "Ignored", _RED)
+PEER_RULES = {
+    **dict.fromkeys(_APART, (False, "red", False)),
+    **{rule: (False, app, True) for rule, app in zip(_RIVALRIES, APPS, strict=False)},
+    _RIVALRIES[-1]: (True, "blue", True),
+    _BESIDE_RED: (True, "red", False),
+}
+"""Whether each attracts, the app that it matches, and whether it does so in every namespace."""
 _PLACEMENTS = (
     WITHIN,
     GOLD,
-    *APART,
-    _REQUIRED % ("podAffinity", "Ignored", _RED),
-    "'*': {wholeCores: true}",
+    *_APART,
+    _BESIDE_RED,
+    WHOLE_CORES,
     "'*': {tolerations: [{key: dedicated, operator: Exists, effect: NoExecute, tolerationSeconds: 20}]}",
     "'*': {nonsense: 1}",
 )

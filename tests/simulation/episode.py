@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import random
-from contextlib import suppress
 from functools import partial
 
 from agent.daemon.mode import Stage
@@ -98,8 +97,7 @@ class Episode:
 
     def _note_owners(self):
         agent = self.node.agent
-        settled = agent and agent.steward.applier.has_written_all()
-        owners = invariants.sole_owners(self.node) if settled else {}
+        owners = invariants.sole_owners(self.node) if agent else {}
         self.owners = {key: cpus for key, cpus in owners.items() if key not in self.suspects}
         if agent and self._note_sharing not in agent.steward.on_change:
             agent.steward.on_change.append(self._note_sharing)
@@ -113,7 +111,7 @@ class Episode:
 
     def _before_write(self, parts, name, value):
         self.trace(f"    write {parts[-1]} {name} {value}")
-        if name == "cpuset.cpus" and asyncio.get_running_loop().time() > self.faults_until:
+        if name == "cpuset.cpus":
             invariants.check_write(self.node, self.owners, parts, value)
 
     def _pick(self, state=None):
@@ -141,9 +139,13 @@ class Episode:
             f"    {container.linux.resources.cpu.shares.value} {node.standings[pod.uid]} {pod.labels['app']}"
         )
         self.trace(f"    {sorted(item for item in pod.annotations.items() if 'nearfar' in item[0])}")
-        with suppress(Refusal):
-            return await node.create(pod, container)
-        return None
+        try:
+            await node.create(pod, container)
+        except Refusal:
+            return None
+        if node.connected and container.id in node.agent.engine:
+            invariants.check_admitted(node, container.id)
+        return container
 
     async def _start(self, container):
         await self.node.begin_start(container)
@@ -262,7 +264,7 @@ class Episode:
         before = invariants.check_plan(node)
         node.kill()
         await node.connect()
-        invariants.check_unmoved(before, invariants.check_plan(node))
+        invariants.check_unmoved(node, before, invariants.check_plan(node))
 
     def _is_at_rest(self, steward):
         node = self.node
@@ -326,7 +328,7 @@ class Episode:
 
     def _suspect(self, container):
         self.suspects.add(container.id)
-        self.owners = {}
+        self.owners.pop(container.id, None)
 
     async def use_memory(self):
         self.node.low_nodes = {self.random.choice((0, 1))} if self.random.random() < 0.3 else set()

@@ -3,15 +3,18 @@
 from collections.abc import Collection
 
 from agent.daemon.resident import UNTOUCHED
-from tests.simulation.catalogue import APART, GOLD, WITHIN
+from tests.simulation.hard_rules import broken_rules
 from tests.simulation.node import parts_of, quota_text
 from topology.cpuset import format_list, parse_list, union
-from topology.machine import Level
+
+
+def plan_of(node):
+    return {key: node.agent.engine.assignment(key) for key in node.agent.engine.ids()}
 
 
 def check_plan(node):
     agent, online = node.agent, node.kernel.machine.cpus
-    plan = {key: agent.engine.assignment(key) for key in agent.engine.ids()}
+    plan = plan_of(node)
     assert plan.keys() <= agent.residents.keys(), "the engine holds a container that has gone"
     fenced = 0
     for key, (cpus, mems, exclusive, parked, _) in plan.items():
@@ -30,34 +33,18 @@ def check_plan(node):
 
 
 def check_hard_rules(node, plan):
-    """These three kinds of rule are judged here without the engine's help."""
-    broken = [group for key in plan for group in _breaches(node, plan, key)]
-    if broken:
+    """A hard rule may come to be broken, but then its own container's report must say which."""
+    if broken := [(key, words) for key in plan for words in broken_rules(node, plan, key)]:
         reports = {report.id: report for report in node.agent.engine.report().containers}
-        for group in broken:
-            told = any(rule.hard and not rule.met for key in group for rule in reports[key].rules)
-            told = told or any(reports[key].warnings for key in group)
-            assert told, f"a hard rule is broken unreported: {[reports[key] for key in group]}"
+        for key, words in broken:
+            told = any(rule.hard and not rule.met and words in rule.rule for rule in reports[key].rules)
+            assert told, f"the hard rule {words!r} is broken unreported: {reports[key]}"
 
 
-def _breaches(node, plan, key):
-    pod, cpus = node.agent.residents[key].container.pod, plan[key].cpus
-    sandbox = node.pods.get(pod.id)
-    rule = sandbox and cpus and sandbox.annotations.get("nearfar/placement")
-    zones = node.kernel.machine.zones
-    if rule == WITHIN and not any(cpus & zone.cpus == cpus for zone in zones[Level.NUMA]):
-        yield (key,)
-    if rule == GOLD and cpus & ~union(parse_list(zone.cpus) for zone in node.settings.zones):
-        yield (key,)
-    if rule in APART:
-        caches = union(zone.cpus for zone in zones[Level.L3] if zone.cpus & cpus)
-        for other, assignment in plan.items():
-            theirs = node.agent.residents[other].container.pod
-            red = (
-                theirs.labels["app"] == "red" and theirs.namespace == pod.namespace and theirs.uid != pod.uid
-            )
-            if red and (assignment.cpus or 0) & caches:
-                yield (key, other)
+def check_admitted(node, key):
+    """A container that was not refused begins with all its own hard rules met."""
+    broken = list(broken_rules(node, plan_of(node), key))
+    assert not broken, f"{key} was admitted against its rules {broken}"
 
 
 def check_start(node, container, suspects):
@@ -79,27 +66,45 @@ def sole_owners(node):
     return {
         key: residents[key].want.exclusive & cpus & ~union(live[other] for other in live if other != key)
         for key, cpus in live.items()
-        if key in residents and residents[key].direct and residents[key].want.exclusive
+        if key in residents and residents[key].direct and residents[key].running
     }
 
 
 def check_write(node, owners, parts, value):
-    """No write may put a container on CPUs that their exclusive owner has not left or come to share."""
-    gained = parse_list(value) & ~node.kernel.cpus(parts)
+    """No write may put a container on CPUs that their exclusive owner has not left or come to share.
+
+    The agent waits only so long for a write that fails or stalls, so those containers are not judged.
+    """
+    delayed = node.kernel.failing | set(node.stalled)
+    gained = 0 if parts in delayed else parse_list(value) & ~node.kernel.cpus(parts)
     for key, owned in owners.items():
         container, resident = node.containers.get(key), node.agent.residents.get(key)
-        if container and resident and resident.direct and resident.want.cpus and parts_of(container) != parts:
+        watched = container and parts_of(container) not in (parts, *delayed)
+        if watched and resident and resident.direct and resident.want.cpus:
             shared = resident.want.cpus & ~resident.want.exclusive
             clash = gained & owned & node.cpus(container) & ~shared
             assert not clash, f"{parts[-1]} was given CPUs {format_list(clash)} while {key} had them"
 
 
-def check_unmoved(before, after):
-    """A sharer whose home was too small may be widened, as the rebalancer would have done."""
+def check_unmoved(node, before, after):
+    """Only a shared container whose home was too small may be widened, as the rebalancer would have done."""
     for key, old in before.items():
         new = after[key]
         lost = (old.cpus or 0) & ~(new.cpus or 0) or (old.mems or 0) & ~(new.mems or 0)
-        assert not lost and old.exclusive == new.exclusive, f"a restart moved {key} from {old} to {new}"
+        widened = not lost and old.exclusive == new.exclusive and _is_too_small(node, before, key)
+        assert new == old or widened, f"a restart moved {key} from {old} to {new}"
+
+
+def _is_too_small(node, plan, key):
+    """Whether its shared CPUs are fewer than its limit, or than the requests that are confined to them."""
+    shared = {other: (each.cpus or 0) & ~each.exclusive for other, each in plan.items()}
+    resources = {other: node.agent.engine.container(other).resources for other in plan}
+    requests = sum(
+        resources[other].cpu_request - 1000 * plan[other].exclusive.bit_count()
+        for other, cpus in shared.items()
+        if cpus and not cpus & ~shared[key]
+    )
+    return 0 < 1000 * shared[key].bit_count() < max(requests, resources[key].cpu_limit)
 
 
 def check_converged(node, pod_quotas_known):

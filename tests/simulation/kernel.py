@@ -15,6 +15,8 @@ class Kernel:
         """Each one's files, by the parts of its path."""
         self.broken = set()
         """The cgroups in which every write fails."""
+        self.failing = set()
+        """Those whose last write of cpuset.cpus failed."""
         self.writes = []
         """The agent's: (parts, file, value)."""
         self.before_write = lambda parts, name, value: None
@@ -47,10 +49,14 @@ class _Directory:
         files = self._files(name)
         assert value, f"an empty {name} was written"
         if self._parts in self._kernel.broken:
+            if name == "cpuset.cpus":
+                self._kernel.failing.add(self._parts)
             raise OSError(errno.EBUSY, "Device or resource busy")
         self._kernel.before_write(self._parts, name, value)
         self._kernel.writes.append((self._parts, name, value))
         files[name] = value
+        if name == "cpuset.cpus":
+            self._kernel.failing.discard(self._parts)
 
     def _files(self, name):
         files = self._kernel.cgroups.get(self._parts)

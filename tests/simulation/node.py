@@ -35,6 +35,8 @@ class Node:
         self.updates = []
         self.low_nodes = set()
         self.stall = lambda lane: 0
+        self.stalled = []
+        """The cgroups that have a stalled write under way."""
         self.update_fails = lambda container: False
         self.lose_next_reply = False
         self.skip_next_event = False
@@ -78,6 +80,8 @@ class Node:
         if self.agent:
             self.agent.clock.killed = True
         self.agent = self._dispatcher = None
+        self.stalled.clear()
+        self.kernel.failing.clear()
 
     def reconfigure(self, machine=None, settings=None):
         self.kernel.machine, self.settings = machine or self.kernel.machine, settings or self.settings

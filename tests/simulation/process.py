@@ -1,7 +1,6 @@
 """One run of the real agent, from its start to its death, with the seams replaced."""
 
 from contextlib import nullcontext
-from functools import partial
 
 from agent.daemon.census import Identity
 from agent.daemon.lanes import Lanes
@@ -51,7 +50,7 @@ class Process:
         self.counts = Counts()
         self.notices = []
         names = ("cpus", "memory", "readings", "files")
-        lanes = Lanes(*(VirtualLane(self.clock, node.random, partial(_stall, node, name)) for name in names))
+        lanes = Lanes(*(_lane(self.clock, node, name) for name in names))
         outside = Surroundings(
             self.clock, lanes, node.kernel, node.store, node.available_memory, nullcontext, self.counts
         )
@@ -72,8 +71,8 @@ class Process:
             assert notice.kind is not NoticeKind.FAULT, notice
 
 
-def _stall(node, lane):
-    return node.stall(lane)
+def _lane(clock, node, name):
+    return VirtualLane(clock, node.random, lambda: node.stall(name), node.stalled if name == "cpus" else [])
 
 
 def _fail(activity, error):

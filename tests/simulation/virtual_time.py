@@ -3,6 +3,8 @@
 import asyncio
 import selectors
 
+from cgroups.cgroup import Cgroup
+
 EPOCH = 1_800_000_000.0
 
 
@@ -65,20 +67,34 @@ class ProcessClock:
 class VirtualLane:
     """Runs work in batches after a short while. `stall()` gives the seconds by which a piece falls behind."""
 
-    def __init__(self, clock, random, stall):
+    def __init__(self, clock, random, stall, stalled):
+        """`stalled` lists the cgroup of each piece that has fallen behind, until it is done."""
         self._clock = clock
         self._random = random
         self._stall = stall
+        self._stalled = stalled
         self._batch = []
 
     def submit(self, work, done):
         if seconds := self._stall():
+            done = self._list_as_stalled(work, done)
             before = self._random.choice((0, seconds))
             self._clock.call_later(before, lambda: self._run([(work, done)], seconds - before))
             return
         if not self._batch:
             self._clock.call_later(self._random.random() / 1000, self._run_batch)
         self._batch.append((work, done))
+
+    def _list_as_stalled(self, work, done):
+        cgroups = [each.parts for each in getattr(work, "args", ()) if isinstance(each, Cgroup)]
+        self._stalled += cgroups
+
+        def finish(result):
+            for parts in cgroups:
+                self._stalled.remove(parts)
+            done(result)
+
+        return finish
 
     def _run_batch(self):
         batch, self._batch = self._batch, []
