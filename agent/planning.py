@@ -8,7 +8,7 @@ from agent.manifests.read import Manifests, PlannedPod
 from agent.rebalancer.executor import execute
 from agent.rebalancer.proposal import Scene
 from agent.rebalancer.rebalancer import Rebalancer
-from agent.rebalancer.repairs import keep_up
+from agent.rebalancer.strategies.repairs import keep_up
 from agent.workload.model import Container
 from topology.machine import Machine
 

@@ -16,8 +16,8 @@ from agent.cli import client, options
 from agent.cli.errors import FOUND, UnusableInput
 from agent.cli.output import print_json
 from agent.cli.paths import node_paths
-from agent.doctor.checkup import examine
 from agent.doctor.model import AgentUnreachable, Finding, Node, Result
+from agent.doctor.run import examine
 from agent.status.source import Status
 from agent.text import printable
 

@@ -13,7 +13,7 @@ from agent.config.model import Settings
 from agent.extensions import load_extensions
 from agent.manifests.lint import Problem, lint
 from agent.manifests.objects import ManifestError
-from agent.manifests.survey import Survey, survey_manifests
+from agent.manifests.templates import Survey, survey_manifests
 from agent.text import printable
 
 

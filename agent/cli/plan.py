@@ -13,7 +13,7 @@ from agent.cli.errors import FOUND, unusable_on, warn
 from agent.cli.machines import chosen_machine, machine_option, sysfs_option
 from agent.cli.names import names_in, resolve
 from agent.cli.output import STDOUT, check_outputs, print_json, save_picture
-from agent.cli.pictures.posters import placement_picture
+from agent.cli.pictures.pages import placement_picture
 from agent.cli.views.explanation import explanation_lines
 from agent.cli.views.page import FAINT, Page, Screen, line
 from agent.cli.views.placement import placement_lines

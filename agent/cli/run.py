@@ -19,9 +19,9 @@ from agent.cli import options
 from agent.cli.errors import unusable_on
 from agent.cli.paths import node_paths
 from agent.config.load import ConfigError
-from agent.daemon.census import own_identity
-from agent.daemon.logs import LogWriter
+from agent.daemon.runtime.synchronize import own_identity
 from agent.daemon.service import Options, Service, StartError
+from agent.daemon.system.logs import LogWriter
 from agent.kube.access import AccessError, find_access
 from nri_proto.client import LaunchError
 from topology.errors import TopologyError

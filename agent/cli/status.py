@@ -8,7 +8,7 @@ import click
 from agent.cli import client, options
 from agent.cli.errors import unusable_on
 from agent.cli.output import STDOUT, check_outputs, print_json, save_picture
-from agent.cli.pictures.posters import placement_picture
+from agent.cli.pictures.pages import placement_picture
 from agent.cli.views.page import Screen
 from agent.cli.views.placement import placement_lines
 from agent.cli.watch import follow

@@ -7,7 +7,7 @@ import click
 from agent.cli import options
 from agent.cli.machines import chosen_machine, machine_option, sysfs_option
 from agent.cli.output import STDOUT, check_outputs, print_json, save_picture
-from agent.cli.pictures.posters import topology_picture
+from agent.cli.pictures.pages import topology_picture
 from agent.cli.views.page import Screen
 from agent.cli.views.tree import topology_lines
 from topology.describe import describe

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from agent.daemon.population import Population
-from agent.daemon.resident import EVERY, Holding, Resident
+from agent.daemon.containers.container import EVERY, Holding, Resident
+from agent.daemon.containers.registry import Population
 from agent.engine.engine import Engine
 from agent.engine.outcomes import Found, Memo
 from topology.cpuset import NodeSet, mask_of

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from agent.daemon.controller import Steward
 from agent.daemon.mode import Stage
-from agent.daemon.steward import Steward
 from agent.engine.report import ContainerReport, Report
 from topology.cpuset import format_list
 

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 import structlog
 
-from agent.daemon.clock import Alarm, Clock
-from agent.daemon.lanes import Lane
-from agent.daemon.store import Store
-from agent.daemon.writes import describe_error
+from agent.daemon.reconcilers.retry import describe_error
+from agent.daemon.system.clock import Alarm, Clock
+from agent.daemon.system.state_directory import Store
+from agent.daemon.system.workers import Lane
 from agent.engine.outcomes import Memo
 from cgroups.paths import locate
 from topology.cpuset import parse_list

@@ -6,11 +6,11 @@ from functools import partial
 import msgspec
 import structlog
 
-from agent.daemon.clock import Alarm
+from agent.daemon.controller import Steward
 from agent.daemon.mode import Stage
-from agent.daemon.steward import Steward
-from agent.daemon.store import Store
-from agent.daemon.writes import describe_error
+from agent.daemon.reconcilers.retry import describe_error
+from agent.daemon.system.clock import Alarm
+from agent.daemon.system.state_directory import Store
 
 MARKER = "released.json"
 CHECK_SECONDS = 0.05

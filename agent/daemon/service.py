@@ -11,27 +11,27 @@ from typing import TYPE_CHECKING, Any
 import structlog
 
 from agent.config.model import Settings
-from agent.daemon.census import Identity
-from agent.daemon.clock import LoopClock, wait_until
-from agent.daemon.configurator import Configurator
-from agent.daemon.desk import VERSION, Desk, EmptyDesk
-from agent.daemon.faults import bounded
-from agent.daemon.lanes import on_lane, thread_lanes
-from agent.daemon.lifecycle import Lifecycle
-from agent.daemon.link import Link
+from agent.daemon.config_watcher import Configurator
+from agent.daemon.controller import Steward, Surroundings
 from agent.daemon.mode import Mode
-from agent.daemon.placement_files import FOLDER
-from agent.daemon.plugin import AgentPlugin, NoCluster
+from agent.daemon.reconcilers.placement_file import FOLDER
 from agent.daemon.record import Record, load_record
 from agent.daemon.release import Release, load_stage
-from agent.daemon.steward import Steward, Surroundings
-from agent.daemon.store import StateDirectory
+from agent.daemon.runtime.connection import Link
+from agent.daemon.runtime.events import Lifecycle
+from agent.daemon.runtime.plugin import AgentPlugin, NoCluster
+from agent.daemon.runtime.synchronize import Identity
+from agent.daemon.status_source import VERSION, Desk, EmptyDesk
+from agent.daemon.system.clock import LoopClock, wait_until
+from agent.daemon.system.faults import bounded
+from agent.daemon.system.state_directory import StateDirectory
+from agent.daemon.system.workers import on_lane, thread_lanes
 from agent.devices.query import Hints
 from agent.devices.resolver import DeviceResolver
 from agent.engine.engine import Engine
 from agent.engine.profiles import Extensions
 from agent.kube.access import Access
-from agent.kube.managers import static_managers
+from agent.kube.kubelet_policy import static_managers
 from agent.status.metrics import Metrics
 from agent.status.server import StatusServer
 from cgroups.files import MountedTree, Tree
@@ -42,7 +42,7 @@ from topology.memory import available_memory
 from topology.watch import MachineWatcher
 
 if TYPE_CHECKING:
-    from agent.daemon.kubernetes import KubernetesBridge
+    from agent.daemon.cluster_sync import KubernetesBridge
 
 LOCK_POLL_SECONDS = 0.1
 KUBELET_POLL_SECONDS = 5.0
@@ -158,7 +158,7 @@ class Service:
         self._watcher.interval = settings.rescan_interval_seconds
         configurator.on_change = self._settings_changed
         if options.access:
-            from agent.daemon.kubernetes import KubernetesBridge
+            from agent.daemon.cluster_sync import KubernetesBridge
 
             self._bridge = KubernetesBridge(options.access, steward, configurator)
         self._assemble_front(Release(steward, owner))

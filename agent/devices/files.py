@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from agent.devices.found import Sighting
 from agent.devices.mount_table import MountTable
 from agent.devices.query import Mount, Query
-from agent.devices.sightings import Sighting
 from agent.rules.model import HintSource
 from topology.backing import pci_behind
 from topology.files import link_target

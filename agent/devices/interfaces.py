@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from agent.devices.sightings import Sighting
+from agent.devices.found import Sighting
 from agent.rules.model import HintSource
 from topology.backing import pci_behind
 from topology.files import entries, read_number

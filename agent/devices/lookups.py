@@ -13,11 +13,11 @@ import structlog
 
 from agent.config.model import Devices
 from agent.devices.files import Files, trace_files
+from agent.devices.found import Sighting
 from agent.devices.interfaces import trace_namespace
 from agent.devices.mount_table import MountTable
 from agent.devices.plugins import PluginDevices
 from agent.devices.query import PodQuery
-from agent.devices.sightings import Sighting
 from agent.rules.model import HintSource
 from topology.machine import Level, Machine
 from topology.pci import has_local_nic, local_devices

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from agent.devices.sightings import Sighting
+from agent.devices.found import Sighting
 from agent.rules.model import HintSource
 from topology.backing import PCI_ADDRESS
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from agent.config.model import Devices
 from agent.devices.files import files_of
+from agent.devices.found import hints_from
 from agent.devices.lookups import Lookup, Lookups
 from agent.devices.mount_table import MountTable
 from agent.devices.query import Hints, Query
-from agent.devices.sightings import hints_from
 from agent.rules.model import HintPolicy
 from topology.machine import Machine
 

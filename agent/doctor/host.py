@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from agent.doctor.model import Finding, failure, ok, skipped, warning
-from agent.kube.managers import CHECKPOINTS, manager_policies, static_managers
+from agent.kube.kubelet_policy import CHECKPOINTS, manager_policies, static_managers
 from topology.events import DeviceEvents, Opener
 from topology.files import read_text
 

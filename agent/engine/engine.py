@@ -7,19 +7,9 @@ from dataclasses import replace
 from traceback import walk_tb
 
 from agent.config.model import Settings
-from agent.engine.adoption import adopt
-from agent.engine.breaches import breaches_of
-from agent.engine.claims import Claims, history_of, memo_of
-from agent.engine.findings import ignored_requests, rule_reports
-from agent.engine.mems import refresh_memory
-from agent.engine.outbox import Outbox, assignment_of
-from agent.engine.outcomes import Assignment, Found, Memo, Notice, NoticeKind, Refused, Use
-from agent.engine.placement import Placement, Why
-from agent.engine.placer import PROMOTION, admit, place_safely, promote
-from agent.engine.profiles import Extensions
-from agent.engine.refusal import explain_refusal
-from agent.engine.report import CapacityReport, Explanation, Report
-from agent.engine.reporting import (
+from agent.engine.candidates.memory_nodes import refresh_memory
+from agent.engine.constraints.violations import breaches_of
+from agent.engine.explain.build_report import (
     Refusal,
     capacity_of,
     entry_of,
@@ -27,10 +17,20 @@ from agent.engine.reporting import (
     explain_resident,
     report_of,
 )
-from agent.engine.resident import Resident
-from agent.engine.resize import resize, swap_in
-from agent.engine.state import Notes, State
-from agent.engine.upkeep import EVICTION, URGENT_CHORES, drain
+from agent.engine.explain.refusal import explain_refusal
+from agent.engine.explain.warnings import ignored_requests, rule_reports
+from agent.engine.outcomes import Assignment, Found, Memo, Notice, NoticeKind, Refused, Use
+from agent.engine.placing.admit import PROMOTION, admit, place_safely, promote
+from agent.engine.placing.infer import Claims, history_of, memo_of
+from agent.engine.placing.maintenance import EVICTION, URGENT_CHORES, drain
+from agent.engine.placing.resize import resize, swap_in
+from agent.engine.placing.restore import adopt
+from agent.engine.profiles import Extensions
+from agent.engine.report import CapacityReport, Explanation, Report
+from agent.engine.state.commit import Outbox, assignment_of
+from agent.engine.state.container import Resident
+from agent.engine.state.placement import Placement, Why
+from agent.engine.state.state import Notes, State
 from agent.workload.model import Container, Standing
 from topology.cpuset import CpuSet, NodeSet
 from topology.machine import Machine

@@ -12,10 +12,10 @@ from agent.kube.access import Access
 from agent.kube.api import Api
 from agent.kube.events import Recorder
 from agent.kube.node import NodeStore
+from agent.kube.pods import Standings
 from agent.kube.publisher import Publisher
-from agent.kube.standings import Standings
+from agent.kube.topology_object import topology_body
 from agent.kube.watch import Watch
-from agent.kube.zones import topology_body
 from agent.workload.model import Standing
 from topology.machine import Machine
 

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from agent.engine.outcomes import Notice, NoticeKind
 from agent.kube.api import Api, ApiError
-from agent.kube.trouble import Trouble
+from agent.kube.retry import Trouble
 from agent.text import shortened
 
 # A plain placement is no Event: there would be one for every container in the cluster.

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from agent.kube.api import Api, ApiError
-from agent.kube.trouble import Trouble
+from agent.kube.retry import Trouble
 
 GROUP_VERSION = "topology.node.k8s.io/v1alpha2"
 FOLDER = f"/apis/{GROUP_VERSION}/noderesourcetopologies"

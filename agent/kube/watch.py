@@ -8,7 +8,7 @@ from typing import Protocol
 import msgspec
 
 from agent.kube.api import REQUEST_SECONDS, Api, ApiError, failure
-from agent.kube.trouble import Trouble
+from agent.kube.retry import Trouble
 
 _WATCH_SECONDS = (300, 600)
 # A watch that ends sooner than this is not reopened at once.

@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from agent.config.checks import profile_names
 from agent.config.model import Settings
-from agent.manifests.survey import Survey, Template
+from agent.manifests.templates import Survey, Template
 from agent.rules.compile import CompiledPod, compile_pod
 from agent.rules.container_names import unknown_names
+from agent.rules.context import Finding
 from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS
-from agent.rules.reading import Finding
 from agent.text import closest, did_you_mean, quoted, suggestion
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from agent.manifests.objects import KubeObject, Remark, located
-from agent.manifests.standing import preempts
 from agent.manifests.workloads import Workload
 from agent.rules.affinity import INT32
 from agent.text import did_you_mean, quoted
 from agent.workload.model import Standing
+from agent.workload.pod_info import preempts
 
 
 class _PriorityClass(NamedTuple):

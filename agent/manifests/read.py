@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from agent.devices.named import named_hints
 from agent.manifests.budgets import Budget
 from agent.manifests.objects import ManifestError, Remark
-from agent.manifests.survey import Template, survey_manifests
+from agent.manifests.templates import Template, survey_manifests
 from agent.manifests.workloads import MOST_REPLICAS, Replica, without_parents
 from agent.rules.compile import compile_pod
 from agent.rules.container_names import unknown_names

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from agent.documents.node import Node
 from agent.manifests.objects import KubeObject, Remark, located
-from agent.manifests.slips import check_name, check_workload
-from agent.manifests.standing import controller_of
+from agent.manifests.validation import check_name, check_workload
 from agent.rules.annotation_keys import is_ours
 from agent.text import closest, quoted
+from agent.workload.pod_info import controller_of
 
 MOST_REPLICAS = 10_000
 TEMPLATE_HASH = "pod-template-hash"

@@ -1,12 +1,12 @@
 """The one place where a nominated change is checked, paid for and put in force."""
 
-from agent.engine.breaches import breaks_a_rule
-from agent.engine.matches import required_targets
-from agent.engine.outbox import Outbox
-from agent.engine.restraint import is_move, left_out, rested_at
-from agent.engine.state import State
-from agent.engine.upkeep import missing_cpus, regrow
-from agent.engine.wishes import UNIT
+from agent.engine.constraints.violations import breaks_a_rule
+from agent.engine.constraints.weights import UNIT
+from agent.engine.placing.maintenance import missing_cpus, regrow
+from agent.engine.state.commit import Outbox
+from agent.engine.state.move_policy import is_move, left_out, rested_at
+from agent.engine.state.selector_index import required_targets
+from agent.engine.state.state import State
 from agent.rebalancer.measures import measure
 from agent.rebalancer.proposal import Proposal, Scene
 from topology.cpuset import union

@@ -4,13 +4,13 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from agent.config.model import Thresholds
-from agent.engine.demand import MILLI
 from agent.engine.outcomes import Use
-from agent.engine.resident import Resident
-from agent.engine.search import Tally, tally
-from agent.engine.state import State
-from agent.engine.upkeep import home_deficit
-from agent.engine.views import replica_counts, requested
+from agent.engine.placing.joint_search import Tally, tally
+from agent.engine.placing.maintenance import home_deficit
+from agent.engine.state.container import Resident
+from agent.engine.state.demand import MILLI
+from agent.engine.state.state import State
+from agent.engine.state.zone_load import replica_counts, requested
 from topology.cpuset import CpuSet
 
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from agent.engine.resident import Resident
-from agent.engine.restraint import budget_allows_at, left_out, rested_at
-from agent.engine.state import State
-from agent.rebalancer.dead_ends import DeadEnds
-from agent.rebalancer.relapses import Relapses
+from agent.engine.state.container import Resident
+from agent.engine.state.move_policy import budget_allows_at, left_out, rested_at
+from agent.engine.state.state import State
+from agent.rebalancer.failed_searches import DeadEnds
+from agent.rebalancer.loop_guard import Relapses
 
 
 @dataclass(frozen=True, slots=True)

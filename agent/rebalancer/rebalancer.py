@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from agent.config.model import Strategies
 from agent.engine.engine import Engine
-from agent.engine.findings import rule_reports, shortfalls
+from agent.engine.explain.warnings import rule_reports, shortfalls
 from agent.engine.outcomes import NoticeKind
-from agent.rebalancer import balance, repairs, weight
 from agent.rebalancer.executor import execute
 from agent.rebalancer.proposal import Nominations, Proposal, Scene, each
+from agent.rebalancer.strategies import balance, repairs, rule_weight
 
 _LOOKS_PER_SLICE = 32
 # Where many rules cannot be met, trading places is costly and mostly in vain, so it runs in bursts.
@@ -50,11 +50,11 @@ def _passes(strategies: Strategies) -> list[_Pass]:
         (strategies.promote.enabled, _Pass("promote", repairs.promote_waiting)),
         (strategies.anti_affinity.enabled, _Pass("antiAffinity", repairs.repair_anti_affinity)),
         (strategies.node_affinity.enabled, _Pass("nodeAffinity", repairs.repair_node_affinity)),
-        (strategies.rule_weight.enabled, _Pass("ruleWeight", weight.move_singly)),
-        (strategies.rule_weight.enabled, _Pass("ruleWeight", weight.move_groups, costly=True)),
+        (strategies.rule_weight.enabled, _Pass("ruleWeight", rule_weight.move_singly)),
+        (strategies.rule_weight.enabled, _Pass("ruleWeight", rule_weight.move_groups, costly=True)),
         (
             strategies.rule_weight.enabled,
-            _Pass("ruleWeight", weight.swap_groups, burst=_SWAPS_PER_BURST, costly=True),
+            _Pass("ruleWeight", rule_weight.swap_groups, burst=_SWAPS_PER_BURST, costly=True),
         ),
         (strategies.duplicates.enabled, _Pass("duplicates", balance.spread_duplicates)),
         (strategies.utilization.enabled, _Pass("utilization", balance.even_out_load, on_timer=by_use)),

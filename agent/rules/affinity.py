@@ -3,11 +3,11 @@
 from collections import defaultdict
 
 from agent.documents.node import Node
-from agent.rules import limits
+from agent.rules import size_limits
 from agent.rules.conditions import key_in
+from agent.rules.context import Reading
 from agent.rules.expressions import read_expression, read_values
 from agent.rules.model import PeerRule, Reach
-from agent.rules.reading import Reading
 from agent.rules.wording import summary
 
 LARGEST_WEIGHT = 1000
@@ -82,7 +82,7 @@ def _read_rule(node: Node, reading: Reading, attracts: bool) -> PeerRule:
     weight = (fields["weight"].integer(*INT32) if "weight" in fields else 0) or 1
     reach = Reach.NODE if "scope" in fields else Reach.POD
     if reach is Reach.POD and match and match.test.anchor and match.test.anchor[0] == "name":
-        for name in sorted(match.test.anchor[1])[: limits.LIST_LENGTH]:
+        for name in sorted(match.test.anchor[1])[: size_limits.LIST_LENGTH]:
             reading.mention(name, fields["match"].line)
     expressions = [expression for expression in (scope, match) if expression]
     rule = PeerRule(

@@ -5,13 +5,13 @@ from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from agent.documents.node import DocumentError
-from agent.rules import limits
+from agent.rules import size_limits
 from agent.rules.affinity import read_affinity
 from agent.rules.annotation_keys import RULE_NAMES, AnnotationKey, might_be_ours, near_miss, parse_key
+from agent.rules.context import Allowance, Finding, Mention, Reading
 from agent.rules.model import ContainerRules, PeerRule
-from agent.rules.placement import Entry, merge_entries, read_placement
+from agent.rules.placement_annotation import Entry, merge_entries, read_placement
 from agent.rules.preferences import Choice, preferences_of, read_choices, winners
-from agent.rules.reading import Allowance, Finding, Mention, Reading
 
 _Items = tuple[tuple[str, str], ...]
 
@@ -59,10 +59,10 @@ class CompiledPod:
         for key in sorted(filter(None, parsed.values()), key=_reading_order):
             distinct.setdefault((key.name, key.form, key.container), key)
         keys = list(distinct.values())
-        if len(keys) > limits.ANNOTATIONS:
-            cause = f"too many annotations; the limit for one pod is {limits.ANNOTATIONS}"
-            self._findings.append(Finding(str(keys[limits.ANNOTATIONS]), 0, cause))
-        return keys[: limits.ANNOTATIONS]
+        if len(keys) > size_limits.ANNOTATIONS:
+            cause = f"too many annotations; the limit for one pod is {size_limits.ANNOTATIONS}"
+            self._findings.append(Finding(str(keys[size_limits.ANNOTATIONS]), 0, cause))
+        return keys[: size_limits.ANNOTATIONS]
 
     def _read(self, key: AnnotationKey, text: str, reading: Reading, labels: Mapping[str, str]) -> None:
         try:
@@ -95,7 +95,9 @@ class CompiledPod:
             peers=(*rules.peers, *(self._hints.get(name, ()) if name is not None else ())),
             preferences=preferences_of(won) if won else rules.preferences,
             tags=(won["tags"].value or {}) if "tags" in won else {},
-            warnings=tuple(finding.message for finding in findings if not finding.refuses)[: limits.WARNINGS],
+            warnings=tuple(finding.message for finding in findings if not finding.refuses)[
+                : size_limits.WARNINGS
+            ],
             refusal=next((finding.message for finding in findings if finding.refuses), None),
         )
 

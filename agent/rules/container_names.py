@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection
 
-from agent.rules import limits
+from agent.rules import size_limits
 from agent.rules.compile import CompiledPod
-from agent.rules.reading import Finding
+from agent.rules.context import Finding
 from agent.text import closest, quoted
 
 _SHORTEST_WITH_A_SLIP = 4
@@ -15,7 +15,7 @@ _COUNTER = re.compile(r"(-[a-z]{1,2}|-?[0-9]+)$")
 def unknown_names(rules: CompiledPod, real_names: Collection[str]) -> list[Finding]:
     """Return a finding for each name that is no container's; it concerns the container probably meant."""
     findings = []
-    for name in [name for name in rules.names if name not in real_names][: limits.WARNINGS]:
+    for name in [name for name in rules.names if name not in real_names][: size_limits.WARNINGS]:
         guess = closest(name, real_names) or next((real for real in real_names if _is_slip(name, real)), None)
         cause = f"the pod has no container {quoted(name)}"
         if guess:
@@ -35,11 +35,11 @@ def name_warnings(rules: CompiledPod, container: str, known_names: Collection[st
     strangers = [name for name in rules.names if name not in known_names]
     suspects = [name for name in strangers if _is_slip(name, container)]
     if container in known_names and not suspects:
-        close = closest(container, strangers[: limits.WARNINGS], cutoff=0.8)
+        close = closest(container, strangers[: size_limits.WARNINGS], cutoff=0.8)
         suspects = [close] if close else []
     return tuple(
         Finding(*rules.mentions[name], f"it names {quoted(name)}; did you mean {quoted(container)}?").message
-        for name in suspects[: limits.WARNINGS]
+        for name in suspects[: size_limits.WARNINGS]
     )
 
 

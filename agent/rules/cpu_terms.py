@@ -3,10 +3,10 @@
 import re
 
 from agent.documents.node import DocumentError, Node
-from agent.rules import limits
+from agent.rules import size_limits
+from agent.rules.context import Reading
 from agent.rules.labels import label_value, zone_name
 from agent.rules.model import ZONE_NAME, CpuOperator, CpuRequirement, CpuRule, Strength
-from agent.rules.reading import Reading
 from agent.rules.selectors import read_requirement
 from agent.rules.strengths import by_strength, weighted
 from agent.rules.wording import describe_test, summary
@@ -84,7 +84,7 @@ def _name_requirement(node: Node) -> CpuRequirement:
 
 def _rule(terms: list[_Term], strength: Strength, weight: int, node: Node, reading: Reading) -> CpuRule:
     requirements = sum(len(term) or 1 for term in terms)
-    reading.spend(requirements, limits.CPU_REQUIREMENTS, "requirements on CPUs", node.line)
+    reading.spend(requirements, size_limits.CPU_REQUIREMENTS, "requirements on CPUs", node.line)
     if not any(terms):
         reading.warn(node.line, "an empty term matches no CPU")
     words = [summary([_words(requirement) for requirement in term], "an empty term") for term in terms]

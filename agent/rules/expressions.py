@@ -4,10 +4,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from agent.documents.node import Node
-from agent.rules import limits
+from agent.rules import size_limits
 from agent.rules.conditions import MISSING, Key, KeyTest
+from agent.rules.context import Reading
 from agent.rules.glob import has_wildcard
-from agent.rules.reading import Reading
 from agent.rules.subject_keys import resolve_key, split_key, unknown_key
 from agent.rules.wording import describe_test
 from agent.text import quoted
@@ -74,17 +74,17 @@ def read_values(node: Node | None) -> list[str]:
     if node is None:
         return []
     items = node.items()
-    if len(items) > limits.VALUES:
-        raise node.error(f"{node.label} has {len(items)} items; the limit is {limits.VALUES}")
-    return [item.text(limits.TEXT_LENGTH) for item in items]
+    if len(items) > size_limits.VALUES:
+        raise node.error(f"{node.label} has {len(items)} items; the limit is {size_limits.VALUES}")
+    return [item.text(size_limits.TEXT_LENGTH) for item in items]
 
 
 def _read_key(node: Node, reading: Reading) -> Key:
-    parts, separator = split_key(node.text(limits.TEXT_LENGTH))
-    if len(parts) > limits.JOINT_KEY_PARTS:
-        raise node.error(f"the joint key has {len(parts)} parts; the limit is {limits.JOINT_KEY_PARTS}")
+    parts, separator = split_key(node.text(size_limits.TEXT_LENGTH))
+    if len(parts) > size_limits.JOINT_KEY_PARTS:
+        raise node.error(f"the joint key has {len(parts)} parts; the limit is {size_limits.JOINT_KEY_PARTS}")
     key = resolve_key(parts, separator)
-    if MISSING in key.parts and len(reading.findings) < limits.WARNINGS:
+    if MISSING in key.parts and len(reading.findings) < size_limits.WARNINGS:
         reading.warn(node.line, unknown_key(parts[key.parts.index(MISSING)]))
     return key
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeVar
 
 from agent.documents.node import Node
-from agent.rules import limits
+from agent.rules import size_limits
 from agent.rules.affinity import INT32
+from agent.rules.context import Reading, short_list
 from agent.rules.model import HintSource, PathFilter
-from agent.rules.reading import Reading, short_list
 from agent.rules.selectors import read_label_map
 from agent.text import quoted, suggestion
 from topology.machine import Level, MemoryKind
@@ -40,7 +40,7 @@ _LONGEST_COLD_START = 3600
 
 
 def _word(node: Node) -> str:
-    return node.text(limits.TEXT_LENGTH).strip()
+    return node.text(size_limits.TEXT_LENGTH).strip()
 
 
 def _meaning(word: str, node: Node, meanings: Mapping[str, _Meaning]) -> _Meaning:
@@ -99,7 +99,7 @@ def _cold_start(node: Node, _: Reading) -> float:
 def _path_filter(node: Node, reading: Reading) -> PathFilter:
     fields = node.fields(("type", "paths"), ("paths",), any_case=True)
     globs = "type" in fields and fields["type"].choice(("prefix", "glob")) == "glob"
-    paths = tuple(item.text(limits.TEXT_LENGTH) for item in short_list(fields["paths"]))
+    paths = tuple(item.text(size_limits.TEXT_LENGTH) for item in short_list(fields["paths"]))
     for path in paths if globs else ():
         if reading.admit_pattern(path, fields["paths"].line).malformed:
             raise fields["paths"].error(f"the pattern {quoted(path)} is malformed")
@@ -109,8 +109,8 @@ def _path_filter(node: Node, reading: Reading) -> PathFilter:
 def _tags(node: Node, _: Reading) -> dict[str, str]:
     if isinstance(node.value, str) and not node.is_null:
         raise node.must_be('a mapping such as "tier: db"')
-    if len(node.entries()) > limits.LIST_LENGTH:
-        raise node.error(f"there are {len(node.entries())} tags; the limit is {limits.LIST_LENGTH}")
+    if len(node.entries()) > size_limits.LIST_LENGTH:
+        raise node.error(f"there are {len(node.entries())} tags; the limit is {size_limits.LIST_LENGTH}")
     return read_label_map(node)
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from agent.documents.node import DocumentError, Node
-from agent.rules import limits
+from agent.rules import size_limits
 from agent.rules.annotation_keys import UNSUPPORTED, AnnotationKey, Form
+from agent.rules.context import Finding, Reading
 from agent.rules.model import HintPolicy, HintSource, Preferences
 from agent.rules.preference_values import SYNTAXES
-from agent.rules.reading import Finding, Reading
 
 
 class Choice(NamedTuple):
@@ -45,8 +45,8 @@ def _values_by_container(key: AnnotationKey, text: str, reading: Reading) -> dic
         return {key.container: document}
     if is_mapping and not any(isinstance(node.value, dict) for node in entries.values()):
         return {None: document}
-    if len(entries) > limits.VALUES:
-        raise document.error(f"it names {len(entries)} containers; the limit is {limits.VALUES}")
+    if len(entries) > size_limits.VALUES:
+        raise document.error(f"it names {len(entries)} containers; the limit is {size_limits.VALUES}")
     for name, node in entries.items():
         reading.mention(name, node.key_line)
     return {None if name == "*" else name: node for name, node in entries.items()}

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from agent.manifests.override import read_override
 from agent.rules.compile import CompiledPod, compile_pod, stand_in_rules
 from agent.rules.container_names import name_warnings
 from agent.workload.model import Container, Pod, Qos, Resources, Standing
+from agent.workload.resource_annotation import read_override
 from nri_proto.generated import nri_pb2 as nri
 
 _LEAST_SHARES = 2

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from agent.rules import limits
+from agent.rules import size_limits
 from agent.rules.annotation_keys import OWN_NAMES, PREFIXES
 from agent.rules.preference_values import (
     BOOLEANS,
@@ -60,6 +60,6 @@ def annotations_schema() -> Schema:
             else {"anyOf": [value, by_container]}
         )
         patterns[whole(f"{prefix}/{_any_of([name])}")] = plain
-    text = {"type": "string", "maxLength": limits.CHARACTERS}
+    text = {"type": "string", "maxLength": size_limits.CHARACTERS}
     body = {"type": "object", "patternProperties": {key: text | value for key, value in patterns.items()}}
     return document("nearfar's annotations, as a pod's metadata.annotations", body)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from agent.rules import limits
+from agent.rules import size_limits
 from agent.rules.affinity import INT32
 from agent.rules.cpu_terms import NAME_FIELD
 from agent.rules.expressions import OPERATOR_NAMES, OPERATORS
 from agent.rules.model import CpuOperator, Strength, TaintEffect
-from agent.rules.placement import AFFINITY_FIELDS, FIELDS
+from agent.rules.placement_annotation import AFFINITY_FIELDS, FIELDS
 from agent.rules.selectors import LABEL_OPERATORS
 from agent.rules.strengths import STRENGTHS, WEIGHTS
 from schemas.source.parts import (
@@ -24,9 +24,9 @@ from schemas.source.parts import (
     ref,
 )
 
-_TEXT = {"type": SCALAR, "maxLength": limits.TEXT_LENGTH}
+_TEXT = {"type": SCALAR, "maxLength": size_limits.TEXT_LENGTH}
 _NAME = _TEXT | {"minLength": 1}
-_TEXTS = array(_TEXT, maxItems=limits.VALUES)
+_TEXTS = array(_TEXT, maxItems=size_limits.VALUES)
 
 
 def _values_for(operators: Iterable[str], **constraints: object) -> Schema:
@@ -146,10 +146,10 @@ def placement_schema() -> Schema:
         "nodeSelector": LABELS,
         "affinity": record(affinities),
         **affinities,
-        "tolerations": array(ref("toleration"), maxItems=limits.LIST_LENGTH),
+        "tolerations": array(ref("toleration"), maxItems=size_limits.LIST_LENGTH),
         "within": LABEL_KEY,
         "wholeCores": {"type": "boolean"},
-        "nearDevices": array(_NAME, maxItems=limits.LIST_LENGTH),
+        "nearDevices": array(_NAME, maxItems=size_limits.LIST_LENGTH),
         "profile": _NAME,
     }
     definitions = {"entry": record(fields), **_affinity_definitions(), "toleration": _toleration()}

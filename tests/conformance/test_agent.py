@@ -83,7 +83,7 @@ async def test_a_refusal_reaches_the_runtime_and_the_plugin_stays(release, node)
         assert [entry["pod"] for entry in (await node.status())["refused"]] == ["picky"]
 
 
-async def test_pitfall_11_a_node_whose_state_is_over_4_mib(release, node):
+async def test_a_node_whose_state_is_over_4_mib(release, node):
     """The newest release splits it, and the oldest sends it whole."""
     async with node.runtime(release) as runtime:
         for number in range(300):

@@ -87,7 +87,7 @@ async def test_the_first_frame_limit_is_real(release, nri_socket, monkeypatch):
             await runtime.launch(POD, make_container(POD, "5000"))
 
 
-async def test_pitfall_10_the_real_timeout_never_drops_a_stuck_plugin(release, nri_socket):
+async def test_the_real_timeout_never_drops_a_stuck_plugin(release, nri_socket):
     class Stuck(Recorder):
         async def create_container(self, pod, container):
             if container.name == "blocks":

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from agent.daemon.resident import UNTOUCHED
+from agent.daemon.containers.container import UNTOUCHED
 from tests.simulation.hard_rules import broken_rules
 from tests.simulation.node import parts_of, quota_text
 from topology.cpuset import format_list, parse_list, union

@@ -2,14 +2,14 @@
 
 from contextlib import nullcontext
 
-from agent.daemon.census import Identity
-from agent.daemon.lanes import Lanes
-from agent.daemon.lifecycle import Lifecycle
+from agent.daemon.controller import Steward, Surroundings
 from agent.daemon.mode import Mode
-from agent.daemon.plugin import AgentPlugin
 from agent.daemon.record import load_record
 from agent.daemon.release import Release, load_stage
-from agent.daemon.steward import Steward, Surroundings
+from agent.daemon.runtime.events import Lifecycle
+from agent.daemon.runtime.plugin import AgentPlugin
+from agent.daemon.runtime.synchronize import Identity
+from agent.daemon.system.workers import Lanes
 from agent.devices.query import Hints
 from agent.engine.engine import Engine
 from agent.engine.outcomes import NoticeKind

@@ -40,7 +40,7 @@ def macvlan(guest, kubelet):
     guest.run(f"rm {file}")
 
 
-def test_pitfall_26_an_offline_cpu_is_replaced_and_returns_to_the_sharers(guest, kubelet, processes, hotplug):
+def test_an_offline_cpu_is_replaced_and_returns_to_the_sharers(guest, kubelet, processes, hotplug):
     pod = kubelet.run_pod("shop", cpus=3.5)
     web, db, cache = kubelet.run(pod, "web", 0.5), kubelet.run(pod, "db", 1), kubelet.run(pod, "cache", 2)
     [lost], bystander = (allowed.cpus for allowed in processes.all_allowed(db, cache))
@@ -63,7 +63,7 @@ def test_pitfall_26_an_offline_cpu_is_replaced_and_returns_to_the_sharers(guest,
     assert processes.allowed(db).cpus == replacement
 
 
-def test_pitfall_27_switching_smt_off_and_on(guest, kubelet, processes, hotplug):
+def test_switching_smt_off_and_on(guest, kubelet, processes, hotplug):
     first_threads = {cpu for cpu in ALL_CPUS if cpu % 2 == 0}
     pod = kubelet.run_pod("shop", cpus=2.5)
     db = kubelet.run(pod, "db", cpus=2)
@@ -99,7 +99,7 @@ def test_a_macvlan_draws_its_container_to_the_node_of_the_nic(kubelet, processes
     assert "192.0.2." in kubelet.execute(router, "ip address show eth0")
 
 
-def test_pitfall_21_a_limit_above_one_node_is_filled_without_a_kill(guest, kubelet, processes):
+def test_a_limit_above_one_node_is_filled_without_a_kill(guest, kubelet, processes):
     used = NODE_MIB + 128
     pod = kubelet.run_pod("big", cpus=1)
     big = kubelet.run(pod, "big", cpus=1, memory_mib=used + 32, script=holding(used))
@@ -113,7 +113,7 @@ def test_pitfall_21_a_limit_above_one_node_is_filled_without_a_kill(guest, kubel
     assert "oom_kill 0\n" in guest.run(f"cat {processes.cgroup(big)}/memory.events")
 
 
-def test_pitfall_20_a_busy_exclusive_container_is_never_throttled(guest, kubelet, processes):
+def test_a_busy_exclusive_container_is_never_throttled(guest, kubelet, processes):
     pod = kubelet.run_pod("busy", cpus=1)
     guest.run(f"systemctl set-property --runtime $(basename {pod.cgroup}) CPUQuota=100%")
     # It counts from its own first step, since the runtime's set-up ran under the quota.

@@ -4,7 +4,7 @@ from tests.lab.host import eventually
 from tests.lab.processes import ALL_CPUS
 
 
-def test_pitfall_09_a_resize_keeps_the_cpuset(kubelet, processes, agent, driver):
+def test_a_resize_keeps_the_cpuset(kubelet, processes, agent, driver):
     # The runtime's stored cpuset of the sharer goes stale, and no repair may hide its return.
     agent.configure(driftIntervalSeconds=3600)
     pod = kubelet.run_pod("shop", driver=driver, cpus=2.5)
@@ -24,7 +24,7 @@ def test_pitfall_09_a_resize_keeps_the_cpuset(kubelet, processes, agent, driver)
     processes.wait_for(sharer, cpus=ALL_CPUS - grown)
 
 
-def test_pitfall_02_killing_the_agent_and_restarting_containerd_move_nobody(guest, kubelet, processes, agent):
+def test_killing_the_agent_and_restarting_containerd_move_nobody(guest, kubelet, processes, agent):
     pod = kubelet.run_pod("shop", cpus=3.5)
     other = kubelet.run_pod("cache", driver="cgroupfs", cpus=2)
     sharer = kubelet.run(pod, "web", cpus=0.5)
@@ -57,7 +57,7 @@ def test_pitfall_02_killing_the_agent_and_restarting_containerd_move_nobody(gues
     assert newcomer.cpus < before[0].cpus
 
 
-def test_pitfall_12_containers_that_start_without_the_agent_are_placed_later(kubelet, processes, agent):
+def test_containers_that_start_without_the_agent_are_placed_later(kubelet, processes, agent):
     agent.stop()
     pod = kubelet.run_pod("shop", cpus=2.5)
     sharer, db = kubelet.run(pod, "web", cpus=0.5), kubelet.run(pod, "db", cpus=2)
@@ -73,7 +73,7 @@ def test_pitfall_12_containers_that_start_without_the_agent_are_placed_later(kub
     eventually(placed)
 
 
-def test_pitfall_17_drift_is_repaired(guest, kubelet, processes):
+def test_drift_is_repaired(guest, kubelet, processes):
     db = kubelet.run(kubelet.run_pod("shop", cpus=2), "db", cpus=2)
     granted = processes.allowed(db)
     assert len(granted.cpus) == 2

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from agent.cli.pictures.canvas import text_width
-from agent.cli.pictures.posters import placement_picture, topology_picture
+from agent.cli.pictures.pages import placement_picture, topology_picture
 from agent.engine.report import RefusalReport
 from tests.unit.cli.reading import SVG, cells_of, words_of
 from tests.unit.cli.reports import HOSTILE, LARGE, SMALL, crowded, owner, status

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from structlog.testing import capture_logs
 
-from agent.daemon import configurator, service
+from agent.daemon import config_watcher, service
 from tests.unit.daemon.rig import Rig
 
 
@@ -26,8 +26,8 @@ def logs():
 
 @pytest.fixture
 def quick_polls(monkeypatch):
-    monkeypatch.setattr(configurator, "POLL_SECONDS", 0.02)
-    monkeypatch.setattr(configurator, "SETTLE_SECONDS", 0.02)
+    monkeypatch.setattr(config_watcher, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(config_watcher, "SETTLE_SECONDS", 0.02)
     monkeypatch.setattr(service, "KUBELET_POLL_SECONDS", 0.02)
     monkeypatch.setattr(service, "LOCK_POLL_SECONDS", 0.02)
     monkeypatch.setattr("topology.watch._GLANCE_SECONDS", 0.05)

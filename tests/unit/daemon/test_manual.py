@@ -4,7 +4,9 @@ import re
 from pathlib import Path
 
 from agent.cli.run import command
-from agent.daemon import placement_files, record, release, store
+from agent.daemon import record, release
+from agent.daemon.reconcilers import placement_file
+from agent.daemon.system import state_directory
 
 PAGE = (Path(__file__).parents[3] / "docs/agent.md").read_text()
 
@@ -18,6 +20,6 @@ def test_every_option_is_listed_with_its_default():
 
 
 def test_the_files_have_the_names_given():
-    for name in (store.LOCK, record.NAME, release.MARKER, f"{placement_files.FOLDER}/"):
+    for name in (state_directory.LOCK, record.NAME, release.MARKER, f"{placement_file.FOLDER}/"):
         assert f"| `{name}` |" in PAGE
-    assert f"$ cat {placement_files.MOUNT_POINT}/{placement_files.FILE}" in PAGE
+    assert f"$ cat {placement_file.MOUNT_POINT}/{placement_file.FILE}" in PAGE

@@ -7,7 +7,7 @@ import pytest
 from agent.daemon.mode import Stage
 from agent.daemon.record import FORMAT, NAME, Record, load_record
 from agent.daemon.release import MARKER, load_stage
-from agent.daemon.store import StateDirectory
+from agent.daemon.system.state_directory import StateDirectory
 from tests.simulation.kernel import MemoryStore
 from tests.support.kubelet import make_container, make_pod
 from tests.unit.daemon.scenes import Scene, virtual
@@ -94,7 +94,7 @@ async def test_a_full_disk_is_reported_and_the_write_retried():
     assert (db.id in load_record(node.store).containers, node.agent.steward.keeper.trouble) == (True, "")
 
 
-def test_pitfall_01_dying_in_a_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
+def test_dying_in_a_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
     store = StateDirectory(tmp_path)
     store.write(NAME, b"old")
     with monkeypatch.context() as dying, pytest.raises(TypeError):

@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from agent.daemon import configurator
-from agent.daemon.resident import Resident
+from agent.daemon import config_watcher
+from agent.daemon.containers.container import Resident
 from agent.engine.profiles import Extensions
 from agent.kube.access import find_access
 from nri_proto.generated import nri_pb2 as api
@@ -30,7 +30,7 @@ async def test_a_sharer_makes_way_and_gets_the_cpus_back(rig, driver):
     await eventually(lambda: rig.cpus(web) == 0xFF)
 
 
-async def test_pitfall_18_neighbours_get_no_runtime_updates(rig):
+async def test_neighbours_get_no_runtime_updates(rig):
     await rig.start()
     await rig.sharer("gpu-job")
     await rig.runtime.remove(await rig.exclusive("db"))
@@ -48,7 +48,7 @@ async def test_a_refusal_fails_only_that_creation(rig):
 
 
 @pytest.mark.parametrize("record", ["kept", "lost", "damaged"])
-async def test_pitfall_02_a_restart_adopts_and_writes_nothing(rig, record):
+async def test_a_restart_adopts_and_writes_nothing(rig, record):
     await rig.start()
     containers = [await rig.sharer("web"), await rig.exclusive("db"), await rig.exclusive("cache", 1)]
     await rig.settled()
@@ -66,7 +66,7 @@ async def test_pitfall_02_a_restart_adopts_and_writes_nothing(rig, record):
     assert rig.report(containers[1]).mode == "exclusive"
 
 
-async def test_pitfall_01_a_record_from_a_smaller_machine_is_only_a_hint(rig):
+async def test_a_record_from_a_smaller_machine_is_only_a_hint(rig):
     rig.set_machine("sockets=1,cores=2,threads=2,memory=4Gi")
     await rig.start()
     web, db = await rig.sharer("web"), await rig.exclusive("db")
@@ -78,7 +78,7 @@ async def test_pitfall_01_a_record_from_a_smaller_machine_is_only_a_hint(rig):
     assert rig.cpus(db) == held
 
 
-async def test_pitfall_12_pods_that_started_unseen_are_placed_at_synchronize(rig):
+async def test_pods_that_started_unseen_are_placed_at_synchronize(rig):
     web, db = await rig.sharer("web"), await rig.exclusive("db")
     assert rig.runtime.cpuset(db) == ("", "")
     async with rig.runtime.lock:
@@ -91,7 +91,7 @@ async def test_pitfall_12_pods_that_started_unseen_are_placed_at_synchronize(rig
     await eventually(lambda: not rig.status().agent.ready)
 
 
-async def test_pitfall_10_a_stalled_write_holds_up_neither_synchronize_nor_others(rig):
+async def test_a_stalled_write_holds_up_neither_synchronize_nor_others(rig):
     stuck, web, db = await rig.sharer("stuck"), await rig.sharer("web"), await rig.exclusive("db")
     tree = WatchedTree(rig.cgroup_root)
     tree.stalls = lambda parts, name: parts[-1] == stuck.id
@@ -103,7 +103,7 @@ async def test_pitfall_10_a_stalled_write_holds_up_neither_synchronize_nor_other
     await eventually(lambda: rig.cpus(stuck) == rig.cpus(web))
 
 
-async def test_pitfall_17_drift_is_repaired(rig):
+async def test_drift_is_repaired(rig):
     await rig.start()
     web, db = await rig.sharer("web"), await rig.exclusive("db")
     before = rig.runtime.cpuset(web), rig.runtime.cpuset(db)
@@ -112,7 +112,7 @@ async def test_pitfall_17_drift_is_repaired(rig):
     await eventually(lambda: (rig.runtime.cpuset(web), rig.runtime.cpuset(db)) == before)
 
 
-async def test_pitfall_09_a_resize_grows_around_the_cpus_and_names_the_container(rig):
+async def test_a_resize_grows_around_the_cpus_and_names_the_container(rig):
     await rig.start()
     web, db = await rig.sharer("web"), await rig.exclusive("db")
     before = rig.cpus(db)
@@ -123,7 +123,7 @@ async def test_pitfall_09_a_resize_grows_around_the_cpus_and_names_the_container
     assert parse_list(update.linux.resources.cpu.cpus) == 0xFF & ~after, "not the stale one of its creation"
 
 
-async def test_pitfall_15_a_static_kubelet_is_not_fought(rig):
+async def test_a_static_kubelet_is_not_fought(rig):
     await rig.start()
     checkpoint = rig.folder / "kubelet/cpu_manager_state"
     checkpoint.parent.mkdir()
@@ -164,7 +164,7 @@ async def test_without_cgroup_v2_updates_ride_on_replies(rig):
 
 
 async def test_a_second_agent_waits_and_takes_over(rig, monkeypatch):
-    monkeypatch.setattr(configurator, "POLL_SECONDS", 1000)
+    monkeypatch.setattr(config_watcher, "POLL_SECONDS", 1000)
     await rig.start()
     db = await rig.exclusive("db")
     held = rig.runtime.cpuset(db)
@@ -215,10 +215,10 @@ async def test_hotplug_replaces_a_lost_cpu_and_uses_new_ones(rig):
 
 
 async def test_a_failed_synchronize_is_tried_again(rig, monkeypatch):
-    monkeypatch.setattr("agent.daemon.link.FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr("agent.daemon.runtime.connection.FIRST_PAUSE_SECONDS", 0.01)
     db = await rig.exclusive("db")
     with monkeypatch.context() as broken:
-        broken.setattr("agent.daemon.plugin.take_census", None)
+        broken.setattr("agent.daemon.runtime.plugin.take_census", None)
         rig.spawn()
         await eventually(lambda: len(rig.runtime.links) > 1)
     await eventually(lambda: rig.cpus(db).bit_count() == 2)
@@ -236,8 +236,10 @@ async def test_a_scorer_that_hangs_blocks_nothing(rig, monkeypatch, logs, during
     def hang(container, zone):
         threading.Event().wait()
 
-    monkeypatch.setattr(configurator, "load_extensions", lambda settings: Extensions(scorers={"hang": hang}))
-    monkeypatch.setattr("agent.daemon.faults.EXTENSION_SECONDS", 0.02)
+    monkeypatch.setattr(
+        config_watcher, "load_extensions", lambda settings: Extensions(scorers={"hang": hang})
+    )
+    monkeypatch.setattr("agent.daemon.system.faults.EXTENSION_SECONDS", 0.02)
     rig.configure("profiles: {spread: {scorers: {hang: 1}}}")
     if during == "CreateContainer":
         await rig.start()

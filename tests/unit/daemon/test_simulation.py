@@ -2,9 +2,9 @@
 
 import pytest
 
-from agent.daemon.cpu_writer import CpuWriter
-from agent.daemon.inspector import Inspector
-from agent.daemon.quotas import Quotas
+from agent.daemon.reconcilers.cpu_quota import Quotas
+from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
+from agent.daemon.reconcilers.cpuset.drift import Inspector
 from tests.simulation.episode import simulate
 
 

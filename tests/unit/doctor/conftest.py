@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from agent.doctor.checkup import examine
 from agent.doctor.model import Node
+from agent.doctor.run import examine
 from tests.support.sysfs import Tree
 
 _PATHS = {

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent.doctor import rivals
+from agent.doctor import other_writers
 from agent.doctor.host import check_cgroups, check_udev
 from agent.doctor.runtime import check_agent, check_version
 from agent.status.source import AgentState
@@ -156,7 +156,7 @@ def test_the_agents_state(state, verdict):
     ],
 )
 def test_a_cpuset_that_nearfar_did_not_set(host, monkeypatch, statuses, verdict):
-    monkeypatch.setattr(rivals, "_SECOND_LOOK_SECONDS", 0)
+    monkeypatch.setattr(other_writers, "_SECOND_LOOK_SECONDS", 0)
     host.write(f"{SCOPE}/cpuset.cpus", "1\n")
     host.write(f"cgroup/docker/{'0' * 64}/cpuset.cpus", "0\n")
     assert says(host.examine(*statuses)["plugins"]).startswith(verdict)

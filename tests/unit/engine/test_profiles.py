@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from agent.config.load import ConfigError
-from agent.engine import matches
-from agent.engine.capacity import Capacity
 from agent.engine.profiles import ExtensionFault, Extensions, Profiles
+from agent.engine.state import selector_index
+from agent.engine.state.cpu_accounts import Capacity
 from agent.extensions import load_extensions
 from tests.support.node import (
     GIB,
@@ -154,7 +154,7 @@ def test_a_scorer_that_keeps_failing_is_left_out_and_its_victims_recover():
     assert "the scorer bad failed repeatedly" in node.engine.report().warnings[0]
 
 
-def test_pitfall_07_a_fault_in_the_middle_of_an_update_leaks_nothing(monkeypatch):
+def test_a_fault_in_the_middle_of_an_update_leaks_nothing(monkeypatch):
     node = Node(LAB)
     node.faults_expected = True
     kept = node.add("db", guaranteed(2))
@@ -171,8 +171,8 @@ def test_pitfall_07_a_fault_in_the_middle_of_an_update_leaks_nothing(monkeypatch
 
 
 def test_rules_that_match_too_much_are_left_out_or_refused(monkeypatch):
-    monkeypatch.setattr(matches, "_PAIRS_ON_A_NODE", 30)
-    monkeypatch.setattr(matches, "_PAIRS_OF_AN_OWNER", 10)
+    monkeypatch.setattr(selector_index, "_PAIRS_ON_A_NODE", 30)
+    monkeypatch.setattr(selector_index, "_PAIRS_OF_AN_OWNER", 10)
     node = Node()
     node.add("modest", burstable(), far(w0=1))
     for index in range(10):

@@ -1,6 +1,6 @@
 import pytest
 
-from agent.kube import cluster, publisher, trouble, uninstall
+from agent.kube import cluster, publisher, retry, uninstall
 from agent.kube.access import Access
 from agent.kube.api import Api
 from tests.support.apiserver import NODE, TOKEN, FakeApiServer
@@ -8,9 +8,9 @@ from tests.support.apiserver import NODE, TOKEN, FakeApiServer
 
 @pytest.fixture
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(trouble, "FIRST_DELAY", 0.005)
-    monkeypatch.setattr(trouble, "LONGEST_DELAY", 0.02)
-    monkeypatch.setattr(trouble, "LONGEST_DELAY_IF_REFUSED", 0.02)
+    monkeypatch.setattr(retry, "FIRST_DELAY", 0.005)
+    monkeypatch.setattr(retry, "LONGEST_DELAY", 0.02)
+    monkeypatch.setattr(retry, "LONGEST_DELAY_IF_REFUSED", 0.02)
     monkeypatch.setattr(publisher, "SETTLE_SECONDS", 0)
     monkeypatch.setattr(publisher, "REST_SECONDS", 0)
     monkeypatch.setattr(cluster, "_WITHDRAW_SECONDS", 60)

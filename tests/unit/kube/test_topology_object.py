@@ -6,7 +6,7 @@ import pytest
 from agent.config.model import Kubernetes, Settings
 from agent.engine.engine import Engine
 from agent.kube import publisher
-from agent.kube.zones import topology_body
+from agent.kube.topology_object import topology_body
 from agent.rules.compile import compile_pod
 from agent.workload.model import Container, Pod, Qos, Resources
 from tests.support.apiserver import node_object

@@ -44,7 +44,7 @@ async def test_without_a_socket_it_says_once_how_to_enable_nri_and_waits(waits):
 
 
 @pytest.mark.usefixtures("waits")
-async def test_pitfall_12_containers_started_while_away_come_with_the_next_synchronize():
+async def test_containers_started_while_away_come_with_the_next_synchronize():
     snapshots = []
 
     class Counting(Recorder):
@@ -82,7 +82,7 @@ async def test_a_connection_that_lasted_resets_the_wait(waits, monkeypatch):
     assert waits == [0.1, 0.1, 0.1]
 
 
-async def test_pitfall_11_a_missing_synchronize_is_named_and_still_waited_for(monkeypatch):
+async def test_a_missing_synchronize_is_named_and_still_waited_for(monkeypatch):
     monkeypatch.setattr(connection, "SYNCHRONIZE_PATIENCE", 0.01)
     with socket_path() as path, capture_logs() as logs:
         async with FakeRuntime(path) as runtime, serving(Recorder(), path):

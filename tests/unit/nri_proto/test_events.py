@@ -185,7 +185,7 @@ async def test_a_refusal_fails_the_creation_with_its_reason(reason, shown):
 
 
 @pytest.mark.parametrize("part_size", [3, None], ids=["in parts", "one message, as containerd 1.7.24 sends"])
-async def test_pitfall_11_a_synchronize_over_4_mib_reaches_the_plugin_once_and_whole(part_size):
+async def test_a_synchronize_over_4_mib_reaches_the_plugin_once_and_whole(part_size):
     pods = [make_pod(f"pod-{number}", annotations={"filler": "x" * 600_000}) for number in range(10)]
     residents = [(pod, make_container(pod)) for pod in pods]
     async with connected(plugin := Synchronizer(), residents=residents, part_size=part_size) as runtime:
@@ -215,7 +215,7 @@ async def test_long_work_can_tell_that_the_runtime_is_calling():
     assert not is_calling()
 
 
-async def test_pitfall_13_the_only_request_ever_sent_is_the_registration():
+async def test_the_only_request_ever_sent_is_the_registration():
     async with connected(Creator(lambda _: Creation(updates={"other": Pinning("1")}))) as runtime:
         await live_and_die(runtime)
     assert runtime.links[0].requests == ["RegisterPlugin"]

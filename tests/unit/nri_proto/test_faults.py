@@ -122,11 +122,11 @@ async def test_a_bug_gives_an_empty_answer(trouble, shown):
 
 
 @pytest.mark.parametrize("trouble", [spin, block])
-async def test_pitfall_10_a_handler_that_never_yields_is_interrupted(trouble):
+async def test_a_handler_that_never_yields_is_interrupted(trouble):
     assert repr(await survive(Faulty(trouble))) == "Overrun('still running after 30 s')"
 
 
-async def test_pitfall_10_a_handler_that_waits_for_ever_is_given_up(monkeypatch):
+async def test_a_handler_that_waits_for_ever_is_given_up(monkeypatch):
     # This limit runs on the event loop's clock, but only while a handler is suspended.
     monkeypatch.setattr(connection, "ANSWER_AT", 0.01 / PATIENCE)
     assert repr(await survive(Faulty(wait))) == "Overrun('still waiting after 0.01 s')"
@@ -160,7 +160,7 @@ async def test_a_handler_that_outlasts_the_deadline_is_answered_for_exactly_once
     ]
 
 
-async def test_pitfall_10_a_slow_synchronize_is_answered_for_and_left_to_finish():
+async def test_a_slow_synchronize_is_answered_for_and_left_to_finish():
     class Slow(Recorder):
         go_on = asyncio.Event()
         finished = False

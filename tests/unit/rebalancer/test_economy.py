@@ -4,8 +4,8 @@ from itertools import count
 
 import pytest
 
-from agent.engine import search
-from agent.rebalancer import weight
+from agent.engine.placing import joint_search
+from agent.rebalancer.strategies import rule_weight
 from tests.benchmarks import quality
 from tests.support.node import LAB, Node, burstable, guaranteed, near, placement
 
@@ -42,13 +42,13 @@ def pair_kept_from_its_database():
 
 def test_a_group_that_found_no_place_searches_again_only_when_it_may_find_one(monkeypatch):
     node = pair_kept_from_its_database()
-    groups, rearrange = [], weight._rearrange
+    groups, rearrange = [], rule_weight._rearrange
 
     def noted(others, *arguments, **options):
         groups.extend(others)
         return rearrange(others, *arguments, **options)
 
-    monkeypatch.setattr(weight, "_rearrange", noted)
+    monkeypatch.setattr(rule_weight, "_rearrange", noted)
     node.add("stranger")
     assert (node.settle(), groups) == ([], [])
     node.remove("neighbour")
@@ -62,13 +62,13 @@ def test_pruning_drops_no_single_move(seed, monkeypatch):
         state = quality.Run().fill(seed, rebalancing=False).engine.state
         found = {}
         for name, resident in state.residents.items():
-            better = search.Search(state, [resident], effort=1).best(
-                below=search.tally_of(state, resident)[:3]
+            better = joint_search.Search(state, [resident], effort=1).best(
+                below=joint_search.tally_of(state, resident)[:3]
             )
             found[name] = better and better[resident].footprint
         return found
 
     pruned = best_moves()
-    monkeypatch.setattr(search.Search, "_worst_loss", lambda *_: None)
+    monkeypatch.setattr(joint_search.Search, "_worst_loss", lambda *_: None)
     assert pruned == best_moves()
     assert any(pruned.values())

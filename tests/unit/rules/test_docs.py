@@ -3,12 +3,12 @@ from msgspec import inspect
 
 from agent.config.load import settings_from_text
 from agent.config.model import Settings
-from agent.rules import limits
+from agent.rules import size_limits
 from agent.rules.annotation_keys import UNSUPPORTED, is_ours
 from agent.rules.compile import compile_pod
 from agent.rules.expressions import OPERATOR_NAMES
 from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS
-from agent.rules.placement import FIELDS
+from agent.rules.placement_annotation import FIELDS
 from agent.rules.pod_terms import TERM_FIELDS
 from agent.rules.preference_values import SYNTAXES
 from agent.rules.strengths import STRENGTHS
@@ -52,22 +52,22 @@ def test_the_page_names_everything(name, words):
 @pytest.mark.parametrize(
     ("row", "limit"),
     [
-        ("Annotations", limits.ANNOTATIONS),
-        ("Characters of YAML", limits.CHARACTERS),
-        ("YAML values", limits.YAML.values),
-        ("Aliases", limits.YAML.aliases),
-        ("Levels of nesting", limits.YAML.depth),
-        ("Rules about containers", limits.RULES),
-        ("Rules that look outside", limits.OUTWARD_RULES),
-        ("Conditions in those", limits.OUTWARD_TESTS),
-        ("Patterns", limits.PATTERNS),
-        ("Characters in those", limits.PATTERN_CHARACTERS),
-        ("Requirements on CPUs", limits.CPU_REQUIREMENTS),
-        ("Characters in one pattern", limits.PATTERN_LENGTH),
-        ("Characters in one key", limits.TEXT_LENGTH),
-        ("Items in one", limits.VALUES),
-        ("Parts of a joint key", limits.JOINT_KEY_PARTS),
-        ("Tolerations", limits.LIST_LENGTH),
+        ("Annotations", size_limits.ANNOTATIONS),
+        ("Characters of YAML", size_limits.CHARACTERS),
+        ("YAML values", size_limits.YAML.values),
+        ("Aliases", size_limits.YAML.aliases),
+        ("Levels of nesting", size_limits.YAML.depth),
+        ("Rules about containers", size_limits.RULES),
+        ("Rules that look outside", size_limits.OUTWARD_RULES),
+        ("Conditions in those", size_limits.OUTWARD_TESTS),
+        ("Patterns", size_limits.PATTERNS),
+        ("Characters in those", size_limits.PATTERN_CHARACTERS),
+        ("Requirements on CPUs", size_limits.CPU_REQUIREMENTS),
+        ("Characters in one pattern", size_limits.PATTERN_LENGTH),
+        ("Characters in one key", size_limits.TEXT_LENGTH),
+        ("Items in one", size_limits.VALUES),
+        ("Parts of a joint key", size_limits.JOINT_KEY_PARTS),
+        ("Tolerations", size_limits.LIST_LENGTH),
     ],
 )
 def test_the_documented_limits_are_the_real_ones(row, limit):

@@ -28,7 +28,7 @@ from tests.unit.rules.subjects import rules_of
         ("movable.nearfar/container-db", "movable.nearfar/container.db"),
     ],
 )
-def test_pitfall_16_a_wrong_prefix_or_key_gets_did_you_mean(typed, meant):
+def test_a_wrong_prefix_or_key_gets_did_you_mean(typed, meant):
     rules = rules_of({typed: "a: [b]"})
     assert rules.warnings == (f'{typed}: unknown annotation; did you mean "{meant}"?',)
     assert (rules.peers, rules.refusal) == ((), None)

@@ -116,7 +116,7 @@ def test_efficiency_cores_by_capacity(tree, capacities, small):
     assert format_list(tree.read().efficiency) == small
 
 
-def test_pitfall_27_cpus_that_come_online_join_their_own_socket(tree):
+def test_cpus_that_come_online_join_their_own_socket(tree):
     tree.become(f"{SPEC},offline=0-1,4-7")
     before = tree.read()
     tree.become(SPEC)

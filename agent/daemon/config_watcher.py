@@ -1,0 +1,110 @@
+"""Follows the configuration file and the node's labels. A bad reload keeps the old settings."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+import structlog
+
+from agent.config.load import ConfigError, Configuration, read_configuration
+from agent.config.model import Settings
+from agent.daemon.system.workers import Lane, on_lane
+from agent.engine.profiles import Extensions
+from agent.extensions import load_extensions
+from agent.status.metrics import Metrics
+
+POLL_SECONDS = 2.0
+SETTLE_SECONDS = 0.1
+"""A file that is being rewritten in place is empty for a moment, and that would mean the defaults."""
+
+log = structlog.get_logger()
+
+
+class Configurator:
+    def __init__(self, path: Path | None, metrics: Metrics) -> None:
+        """Raise ConfigError if the file cannot be used."""
+        self.on_change: Callable[[Settings, Extensions], None] = lambda settings, extensions: None
+        self._seen = _contents(path) if path else None
+        self._followed = path if self._seen is not None else None
+        self._metrics = metrics
+        self._labels: Mapping[str, str] = {}
+        self._troubles: dict[str, str] = {}
+        self._configuration = read_configuration(path) if path else Configuration("", "the defaults")
+        self.settings, self.extensions = self._resolve(self._configuration)
+
+    def warnings(self) -> list[str]:
+        return list(self._troubles.values())
+
+    def set_labels(self, labels: Mapping[str, str]) -> None:
+        before, self._labels = self._labels, labels
+        if labels != before and self._configuration.has_overrides:
+            self._adopt("labels", self._configuration)
+
+    def use_text(self, text: str) -> None:
+        """Take what the runtime found for a plugin that it launched. Nobody sees an exit status there."""
+        try:
+            configuration = Configuration(text, "the plugin's file in the runtime's conf.d")
+            self._resolve(configuration)
+        except ConfigError as error:
+            self._adopt("file", Configuration("apply: observe", "the fallback"))
+            self._reject("file", error, "so the agent only observes")
+        else:
+            self._adopt("file", configuration)
+
+    async def follow(self, lane: Lane) -> None:
+        while self._followed:
+            await asyncio.sleep(POLL_SECONDS)
+            await self.catch_up(lane)
+
+    async def catch_up(self, lane: Lane) -> None:
+        """Compare contents, since a ConfigMap changes by swapping a link higher up the path."""
+        if path := self._followed:
+            contents = await on_lane(lane, partial(_contents, path))
+            if contents != self._seen:
+                await asyncio.sleep(SETTLE_SECONDS)
+                await self._reload(lane, path, contents)
+
+    async def _reload(self, lane: Lane, path: Path, expected: bytes | None) -> None:
+        outcome: Configuration | Exception
+        try:
+            outcome = await on_lane(lane, partial(read_configuration, path))
+        except Exception as error:
+            outcome = error
+        if await on_lane(lane, partial(_contents, path)) != expected:
+            return
+        self._seen = expected
+        if isinstance(outcome, Configuration):
+            self._adopt("file", outcome)
+        else:
+            self._reject("file", outcome)
+
+    def _resolve(self, configuration: Configuration) -> tuple[Settings, Extensions]:
+        settings = configuration.for_node(self._labels)
+        return settings, load_extensions(settings)
+
+    def _adopt(self, cause: str, configuration: Configuration) -> None:
+        try:
+            settings, extensions = self._resolve(configuration)
+            if settings != self.settings:
+                self.on_change(settings, extensions)
+                log.info("the configuration has changed")
+        except Exception as error:
+            self._reject(cause, error)
+            return
+        self._configuration, self.settings, self.extensions = configuration, settings, extensions
+        self._troubles.pop(cause, None)
+        self._troubles.pop("labels", None)
+
+    def _reject(self, cause: str, error: Exception, outcome: str = "so the last good one stays") -> None:
+        self._troubles[cause] = f"the configuration was rejected, {outcome}: {error}"
+        self._metrics.count_bad_reload()
+        log.error(self._troubles[cause], exc_info=None if isinstance(error, ConfigError) else error)
+
+
+def _contents(path: Path) -> bytes | None:
+    """None if it is unreadable, or a pipe, which can be read only once."""
+    try:
+        return path.read_bytes() if path.is_file() else None
+    except OSError:
+        return None

@@ -1,0 +1,1 @@
+"""The pods and containers on the node."""

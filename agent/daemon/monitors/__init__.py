@@ -1,0 +1,1 @@
+"""One monitor for each thing that the agent measures."""

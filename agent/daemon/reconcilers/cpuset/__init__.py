@@ -1,0 +1,1 @@
+"""Keeps cpuset.cpus and cpuset.mems as they were decided."""

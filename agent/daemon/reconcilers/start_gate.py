@@ -1,0 +1,55 @@
+"""The one bounded wait: an exclusive container starts once nobody else can run on its CPUs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import structlog
+
+from agent.daemon.containers.container import Resident
+from agent.daemon.system.clock import Clock, Timer
+from agent.status.metrics import Metrics
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class _Waiter:
+    resident: Resident
+    proceed: Callable[[], None]
+    deadline: Timer
+
+
+class StartGate:
+    def __init__(self, clock: Clock, metrics: Metrics, obstacle: Callable[[Resident], str]) -> None:
+        """`obstacle` says what a container is still waiting for, or returns an empty text."""
+        self._clock = clock
+        self._metrics = metrics
+        self._obstacle = obstacle
+        self._waiters: dict[object, _Waiter] = {}
+
+    def is_holding(self) -> bool:
+        return bool(self._waiters)
+
+    def admit(self, resident: Resident, seconds: float, proceed: Callable[[], None]) -> None:
+        if not self._obstacle(resident):
+            proceed()
+            return
+        ticket = object()
+        deadline = self._clock.call_later(seconds, lambda: self._give_up(ticket, seconds))
+        self._waiters[ticket] = _Waiter(resident, proceed, deadline)
+
+    def check(self) -> None:
+        for ticket, waiter in list(self._waiters.items()):
+            if not self._obstacle(waiter.resident):
+                del self._waiters[ticket]
+                waiter.deadline.cancel()
+                waiter.proceed()
+
+    def _give_up(self, ticket: object, seconds: float) -> None:
+        waiter = self._waiters.pop(ticket)
+        waiter.proceed()
+        if obstacle := self._obstacle(waiter.resident):
+            warning = f"started after waiting {seconds * 1000:.0f} ms for {obstacle}"
+            waiter.resident.troubles["start"] = warning
+            self._metrics.count_late_start()
+            log.warning(warning, container=waiter.resident.container.path)

@@ -1,0 +1,1 @@
+"""The NRI plugin: the connection to the container runtime, and what each of its events does."""

@@ -1,0 +1,1 @@
+"""The clock, worker threads, files, logs and faults."""

@@ -1,0 +1,1 @@
+"""For one container: which zones can hold it, and their rank."""

@@ -1,0 +1,158 @@
+"""Whether a set of CPUs can hold a container, and what it would get there."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple, Protocol
+
+from agent.engine.candidates.cpu_picker import least_useful, pick
+from agent.engine.state.container import Resident
+from agent.engine.state.demand import MILLI
+from agent.engine.state.placement import Placement
+from agent.engine.state.state import State
+from agent.engine.state.wording import count_of, cpu_amount
+from topology.cpuset import CpuSet
+
+
+class Ask(NamedTuple):
+    """How a place is to be looked for."""
+
+    region: CpuSet = -1
+    avoid: CpuSet = 0
+    """CPUs to take last, because a container that is being placed again was on them."""
+    around: CpuSet = 0
+    """CPUs that the place must include, so that a home widens and does not move."""
+    roam: bool = False
+    """Float for now; the rebalancer will find it a home."""
+    short: bool = False
+    """Take no more exclusive CPUs, and run the rest shared, however crowded."""
+    relaxed: bool = False
+    """Ignore hard rules: the container is running, and no place meets them."""
+    urgent: bool = False
+    """It had these CPUs before, so the requests of floating containers do not hold it back."""
+
+
+class Fit(Protocol):
+    isolated: bool
+
+    @property
+    def shortage(self) -> str:
+        """Completes "these zones ...", for those that do not hold the container."""
+
+    def holds(self, area: CpuSet) -> bool: ...
+
+    def shape(self, area: CpuSet) -> Placement:
+        """Return the CPUs that the container would get in an area that holds it."""
+
+
+class SharedFit:
+    isolated = False
+
+    def __init__(self, state: State, resident: Resident, usable: CpuSet, charge: int, width: int) -> None:
+        self._capacity = state.capacity
+        self._usable = usable
+        self._kept = resident.placement or Placement()
+        self._charge = charge
+        self._width = max(width, 1)
+
+    @property
+    def shortage(self) -> str:
+        if self._width > max(self._charge, MILLI):
+            request, limit = cpu_amount(self._charge), cpu_amount(self._width)
+            return f"have too few shared CPUs for a request of {request} and a limit of {limit}"
+        return (
+            f"have less than {cpu_amount(self._charge)} of shared CPU unclaimed"
+            if self._charge
+            else "have no shared CPU"
+        )
+
+    def holds(self, area: CpuSet) -> bool:
+        span = area & self._usable
+        if self._kept.exclusive & ~area or (span & self._capacity.pool).bit_count() * MILLI < self._width:
+            return False
+        return not self._charge or self._capacity.room(span) >= self._charge
+
+    def shape(self, area: CpuSet) -> Placement:
+        return Placement(self._kept.exclusive, self._kept.parked, area & self._usable, charge=self._charge)
+
+
+class ExclusiveFit:
+    def __init__(
+        self, state: State, resident: Resident, ask: Ask, *, isolated: bool, floors: Sequence[CpuSet] = ()
+    ) -> None:
+        """Each of `floors` must keep one shared CPU."""
+        self.isolated = isolated
+        self._layout, self._capacity = layout, capacity = state.layout, state.capacity
+        self._kept = resident.placement or Placement()
+        self._avoid = ask.avoid
+        self._floors = [(cpus, 0, (cpus & capacity.pool).bit_count() - 1) for cpus in floors]
+        self._fraction = resident.demand.shared
+        self._whole = resident.rules.whole_cores and not ask.relaxed
+        self.need = resident.demand.exclusive - self._kept.exclusive.bit_count()
+        self.free = layout.isolated & ~capacity.held if isolated else capacity.pool & ~layout.reserved
+        if self._whole:
+            self.free = layout.whole_cores(self.free)
+        may_preempt = state.settings.preemption and resident.container.pod.standing.preempts
+        headroom = capacity.headroom(resident.priority if may_preempt else None)
+        self.starves = bool(self.need) and not (isolated or ask.urgent) and headroom < self.need * MILLI
+
+    @property
+    def possible(self) -> bool:
+        return not self.starves and self.free.bit_count() >= self.need
+
+    @property
+    def shortage(self) -> str:
+        if self.starves and self.free.bit_count() >= self.need:
+            return f"cannot spare {count_of(self.need, 'CPU')} beside the shared containers' requests"
+        kind = "free isolated CPU" if self.isolated else "free CPU"
+        amount = f"fewer than {count_of(self.need, kind)}" if self.need > 1 else f"no {kind}"
+        return (
+            f"have {amount}"
+            + " in whole cores" * self._whole
+            + " beside room for its shared part" * bool(self._fraction)
+        )
+
+    def takeable(self, area: CpuSet) -> CpuSet:
+        """Return CPUs of which any `need` can go, leaving each set of sharers what it must keep."""
+        free = area & self.free
+        if self.starves or free.bit_count() < self.need:
+            return 0
+        for cpus, _, spare in () if self.isolated else chain(self._floors, self._capacity.margins()):
+            if spare < self.need or self._whole:
+                part = free & cpus
+                if (excess := part.bit_count() - spare) > 0 and (part != free or spare < self.need):
+                    free &= ~least_useful(self._layout, part, excess)
+                    free = self._layout.whole_cores(free) if self._whole else free
+        return free if free.bit_count() >= self.need else 0
+
+    def holds(self, area: CpuSet) -> bool:
+        if self._kept.exclusive & ~area or (self.need and not self.takeable(area)):
+            return False
+        taken = 0 if self.isolated else self.need
+        if self._whole and taken:
+            # Parked threads cost CPUs too, and how many depends on the cores that are picked.
+            held = self.shape(area).held & ~self._kept.held
+            strips = any((held & cpus).bit_count() > spare for cpus, _, spare in self._floors)
+            if strips or not self._capacity.can_spare(held):
+                return False
+            taken = held.bit_count()
+        return (
+            not self._fraction
+            or self._capacity.room(area & self._layout.ordinary) >= taken * MILLI + self._fraction
+        )
+
+    def shape(self, area: CpuSet) -> Placement:
+        exclusive, parked = self._kept.exclusive, self._kept.parked
+        if self.need:
+            free = self.takeable(area)
+            if (free & ~self._avoid).bit_count() >= self.need and not self._whole:
+                free &= ~self._avoid
+            picked = pick(self._layout, free, self.need, exclusive)
+            exclusive |= picked
+            parked |= self._layout.with_siblings(picked) & ~picked if self._whole else 0
+        span = area & self._layout.ordinary if self._fraction else 0
+        return Placement(exclusive, parked, span, charge=self._fraction)
+
+    def whole_core_share(self, area: CpuSet) -> float:
+        """Return how much of what could be whole cores would be, without picking the CPUs."""
+        wanted = self.need - self.need % self._layout.threads
+        return min(self._layout.whole_cores(area & self.free).bit_count() / wanted, 1.0) if wanted else 1.0

@@ -1,0 +1,1 @@
+"""One file for each hard rule, and the weights of the soft rules."""

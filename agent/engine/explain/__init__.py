@@ -1,0 +1,1 @@
+"""Reports, warnings and the sentences of refusals."""

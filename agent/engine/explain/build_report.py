@@ -1,0 +1,214 @@
+"""The whole node, or one decision, as data for status, plan and explain."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from agent.engine.candidates.home_level import shown_home
+from agent.engine.explain.warnings import ignored_requests, rule_reports, shortfalls, weight_met
+from agent.engine.outcomes import Notice
+from agent.engine.report import (
+    Amounts,
+    CandidateReport,
+    CapacityReport,
+    ContainerReport,
+    Explanation,
+    HugePageClaim,
+    RefusalReport,
+    Report,
+    RuleReport,
+    ZoneReport,
+)
+from agent.engine.state.commit import assignment_of
+from agent.engine.state.container import Resident
+from agent.engine.state.demand import MILLI
+from agent.engine.state.layout import taint_text
+from agent.engine.state.placement import RESERVED, Why
+from agent.engine.state.state import State
+from agent.engine.state.zone_load import allocatable, requested
+from agent.workload.model import Container
+from topology.cpuset import CpuSet, format_list, mask_of, members
+from topology.machine import Level, Zone
+
+_REPORTED_LEVELS = (Level.MACHINE, Level.SOCKET, Level.NUMA, Level.L3)
+
+
+class Refusal(NamedTuple):
+    container: Container
+    why: Why
+    profile: str
+    rules: tuple[RuleReport, ...]
+
+
+class Entry(NamedTuple):
+    """One container's part of a report."""
+
+    report: ContainerReport
+    weight_met: int
+    weight_total: int
+
+
+def entry_of(state: State, resident: Resident) -> Entry:
+    weights = weight_met(state, resident) if resident.aims or resident.rules.cpus else (0, 0)
+    return Entry(container_report(state, resident), *weights)
+
+
+def report_of(
+    state: State, entries: Sequence[Entry], refusals: Iterable[Refusal], moves: Iterable[Notice]
+) -> Report:
+    layout = state.layout
+    switched_off = [
+        f"{name} failed repeatedly and is left out until the configuration changes"
+        for name in state.profiles.switched_off
+    ]
+    return Report(
+        containers=tuple(entry.report for entry in entries),
+        refused=tuple(
+            RefusalReport(x.container.pod.namespace, x.container.pod.name, x.container.name, x.why.reason)
+            for x in refusals
+        ),
+        zones=tuple(
+            _zone_report(state, zone) for level in _REPORTED_LEVELS for zone in layout.machine.zones[level]
+        ),
+        reserved=format_list(layout.reserved),
+        isolated=format_list(layout.isolated),
+        shared=format_list(layout.ordinary & state.capacity.pool),
+        weight_met=sum(entry.weight_met for entry in entries),
+        weight_total=sum(entry.weight_total for entry in entries),
+        moves=tuple(moves),
+        warnings=(*layout.warnings, *switched_off),
+    )
+
+
+def capacity_of(state: State) -> CapacityReport:
+    zones = state.layout.machine.zones
+    return CapacityReport(
+        zones=tuple(_zone_report(state, zone) for zone in zones[Level.NUMA] or zones[Level.MACHINE]),
+        hugepages=tuple(
+            HugePageClaim(format_list(assignment_of(state, resident).mems or state.memory.nodes), size, limit)
+            for resident in state.residents.values()
+            for size, limit in resident.container.resources.hugepages
+        ),
+    )
+
+
+def _mode(resident: Resident) -> str:
+    placement = resident.placement
+    assert placement
+    if resident.demand.preserved:
+        return "preserved"
+    if placement.short:
+        return "waiting"
+    if placement.exclusive:
+        return "mixed" if placement.span else "exclusive"
+    return "reserved" if placement.home == RESERVED else "shared"
+
+
+def container_report(state: State, resident: Resident) -> ContainerReport:
+    container, placement = resident.container, resident.placement
+    assert placement
+    assignment = assignment_of(state, resident)
+    rules = rule_reports(state, resident, with_names=False)
+    return ContainerReport(
+        namespace=container.pod.namespace,
+        pod=container.pod.name,
+        name=container.name,
+        id=container.id,
+        # What is preserved is whatever the runtime gave it, which by default is everything.
+        cpus=format_list(assignment.cpus or state.layout.cpus),
+        mems=format_list(assignment.mems or state.memory.nodes),
+        exclusive=format_list(assignment.exclusive),
+        warnings=(*ignored_requests(state, resident), *shortfalls(state, resident, rules)),
+        parked=format_list(assignment.parked),
+        mode=_mode(resident),
+        home=shown_home(state.layout, placement),
+        qos=container.pod.qos.value,
+        priority=resident.priority,
+        cpu_request=container.resources.cpu_request,
+        reason=placement.why.reason,
+        rules=tuple(rules),
+    )
+
+
+def _cpu_available(state: State, cpus: CpuSet) -> int:
+    return max(allocatable(state, cpus) - requested(state, cpus), 0)
+
+
+def _memory_available(state: State, node: int) -> int | None:
+    totals = state.memory.totals(1 << node & state.memory.nodes)
+    return max(totals[0] - totals[1], 0) if totals else None
+
+
+def _zone_report(state: State, zone: Zone) -> ZoneReport:
+    layout, cpus = state.layout, zone.cpus
+    nodes = [node for node in layout.machine.nodes.values() if node.cpus and not node.cpus & ~cpus]
+    stranded_cpu = sum(
+        _cpu_available(state, node.cpus) for node in nodes if _memory_available(state, node.id) == 0
+    )
+    stranded_memory = sum(
+        _memory_available(state, x.id) or 0 for x in nodes if not _cpu_available(state, x.cpus)
+    )
+    own = (
+        state.memory.default
+        if zone.level is Level.MACHINE
+        else mask_of(node.id for node in nodes) & state.memory.nodes
+    )
+    memory = None
+    if zone.level is not Level.L3 and (totals := state.memory.totals(own)):
+        capacity = sum(layout.machine.nodes[node].size or 0 for node in members(own))
+        memory = Amounts(capacity, totals[0], max(totals[0] - totals[1], 0), stranded_memory)
+    return ZoneReport(
+        name=zone.name,
+        cpus=format_list(cpus),
+        free=format_list(cpus & ~state.capacity.held & ~layout.reserved),
+        cpu=Amounts(
+            cpus.bit_count() * MILLI, allocatable(state, cpus), _cpu_available(state, cpus), stranded_cpu
+        ),
+        memory=memory,
+        containers=len(state.residents if zone.level is Level.MACHINE else state.anchored_in(cpus)),
+        labels={key: value for key, value in layout.describe(cpus)[1].items() if key in layout.operator_keys},
+        taints=tuple(taint_text(taint) for taint, tainted in layout.taints.items() if not cpus & ~tainted),
+    )
+
+
+def explain_resident(state: State, resident: Resident) -> Explanation:
+    assert resident.placement
+    rules = tuple(rule_reports(state, resident, with_names=True))
+    return _explanation(
+        resident.container,
+        container_report(state, resident),
+        resident.placement.why,
+        resident.profile.name,
+        rules,
+    )
+
+
+def explain_refused(refusal: Refusal) -> Explanation:
+    return _explanation(refusal.container, None, refusal.why, refusal.profile, refusal.rules)
+
+
+def _explanation(
+    container: Container,
+    report: ContainerReport | None,
+    why: Why,
+    profile: str,
+    rules: tuple[RuleReport, ...],
+) -> Explanation:
+    candidates = tuple(
+        CandidateReport(
+            row.zone,
+            row.chosen,
+            row.refusal,
+            {x: round(n, 1) for x, n in zip(why.columns, row.points, strict=False)},
+        )
+        for row in why.rows
+    )
+    return Explanation(
+        container.pod.namespace,
+        container.pod.name,
+        container.name,
+        report,
+        why.reason,
+        profile,
+        candidates,
+        rules,
+    )

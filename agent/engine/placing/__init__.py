@@ -1,0 +1,1 @@
+"""Changes placements: admit, preempt, resize, restore."""

@@ -1,0 +1,1 @@
+"""What the engine knows, and the journal that undoes a trial."""

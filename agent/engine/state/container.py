@@ -1,0 +1,178 @@
+"""A container as the engine holds it: its rules under this configuration, and its place."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from agent.config.model import Settings, Taint
+from agent.engine.profiles import Profiles
+from agent.engine.state.demand import Isolation, demand_of, in_namespaces
+from agent.engine.state.placement import Placement
+from agent.rules.glob import glob_matches
+from agent.rules.model import PeerRule, Reach, Strength, Toleration
+from agent.workload.model import Container
+
+if TYPE_CHECKING:
+    from agent.engine.state.selector_index import Group
+
+_COLOCATE_POD = PeerRule(Reach.POD, (), True, 10, "colocatePods", "its pod")
+_COLOCATE_NAMESPACE = PeerRule(Reach.NAMESPACE, (), True, 10, "colocateNamespaces", "its namespace")
+
+
+@dataclass(slots=True)
+class History:
+    """What outlives a resize or a new configuration."""
+
+    arrived_at: float = 0.0
+    started_at: float | None = None
+    moved_at: float | None = None
+    demoted: bool = False
+    complaint: str = ""
+    """The unmet rules that were last announced."""
+    tainted_at: dict[str, float] = field(default_factory=dict)
+    """Since when it has run under each NoExecute taint that it tolerates for a time."""
+
+
+class Resident:
+    __slots__ = (
+        "aimed",
+        "aims",
+        "container",
+        "demand",
+        "facts",
+        "has_hard_rules",
+        "history",
+        "immune",
+        "movable",
+        "muted",
+        "peers",
+        "phantom",
+        "placement",
+        "priority",
+        "profile",
+        "replica_of",
+        "rules",
+        "settled",
+        "trusted",
+    )
+
+    def __init__(
+        self, container: Container, settings: Settings, profiles: Profiles, history: History
+    ) -> None:
+        self.container = container
+        self.history = history
+        self.rules = rules = container.pod.rules.for_container(container.name)
+        self.trusted = in_namespaces(container.pod.namespace, settings.trusted_namespaces)
+        self.demand = demand_of(container, rules.preferences, self.trusted, settings)
+        self.profile = profiles.named(rules.profile)
+        self.peers = () if self.demand.preserved else rules.peers or _implicit_rules(settings)
+        self.facts = _facts(container, rules.tags, settings)
+        self.priority = self._priority()
+        self.replica_of = _replica_key(container)
+        movable = rules.preferences.movable
+        self.movable = not self.demand.preserved and (
+            not self.demand.exclusive if movable is None else movable
+        )
+        self.immune = movable is False and self.trusted
+        self.has_hard_rules = not self.demand.preserved and self._any_hard_rule()
+        self.muted = False
+        """Its weighted rules match too much, and are left out."""
+        self.phantom = False
+        """A pod mate that has not arrived, placed for a moment to leave room for it."""
+        self.placement: Placement | None = None
+        self.settled: Placement | None = None
+        """The placement in force; `placement` differs from it only during a trial."""
+        self.aims: list[tuple[PeerRule, Group]] = []
+        self.aimed: dict[Group, None] = {}
+
+    def _priority(self) -> int | None:
+        standing = self.container.pod.standing
+        if standing.pending:
+            return None
+        if standing.priority is not None:
+            return standing.priority
+        return (self.rules.preferences.priority or 0) if self.trusted else 0
+
+    def _any_hard_rule(self) -> bool:
+        rules = self.rules
+        return bool(
+            rules.within
+            or rules.whole_cores
+            or self.demand.isolation is Isolation.REQUIRE
+            or (rules.preferences.hints.strict and self.container.devices)
+            or any(rule.strength is not Strength.PREFERRED for rule in rules.peers)
+            or any(rule.strength is not Strength.PREFERRED for rule in rules.cpus)
+        )
+
+    def lookup(self, key: str) -> str | None:
+        return self.facts.get(key)
+
+    @property
+    def footprint(self) -> int:
+        return self.placement.footprint if self.placement else 0
+
+    @property
+    def seniority(self) -> tuple[int, float]:
+        """Sorts those who are served first to the front."""
+        return -(self.priority or 0), self.history.arrived_at
+
+    def commands(self, other: "Resident") -> bool:
+        """Whether this container's rules may refuse, narrow or move the other."""
+        return self.trusted or self.container.pod.namespace == other.container.pod.namespace
+
+    def outranks(self, other: "Resident") -> bool:
+        if self.priority is None or other.priority is None or other.immune:
+            return False
+        return self.container.pod.standing.preempts and self.priority > other.priority
+
+    def toleration(self, taint: Taint) -> Toleration | None:
+        for one in self.rules.tolerations:
+            if (
+                one.key in ("", taint.key)
+                and one.value in (None, taint.value)
+                and one.effect in (None, taint.effect)
+            ):
+                return one
+        return None
+
+
+def _implicit_rules(settings: Settings) -> tuple[PeerRule, ...]:
+    return (_COLOCATE_POD,) * settings.colocate_pods + (_COLOCATE_NAMESPACE,) * settings.colocate_namespaces
+
+
+def _facts(container: Container, tags: Mapping[str, str], settings: Settings) -> dict[str, str]:
+    pod = container.pod
+    facts = {
+        "name": container.name,
+        "namespace": pod.namespace,
+        "id": container.id,
+        "qosclass": pod.qos.value,
+        "pod/name": pod.name,
+        "pod/namespace": pod.namespace,
+        "pod/uid": pod.uid,
+        "pod/id": pod.id,
+        "pod/qosclass": pod.qos.value,
+    }
+    # The operator's tags come last, so that a pod cannot overrule them.
+    given = [("labels/", container.labels), ("pod/labels/", pod.labels), ("tags/", tags)]
+    given += [
+        ("tags/", entry.tags)
+        for entry in settings.tags
+        if glob_matches(entry.namespace, pod.namespace)
+        and glob_matches(entry.pod, pod.name)
+        and glob_matches(entry.container, container.name)
+    ]
+    for prefix, values in given:
+        for key, value in values.items():
+            facts[sys.intern(prefix + key)] = value
+    return facts
+
+
+def _replica_key(container: Container) -> tuple[str, str, str] | None:
+    pod = container.pod
+    owner = pod.standing.owner
+    if owner is None:
+        # Without an API server, the labels that controllers put on their pods tell replicas apart.
+        owner = pod.labels.get("pod-template-hash") or pod.labels.get("controller-revision-hash")
+    return (pod.namespace, owner, container.name) if owner else None

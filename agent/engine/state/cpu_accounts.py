@@ -1,0 +1,124 @@
+"""The account of CPUs: who holds which, and what the sharers of each span must keep."""
+
+from collections import Counter
+
+from agent.engine.state.demand import MILLI
+from agent.engine.state.layout import Layout
+from agent.engine.state.placement import Placement
+from topology.cpuset import CpuSet
+
+_CACHED_LOADS = 512
+_MOST_OVERLAPS = 4
+
+
+class Capacity:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self.held: CpuSet = 0
+        """Exclusive or parked."""
+        self.pool: CpuSet = layout.cpus & ~layout.isolated
+        """Shared at the moment, the reserved CPUs included."""
+        self.requests: Counter[int | None] = Counter()
+        """All shared requests, floating or homed, by priority."""
+        self._claims: dict[CpuSet, list[int]] = {}
+        self._loads: dict[CpuSet, int] = {}
+        self._enclosing: dict[CpuSet, list[CpuSet]] = {}
+        """For each span, the sets in `_loads` that hold it."""
+        self._margins: list[tuple[CpuSet, int, int]] | None = None
+        self._watched: list[tuple[CpuSet, bool]] | None = None
+
+    def add(self, placement: Placement) -> None:
+        if placement.held & self.held:
+            raise AssertionError("an exclusive CPU would have two owners")
+        self._change(placement, 1)
+
+    def remove(self, placement: Placement) -> None:
+        self._change(placement, -1)
+
+    def _change(self, placement: Placement, sign: int) -> None:
+        if held := placement.held:
+            self.held ^= held
+            self.pool ^= held & ~self._layout.isolated
+            self._margins = None
+        if span := placement.span:
+            claim = self._claims.setdefault(span, [0, 0])
+            was_claimed = claim[0] > 0
+            claim[0] += sign
+            claim[1] += sign * placement.charge
+            if placement.charge:
+                self._margins = None
+                if span not in self._enclosing:
+                    self._enclosing[span] = [cpus for cpus in self._loads if span | cpus == cpus]
+                for cpus in self._enclosing[span]:
+                    self._loads[cpus] += sign * placement.charge
+            if not (was_claimed and claim[0]):
+                self._margins = self._watched = None
+            if not claim[0]:
+                del self._claims[span]
+                self._enclosing.pop(span, None)
+
+    def load(self, cpus: CpuSet) -> int:
+        """Return the requests that are homed inside these CPUs."""
+        load = self._loads.get(cpus)
+        if load is None:
+            if len(self._loads) >= _CACHED_LOADS:
+                self._loads.clear()
+            self._enclosing.clear()
+            load = self._loads[cpus] = sum(x[1] for span, x in self._claims.items() if span | cpus == cpus)
+        return load
+
+    def margins(self) -> list[tuple[CpuSet, int, int]]:
+        """List each set that sharers depend on, with its unclaimed thousandths and the CPUs it can spare."""
+        if self._margins is None:
+            margins = []
+            for cpus, floor in self._watch():
+                count, load = (cpus & self.pool).bit_count(), self.load(cpus)
+                margins.append((cpus, count * MILLI - load, max(count - max(-(-load // MILLI), floor), 0)))
+            self._margins = margins
+        return self._margins
+
+    def _watch(self) -> list[tuple[CpuSet, bool]]:
+        """List those sets, smallest first, and whether each must keep a CPU even with no request."""
+        if self._watched is None:
+            layout = self._layout
+            # The first two keep a CPU while nobody is there, for the sharers to come.
+            floors = {layout.ordinary, layout.commons, *self._claims}
+            zones = {zone for grade in layout.grades for zone in grade.domains} - floors
+            pairs = {both for span in self._claims for both in self._overlaps(span)}
+            watched = {*floors, *pairs, *filter(self._splits_claims, zones), layout.cpus} - {0}
+            self._watched = [(x, x in floors) for x in sorted(watched, key=lambda x: (x.bit_count(), x))]
+        return self._watched
+
+    def _overlaps(self, span: CpuSet) -> list[CpuSet]:
+        """Join a span with each that it overlaps only in part: the two compete for CPUs."""
+        return [span | other for other in self._claims if span & other not in (0, span, other)][
+            :_MOST_OVERLAPS
+        ]
+
+    def _splits_claims(self, zone: CpuSet) -> bool:
+        """Whether spans overlap inside a zone, so that together they could claim more than it has."""
+        seen = 0
+        for span in self._claims:
+            if span | zone == zone:
+                if span & seen:
+                    return True
+                seen |= span
+        return False
+
+    def room(self, span: CpuSet) -> int:
+        """Return the largest request that can still be homed on these CPUs."""
+        room = (span & self.pool).bit_count() * MILLI - self.load(span)
+        for cpus, unclaimed, _ in self.margins():
+            if unclaimed < room and span | cpus == cpus:
+                room = unclaimed
+        for both in () if span in self._claims else self._overlaps(span):
+            room = min(room, (both & self.pool).bit_count() * MILLI - self.load(both))
+        return room
+
+    def can_spare(self, taken: CpuSet) -> bool:
+        return all((taken & cpus).bit_count() <= spare for cpus, _, spare in self.margins())
+
+    def headroom(self, above: int | None) -> int:
+        """Return the thousandths left after the shared requests, less those of priorities below `above`."""
+        owed = sum(n for p, n in self.requests.items() if above is None or p is None or p >= above)
+        return (self.pool & self._layout.ordinary).bit_count() * MILLI - owed

@@ -1,0 +1,135 @@
+"""The machine as the configuration divides it: reserved CPUs, labels and taints."""
+
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+
+from agent.config.model import Settings, Taint, ZoneSettings
+from agent.engine.state.zones import Partition, Zoning
+from agent.rules.model import (
+    EVERY_LEVEL,
+    NEAR_LEVEL,
+    ZONE_NAME,
+    CpuOperator,
+    CpuRequirement,
+    CpuRule,
+    TaintEffect,
+)
+from topology.cpuset import CpuSet, first, format_list, mask_of, members, parse_list, union
+from topology.machine import Level, Machine
+
+_NOWHERE = Partition(())
+
+
+def taint_text(taint: Taint) -> str:
+    return f"{taint.key}={taint.value}:{taint.effect}" if taint.value else f"{taint.key}:{taint.effect}"
+
+
+class Layout(Zoning):
+    def __init__(self, machine: Machine, settings: Settings) -> None:
+        super().__init__(machine)
+        self.machine = machine
+        self.warnings: list[str] = []
+        self.reserved = self._choose_reserved(settings)
+        self.isolated = machine.isolated & self.cpus & ~self.reserved
+        kept_out = self.isolated | (self.reserved if settings.reserved.strict else 0)
+        self.ordinary = self.cpus & ~kept_out or self.reserved
+        """The CPUs that shared containers may use while nobody holds them."""
+        self.labels = self._built_in_labels()
+        self.operator_keys: dict[str, None] = {}
+        self.taints: dict[Taint, CpuSet] = {}
+        for position, zone in enumerate(settings.zones):
+            self._apply(zone, self._cpus_of(zone, position))
+        repelling = (x for taint, x in self.taints.items() if taint.effect != TaintEffect.PREFER_NO_SCHEDULE)
+        self.commons = self.ordinary & ~union(repelling)
+        """The ordinary CPUs that need no toleration."""
+        self._descriptions: dict[CpuSet, tuple[str, Mapping[str, str]]] = {}
+        self._partitions = {key: Partition(values.values()) for key, values in self.labels.items()}
+        self._partitions[NEAR_LEVEL] = self._partitions[EVERY_LEVEL] = self.near
+        for key in ("core-type", "isolated", *self.operator_keys):
+            for value, cpus in self.labels[key].items():
+                self.add_region(f"{key}={value}", cpus)
+
+    def _choose_reserved(self, settings: Settings) -> CpuSet:
+        if settings.reserved.cpus:
+            listed = parse_list(settings.reserved.cpus)
+            if missing := listed & ~self.cpus:
+                self.warnings.append(f"reserved.cpus names CPUs that are not online: {format_list(missing)}")
+            if listed & self.cpus:
+                return listed & self.cpus
+        usable = self.cpus & ~self.machine.isolated or self.cpus
+        if not settings.reserved.count:
+            return first(usable, 1)
+        core_by_core = [cpu for core in self.cores.domains for cpu in members(core & usable)]
+        return mask_of(core_by_core[: settings.reserved.count])
+
+    def _built_in_labels(self) -> dict[str, dict[str, CpuSet]]:
+        labels = {
+            level.value: {str(zone.index): zone.cpus for zone in zones}
+            for level, zones in self.machine.zones.items()
+        }
+        labels[Level.NUMA] = labels[Level.NUMA] or {"0": self.cpus}
+        for key, chosen, name, other_name in (
+            ("core-type", self.machine.efficiency, "efficiency", "performance"),
+            ("isolated", self.isolated, "true", "false"),
+        ):
+            values = {name: self.cpus & chosen, other_name: self.cpus & ~chosen}
+            labels[key] = {value: cpus for value, cpus in values.items() if cpus}
+        return labels
+
+    def _cpus_of(self, zone: ZoneSettings, position: int) -> CpuSet:
+        cpus = parse_list(zone.cpus) & self.cpus if zone.cpus else self.regions.get(zone.zone or "", 0)
+        if not cpus:
+            self.warnings.append(f"zones[{position}] ({zone.cpus or zone.zone}) has no online CPU here")
+        return cpus
+
+    def _apply(self, zone: ZoneSettings, cpus: CpuSet) -> None:
+        for key, value in zone.labels.items():
+            # A CPU has one value for a key, and the later entry wins.
+            values = {old: held & ~cpus for old, held in self.labels.get(key, {}).items()}
+            values[value] = values.get(value, 0) | cpus
+            self.labels[key] = {name: held for name, held in values.items() if held}
+            self.operator_keys[key] = None
+        for taint in zone.taints:
+            self.taints[taint] = self.taints.get(taint, 0) | cpus
+
+    def partition(self, key: str) -> Partition:
+        """Return the domains of a topology key. CPUs without the label are in none."""
+        return self._partitions.get(key, _NOWHERE)
+
+    def describe(self, cpus: CpuSet) -> tuple[str, Mapping[str, str]]:
+        """Return a zone's name, and the labels that all its CPUs share."""
+        if cpus not in self._descriptions:
+            labels = {k: v for k, values in self.labels.items() for v, x in values.items() if not cpus & ~x}
+            self._descriptions[cpus] = (self.label(cpus), MappingProxyType(labels))
+        return self._descriptions[cpus]
+
+    def select(self, rule: CpuRule) -> CpuSet:
+        selected = 0
+        for term in rule.terms:
+            cpus = self.cpus if term else 0
+            for requirement in term:
+                cpus &= self._meeting(requirement)
+            selected |= cpus
+        return selected
+
+    def _meeting(self, requirement: CpuRequirement) -> CpuSet:
+        values = self.regions if requirement.key == ZONE_NAME else self.labels.get(requirement.key, {})
+        match requirement.operator:
+            case CpuOperator.IN:
+                return union(values.get(value, 0) for value in requirement.values)
+            case CpuOperator.NOT_IN:
+                return ~union(values.get(value, 0) for value in requirement.values)
+            case CpuOperator.EXISTS:
+                return union(values.values())
+            case CpuOperator.DOES_NOT_EXIST:
+                return ~union(values.values())
+            case CpuOperator.GT:
+                return union(cpus for n, cpus in _numbered(values) if n > int(requirement.values[0]))
+            case CpuOperator.LT:
+                return union(cpus for n, cpus in _numbered(values) if n < int(requirement.values[0]))
+
+
+def _numbered(values: dict[str, CpuSet]) -> Iterator[tuple[int, CpuSet]]:
+    for value, cpus in values.items():
+        if value.isascii() and value.removeprefix("-").isdigit():
+            yield int(value), cpus

@@ -1,0 +1,129 @@
+"""The account of memory, and the choice of memory nodes."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+
+from agent.engine.state.placement import MemoryCharge
+from agent.workload.model import Resources
+from topology.cpuset import CpuSet, NodeSet, mask_of, members
+from topology.machine import Machine, MemoryKind, MemoryNode
+
+_UNKNOWN_SIZE = 1 << 62
+_LOCAL, _REMOTE = 10, 20
+_CACHE_SIZE = 1024
+
+
+def charged_size(resources: Resources) -> int:
+    return resources.memory_request or resources.memory_limit
+
+
+class Memory:
+    def __init__(self, machine: Machine, reserved: int) -> None:
+        self._all = dict(machine.nodes) or {0: MemoryNode(0, machine.cpus, None)}
+        self._nodes = {id_: node for id_, node in self._all.items() if node.size != 0} or self._all
+        self._sizes = {
+            id_: _UNKNOWN_SIZE if x.size is None else max(x.size - sum(x.hugepages.values()) - reserved, 0)
+            for id_, x in self._nodes.items()
+        }
+        self.nodes: NodeSet = mask_of(self._nodes)
+        dram = mask_of(id_ for id_, node in self._nodes.items() if node.kind is MemoryKind.DRAM)
+        self.default: NodeSet = dram or self.nodes
+        """What a container gets unless it asks for another kind. DRAM counts even with no CPU online."""
+        self.low: NodeSet = 0
+        self._charged: Counter[tuple[int, int]] = Counter()
+        self._nearest: dict[tuple[CpuSet, NodeSet], NodeSet] = {}
+
+    def of_kind(self, kind: MemoryKind) -> NodeSet:
+        if kind is MemoryKind.DRAM:
+            return self.default
+        return mask_of(node.id for node in self._nodes.values() if node.kind is kind)
+
+    def charge(self, charges: Iterable[MemoryCharge], sign: int) -> None:
+        for node, page, size in charges:
+            self._charged[node, page] += sign * size
+
+    def size(self, node: int, page: int = 0) -> int:
+        return self._nodes[node].hugepages.get(page, 0) if page else self._sizes[node]
+
+    def free(self, node: int, page: int = 0) -> int:
+        return max(self.size(node, page) - self._charged[node, page], 0)
+
+    def totals(self, nodes: NodeSet) -> tuple[int, int] | None:
+        """Return the size of these nodes and what is charged to them, if their size is known."""
+        size = charged = 0
+        for node in _ids(nodes):
+            size += self._sizes[node]
+            charged += self._charged[node, 0]
+        return (size, charged) if 0 < size < _UNKNOWN_SIZE else None
+
+    def holds(self, nodes: NodeSet, resources: Resources) -> bool:
+        for page, size in ((0, resources.memory_limit or resources.memory_request), *resources.hugepages):
+            for node in _ids(nodes):
+                size -= self.free(node, page)
+            if size > 0:
+                return False
+        return True
+
+    def local(self, cpus: CpuSet) -> NodeSet:
+        return self.nearest(cpus, self.default)
+
+    def nearest(self, cpus: CpuSet, among: NodeSet) -> NodeSet:
+        """Return, for each node of these CPUs, the closest of `among`, ties included."""
+        found = self._nearest.get((cpus, among))
+        if found is None:
+            found, rest = 0, cpus
+            for origin in self._origins(cpus) if among else ():
+                distances = {node: _distance(origin, node) for node in members(among)}
+                least = min(distances.values())
+                found |= mask_of(node for node, distance in distances.items() if distance == least)
+                rest &= ~origin.cpus
+            # A CPU in no online node is equally far from all of them.
+            found = among if rest else found
+            if len(self._nearest) >= _CACHE_SIZE:
+                self._nearest.clear()
+            self._nearest[cpus, among] = found
+        return found
+
+    def by_distance(self, cpus: CpuSet, among: NodeSet) -> list[int]:
+        origins = self._origins(cpus)
+        return sorted(
+            members(among),
+            key=lambda node: (min((_distance(x, node) for x in origins), default=0), -self.free(node), node),
+        )
+
+    def _origins(self, cpus: CpuSet) -> list[MemoryNode]:
+        return [node for node in self._all.values() if node.cpus & cpus]
+
+    def widen(self, nodes: NodeSet, cpus: CpuSet, among: NodeSet, resources: Resources) -> NodeSet:
+        """Add the nearest of `among` until the limit fits and some node is not running out."""
+        if nodes & ~self.low and self.holds(nodes, resources):
+            return nodes
+        for node in self.by_distance(cpus, among & ~nodes):
+            nodes |= 1 << node
+            if nodes & ~self.low and self.holds(nodes, resources):
+                break
+        return nodes
+
+    def spread_charge(self, nodes: NodeSet, cpus: CpuSet, resources: Resources) -> tuple[MemoryCharge, ...]:
+        """Charge the nearest nodes evenly, and what they cannot hold to the others, as the kernel would."""
+        order = self.by_distance(cpus, nodes) if nodes & (nodes - 1) else list(members(nodes))
+        nearest = self.nearest(cpus, nodes)
+        charges = []
+        for page, size in ((0, charged_size(resources)), *resources.hugepages):
+            share = size // nearest.bit_count()
+            parts = {x: min(share, self.free(x, page)) if nearest >> x & 1 else 0 for x in order}
+            for node in order:
+                parts[node] += min(size - sum(parts.values()), self.free(node, page) - parts[node])
+            parts[order[0]] += size - sum(parts.values())
+            charges += [MemoryCharge(node, page, part) for node, part in parts.items() if part]
+        return tuple(charges)
+
+
+@lru_cache(maxsize=_CACHE_SIZE)
+def _ids(nodes: NodeSet) -> tuple[int, ...]:
+    return tuple(members(nodes))
+
+
+def _distance(origin: MemoryNode, node: int) -> int:
+    return origin.distances.get(node, _LOCAL if node == origin.id else _REMOTE)

@@ -1,0 +1,75 @@
+"""How busy each zone would be with one more container in it."""
+
+from collections import Counter
+
+from agent.engine.profiles import ZoneView
+from agent.engine.state.container import Resident
+from agent.engine.state.demand import MILLI
+from agent.engine.state.memory_accounts import charged_size
+from agent.engine.state.state import State
+from topology.cpuset import CpuSet
+
+# A zone's load is mostly its NUMA node's. Its socket's and its own decide among nodes and caches alike.
+_SMALL_SHARE = 0.05
+
+
+def requested(state: State, cpus: CpuSet) -> int:
+    """Return the thousandths of a CPU that are granted or homed here."""
+    return (cpus & state.capacity.held).bit_count() * MILLI + state.capacity.load(cpus)
+
+
+def allocatable(state: State, cpus: CpuSet) -> int:
+    return (cpus & ~state.layout.reserved).bit_count() * MILLI
+
+
+def replica_counts(
+    state: State, key: tuple[str, str, str] | None, but: Resident | None = None
+) -> Counter[CpuSet]:
+    """Count one owner's replicas in each near domain, leaving out those that float."""
+    replicas = state.replicas.get(key, ()) if key else ()
+    anchored = (x for x in replicas if x is not but and x.placement and not x.placement.floats)
+    return Counter(zone for resident in anchored for zone in state.layout.near.split(resident.footprint))
+
+
+class Viewer:
+    def __init__(self, state: State, resident: Resident) -> None:
+        self._state = state
+        self._resident = resident
+        self._usable = ~state.layout.reserved if resident.demand.exclusive else state.layout.ordinary
+        self._replicas = replica_counts(state, resident.replica_of, but=resident)
+        self._surroundings: dict[CpuSet, tuple[float, float, int, int]] = {}
+        self._socket_loads: dict[CpuSet, float] = {}
+
+    def view(self, cpus: CpuSet) -> ZoneView:
+        layout = self._state.layout
+        around = layout.near.cover(cpus)
+        if around not in self._surroundings:
+            self._surroundings[around] = self._survey(around)
+        cpu_load, memory_load, containers, replicas = self._surroundings[around]
+        if cpus != around:
+            cpu_load += _SMALL_SHARE * (self._cpu_load(cpus) - cpu_load)
+        name, labels = layout.describe(cpus)
+        return ZoneView(name, cpus, labels, cpu_load, memory_load, containers, replicas)
+
+    def _cpu_load(self, cpus: CpuSet) -> float:
+        wanted = requested(self._state, cpus) + self._resident.demand.total
+        return min(wanted / ((cpus & self._usable).bit_count() * MILLI or 1), 1.0)
+
+    def _survey(self, around: CpuSet) -> tuple[float, float, int, int]:
+        state = self._state
+        totals = state.memory.totals(state.memory.local(around))
+        size = charged_size(self._resident.container.resources)
+        zones = state.layout.near.split(around)
+        load = self._cpu_load(around)
+        sockets = state.layout.sockets.cover(around)
+        if sockets not in self._socket_loads:
+            self._socket_loads[sockets] = self._cpu_load(sockets)
+        containers = 0
+        for zone in zones:
+            containers += len(state.by_zone.get(zone, ()))
+        return (
+            load + _SMALL_SHARE * (self._socket_loads[sockets] - load),
+            (totals[1] + size) / totals[0] if totals else 0.0,
+            containers,
+            sum(self._replicas[zone] for zone in zones) if self._replicas else 0,
+        )

@@ -1,0 +1,263 @@
+"""This node's pods and the cluster's disruption budgets, reduced to a Standing for each pod."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, NamedTuple, TypedDict
+
+import msgspec
+import structlog
+
+from agent.documents.node import DocumentError
+from agent.rules.selectors import Selector
+from agent.text import printable
+from agent.workload.model import Standing
+from agent.workload.pod_info import selector_of, standing_of
+
+log = structlog.get_logger()
+
+_MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+# The API server's own uids have dashes, so a pod cannot pass for one of those by annotating itself.
+_STATIC_UID = re.compile("[0-9a-f]{32}")
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    namespace: str
+    name: str
+    uid: str
+    labels: dict[str, str] = {}
+    annotations: dict[str, msgspec.Raw] = {}
+    owner_references: list[dict[str, Any]] = []
+
+
+class _Named(msgspec.Struct):
+    metadata: _Metadata
+
+
+class _Container(TypedDict, total=False):
+    name: str
+    restartPolicy: str
+    resources: Any
+
+
+class _Volume(TypedDict, total=False):
+    emptyDir: Any
+    hostPath: Any
+
+
+class _PodSpec(TypedDict, total=False):
+    priority: int
+    preemptionPolicy: str
+    initContainers: list[_Container]
+    containers: list[_Container]
+    volumes: list[_Volume]
+    resources: Any
+    overhead: Any
+
+
+class _Pod(_Named):
+    spec: _PodSpec
+
+
+class _BudgetSpec(msgspec.Struct):
+    selector: dict[str, Any] | None = None
+
+
+class _BudgetStatus(msgspec.Struct, rename="camel"):
+    disruptions_allowed: int = 0
+
+
+class _BudgetObject(_Named):
+    spec: _BudgetSpec = msgspec.field(default_factory=_BudgetSpec)
+    status: _BudgetStatus = msgspec.field(default_factory=_BudgetStatus)
+
+
+class Budget(NamedTuple):
+    selector: bytes
+    """As JSON, which is small: most of a cluster's budgets never concern this node."""
+    allowed: int
+
+
+@dataclass(slots=True)
+class KnownPod:
+    namespace: str
+    runtime_uid: str
+    """The uid that the runtime sees, which for a static pod is not that of its mirror."""
+    labels: Mapping[str, str]
+    standing: Standing
+
+
+class PodStore:
+    def __init__(self, changed: Callable[[KnownPod | None, KnownPod | None], None]) -> None:
+        self._changed = changed
+        self.by_uid: dict[str, KnownPod] = {}
+
+    def put(self, item: msgspec.Raw) -> None:
+        pod = msgspec.json.decode(item, type=_Pod)
+        metadata = pod.metadata
+        known = KnownPod(metadata.namespace, _runtime_uid(metadata), metadata.labels, _read(pod))
+        before = self.by_uid.get(metadata.uid)
+        self.by_uid[metadata.uid] = known
+        self._changed(before, known)
+
+    def drop(self, key: str) -> None:
+        self._changed(self.by_uid.pop(key, None), None)
+
+    def keys(self) -> set[str]:
+        return set(self.by_uid)
+
+    def key_of(self, item: msgspec.Raw) -> str:
+        return msgspec.json.decode(item, type=_Named).metadata.uid
+
+
+class BudgetStore:
+    def __init__(self, changed: Callable[[str, bool], None]) -> None:
+        """`changed` gets a budget's key, and whether it may now select other pods."""
+        self._changed = changed
+        self.by_namespace: defaultdict[str, dict[str, Budget]] = defaultdict(dict)
+
+    def put(self, item: msgspec.Raw) -> None:
+        budget = msgspec.json.decode(item, type=_BudgetObject)
+        namespace = budget.metadata.namespace
+        kept = Budget(msgspec.json.encode(budget.spec.selector), budget.status.disruptions_allowed)
+        key = f"{namespace}/{budget.metadata.name}"
+        before = self.by_namespace[namespace].get(key)
+        self.by_namespace[namespace][key] = kept
+        if kept != before:
+            self._changed(key, before is None or before.selector != kept.selector)
+
+    def drop(self, key: str) -> None:
+        namespace = key.partition("/")[0]
+        self.by_namespace[namespace].pop(key, None)
+        if not self.by_namespace[namespace]:
+            del self.by_namespace[namespace]
+        self._changed(key, True)
+
+    def keys(self) -> set[str]:
+        return {key for budgets in self.by_namespace.values() for key in budgets}
+
+    def key_of(self, item: msgspec.Raw) -> str:
+        metadata = msgspec.json.decode(item, type=_Named).metadata
+        return f"{metadata.namespace}/{metadata.name}"
+
+
+class Standings:
+    """Joins the two stores, and announces only what differs from its last word."""
+
+    def __init__(
+        self,
+        standing_changed: Callable[[str, Standing], None],
+        budgets_changed: Callable[[Mapping[str, int]], None],
+    ) -> None:
+        self._standing_changed = standing_changed
+        self._budgets_changed = budgets_changed
+        self._by_runtime_uid: dict[str, KnownPod] = {}
+        self._allowed: dict[str, int] = {}
+        self._closed = False
+        self.pods = PodStore(self._pod_changed)
+        self.budgets = BudgetStore(self._budget_changed)
+
+    def of(self, uid: str) -> Standing | None:
+        pod = self._by_runtime_uid.get(uid)
+        return pod.standing if pod else None
+
+    def uids(self) -> set[str]:
+        return set(self._by_runtime_uid)
+
+    def close(self) -> None:
+        """Announce nothing more."""
+        self._closed = True
+
+    def _pod_changed(self, before: KnownPod | None, after: KnownPod | None) -> None:
+        if self._closed:
+            return
+        if after:
+            same = before is not None and before.labels == after.labels
+            budgets = before.standing.budgets if before and same else self._budgets_of(after)
+            after.standing = replace(after.standing, budgets=budgets)
+        for uid in dict.fromkeys(pod.runtime_uid for pod in (before, after) if pod):
+            self._assign(uid, self._claimant(uid))
+
+    def _claimant(self, uid: str) -> KnownPod | None:
+        """Any pod can claim to mirror a static one. The highest priority wins, so none can lower it."""
+        if not _STATIC_UID.fullmatch(uid):
+            return self.pods.by_uid.get(uid)
+        claimants = (pod for pod in self.pods.by_uid.values() if pod.runtime_uid == uid)
+        return max(claimants, key=lambda pod: pod.standing.priority or 0, default=None)
+
+    def _assign(self, uid: str, after: KnownPod | None) -> None:
+        before = self._by_runtime_uid.pop(uid, None)
+        if after:
+            self._by_runtime_uid[uid] = after
+        if any(pod and pod.standing.budgets for pod in (before, after)):
+            self._announce_budgets()
+        if after and (before is None or before.standing != after.standing):
+            self._standing_changed(uid, after.standing)
+
+    def _budget_changed(self, key: str, reselect: bool) -> None:
+        if self._closed:
+            return
+        changed = self._reselect(key) if reselect else []
+        if changed or key in self._allowed:
+            self._announce_budgets()
+        for pod in changed:
+            self._standing_changed(pod.runtime_uid, pod.standing)
+
+    def _reselect(self, key: str) -> list[KnownPod]:
+        """Return the pods that this budget has begun or ceased to select."""
+        namespace = key.partition("/")[0]
+        budget = self.budgets.by_namespace.get(namespace, {}).get(key)
+        changed = []
+        for pod in self.pods.by_uid.values():
+            if pod.namespace == namespace:
+                selected = budget is not None and _selects(budget.selector, pod.labels)
+                if selected != (key in pod.standing.budgets):
+                    pod.standing = replace(
+                        pod.standing, budgets=tuple(sorted({key} ^ {*pod.standing.budgets}))
+                    )
+                    changed.append(pod)
+        return [pod for pod in changed if self._by_runtime_uid.get(pod.runtime_uid) is pod]
+
+    def _budgets_of(self, pod: KnownPod) -> tuple[str, ...]:
+        budgets = self.budgets.by_namespace.get(pod.namespace, {})
+        return tuple(sorted(key for key, budget in budgets.items() if _selects(budget.selector, pod.labels)))
+
+    def _announce_budgets(self) -> None:
+        allowed = {
+            key: self.budgets.by_namespace[pod.namespace][key].allowed
+            for pod in self._by_runtime_uid.values()
+            for key in pod.standing.budgets
+        }
+        if allowed != self._allowed:
+            self._allowed = allowed
+            self._budgets_changed(allowed)
+
+
+def _runtime_uid(metadata: _Metadata) -> str:
+    mirrored = metadata.annotations.get(_MIRROR_ANNOTATION)
+    uid = msgspec.json.decode(mirrored, type=str) if mirrored is not None else ""
+    return uid if _STATIC_UID.fullmatch(uid) else metadata.uid
+
+
+def _read(pod: _Pod) -> Standing:
+    try:
+        return standing_of({"spec": pod.spec, "metadata": {"ownerReferences": pod.metadata.owner_references}})
+    except DocumentError as error:
+        path = f"{pod.metadata.namespace}/{pod.metadata.name}"
+        log.warning("only a pod's priority can be read", pod=printable(path), cause=printable(error.cause))
+        return Standing(pod.spec.get("priority"), preempts=pod.spec.get("preemptionPolicy") != "Never")
+
+
+def _selects(selector: bytes, labels: Mapping[str, str]) -> bool:
+    compiled = _compile(selector)
+    return compiled is not None and compiled.selects(labels)
+
+
+@lru_cache(maxsize=512)
+def _compile(selector: bytes) -> Selector | None:
+    try:
+        return selector_of(msgspec.json.decode(selector))
+    except DocumentError:
+        return None  # As in Kubernetes, an invalid selector selects nothing.

@@ -1,0 +1,56 @@
+"""Searches that found nothing, so that an event elsewhere on the node does not have them made again."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from agent.engine.candidates.home_level import home_level
+from agent.engine.state.container import Resident
+from agent.engine.state.selector_index import partners
+from agent.engine.state.state import State
+
+_MOST_REMEMBERED = 2048
+
+
+class Situation(NamedTuple):
+    """What a search for better places depends on."""
+
+    parties: int
+    """A hash of the movers, of all that rules tie them to, and of where each one is."""
+    room: tuple[int, ...]
+    """In each zone that a mover could have, up to as much as they could all use."""
+
+
+def situation_of(state: State, movers: Sequence[Resident], kind: Hashable) -> Situation | None:
+    """Return None where more than the room in whole zones may decide."""
+    if state.layout.taints or state.layout.isolated or any(x.has_hard_rules or x.rules.cpus for x in movers):
+        return None
+    parties = [
+        (x.container.id, x.container.resources, x.container.devices, x.priority, x.footprint) for x in movers
+    ]
+    others = [(x.container.id, x.footprint) for mover in movers for x in partners(mover)]
+    levels = {state.layout.cells: None, state.layout.near: None}
+    levels.update((level, None) for x in movers if (level := home_level(state, x)))
+    need = sum(max(x.demand.total, x.container.resources.cpu_limit) for x in movers)
+    room = (
+        min(state.capacity.room(zone & state.layout.ordinary), need)
+        for level in levels
+        for zone in level.domains
+    )
+    return Situation(hash((kind, *parties, *others)), tuple(room))
+
+
+class DeadEnds:
+    def __init__(self) -> None:
+        self._room: dict[int, tuple[int, ...]] = {}
+
+    def add(self, situation: Situation | None) -> None:
+        if situation:
+            self._room[situation.parties] = situation.room
+            if len(self._room) > _MOST_REMEMBERED:
+                del self._room[next(iter(self._room))]
+
+    def covers(self, situation: Situation | None) -> bool:
+        """Whether the same search has failed with at least as much room everywhere."""
+        if situation is None or (before := self._room.get(situation.parties)) is None:
+            return False
+        return all(now <= then for now, then in zip(situation.room, before, strict=False))

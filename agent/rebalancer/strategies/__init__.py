@@ -1,0 +1,1 @@
+"""Each strategy proposes moves. None applies them."""

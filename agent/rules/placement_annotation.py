@@ -1,0 +1,129 @@
+"""The nearfar/placement annotation: an entry for each container, and one under "*" for all."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from agent.documents.node import Node
+from agent.rules import size_limits
+from agent.rules.context import Mention, Reading, short_list
+from agent.rules.cpu_terms import read_node_affinity, read_node_name, read_node_selector
+from agent.rules.model import ContainerRules, CpuRule, PeerRule, Toleration
+from agent.rules.pod_terms import PodTermReader
+from agent.rules.tolerations import read_toleration
+from agent.text import quoted
+
+AFFINITY_FIELDS = ("nodeAffinity", "podAffinity", "podAntiAffinity")
+FIELDS = (
+    "nodeName",
+    "nodeSelector",
+    "affinity",
+    *AFFINITY_FIELDS,
+    "tolerations",
+    "within",
+    "wholeCores",
+    "nearDevices",
+    "profile",
+)
+
+
+@dataclass(slots=True)
+class Entry:
+    node_name: CpuRule | None = None
+    node_selector: dict[str, CpuRule] = field(default_factory=dict)
+    node_affinity: list[CpuRule] = field(default_factory=list)
+    peers: list[PeerRule] = field(default_factory=list)
+    tolerations: list[Toleration] = field(default_factory=list)
+    within: str | None = None
+    whole_cores: bool | None = None
+    near_devices: list[str] = field(default_factory=list)
+    profile: str | None = None
+
+
+def merge_entries(common: Entry, own: Entry) -> ContainerRules:
+    """Lists add up; of a single value, the container's own wins."""
+    node_name = own.node_name or common.node_name
+    return ContainerRules(
+        peers=(*common.peers, *own.peers),
+        cpus=(
+            *([node_name] if node_name else []),
+            *(common.node_selector | own.node_selector).values(),
+            *common.node_affinity,
+            *own.node_affinity,
+        ),
+        tolerations=tuple(dict.fromkeys(common.tolerations + own.tolerations)),
+        within=own.within or common.within,
+        whole_cores=bool(common.whole_cores if own.whole_cores is None else own.whole_cores),
+        near_devices=tuple(dict.fromkeys(common.near_devices + own.near_devices)),
+        profile=own.profile or common.profile,
+    )
+
+
+def read_placement(text: str, reading: Reading, labels: Mapping[str, str]) -> dict[str, Entry]:
+    document, *others = reading.documents(text) or [Node("", 1)]
+    if others:
+        raise others[0].error("there is a second YAML document; remove the ---")
+    if not (document.is_null or isinstance(document.value, dict)):
+        raise document.must_be('a mapping from container names, or "*", to fields')
+    entries = {}
+    for name, node in document.entries().items():
+        _check_name(name, node, reading)
+        reading.owner = None if name == "*" else name
+        entries[name] = _read_entry(node, reading, labels)
+        reading.owner = None
+    return entries
+
+
+def _check_name(name: str, node: Node, reading: Reading) -> None:
+    """Catch a block that was pasted without a container's name above it."""
+    advice = 'put it under a container\'s name, or under "*"'
+    if name in FIELDS and not (name.islower() and isinstance(node.value, dict)):
+        raise node.key_error(f"{quoted(name)} is a field, not a container: {advice}")
+    if name == "affinity":
+        reading.warn(
+            node.key_line, f'"affinity" is read as a container\'s name; if it is the field, {advice}'
+        )
+    reading.mention(name, node.key_line)
+
+
+def _read_entry(node: Node, reading: Reading, labels: Mapping[str, str]) -> Entry:
+    entry = Entry()
+    for name, child in _flat_fields(node).items():
+        match name:
+            case "nodeName" if child.text():
+                entry.node_name = read_node_name(child, reading)
+            case "nodeSelector":
+                entry.node_selector = read_node_selector(child, reading)
+            case "nodeAffinity":
+                entry.node_affinity = read_node_affinity(child, reading)
+            case "podAffinity" | "podAntiAffinity":
+                entry.peers += PodTermReader(reading, labels).read(child, attracts=name == "podAffinity")
+            case "tolerations":
+                entry.tolerations = [read_toleration(item) for item in short_list(child)]
+            case "within":
+                entry.within = reading.cpu_label(child.text(), child.line)
+            case "wholeCores":
+                entry.whole_cores = child.boolean()
+            case "nearDevices":
+                entry.near_devices = [_name(item) for item in short_list(child)]
+            case "profile":
+                entry.profile = _name(child)
+                reading.profiles.setdefault(entry.profile, Mention(reading.annotation, child.line))
+    return entry
+
+
+def _flat_fields(node: Node) -> dict[str, Node]:
+    if spread := node.entries().get("topologySpreadConstraints"):
+        raise spread.key_error("topologySpreadConstraints is not supported; use podAntiAffinity")
+    fields = node.fields(FIELDS)
+    if wrapper := fields.pop("affinity", None):
+        for name, child in wrapper.fields(AFFINITY_FIELDS).items():
+            if fields.setdefault(name, child) is not child:
+                raise child.key_error(f"{name} stands both under affinity and beside it")
+    return fields
+
+
+def _name(node: Node) -> str:
+    text = node.text(size_limits.TEXT_LENGTH)
+    if not text or not text.isprintable():
+        raise node.must_be("a name")
+    return text

@@ -1,0 +1,131 @@
+"""Memory nodes: migrations, pressure and measured use."""
+
+from asyncio import sleep
+
+import pytest
+
+from agent.config.model import Settings
+from agent.engine.outcomes import Use
+from tests.support.kubelet import GIB, MIB
+from tests.unit.daemon.scenes import MACHINE, Scene, now, virtual
+from topology.synthetic import synthetic_machine
+
+
+def mems(node, container):
+    return node.files(container)["cpuset.mems"]
+
+
+@pytest.mark.parametrize(("used", "nodes"), [(256 * MIB, 1), (257 * MIB, 2)], ids=["small", "large"])
+@virtual
+async def test_memory_goes_along_only_below_the_limit(used, nodes):
+    node = await Scene.begin()
+    web = await node.sharer("web", memory_limit=GIB)
+    node.files(web)["memory.current"] = str(used)
+    node.configure("sharedLevel: numa")
+    await sleep(60)
+    assert node.agent.engine.assignment(web.id).mems.bit_count() == nodes
+    assert len(mems(node, web).split("-")) == nodes
+    assert len(node.written("cpuset.mems")) == 2 - nodes
+
+
+@virtual
+async def test_migrations_go_one_at_a_time_and_hold_up_nothing_else():
+    node = await Scene.begin()
+    sharers = [await node.sharer(f"web-{number}", memory_limit=GIB) for number in range(3)]
+    await sleep(1)
+    node.stall = lambda lane: 10 * (lane == "memory")
+    node.configure("sharedLevel: numa")
+    began = now()
+    db = await node.exclusive("db", 1)
+    assert now() - began < 0.01
+    assert mems(node, db) in ("0", "1"), "a new container has its nodes from its creation"
+    await sleep(9)
+    assert len(node.written("cpuset.mems")) <= 1
+    await sleep(22)
+    assert [mems(node, each) in ("0", "1") for each in sharers] == [True] * 3
+
+
+@virtual
+async def test_a_container_whose_node_runs_out_is_widened_even_during_a_migration():
+    node = await Scene.begin()
+    db = await node.exclusive("db")
+    await node.sharer("web", memory_limit=GIB)
+    await sleep(1)
+    node.stall_once("memory", 600)
+    node.configure("sharedLevel: numa")
+    await sleep(1)
+    node.low_nodes = {int(mems(node, db))}
+    await sleep(1)
+    assert mems(node, db) == "0-1"
+
+
+@virtual
+async def test_memory_is_sampled_only_while_somebody_is_confined():
+    node = await Scene.begin()
+    samples, gauge = [], node.available_memory
+    node.kill()
+    node.available_memory = lambda nodes: samples.append(now()) or gauge(nodes)
+    await node.connect()
+    await node.sharer("web")
+    await sleep(60)
+    assert samples == []
+    db = await node.exclusive("db")
+    await sleep(9)
+    assert len(samples) == pytest.approx(10, abs=1), "3.6 GiB of room could fill in 0.9 s"
+    await node.stop(db)
+    samples.clear()
+    await sleep(60)
+    assert samples == []
+
+
+@virtual
+async def test_use_is_measured_when_the_strategy_goes_by_it():
+    node = await Scene.begin()
+    seen = []
+    node.agent.engine.observe = seen.append
+    web = await node.sharer("web")
+    node.files(web).update({"cpu.stat": "usage_usec 1000000", "memory.current": "4096"})
+    await sleep(60)
+    assert seen == []
+    node.configure("rebalancer: {strategies: {utilization: {by: use}}}")
+    await sleep(1)
+    node.files(web)["cpu.stat"] = "usage_usec 6000000"
+    await sleep(10)
+    assert seen == [{web.id: Use(500, 4096)}]
+
+
+@virtual
+async def test_a_restart_keeps_a_placement_on_every_node_that_was_never_written():
+    node = await Scene.begin()
+    node.kill()
+    db = await node.exclusive("db")
+    node.files(db)["memory.current"] = str(GIB)
+    await node.restart()
+    node.files(db)["memory.current"] = "1"
+    await node.restart()
+    assert (node.cpus(db).bit_count(), mems(node, db)) == (2, "")
+
+
+@virtual
+async def test_a_floating_container_keeps_its_extra_nodes_over_a_restart_and_hotplug():
+    node = await Scene.begin(machine=f"{MACHINE},pmem=8Gi")
+    web = await node.sharer("web")
+    steward = node.agent.steward
+    steward.decide("widening", lambda: steward.engine.keep_memory(web.id, 0b1111))
+    await sleep(1)
+    await node.restart()
+    assert node.files(web)["cpuset.mems"] == "0-3"
+    node.reconfigure(machine=synthetic_machine(f"{MACHINE},pmem=8Gi,offline=7"))
+    await sleep(1)
+    assert node.files(web)["cpuset.mems"] == "0-3"
+
+
+@virtual
+async def test_a_kind_of_memory_that_was_closed_while_the_agent_was_away_is_taken_back():
+    node = await Scene.begin("memory: {defaultTypes: [dram, pmem]}", f"{MACHINE},pmem=8Gi")
+    web, _ = await node.sharer("web"), await node.exclusive("db")
+    await sleep(1)
+    node.kill()
+    node.settings = Settings()
+    await node.restart()
+    assert node.files(web)["cpuset.mems"] == "0-1"
