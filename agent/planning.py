@@ -6,9 +6,9 @@ from agent.engine.outcomes import Refused
 from agent.engine.profiles import Extensions
 from agent.manifests.read import Manifests, PlannedPod
 from agent.rebalancer.executor import execute
-from agent.rebalancer.proposal import Scene
+from agent.rebalancer.proposal import Context
 from agent.rebalancer.rebalancer import Rebalancer
-from agent.rebalancer.strategies.repairs import keep_up
+from agent.rebalancer.strategies.repairs import maintain
 from agent.workload.model import Container
 from topology.machine import Machine
 
@@ -72,6 +72,6 @@ class _Kubelet:
     def _give_homes(self, pod: PlannedPod) -> None:
         """On a node, the containers that a new rule matches have their homes before the next pod comes."""
         if any(pod.pod.rules.for_container(container.name).peers for container in pod.containers):
-            scene = Scene(self._engine.state)
-            for proposal in filter(None, keep_up(scene)):
-                execute(scene, self._engine.outbox, proposal, "upkeep")
+            context = Context(self._engine.state)
+            for proposal in filter(None, maintain(context)):
+                execute(context, self._engine.outbox, proposal, "upkeep")

@@ -19,7 +19,7 @@ from agent.cli import options
 from agent.cli.errors import unusable_on
 from agent.cli.paths import node_paths
 from agent.config.load import ConfigError
-from agent.daemon.runtime.synchronize import own_identity
+from agent.daemon.runtime.synchronize import find_own_container
 from agent.daemon.service import Options, Service, StartError
 from agent.daemon.system.logs import LogWriter
 from agent.kube.access import AccessError, find_access
@@ -77,7 +77,9 @@ def command(
     try:
         with unusable_on(AccessError, ConfigError, LaunchError, StartError, TopologyError):
             access = find_access(kubeconfig, node_name)
-            uvloop.run(_serve(Options(**given, access=access, identity=own_identity(), environ=os.environ)))
+            uvloop.run(
+                _serve(Options(**given, access=access, identity=find_own_container(), environ=os.environ))
+            )
     finally:
         logs.close()
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from agent.daemon.containers.container import EVERY, Holding, Resident
-from agent.daemon.containers.registry import Population
+from agent.daemon.containers.container import EVERY, CpusetFileState, TrackedContainer
+from agent.daemon.containers.registry import ContainerRegistry
 from agent.engine.engine import Engine
 from agent.engine.outcomes import Found, Memo
 from topology.cpuset import NodeSet, mask_of
@@ -12,7 +12,7 @@ from topology.machine import Machine
 
 def adopt_all(
     engine: Engine,
-    population: Population,
+    registry: ContainerRegistry,
     memos: Mapping[str, Memo],
     created_at: Mapping[str, float],
     now: float,
@@ -22,28 +22,28 @@ def adopt_all(
     all_nodes = nodes_with_memory(engine.machine)
     found = [
         Found(
-            population.describe(resident),
-            *_place(engine, resident, all_nodes if key in memos else 0),
+            registry.describe(container),
+            *_place(engine, container, all_nodes if key in memos else 0),
             memo=memos.get(key),
             created_at=created_at.get(key, 0.0),
-            running=resident.started,
+            running=container.started,
         )
-        for key, resident in population.residents.items()
+        for key, container in registry.containers.items()
     ]
     engine.synchronize(found, now, keep_mems=keep_mems)
 
 
-def _place(engine: Engine, resident: Resident, unwritten_mems: NodeSet) -> tuple[int, int]:
+def _place(engine: Engine, container: TrackedContainer, unwritten_mems: NodeSet) -> tuple[int, int]:
     """A decision outranks the cgroup, which may not have caught up with it yet."""
-    if resident.id in engine:
-        assignment = engine.assignment(resident.id)
+    if container.id in engine:
+        assignment = engine.assignment(container.id)
         return assignment.cpus or 0, assignment.mems or 0
     # One that was placed on every node had no need of a write, so its file may still be empty.
-    return _held(resident.cpus), _held(resident.mems) or unwritten_mems
+    return _held(container.cpus), _held(container.mems) or unwritten_mems
 
 
-def _held(holding: Holding) -> int:
-    return 0 if holding.held == EVERY else holding.held
+def _held(file_state: CpusetFileState) -> int:
+    return 0 if file_state.held == EVERY else file_state.held
 
 
 def nodes_with_memory(machine: Machine) -> NodeSet:

@@ -9,7 +9,7 @@ import structlog
 
 from agent.config.load import ConfigError, Configuration, read_configuration
 from agent.config.model import Settings
-from agent.daemon.system.workers import Lane, on_lane
+from agent.daemon.system.workers import WorkQueue, run_on
 from agent.engine.profiles import Extensions
 from agent.extensions import load_extensions
 from agent.status.metrics import Metrics
@@ -21,7 +21,7 @@ SETTLE_SECONDS = 0.1
 log = structlog.get_logger()
 
 
-class Configurator:
+class ConfigWatcher:
     def __init__(self, path: Path | None, metrics: Metrics) -> None:
         """Raise ConfigError if the file cannot be used."""
         self.on_change: Callable[[Settings, Extensions], None] = lambda settings, extensions: None
@@ -29,12 +29,12 @@ class Configurator:
         self._followed = path if self._seen is not None else None
         self._metrics = metrics
         self._labels: Mapping[str, str] = {}
-        self._troubles: dict[str, str] = {}
+        self._warnings: dict[str, str] = {}
         self._configuration = read_configuration(path) if path else Configuration("", "the defaults")
         self.settings, self.extensions = self._resolve(self._configuration)
 
     def warnings(self) -> list[str]:
-        return list(self._troubles.values())
+        return list(self._warnings.values())
 
     def set_labels(self, labels: Mapping[str, str]) -> None:
         before, self._labels = self._labels, labels
@@ -52,26 +52,26 @@ class Configurator:
         else:
             self._adopt("file", configuration)
 
-    async def follow(self, lane: Lane) -> None:
+    async def follow(self, queue: WorkQueue) -> None:
         while self._followed:
             await asyncio.sleep(POLL_SECONDS)
-            await self.catch_up(lane)
+            await self.catch_up(queue)
 
-    async def catch_up(self, lane: Lane) -> None:
+    async def catch_up(self, queue: WorkQueue) -> None:
         """Compare contents, since a ConfigMap changes by swapping a link higher up the path."""
         if path := self._followed:
-            contents = await on_lane(lane, partial(_contents, path))
+            contents = await run_on(queue, partial(_contents, path))
             if contents != self._seen:
                 await asyncio.sleep(SETTLE_SECONDS)
-                await self._reload(lane, path, contents)
+                await self._reload(queue, path, contents)
 
-    async def _reload(self, lane: Lane, path: Path, expected: bytes | None) -> None:
+    async def _reload(self, queue: WorkQueue, path: Path, expected: bytes | None) -> None:
         outcome: Configuration | Exception
         try:
-            outcome = await on_lane(lane, partial(read_configuration, path))
+            outcome = await run_on(queue, partial(read_configuration, path))
         except Exception as error:
             outcome = error
-        if await on_lane(lane, partial(_contents, path)) != expected:
+        if await run_on(queue, partial(_contents, path)) != expected:
             return
         self._seen = expected
         if isinstance(outcome, Configuration):
@@ -93,13 +93,13 @@ class Configurator:
             self._reject(cause, error)
             return
         self._configuration, self.settings, self.extensions = configuration, settings, extensions
-        self._troubles.pop(cause, None)
-        self._troubles.pop("labels", None)
+        self._warnings.pop(cause, None)
+        self._warnings.pop("labels", None)
 
     def _reject(self, cause: str, error: Exception, outcome: str = "so the last good one stays") -> None:
-        self._troubles[cause] = f"the configuration was rejected, {outcome}: {error}"
+        self._warnings[cause] = f"the configuration was rejected, {outcome}: {error}"
         self._metrics.count_bad_reload()
-        log.error(self._troubles[cause], exc_info=None if isinstance(error, ConfigError) else error)
+        log.error(self._warnings[cause], exc_info=None if isinstance(error, ConfigError) else error)
 
 
 def _contents(path: Path) -> bytes | None:

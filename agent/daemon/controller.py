@@ -8,20 +8,20 @@ import structlog
 
 from agent.config.model import Settings
 from agent.daemon.adoption import adopt_all, nodes_with_memory
-from agent.daemon.containers.container import UNTOUCHED, Resident
-from agent.daemon.containers.registry import PodEntry, Population
+from agent.daemon.containers.container import UNTOUCHED, TrackedContainer
+from agent.daemon.containers.registry import ContainerRegistry, PodEntry
 from agent.daemon.mode import Mode, Stage
-from agent.daemon.monitors.memory_pressure import Gauge, PressureWatch
-from agent.daemon.monitors.usage import UseMeter
-from agent.daemon.notices import Announcer
-from agent.daemon.rebalance_loop import Pacer
-from agent.daemon.reconcilers.group import Applier
-from agent.daemon.reconcilers.placement_file import PlacementFiles
-from agent.daemon.record import FORMAT, Record, RecordKeeper
+from agent.daemon.monitors.memory_pressure import Gauge, MemoryPressureMonitor
+from agent.daemon.monitors.usage import UsageMonitor
+from agent.daemon.notices import NoticePublisher
+from agent.daemon.rebalance_loop import RebalanceLoop
+from agent.daemon.reconcilers.group import Reconcilers
+from agent.daemon.reconcilers.placement_file import PlacementFileReconciler
+from agent.daemon.record import FORMAT, Record, RecordWriter
 from agent.daemon.system.clock import Alarm, Clock
-from agent.daemon.system.faults import Faults, Watchdog
+from agent.daemon.system.faults import FaultGuard, Watchdog
 from agent.daemon.system.state_directory import Store
-from agent.daemon.system.workers import Lanes
+from agent.daemon.system.workers import WorkQueues
 from agent.engine.engine import Engine
 from agent.engine.outcomes import Assignment, Use
 from agent.engine.profiles import Extensions
@@ -42,11 +42,11 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class Surroundings:
+class Dependencies:
     """All that the agent's core touches outside itself."""
 
     clock: Clock
-    lanes: Lanes
+    queues: WorkQueues
     tree: Tree
     store: Store
     gauge: Gauge
@@ -55,10 +55,10 @@ class Surroundings:
     placement_folder: Path | None = None
 
 
-class Steward:
-    def __init__(self, outside: Surroundings, engine: Engine, mode: Mode, record: Record) -> None:
-        clock, lanes, metrics = outside.clock, outside.lanes, outside.metrics
-        self.outside = outside
+class Controller:
+    def __init__(self, dependencies: Dependencies, engine: Engine, mode: Mode, record: Record) -> None:
+        clock, queues, metrics = dependencies.clock, dependencies.queues, dependencies.metrics
+        self.dependencies = dependencies
         self.engine = engine
         self.mode = mode
         self.inherited: Record | None = record
@@ -68,16 +68,18 @@ class Steward:
         self.on_change: list[Callable[[], None]] = []
         self.on_dismissal: list[Callable[[str], None]] = []
         self.on_pod_dismissal: list[Callable[[str], None]] = []
-        self.faults = Faults(metrics, outside.watchdog)
-        self.announcer = Announcer(metrics)
-        self.population = Population(outside.tree, self.faults.report)
-        self.applier = Applier(clock, lanes, metrics, self._reap, self._keep_memory)
-        self.keeper = RecordKeeper(outside.store, lanes.files, clock, self._snapshot)
-        self.applier.quotas.on_change = self.keeper.touch
-        self.files = PlacementFiles(outside.placement_folder, lanes.files, clock)
-        self.pacer = Pacer(Rebalancer(engine), clock, self.faults, self.applier.is_in_a_hurry, self.flush)
-        self._pressure = PressureWatch(outside.gauge, lanes.readings, clock, self._relieve)
-        self._meter = UseMeter(self.population.residents, lanes.readings, clock, self._observe)
+        self.faults = FaultGuard(metrics, dependencies.watchdog)
+        self.notices_out = NoticePublisher(metrics)
+        self.registry = ContainerRegistry(dependencies.tree, self.faults.report)
+        self.reconcilers = Reconcilers(clock, queues, metrics, self._reap, self._keep_memory)
+        self.record_writer = RecordWriter(dependencies.store, queues.files, clock, self._snapshot)
+        self.reconcilers.quotas.on_change = self.record_writer.touch
+        self.files = PlacementFileReconciler(dependencies.placement_folder, queues.files, clock)
+        self.rebalance_loop = RebalanceLoop(
+            Rebalancer(engine), clock, self.faults, self.reconcilers.is_in_a_hurry, self.flush
+        )
+        self._pressure = MemoryPressureMonitor(dependencies.gauge, queues.readings, clock, self._relieve)
+        self._meter = UsageMonitor(self.registry.containers, queues.readings, clock, self._observe)
         self._sweeper = Alarm(clock, self._sweep)
         self._tidier = Alarm(clock, self._tidy)
         self._version = engine.version
@@ -85,19 +87,19 @@ class Steward:
         self.refresh()
 
     def now(self) -> float:
-        return self.outside.clock.now()
+        return self.dependencies.clock.now()
 
     def flush(self) -> None:
         """Act on whatever the engine has decided since the last call."""
-        engine, residents = self.engine, self.population.residents
+        engine, containers = self.engine, self.registry.containers
         for key, assignment in engine.take_changes().items():
-            if resident := residents.get(key):
-                self._aim(resident, assignment)
+            if container := containers.get(key):
+                self._aim(container, assignment)
         if (notices := engine.take_notices()) and self.mode.stage is Stage.PLACING:
-            self.announcer.announce(notices, self.mode.places)
+            self.notices_out.announce(notices, self.mode.places)
         if engine.version != self._version:
             self._version = engine.version
-            self.pacer.poke()
+            self.rebalance_loop.poke()
             self._changed()
 
     def refresh(self) -> None:
@@ -107,46 +109,46 @@ class Steward:
             self.mode = replace(self.mode, has_pinned=True)
         self.description = describe(machine)
         self.everything = Assignment(machine.cpus, nodes_with_memory(machine))
-        self.population.machine_memory = sum(node.size or 0 for node in machine.nodes.values())
+        self.registry.machine_memory = sum(node.size or 0 for node in machine.nodes.values())
         self.files.everything, self.files.isolated = self.everything, machine.isolated
-        self.applier.configure(self.everything, self.engine.reserved, settings, self.mode)
+        self.reconcilers.configure(self.everything, self.engine.reserved, settings, self.mode)
         self._pressure.configure(machine, settings.memory.pressure_percent)
         self._set_timers(settings)
-        for key, resident in self.population.residents.items():
+        for key, container in self.registry.containers.items():
             assignment = self.engine.assignment(key) if key in self.engine else UNTOUCHED
-            self.applier.reroute(resident, self.target(resident, assignment))
-            self.noted(resident)
+            self.reconcilers.reroute(container, self.target(container, assignment))
+            self.noted(container)
         self.flush()
         self._changed()
 
-    def target(self, resident: Resident, assignment: Assignment) -> Assignment:
+    def target(self, container: TrackedContainer, assignment: Assignment) -> Assignment:
         """Return what a container is to hold, given what the engine would have it hold."""
         if self.mode.places:
-            return Assignment(self.engine.reserved, None) if resident.own else assignment
-        if not resident.unpinning or self.mode.rival:
+            return Assignment(self.engine.reserved, None) if container.own else assignment
+        if not container.unpinning or self.mode.kubelet_conflict:
             return UNTOUCHED
         return Assignment(assignment.cpus and self.everything.cpus, assignment.mems and self.everything.mems)
 
-    def noted(self, resident: Resident) -> None:
-        self._pressure.note(resident)
-        self.files.note(resident)
+    def noted(self, container: TrackedContainer) -> None:
+        self._pressure.note(container)
+        self.files.note(container)
 
-    def dismiss(self, resident: Resident, ended: bool = True) -> None:
+    def dismiss(self, container: TrackedContainer, ended: bool = True) -> None:
         """`ended` is false if it has only gone missing, and may yet start."""
-        self.population.remove(resident, self.now())
-        self.applier.forget(resident)
-        self._pressure.note(resident)
-        self.files.forget(resident, ended)
+        self.registry.remove(container, self.now())
+        self.reconcilers.forget(container)
+        self._pressure.note(container)
+        self.files.forget(container, ended)
         if ended:
-            self.population.note_ended(resident.id)
-        self.engine.remove(resident.id)
+            self.registry.note_ended(container.id)
+        self.engine.remove(container.id)
         for listener in self.on_dismissal:
-            listener(resident.id)
+            listener(container.id)
 
     def dismiss_pod(self, entry: PodEntry) -> None:
-        for resident in list(entry.members.values()):
-            self.dismiss(resident)
-        self.population.drop_pod(entry)
+        for container in list(entry.members.values()):
+            self.dismiss(container)
+        self.registry.drop_pod(entry)
         pod = entry.reading.pod
         self.engine.remove_pod(pod.id, pod.uid)
         for listener in self.on_pod_dismissal:
@@ -156,7 +158,7 @@ class Steward:
         """Take hotplug or a new configuration. If the engine raises, the caller may offer it again."""
         hotplug = machine != self.engine.machine
         try:
-            with self.outside.watchdog(WHOLE_NODE_TIMEOUTS * self.faults.request_timeout):
+            with self.dependencies.watchdog(WHOLE_NODE_TIMEOUTS * self.faults.request_timeout):
                 self.engine.reconfigure(machine, settings, self.now(), extensions)
         finally:
             self.set_mode(replace(self.mode, configured=self.engine.settings.apply))
@@ -168,23 +170,23 @@ class Steward:
         if (before.apply, before.reason, before.stage) != (mode.apply, mode.reason, mode.stage):
             log.info("the mode has changed", apply=mode.apply, stage=mode.stage.value, reason=mode.reason)
         if mode.places and not before.places:
-            for resident in self.population.residents.values():
-                resident.unpinning = False
-            if any(key not in self.engine for key in self.population.residents):
+            for container in self.registry.containers.values():
+                container.unpinning = False
+            if any(key not in self.engine for key in self.registry.containers):
                 self.readopt()
         self.refresh()
 
     def readopt(self) -> None:
         """Give the engine the whole population again, with those that it refused but that run anyway."""
         with self.faults.contained("adopting containers", WHOLE_NODE_TIMEOUTS):
-            adopt_all(self.engine, self.population, self.engine.memos(), {}, self.now())
+            adopt_all(self.engine, self.registry, self.engine.memos(), {}, self.now())
 
     def set_synchronized(self, synchronized: bool) -> None:
         self.synchronized = synchronized
         self._set_timers(self.engine.settings)
 
     def set_standing(self, uid: str, standing: Standing) -> None:
-        self.population.set_standing(uid, standing)
+        self.registry.set_standing(uid, standing)
         self.decide("a pod's priority changed", lambda: self.engine.set_standing(uid, standing))
 
     def decide(self, activity: str, call: Callable[[], object]) -> None:
@@ -195,7 +197,7 @@ class Steward:
 
     def close(self) -> None:
         """Leave every container as it is from now on, and write the record a last time."""
-        self.keeper.finish()
+        self.record_writer.finish()
         self.files.close()
         self.synchronized = False
         self.mode = replace(self.mode, configured="observe", stage=Stage.RELEASED)
@@ -206,16 +208,16 @@ class Steward:
     def sweep_soon(self) -> None:
         self._sweeper.within(0.1)
 
-    def _aim(self, resident: Resident, assignment: Assignment) -> None:
-        want = self.target(resident, assignment)
-        if want != (before := resident.want):
-            self.applier.aim(resident, want)
-            if want.mems != before.mems:
-                self._pressure.note(resident)
-            self.files.note(resident)
+    def _aim(self, container: TrackedContainer, assignment: Assignment) -> None:
+        desired = self.target(container, assignment)
+        if desired != (before := container.desired):
+            self.reconcilers.aim(container, desired)
+            if desired.mems != before.mems:
+                self._pressure.note(container)
+            self.files.note(container)
 
     def _changed(self) -> None:
-        self.keeper.touch()
+        self.record_writer.touch()
         for listener in self.on_change:
             listener()
 
@@ -224,35 +226,35 @@ class Steward:
         active = self.synchronized and self.mode.stage is Stage.PLACING
         interval, strategy = settings.rebalancer.interval_seconds, settings.rebalancer.strategies.utilization
         by_use = active and strategy.enabled and strategy.by == "use"
-        self.pacer.configure(interval if active else None)
+        self.rebalance_loop.configure(interval if active else None)
         self._meter.configure(min(interval, LONGEST_MEASURE_SECONDS) if by_use else None)
         self._sweeper.within(settings.drift_interval_seconds)
 
     def _sweep(self) -> None:
         self._sweeper.within(self.engine.settings.drift_interval_seconds)
-        self.applier.sweep(self.population.residents.values())
+        self.reconcilers.sweep(self.registry.containers.values())
 
     def _tidy(self) -> None:
         self._tidier.within(TIDY_SECONDS)
         if self.synchronized:
-            self.files.tidy(self.population.residents)
+            self.files.tidy(self.registry.containers)
             self.decide("tidying up", self._forget_leftovers)
 
     def _forget_leftovers(self) -> None:
-        for entry in self.population.abandoned_pods(self.now()):
+        for entry in self.registry.abandoned_pods(self.now()):
             self.dismiss_pod(entry)
         # A handler that was cut short may have left one behind.
         for key in self.engine.ids():
-            if key not in self.population.residents:
+            if key not in self.registry.containers:
                 self.engine.remove(key)
 
-    def _reap(self, resident: Resident) -> None:
-        log.debug("its cgroup has gone, so it has ended", container=resident.container.path)
-        self.decide("reaping a container", lambda: self.dismiss(resident))
+    def _reap(self, container: TrackedContainer) -> None:
+        log.debug("its cgroup has gone, so it has ended", container=container.spec.path)
+        self.decide("reaping a container", lambda: self.dismiss(container))
 
-    def _keep_memory(self, resident: Resident, mems: NodeSet) -> None:
-        if resident.id in self.engine and self.mode.places:
-            self.decide("keeping memory in place", lambda: self.engine.keep_memory(resident.id, mems))
+    def _keep_memory(self, container: TrackedContainer, mems: NodeSet) -> None:
+        if container.id in self.engine and self.mode.places:
+            self.decide("keeping memory in place", lambda: self.engine.keep_memory(container.id, mems))
 
     def _relieve(self, low: NodeSet) -> None:
         self.decide("relieving memory", lambda: self.engine.relieve_memory(low, self.now()))
@@ -267,7 +269,7 @@ class Steward:
         else:
             memory_types = self.engine.settings.memory.default_types
             containers = self.engine.memos() if self.mode.places else {}
-            originals = self.applier.quotas.originals()
+            originals = self.reconcilers.quotas.originals()
             quotas = {
                 "/" + "/".join(parts): (limit or 0, period) for parts, (limit, period) in originals.items()
             }

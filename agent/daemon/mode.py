@@ -16,7 +16,7 @@ class Mode:
     """The `apply` setting."""
     lack: str = ""
     """Why cpusets cannot be written on this node."""
-    rival: str = ""
+    kubelet_conflict: str = ""
     """Why the kubelet would fight over them."""
     stage: Stage = Stage.PLACING
     has_pinned: bool = False
@@ -24,14 +24,14 @@ class Mode:
 
     @property
     def apply(self) -> str:
-        if self.rival or self.configured == "observe":
+        if self.kubelet_conflict or self.configured == "observe":
             return "observe"
         return "runtime" if self.lack else self.configured
 
     @property
     def reason(self) -> str:
         """Why `apply` is not what was configured; empty if it is."""
-        return "" if self.apply == self.configured else self.rival or self.lack
+        return "" if self.apply == self.configured else self.kubelet_conflict or self.lack
 
     @property
     def places(self) -> bool:
@@ -41,7 +41,7 @@ class Mode:
     def unpins(self) -> bool:
         """An agent that has only ever observed must not undo what somebody else has pinned."""
         ours = self.has_pinned or self.configured != "observe"
-        return self.stage is Stage.RELEASING and ours and not self.rival
+        return self.stage is Stage.RELEASING and ours and not self.kubelet_conflict
 
     @property
     def changes_containers(self) -> bool:

@@ -19,7 +19,7 @@ _LEVELS = {
 log = structlog.get_logger()
 
 
-class Announcer:
+class NoticePublisher:
     def __init__(self, metrics: Metrics) -> None:
         self.listeners: list[Callable[[Sequence[Notice]], None]] = []
         self._metrics = metrics

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from agent.daemon.system.clock import Alarm, Clock
-from agent.daemon.system.faults import Faults
+from agent.daemon.system.faults import FaultGuard
 from agent.rebalancer.rebalancer import Rebalancer
 
 QUIET_SECONDS = 0.005
@@ -22,12 +22,12 @@ FIRST_PAUSE_SECONDS = 1.0
 LAST_PAUSE_SECONDS = 300.0
 
 
-class Pacer:
+class RebalanceLoop:
     def __init__(
         self,
         rebalancer: Rebalancer,
         clock: Clock,
-        faults: Faults,
+        faults: FaultGuard,
         must_yield: Callable[[], bool],
         stepped: Callable[[], None],
     ) -> None:

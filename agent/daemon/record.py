@@ -10,7 +10,7 @@ import structlog
 from agent.daemon.reconcilers.retry import describe_error
 from agent.daemon.system.clock import Alarm, Clock
 from agent.daemon.system.state_directory import Store
-from agent.daemon.system.workers import Lane
+from agent.daemon.system.workers import WorkQueue
 from agent.engine.outcomes import Memo
 from cgroups.paths import locate
 from topology.cpuset import parse_list
@@ -73,13 +73,13 @@ def _decode(data: bytes) -> Record:
     return record
 
 
-class RecordKeeper:
+class RecordWriter:
     """Writes the record off the loop, shortly after a change."""
 
-    def __init__(self, store: Store, lane: Lane, clock: Clock, snapshot: Callable[[], Record]) -> None:
+    def __init__(self, store: Store, queue: WorkQueue, clock: Clock, snapshot: Callable[[], Record]) -> None:
         self.trouble = ""
         self._store = store
-        self._lane = lane
+        self._queue = queue
         self._snapshot = snapshot
         self._alarm = Alarm(clock, self._write)
         self._written: Record | None = None
@@ -113,7 +113,7 @@ class RecordKeeper:
         if record != self._written:
             self._writing = True
             work = partial(self._store.write, NAME, msgspec.json.encode(record))
-            self._lane.submit(work, partial(self._done, record))
+            self._queue.submit(work, partial(self._done, record))
         else:
             self.trouble = ""
 

@@ -6,7 +6,7 @@ from functools import partial
 import msgspec
 import structlog
 
-from agent.daemon.controller import Steward
+from agent.daemon.controller import Controller
 from agent.daemon.mode import Stage
 from agent.daemon.reconcilers.retry import describe_error
 from agent.daemon.system.clock import Alarm
@@ -37,40 +37,40 @@ def load_stage(store: Store, owner: str) -> Stage:
 
 
 class Release:
-    def __init__(self, steward: Steward, owner: str) -> None:
+    def __init__(self, controller: Controller, owner: str) -> None:
         self.stored_reset = False
         """A Synchronize reply has reset the cpusets that the runtime had stored."""
         self.trouble = ""
-        self._steward = steward
+        self._controller = controller
         self._owner = owner
-        self._alarm = Alarm(steward.outside.clock, self._check)
+        self._alarm = Alarm(controller.dependencies.clock, self._check)
         self._wait = CHECK_SECONDS
         self._saving = False
 
     def begin(self) -> None:
         """The caller must then bring about a Synchronize, if `needs_synchronize`."""
-        steward = self._steward
-        if steward.mode.stage is not Stage.PLACING:
+        controller = self._controller
+        if controller.mode.stage is not Stage.PLACING:
             return
-        mode = replace(steward.mode, stage=Stage.RELEASING)
-        for resident in steward.population.residents.values():
-            resident.unpinning = mode.unpins
+        mode = replace(controller.mode, stage=Stage.RELEASING)
+        for container in controller.registry.containers.values():
+            container.unpinning = mode.unpins
         self.stored_reset = False
-        steward.set_mode(mode)
+        controller.set_mode(mode)
         self._save()
         self._check_soon()
 
     def undo(self) -> None:
-        if self._steward.mode.stage is not Stage.PLACING:
-            self._steward.set_mode(replace(self._steward.mode, stage=Stage.PLACING))
+        if self._controller.mode.stage is not Stage.PLACING:
+            self._controller.set_mode(replace(self._controller.mode, stage=Stage.PLACING))
         self._save()
 
     def needs_synchronize(self) -> bool:
-        return self._steward.mode.unpins and not self.stored_reset
+        return self._controller.mode.unpins and not self.stored_reset
 
     def synchronized(self) -> None:
         """Call once a Synchronize reply has gone."""
-        if self._steward.mode.stage is Stage.RELEASING:
+        if self._controller.mode.stage is Stage.RELEASING:
             self.stored_reset = True
             self._check_soon()
 
@@ -82,32 +82,32 @@ class Release:
         self._alarm.soon()
 
     def _check(self) -> None:
-        steward = self._steward
-        if steward.mode.stage is not Stage.RELEASING:
+        controller = self._controller
+        if controller.mode.stage is not Stage.RELEASING:
             return
-        if steward.mode.unpins and (self.needs_synchronize() or not steward.applier.is_idle()):
+        if controller.mode.unpins and (self.needs_synchronize() or not controller.reconcilers.is_idle()):
             self._alarm.within(self._wait)
             self._wait = min(self._wait * 1.5, LONGEST_CHECK_SECONDS)
             return
         # From now on another plugin may pin them. One yet to start may still come up with its old set.
-        for resident in steward.population.residents.values():
-            resident.unpinning &= not resident.running
-        steward.set_mode(replace(steward.mode, stage=Stage.RELEASED))
+        for container in controller.registry.containers.values():
+            container.unpinning &= not container.running
+        controller.set_mode(replace(controller.mode, stage=Stage.RELEASED))
         self._save()
 
     def _save(self) -> None:
-        stage, outside = self._steward.mode.stage, self._steward.outside
+        stage, dependencies = self._controller.mode.stage, self._controller.dependencies
         if self._saving:
             return
         self._saving = True
         if stage is Stage.PLACING:
-            work = partial(outside.store.remove, MARKER)
+            work = partial(dependencies.store.remove, MARKER)
         else:
-            work = partial(outside.store.write, MARKER, msgspec.json.encode(_Marker(stage, self._owner)))
-        outside.lanes.files.submit(work, partial(self._stored, stage))
+            work = partial(dependencies.store.write, MARKER, msgspec.json.encode(_Marker(stage, self._owner)))
+        dependencies.queues.files.submit(work, partial(self._stored, stage))
 
     def _stored(self, stage: Stage, error: Exception | None) -> None:
         self._saving = False
         self.trouble = f"{MARKER} could not be changed ({describe_error(error)})" if error else ""
-        if stage is not self._steward.mode.stage:
+        if stage is not self._controller.mode.stage:
             self._save()

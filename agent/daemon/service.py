@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any
 import structlog
 
 from agent.config.model import Settings
-from agent.daemon.config_watcher import Configurator
-from agent.daemon.controller import Steward, Surroundings
+from agent.daemon.config_watcher import ConfigWatcher
+from agent.daemon.controller import Controller, Dependencies
 from agent.daemon.mode import Mode
 from agent.daemon.reconcilers.placement_file import FOLDER
 from agent.daemon.record import Record, load_record
 from agent.daemon.release import Release, load_stage
-from agent.daemon.runtime.connection import Link
-from agent.daemon.runtime.events import Lifecycle
+from agent.daemon.runtime.connection import RuntimeConnection
+from agent.daemon.runtime.events import EventHandler
 from agent.daemon.runtime.plugin import AgentPlugin, NoCluster
-from agent.daemon.runtime.synchronize import Identity
-from agent.daemon.status_source import VERSION, Desk, EmptyDesk
+from agent.daemon.runtime.synchronize import OwnContainer
+from agent.daemon.status_source import VERSION, AgentStatusSource, WaitingStatusSource
 from agent.daemon.system.clock import LoopClock, wait_until
 from agent.daemon.system.faults import bounded
 from agent.daemon.system.state_directory import StateDirectory
-from agent.daemon.system.workers import on_lane, thread_lanes
+from agent.daemon.system.workers import run_on, thread_queues
 from agent.devices.query import Hints
 from agent.devices.resolver import DeviceResolver
 from agent.engine.engine import Engine
@@ -42,7 +42,7 @@ from topology.memory import available_memory
 from topology.watch import MachineWatcher
 
 if TYPE_CHECKING:
-    from agent.daemon.cluster_sync import KubernetesBridge
+    from agent.daemon.cluster_sync import ClusterSync
 
 LOCK_POLL_SECONDS = 0.1
 KUBELET_POLL_SECONDS = 5.0
@@ -68,7 +68,7 @@ class Options:
     metrics_address: tuple[str | None, int] | None = None
     plugin_index: str = "90"
     access: Access | None = None
-    identity: Identity = field(default_factory=Identity)
+    identity: OwnContainer = field(default_factory=OwnContainer)
     environ: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -80,11 +80,11 @@ class Service:
         self._options = options
         self._tree = tree or MountedTree(options.cgroup_root)
         self._metrics = Metrics()
-        self._lanes = thread_lanes(asyncio.get_running_loop())
+        self._queues = thread_queues(asyncio.get_running_loop())
         self._store = StateDirectory(options.status_socket.absolute().parent)
-        self._configurator = Configurator(options.config, self._metrics)
+        self._config_watcher = ConfigWatcher(options.config, self._metrics)
         self._watcher = MachineWatcher(options.sysfs, self._machine_changed)
-        self._bridge: KubernetesBridge | None = None
+        self._cluster_sync: ClusterSync | None = None
 
     async def run(self) -> None:
         """Run until cancelled, or until a runtime that launched the agent lets it go."""
@@ -92,20 +92,20 @@ class Service:
             await self._take_lock()
             stack.callback(self._store.unlock)
             # The wait for the lock may have been long.
-            await self._configurator.catch_up(self._lanes.files)
+            await self._config_watcher.catch_up(self._queues.files)
             record = load_record(self._store)
-            self._configurator.set_labels(record.node_labels)
+            self._config_watcher.set_labels(record.node_labels)
             machine = await self._watcher.start(record.previous_machine())
             self._assemble(machine, record)
             stack.callback(self._devices.close)
             stack.push_async_callback(self._drain)
             self._start_background(stack)
-            server = StatusServer(self.desk, self._metrics)
+            server = StatusServer(self.status_source, self._metrics)
             stack.push_async_callback(server.close)
             await self._listen(server)
-            if self._bridge:
-                await self._bridge.cluster.warm_up(WARM_UP_SECONDS)
-            await self._link.run()
+            if self._cluster_sync:
+                await self._cluster_sync.cluster.warm_up(WARM_UP_SECONDS)
+            await self._connection.run()
 
     def loop_faulted(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         self._metrics.count_fault()
@@ -115,7 +115,7 @@ class Service:
         if self._try_lock():
             return
         log.warning("another agent is running; waiting for it to end", folder=str(self._store.path))
-        server = StatusServer(EmptyDesk(), self._metrics)
+        server = StatusServer(WaitingStatusSource(), self._metrics)
         try:
             if self._options.metrics_address:
                 try:
@@ -146,22 +146,28 @@ class Service:
             raise StartError(f"{place}: {error.strerror or error}") from None
 
     def _assemble(self, machine: Machine, record: Record) -> None:
-        options, configurator = self._options, self._configurator
+        options, config_watcher = self._options, self._config_watcher
         owner = options.environ.get("POD_UID", "")
-        settings = configurator.settings
-        rival = static_managers(options.kubelet_dir) or ""
-        mode = Mode(settings.apply, self._tree.lack, rival, load_stage(self._store, owner), record.has_pinned)
-        engine = Engine(machine, settings, bounded(configurator.extensions, interrupt_after))
-        self.steward = steward = Steward(self._surroundings(), engine, mode, record)
-        self._lifecycle = Lifecycle(steward, options.identity)
+        settings = config_watcher.settings
+        kubelet_conflict = static_managers(options.kubelet_dir) or ""
+        mode = Mode(
+            settings.apply,
+            self._tree.lack,
+            kubelet_conflict,
+            load_stage(self._store, owner),
+            record.has_pinned,
+        )
+        engine = Engine(machine, settings, bounded(config_watcher.extensions, interrupt_after))
+        self.controller = controller = Controller(self._dependencies(), engine, mode, record)
+        self._events = EventHandler(controller, options.identity)
         self._devices = DeviceResolver(options.sysfs, machine, settings.devices, self._hints_changed)
         self._watcher.interval = settings.rescan_interval_seconds
-        configurator.on_change = self._settings_changed
+        config_watcher.on_change = self._settings_changed
         if options.access:
-            from agent.daemon.cluster_sync import KubernetesBridge
+            from agent.daemon.cluster_sync import ClusterSync
 
-            self._bridge = KubernetesBridge(options.access, steward, configurator)
-        self._assemble_front(Release(steward, owner))
+            self._cluster_sync = ClusterSync(options.access, controller, config_watcher)
+        self._assemble_front(Release(controller, owner))
         facts = {"cpus": machine.cpus.bit_count(), "apply": mode.apply, "stage": mode.stage.value}
         log.info("nearfar has started", version=VERSION, **facts)
         if mode.reason:
@@ -170,20 +176,22 @@ class Service:
 
     def _assemble_front(self, release: Release) -> None:
         options = self._options
-        standings = self._bridge.cluster if self._bridge else NoCluster()
-        plugin = AgentPlugin(self.steward, self._lifecycle, release, self._devices, standings)
-        self._link = Link(plugin, options.plugin_index, options.nri_socket, options.environ)
+        standings = self._cluster_sync.cluster if self._cluster_sync else NoCluster()
+        plugin = AgentPlugin(self.controller, self._events, release, self._devices, standings)
+        self._connection = RuntimeConnection(
+            plugin, options.plugin_index, options.nri_socket, options.environ
+        )
         plugin.on_connected.append(self._connected)
-        plugin.on_failed_synchronize.append(self._link.redial_later)
-        self.desk = Desk(self.steward, plugin, release, self._link)
-        self.desk.warnings.append(self._configurator.warnings)
-        if self._bridge:
-            self._bridge.attend(self.desk)
+        plugin.on_failed_synchronize.append(self._connection.redial_later)
+        self.status_source = AgentStatusSource(self.controller, plugin, release, self._connection)
+        self.status_source.warnings.append(self._config_watcher.warnings)
+        if self._cluster_sync:
+            self._cluster_sync.attend(self.status_source)
 
-    def _surroundings(self) -> Surroundings:
-        return Surroundings(
+    def _dependencies(self) -> Dependencies:
+        return Dependencies(
             clock=LoopClock(asyncio.get_running_loop()),
-            lanes=self._lanes,
+            queues=self._queues,
             tree=self._tree,
             store=self._store,
             gauge=partial(available_memory, self._options.sysfs),
@@ -195,11 +203,11 @@ class Service:
     def _start_background(self, stack: AsyncExitStack) -> None:
         parts: dict[str, Callable[[], Awaitable[None]]] = {
             "watching the hardware": self._watcher.run,
-            "watching the configuration": partial(self._configurator.follow, self._lanes.files),
+            "watching the configuration": partial(self._config_watcher.follow, self._queues.files),
             "watching the kubelet": self._follow_kubelet,
         }
-        if self._bridge:
-            parts["watching the cluster"] = self._bridge.cluster.run
+        if self._cluster_sync:
+            parts["watching the cluster"] = self._cluster_sync.cluster.run
         for activity, part in parts.items():
             stack.push_async_callback(_cancel, asyncio.create_task(self._keep_running(activity, part)))
 
@@ -208,45 +216,45 @@ class Service:
             try:
                 return await part()
             except Exception as error:
-                self.steward.faults.report(activity, error)
+                self.controller.faults.report(activity, error)
             await asyncio.sleep(RESTART_SECONDS)
 
     async def _follow_kubelet(self) -> None:
         """The kubelet may start, or change its policy, after the agent has."""
-        steward, read = self.steward, partial(static_managers, self._options.kubelet_dir)
+        controller, read = self.controller, partial(static_managers, self._options.kubelet_dir)
         while True:
             await asyncio.sleep(KUBELET_POLL_SECONDS)
-            rival = await on_lane(self._lanes.files, read) or ""
-            if rival != steward.mode.rival:
-                steward.set_mode(replace(steward.mode, rival=rival))
+            kubelet_conflict = await run_on(self._queues.files, read) or ""
+            if kubelet_conflict != controller.mode.kubelet_conflict:
+                controller.set_mode(replace(controller.mode, kubelet_conflict=kubelet_conflict))
 
     async def _drain(self) -> None:
         """Finish the moves under way, so that no exclusive CPU is left with a stranger on it."""
-        steward = self.steward
-        await wait_until(steward.applier.has_written_all, DRAIN_SECONDS)
-        steward.close()
-        await wait_until(steward.keeper.is_idle, DRAIN_SECONDS)
+        controller = self.controller
+        await wait_until(controller.reconcilers.has_written_all, DRAIN_SECONDS)
+        controller.close()
+        await wait_until(controller.record_writer.is_idle, DRAIN_SECONDS)
 
     def _connected(self, runtime: RuntimeInfo) -> None:
         if runtime.config.strip() and self._options.config is None:
-            self._configurator.use_text(runtime.config)
+            self._config_watcher.use_text(runtime.config)
 
     def _hints_changed(self, container_id: str, hints: Hints) -> None:
-        self._lifecycle.hints_changed(container_id, hints)
+        self._events.hints_changed(container_id, hints)
 
     def _machine_changed(self, machine: Machine) -> None:
-        settings = self.steward.engine.settings
-        self.steward.reconfigure(machine, settings)
+        settings = self.controller.engine.settings
+        self.controller.reconfigure(machine, settings)
         self._devices.reconfigure(machine, settings.devices)
-        log.info("the hardware has changed", cpus=self.steward.description["cpus"])
+        log.info("the hardware has changed", cpus=self.controller.description["cpus"])
 
     def _settings_changed(self, settings: Settings, extensions: Extensions) -> None:
-        machine = self.steward.engine.machine
-        self.steward.reconfigure(machine, settings, bounded(extensions, interrupt_after))
+        machine = self.controller.engine.machine
+        self.controller.reconfigure(machine, settings, bounded(extensions, interrupt_after))
         self._devices.reconfigure(machine, settings.devices)
         self._watcher.interval = settings.rescan_interval_seconds
-        if self._bridge:
-            self._bridge.cluster.configure(settings.kubernetes)
+        if self._cluster_sync:
+            self._cluster_sync.cluster.configure(settings.kubernetes)
 
 
 async def _cancel(task: asyncio.Task[None]) -> None:

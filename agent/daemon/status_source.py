@@ -7,11 +7,11 @@ from importlib.metadata import version
 
 from msgspec.structs import replace
 
-from agent.daemon.controller import WHOLE_NODE_TIMEOUTS, Steward
+from agent.daemon.controller import WHOLE_NODE_TIMEOUTS, Controller
 from agent.daemon.mode import Stage
 from agent.daemon.overview import corrected, node_report
 from agent.daemon.release import Release
-from agent.daemon.runtime.connection import Link
+from agent.daemon.runtime.connection import RuntimeConnection
 from agent.daemon.runtime.plugin import AgentPlugin
 from agent.daemon.system.clock import wait_until
 from agent.engine.outcomes import Notice, NoticeKind
@@ -28,49 +28,53 @@ _MOVES = {NoticeKind.MOVED, NoticeKind.PREEMPTED, NoticeKind.DEMOTED, NoticeKind
 _LISTED = 10
 
 
-class Desk:
-    def __init__(self, steward: Steward, plugin: AgentPlugin, release: Release, link: Link) -> None:
+class AgentStatusSource:
+    def __init__(
+        self, controller: Controller, plugin: AgentPlugin, release: Release, connection: RuntimeConnection
+    ) -> None:
         self.warnings: list[Callable[[], Iterable[str]]] = []
         self.on_release: list[Callable[[], Awaitable[None]]] = []
-        self._steward = steward
+        self._controller = controller
         self._plugin = plugin
         self._release = release
-        self._link = link
+        self._connection = connection
 
     def ready(self) -> bool:
-        return self._steward.synchronized
+        return self._controller.synchronized
 
     async def prepare_status(self) -> None:
-        steward = self._steward
-        ends = steward.now() + STATUS_PATIENCE_SECONDS
-        for _ in steward.engine.prepare_report():
-            while steward.pacer.is_in_the_way():
-                if steward.now() >= ends:
+        controller = self._controller
+        ends = controller.now() + STATUS_PATIENCE_SECONDS
+        for _ in controller.engine.prepare_report():
+            while controller.rebalance_loop.is_in_the_way():
+                if controller.now() >= ends:
                     return
                 await asyncio.sleep(SLICE_GAP_SECONDS)
 
     def status(self) -> Status:
-        steward, runtime = self._steward, self._plugin.runtime
+        controller, runtime = self._controller, self._plugin.runtime
         agent = AgentState(
             version=VERSION,
             runtime=f"{runtime.name} {runtime.version}".strip() if runtime else "",
-            apply=steward.mode.apply,
-            apply_reason=steward.mode.reason,
+            apply=controller.mode.apply,
+            apply_reason=controller.mode.reason,
             connected=self._plugin.is_connected,
             ready=self.ready(),
-            released=steward.mode.stage is not Stage.PLACING,
+            released=controller.mode.stage is not Stage.PLACING,
         )
         warnings = [warning for source in self.warnings for warning in source()]
-        return status_of(node_report(steward, [*warnings, self._release.trouble]), steward.description, agent)
+        return status_of(
+            node_report(controller, [*warnings, self._release.trouble]), controller.description, agent
+        )
 
     def explain(self, namespace: str, pod: str, name: str) -> Explanation | None:
-        explanation = self._steward.engine.explain(namespace, pod, name)
+        explanation = self._controller.engine.explain(namespace, pod, name)
         if explanation and explanation.container:
-            return replace(explanation, container=corrected(self._steward, explanation.container))
+            return replace(explanation, container=corrected(self._controller, explanation.container))
         return explanation
 
     async def rebalance(self, dry_run: bool) -> list[Notice]:
-        if self._steward.mode.stage is not Stage.PLACING:
+        if self._controller.mode.stage is not Stage.PLACING:
             raise Unavailable("the agent is released; `nearfar release --undo` resumes placing")
         if not self.ready():
             raise Unavailable("the agent is not synchronized with the runtime")
@@ -82,15 +86,15 @@ class Desk:
         return [notice for notice in notices if notice.kind in _MOVES]
 
     async def release(self) -> Released:
-        steward, release = self._steward, self._release
+        controller, release = self._controller, self._release
         release.begin()
-        count = sum(resident.unpinning for resident in steward.population.residents.values())
-        if release.needs_synchronize() and steward.synchronized:
-            self._link.redial()
+        count = sum(container.unpinning for container in controller.registry.containers.values())
+        if release.needs_synchronize() and controller.synchronized:
+            self._connection.redial()
         for listener in self.on_release:
             await listener()
         await wait_until(self._release_has_ended, PATIENCE_SECONDS)
-        if steward.mode.stage is Stage.PLACING:
+        if controller.mode.stage is Stage.PLACING:
             raise Unavailable("the release was undone before it had finished")
         return Released(count, tuple(filter(None, self._left_undone())))
 
@@ -104,57 +108,59 @@ class Desk:
         def collect(new: Sequence[Notice]) -> None:
             notices.extend(new)
 
-        steward, settled = self._steward, asyncio.Event()
-        steward.announcer.listeners.append(collect)
+        controller, settled = self._controller, asyncio.Event()
+        controller.notices_out.listeners.append(collect)
         try:
-            steward.pacer.wake(settled.set)
+            controller.rebalance_loop.wake(settled.set)
             await settled.wait()
         finally:
-            steward.announcer.listeners.remove(collect)
+            controller.notices_out.listeners.remove(collect)
 
     async def _preview(self, notices: list[Notice]) -> None:
-        steward = self._steward
-        watchdog, timeout = steward.outside.watchdog, steward.faults.request_timeout
+        controller = self._controller
+        watchdog, timeout = controller.dependencies.watchdog, controller.faults.request_timeout
         with watchdog(WHOLE_NODE_TIMEOUTS * timeout):
-            preview = steward.pacer.rebalancer.preview()
+            preview = controller.rebalance_loop.rebalancer.preview()
             preview.wake()
         more = True
         while more:
             await asyncio.sleep(SLICE_GAP_SECONDS)
             with watchdog(timeout / 4):
-                more = preview.step(steward.now())
+                more = preview.step(controller.now())
             notices += preview.engine.take_notices()
 
     def _release_has_ended(self) -> bool:
-        stuck = self._link.launched and self._steward.applier.is_idle()
-        return (stuck or self._steward.mode.stage is not Stage.RELEASING) and self._release.is_saved()
+        stuck = self._connection.launched and self._controller.reconcilers.is_idle()
+        return (stuck or self._controller.mode.stage is not Stage.RELEASING) and self._release.is_saved()
 
     def _left_undone(self) -> Iterable[str]:
-        steward = self._steward
+        controller = self._controller
         yield self._release.trouble
-        if steward.mode.stage is Stage.RELEASED:
+        if controller.mode.stage is Stage.RELEASED:
             return
         if self._release.needs_synchronize():
             yield (
                 "the runtime's stored cpusets are not reset yet, so a resize would pin a container again; "
                 + (
                     "restart the runtime before removing the plugin"
-                    if self._link.launched
+                    if self._connection.launched
                     else "the agent does that once the runtime answers"
                 )
             )
-        applier = steward.applier
-        stuck = [each for each in steward.population.residents.values() if not applier.has_finished(each)]
-        for resident in stuck[:_LISTED]:
-            why = "; ".join(applier.warnings(resident)) or "a write has not finished"
-            yield f"{resident.container.path} is not unpinned yet: {why}"
+        reconcilers = controller.reconcilers
+        stuck = [
+            each for each in controller.registry.containers.values() if not reconcilers.has_finished(each)
+        ]
+        for container in stuck[:_LISTED]:
+            why = "; ".join(reconcilers.warnings(container)) or "a write has not finished"
+            yield f"{container.spec.path} is not unpinned yet: {why}"
         if len(stuck) > _LISTED:
             yield f"nor are {len(stuck) - _LISTED} more"
-        if not (stuck or applier.is_idle()):
+        if not (stuck or reconcilers.is_idle()):
             yield "a pod's quota is not back yet"
 
 
-class EmptyDesk:
+class WaitingStatusSource:
     """For the probes of an agent that waits for another to end."""
 
     _WAITING = "another agent is running on this node"

@@ -8,29 +8,29 @@ from traceback import walk_tb
 
 from agent.config.model import Settings
 from agent.engine.candidates.memory_nodes import refresh_memory
-from agent.engine.constraints.violations import breaches_of
+from agent.engine.constraints.violations import violations_of
 from agent.engine.explain.build_report import (
     Refusal,
     capacity_of,
     entry_of,
+    explain_placed,
     explain_refused,
-    explain_resident,
     report_of,
 )
 from agent.engine.explain.refusal import explain_refusal
 from agent.engine.explain.warnings import ignored_requests, rule_reports
 from agent.engine.outcomes import Assignment, Found, Memo, Notice, NoticeKind, Refused, Use
 from agent.engine.placing.admit import PROMOTION, admit, place_safely, promote
-from agent.engine.placing.infer import Claims, history_of, memo_of
-from agent.engine.placing.maintenance import EVICTION, URGENT_CHORES, drain
+from agent.engine.placing.infer import PlacementInference, history_of, memo_of
+from agent.engine.placing.maintenance import EVICTION, URGENT_MAINTENANCE, drain
 from agent.engine.placing.resize import resize, swap_in
 from agent.engine.placing.restore import adopt
 from agent.engine.profiles import Extensions
 from agent.engine.report import CapacityReport, Explanation, Report
-from agent.engine.state.commit import Outbox, assignment_of
-from agent.engine.state.container import Resident
-from agent.engine.state.placement import Placement, Why
-from agent.engine.state.state import Notes, State
+from agent.engine.state.commit import Committer, assignment_of
+from agent.engine.state.container import ContainerState
+from agent.engine.state.placement import Placement, Reason
+from agent.engine.state.state import LastingState, State
 from agent.workload.model import Container, Standing
 from topology.cpuset import CpuSet, NodeSet
 from topology.machine import Machine
@@ -40,8 +40,8 @@ _MOST_REFUSALS = 4096
 
 class Engine:
     def __init__(self, machine: Machine, settings: Settings, extensions: Extensions | None = None) -> None:
-        self.state = State(machine, settings, extensions or Extensions(), Notes())
-        self.outbox = Outbox()
+        self.state = State(machine, settings, extensions or Extensions(), LastingState())
+        self.outbox = Committer()
         self._refusals: dict[tuple[str, str], Refusal] = {}
         self._report: tuple[int, Report] | None = None
 
@@ -66,86 +66,85 @@ class Engine:
         """Place a new container, or raise Refused and change nothing."""
         self.state.now = now
         try:
-            resident = self._admit(container)
+            tracked = self._admit(container)
         except Refused:
             raise
         except Exception as error:
             self.recover(container, error)
-            resident = self._admit_after_fault(container)
+            tracked = self._admit_after_fault(container)
         self._refusals.pop((container.pod.uid, container.name), None)
-        self.state.notes.pods[container.pod.uid].sandbox = container.pod.id
-        return assignment_of(self.state, resident)
+        self.state.lasting.pods[container.pod.uid].sandbox = container.pod.id
+        return assignment_of(self.state, tracked)
 
-    def _admit(self, container: Container) -> Resident:
+    def _admit(self, spec: Container) -> ContainerState:
         state = self.state
-        resident = state.resident_for(container)
-        if resident.rules.refusal:
-            raise self._refuse(resident, Why(resident.rules.refusal))
-        if resident.demand.exclusive:
-            self._serve_those_ahead_of(resident)
-        self._enter(resident)
-        if resident.has_hard_rules and state.matches.has_excessive_requirements(resident):
-            raise self._refuse(resident, Why("together its required rules match too many containers"))
-        if not admit(state, resident):
-            raise self._refuse(resident, explain_refusal(state, resident))
-        warnings = list(ignored_requests(state, resident))
-        self.outbox.commit(state, subject=resident)
+        container = state.new_container(spec)
+        if container.rules.refusal:
+            raise self._refuse(container, Reason(container.rules.refusal))
+        if container.demand.exclusive:
+            self._serve_those_ahead_of(container)
+        self._enter(container)
+        if container.has_hard_rules and state.matches.has_excessive_requirements(container):
+            raise self._refuse(container, Reason("together its required rules match too many containers"))
+        if not admit(state, container):
+            raise self._refuse(container, explain_refusal(state, container))
+        warnings = list(ignored_requests(state, container))
+        self.outbox.commit(state, subject=container)
         for warning in warnings:
-            self.outbox.notify(state, container, NoticeKind.BAD_ANNOTATION, warning)
-        return resident
+            self.outbox.notify(state, spec, NoticeKind.BAD_ANNOTATION, warning)
+        return container
 
-    def _enter(self, resident: Resident) -> None:
+    def _enter(self, container: ContainerState) -> None:
         """The newest instance of a container wins, since the Stop of the one before may be late."""
-        state, container = self.state, resident.container
-        namesakes = [x for x in state.by_pod.get(container.pod.uid, ()) if x.container.name == container.name]
-        for old in dict.fromkeys(filter(None, [*namesakes, state.residents.get(container.id)])):
+        state, spec = self.state, container.spec
+        namesakes = [x for x in state.by_pod.get(spec.pod.uid, ()) if x.spec.name == spec.name]
+        for old in dict.fromkeys(filter(None, [*namesakes, state.containers.get(spec.id)])):
             state.remove(old)
-        state.add(resident)
+        state.add(container)
 
-    def _serve_those_ahead_of(self, newcomer: Resident) -> None:
+    def _serve_those_ahead_of(self, newcomer: ContainerState) -> None:
         """CPUs that were just freed go to those who waited, even if the rebalancer has not run yet."""
         state = self.state
         if not state.waiting or not state.settings.rebalancer.strategies.promote.enabled:
             return
-        notes = state.notes.pods.get(newcomer.container.pod.uid)
-        if notes and notes.last_cpus.get(newcomer.container.name):
+        notes = state.lasting.pods.get(newcomer.spec.pod.uid)
+        if notes and notes.last_cpus.get(newcomer.spec.name):
             return
-        for resident in sorted(state.waiting, key=lambda x: x.seniority):
+        for container in sorted(state.waiting, key=lambda x: x.seniority):
             free = state.capacity.pool & ~state.layout.reserved
-            ahead = resident.seniority <= newcomer.seniority and resident in state.waiting
-            kept = resident.placement.exclusive if resident.placement else 0
-            if ahead and resident.demand.exclusive <= (free | kept).bit_count():
-                self._attempt(promote, resident, PROMOTION, "promote")
+            ahead = container.seniority <= newcomer.seniority and container in state.waiting
+            kept = container.placement.exclusive if container.placement else 0
+            if ahead and container.demand.exclusive <= (free | kept).bit_count():
+                self._attempt(promote, container, PROMOTION, "promote")
 
-    def _admit_after_fault(self, container: Container) -> Resident:
-        resident = self.state.resident_for(container)
-        if resident.has_hard_rules:
+    def _admit_after_fault(self, spec: Container) -> ContainerState:
+        container = self.state.new_container(spec)
+        if container.has_hard_rules:
             raise self._refuse(
-                resident, Why("nearfar failed while checking its hard rules; the agent's log has the cause")
+                container,
+                Reason("nearfar failed while checking its hard rules; the agent's log has the cause"),
             )
-        self._enter(resident)
-        place_safely(self.state, resident)
+        self._enter(container)
+        place_safely(self.state, container)
         self.outbox.commit(self.state)
-        return resident
+        return container
 
-    def _refuse(self, resident: Resident, why: Why) -> Refused:
-        state, container = self.state, resident.container
-        rules = tuple(rule_reports(state, resident, with_names=True))
+    def _refuse(self, container: ContainerState, why: Reason) -> Refused:
+        state, spec = self.state, container.spec
+        rules = tuple(rule_reports(state, container, with_names=True))
         state.rollback(0)
-        self._refusals[container.pod.uid, container.name] = Refusal(
-            container, why, resident.profile.name, rules
-        )
+        self._refusals[spec.pod.uid, spec.name] = Refusal(spec, why, container.profile.name, rules)
         if len(self._refusals) > _MOST_REFUSALS:
             del self._refusals[next(iter(self._refusals))]
         self._report = None
-        self.outbox.notify(state, container, NoticeKind.REFUSED, why.reason)
+        self.outbox.notify(state, spec, NoticeKind.REFUSED, why.reason)
         return Refused(why.reason)
 
     def recover(self, container: Container, error: Exception) -> None:
         """Go back to the decisions in force. A watchdog can strike mid-update, so no index is trusted."""
         with suppress(Exception):
             self.state.rollback(0)
-        self.state = self.state.copy(self.state.notes)
+        self.state = self.state.copy(self.state.lasting)
         self._report = None
         self._note_fault(self.state, container, error)
 
@@ -153,35 +152,37 @@ class Engine:
         self.outbox.notify(state, container, NoticeKind.FAULT, _describe_fault(error))
 
     def _attempt(
-        self, step: Callable[[State, Resident], bool], resident: Resident, cause: str, strategy: str = ""
+        self,
+        step: Callable[[State, ContainerState], bool],
+        container: ContainerState,
+        cause: str,
+        strategy: str = "",
     ) -> None:
-        if step(self.state, resident):
-            self.outbox.commit(self.state, cause, strategy=strategy, subject=resident)
+        if step(self.state, container):
+            self.outbox.commit(self.state, cause, strategy=strategy, subject=container)
         else:
             self.state.rollback(0)
 
-    def _guarded(self, step: Callable[[State, Resident], bool], container_id: str, cause: str) -> None:
-        resident = self.state.residents[container_id]
+    def _guarded(self, step: Callable[[State, ContainerState], bool], container_id: str, cause: str) -> None:
+        container = self.state.containers[container_id]
         try:
-            self._attempt(step, resident, cause)
+            self._attempt(step, container, cause)
         except Exception as error:
-            self.recover(resident.container, error)
+            self.recover(container.spec, error)
 
     def start(self, container_id: str, now: float) -> None:
-        resident = self.state.residents.get(container_id)
-        if resident and resident.history.started_at is None:
-            resident.history.started_at = now
-            self.outbox.version += bool(resident.rules.preferences.cold_start)
+        container = self.state.containers.get(container_id)
+        if container and container.history.started_at is None:
+            container.history.started_at = now
+            self.outbox.version += bool(container.rules.preferences.cold_start)
 
     def update(self, container: Container, now: float) -> Assignment:
         """Take in a resize, or devices found late. It never refuses."""
         state = self.state
         state.now = now
-        old = state.residents[container.id]
-        if (container := container.as_specified()) != old.container:
-            cause = (
-                "it was resized" if container.resources != old.container.resources else "its devices changed"
-            )
+        old = state.containers[container.id]
+        if (container := container.as_specified()) != old.spec:
+            cause = "it was resized" if container.resources != old.spec.resources else "its devices changed"
             try:
                 self.outbox.commit(state, cause, subject=resize(state, old, container))
             except Exception as error:
@@ -189,17 +190,21 @@ class Engine:
         return self.assignment(container.id)
 
     def remove(self, container_id: str) -> None:
-        if resident := self.state.residents.get(container_id):
-            self.state.remove(resident)
+        if container := self.state.containers.get(container_id):
+            self.state.remove(container)
             self.outbox.commit(self.state)
 
     def remove_pod(self, pod_id: str, uid: str) -> None:
         state = self.state
-        for resident in [x for x in state.by_pod.get(uid, ()) if x.container.pod.id == pod_id]:
-            self.remove(resident.container.id)
-        if uid in state.notes.pods and uid not in state.by_pod and state.notes.pods[uid].sandbox == pod_id:
-            del state.notes.pods[uid]
-            state.notes.promised.pop(uid, None)
+        for container in [x for x in state.by_pod.get(uid, ()) if x.spec.pod.id == pod_id]:
+            self.remove(container.spec.id)
+        if (
+            uid in state.lasting.pods
+            and uid not in state.by_pod
+            and state.lasting.pods[uid].sandbox == pod_id
+        ):
+            del state.lasting.pods[uid]
+            state.lasting.promised.pop(uid, None)
         for key in [key for key, refusal in self._refusals.items() if refusal.container.pod.id == pod_id]:
             del self._refusals[key]
             self._report = None
@@ -207,42 +212,42 @@ class Engine:
     def synchronize(self, found: Iterable[Found], now: float, *, keep_mems: bool = True) -> None:
         """Replace the whole population, keeping every placement that is valid."""
         old = self.state
-        notes = Notes(budgets=old.notes.budgets, recent_moves=old.notes.recent_moves)
+        notes = LastingState(budgets=old.lasting.budgets, recent_moves=old.lasting.recent_moves)
         state = State(self.machine, self.settings, old.extensions, notes)
         state.now, state.profiles, state.memory.low = now, old.profiles, old.memory.low
         newest = {x.container.id: x for x in found}.values()
-        population = [(state.resident_for(x.container, history_of(x, now)), x) for x in newest]
-        for resident, _ in population:
-            state.add(resident)
-        reading = Claims(state, population)
-        claims = {resident: reading.of(resident, x) for resident, x in population}
+        population = [(state.new_container(x.container, history_of(x, now)), x) for x in newest]
+        for container, _ in population:
+            state.add(container)
+        reading = PlacementInference(state, population)
+        claims = {container: reading.of(container, x) for container, x in population}
         self._refusals = {key: x for key, x in self._refusals.items() if x.container.pod.uid in state.by_pod}
         self._adopt(state, claims, "its CPUs were not valid when the agent connected", keep_mems=keep_mems)
-        for resident, x in population:
+        for container, x in population:
             if x.memo is None:
-                self._check_unrecorded(resident, x.container.id in old.residents)
+                self._check_unrecorded(container, x.container.id in old.containers)
 
-    def _check_unrecorded(self, resident: Resident, known: bool) -> None:
+    def _check_unrecorded(self, container: ContainerState, known: bool) -> None:
         """A container that others placed may never have met its hard rules, or heard of its typos."""
         state = self.state
-        if state.holds(resident) and resident.placement:
-            if resident.has_hard_rules and breaches_of(state, resident):
-                resident.placement.relaxed = True
-            for warning in () if known else ignored_requests(state, resident):
-                self.outbox.notify(state, resident.container, NoticeKind.BAD_ANNOTATION, warning)
+        if state.holds(container) and container.placement:
+            if container.has_hard_rules and violations_of(state, container):
+                container.placement.relaxed = True
+            for warning in () if known else ignored_requests(state, container):
+                self.outbox.notify(state, container.spec, NoticeKind.BAD_ANNOTATION, warning)
 
     def reconfigure(
         self, machine: Machine, settings: Settings, now: float, extensions: Extensions | None = None
     ) -> None:
         """Take in hotplug or a new configuration. Only containers whose place is no longer valid change."""
         old = self.state
-        state = State(machine, settings, extensions or old.extensions, old.notes)
+        state = State(machine, settings, extensions or old.extensions, old.lasting)
         state.now, state.memory.low = now, old.memory.low
         if settings == old.settings:
             state.profiles = old.profiles
-        claims = {state.resident_for(x.container, x.history): x.settled for x in old.residents.values()}
-        for resident in claims:
-            state.add(resident)
+        claims = {state.new_container(x.spec, x.history): x.committed for x in old.containers.values()}
+        for container in claims:
+            state.add(container)
         cause = (
             "the configuration changed" if machine == self.machine else "the machine's CPUs or memory changed"
         )
@@ -252,37 +257,35 @@ class Engine:
             self._guarded(refresh_memory, container_id, cause)
 
     def _adopt(
-        self, state: State, claims: Mapping[Resident, Placement | None], cause: str, *, keep_mems: bool
+        self, state: State, claims: Mapping[ContainerState, Placement | None], cause: str, *, keep_mems: bool
     ) -> None:
-        def note_fault(resident: Resident, error: Exception) -> None:
-            self._note_fault(state, resident.container, error)
+        def note_fault(container: ContainerState, error: Exception) -> None:
+            self._note_fault(state, container.spec, error)
 
-        for resident, claim in claims.items():
-            resident.settled = claim
+        for container, claim in claims.items():
+            container.committed = claim
         adopt(state, claims, note_fault, keep_mems=keep_mems)
         self.outbox.commit(state, cause)
         self.state = state
-        in_order = [
-            x.container.id for x in sorted(claims, key=lambda x: (not x.demand.exclusive, x.seniority))
-        ]
+        in_order = [x.spec.id for x in sorted(claims, key=lambda x: (not x.demand.exclusive, x.seniority))]
         if state.layout.taints and in_order:
-            self._drain([state.residents[x] for x in in_order])
-        for chore in URGENT_CHORES:
+            self._drain([state.containers[x] for x in in_order])
+        for step in URGENT_MAINTENANCE:
             for container_id in in_order:
-                if chore.needed(self.state, self.state.residents[container_id]):
-                    self._guarded(chore.do, container_id, chore.cause)
+                if step.needed(self.state, self.state.containers[container_id]):
+                    self._guarded(step.do, container_id, step.cause)
 
-    def _drain(self, in_order: list[Resident]) -> None:
+    def _drain(self, in_order: list[ContainerState]) -> None:
         try:
             drain(self.state, [x for x in in_order if x.demand.exclusive])
             self.outbox.commit(self.state, EVICTION)
         except Exception as error:
-            self.recover(in_order[0].container, error)
+            self.recover(in_order[0].spec, error)
 
     def set_standing(self, pod_uid: str, standing: Standing) -> None:
         for old in list(self.state.by_pod.get(pod_uid, ())):
-            if old.container.pod.standing != standing:
-                container = replace(old.container, pod=replace(old.container.pod, standing=standing))
+            if old.spec.pod.standing != standing:
+                container = replace(old.spec, pod=replace(old.spec.pod, standing=standing))
                 if container.as_specified() is container:
                     swap_in(self.state, old, container)
                     self.outbox.commit(self.state)
@@ -290,40 +293,44 @@ class Engine:
                     self.update(container, self.state.now)
 
     def set_budgets(self, allowed: Mapping[str, int]) -> None:
-        if allowed != self.state.notes.budgets:
-            self.state.notes.budgets = dict(allowed)
+        if allowed != self.state.lasting.budgets:
+            self.state.lasting.budgets = dict(allowed)
             self.outbox.version += 1
 
     def observe(self, use: Mapping[str, Use]) -> None:
-        self.state.notes.use = dict(use)
+        self.state.lasting.use = dict(use)
 
     def relieve_memory(self, low: NodeSet, now: float) -> None:
         """These nodes are running out: widen each container that has no other."""
         state = self.state
         state.now, state.memory.low = now, low
-        for resident in list(state.residents.values()) if low else ():
-            placement = resident.placement
+        for container in list(state.containers.values()) if low else ():
+            placement = container.placement
             has_all_dram = placement and placement.floats and placement.mems & state.memory.default
             if placement and not has_all_dram and not placement.mems & ~low:
-                self._guarded(refresh_memory, resident.container.id, "its memory nodes are running out")
+                self._guarded(refresh_memory, container.spec.id, "its memory nodes are running out")
 
     def keep_memory(self, container_id: str, mems: NodeSet) -> None:
-        resident = self.state.residents.get(container_id)
-        if resident and (old := resident.placement) and (extra := mems & self.state.memory.nodes & ~old.mems):
-            self.state.place(resident, replace(old, mems=old.mems | extra))
+        container = self.state.containers.get(container_id)
+        if (
+            container
+            and (old := container.placement)
+            and (extra := mems & self.state.memory.nodes & ~old.mems)
+        ):
+            self.state.place(container, replace(old, mems=old.mems | extra))
             self.outbox.commit(self.state, "it uses too much memory to take along")
 
     def __contains__(self, container_id: str) -> bool:
-        return container_id in self.state.residents
+        return container_id in self.state.containers
 
     def ids(self) -> list[str]:
-        return list(self.state.residents)
+        return list(self.state.containers)
 
     def container(self, container_id: str) -> Container:
-        return self.state.residents[container_id].container
+        return self.state.containers[container_id].spec
 
     def assignment(self, container_id: str) -> Assignment:
-        return assignment_of(self.state, self.state.residents[container_id])
+        return assignment_of(self.state, self.state.containers[container_id])
 
     def take_changes(self) -> dict[str, Assignment]:
         """Return the assignments that may have changed since the last call."""
@@ -333,7 +340,7 @@ class Engine:
         return self.outbox.take_notices()
 
     def memos(self) -> dict[str, Memo]:
-        return {container_id: memo_of(resident) for container_id, resident in self.state.residents.items()}
+        return {container_id: memo_of(container) for container_id, container in self.state.containers.items()}
 
     def report(self) -> Report:
         for _ in self.prepare_report():
@@ -345,8 +352,8 @@ class Engine:
         """Do the work of `report` a container at a time. A change between two steps makes it begin again."""
         while self._report is None or self._report[0] != self.version:
             state, version, entries = self.state, self.version, []
-            for resident in list(state.residents.values()):
-                entries.append(entry_of(state, resident))
+            for container in list(state.containers.values()):
+                entries.append(entry_of(state, container))
                 yield
                 if self.state is not state or self.version != version:
                     break
@@ -358,16 +365,16 @@ class Engine:
 
     def explain(self, namespace: str, pod: str, name: str) -> Explanation | None:
         path = f"{namespace}/{pod}/{name}"
-        for resident in reversed(self.state.residents.values()):
-            if resident.container.path == path:
-                return explain_resident(self.state, resident)
+        for container in reversed(self.state.containers.values()):
+            if container.spec.path == path:
+                return explain_placed(self.state, container)
         return next((explain_refused(x) for x in self._refusals.values() if x.container.path == path), None)
 
     def copy(self) -> "Engine":
         """Return an engine with the same placements, to try things on."""
         twin = copy(self)
-        twin.state = self.state.copy(deepcopy(self.state.notes))
-        twin.outbox, twin._refusals, twin._report = Outbox(), dict(self._refusals), None
+        twin.state = self.state.copy(deepcopy(self.state.lasting))
+        twin.outbox, twin._refusals, twin._report = Committer(), dict(self._refusals), None
         twin.outbox.commit(twin.state)
         return twin
 

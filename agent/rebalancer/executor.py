@@ -3,32 +3,32 @@
 from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.constraints.weights import UNIT
 from agent.engine.placing.maintenance import missing_cpus, regrow
-from agent.engine.state.commit import Outbox
+from agent.engine.state.commit import Committer
 from agent.engine.state.move_policy import is_move, left_out, rested_at
 from agent.engine.state.selector_index import required_targets
 from agent.engine.state.state import State
 from agent.rebalancer.measures import measure
-from agent.rebalancer.proposal import Proposal, Scene
+from agent.rebalancer.proposal import Context, Proposal
 from topology.cpuset import union
 
 
-def execute(scene: Scene, outbox: Outbox, proposal: Proposal, strategy: str) -> bool:
-    state = scene.state
+def execute(context: Context, outbox: Committer, proposal: Proposal, strategy: str) -> bool:
+    state = context.state
     done = proposal.act(state, proposal.subject)
-    changes = done and any(resident.placement != old for resident, old in state.placed_at(0).items())
+    changes = done and any(container.placement != old for container, old in state.placed_at(0).items())
     if changes and proposal.optional:
         _release_floaters(state)
-    if not changes or (proposal.optional and not _is_worthwhile(scene)):
+    if not changes or (proposal.optional and not _is_worthwhile(context)):
         state.rollback(0)
         return False
     if proposal.optional:
         # Measured use changes by itself, so there the same move can be right again.
         by_use = strategy == "utilization" and state.settings.rebalancer.strategies.utilization.by == "use"
-        if not (by_use or scene.relapses.note_move(state)):
+        if not (by_use or context.loop_guard.note_move(state)):
             state.rollback(0)
             return False
-        state.notes.recent_moves.extend(
-            state.now for resident in state.placed_at(0) if is_move(state, resident)
+        state.lasting.recent_moves.extend(
+            state.now for container in state.placed_at(0) if is_move(state, container)
         )
     outbox.commit(
         state, proposal.cause, strategy=strategy, subject=None if proposal.optional else proposal.subject
@@ -44,11 +44,11 @@ def _release_floaters(state: State) -> None:
             regrow(state, other)
 
 
-def _is_worthwhile(scene: Scene) -> bool:
-    state = scene.state
+def _is_worthwhile(context: Context) -> bool:
+    state = context.state
     earlier = state.placed_at(0)
-    movers = [resident for resident in earlier if is_move(state, resident)]
-    if any(left_out(state, x) or not scene.has_come(rested_at(state, x)) for x in movers):
+    movers = [container for container in earlier if is_move(state, container)]
+    if any(left_out(state, x) or not context.has_come(rested_at(state, x)) for x in movers):
         return False
     if breaks_a_rule(state, 0, binding_only=False):
         return False
@@ -63,4 +63,4 @@ def _is_worthwhile(scene: Scene) -> bool:
     gain = loss or (0 if spread else nearness)
     if 0 < gain < state.settings.rebalancer.strategies.rule_weight.least_gain * UNIT:
         return False
-    return scene.has_budget(len(movers))
+    return context.has_budget(len(movers))

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from agent.engine.candidates.home_level import home_level
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
 
@@ -20,17 +20,15 @@ class Situation(NamedTuple):
     """In each zone that a mover could have, up to as much as they could all use."""
 
 
-def situation_of(state: State, movers: Sequence[Resident], kind: Hashable) -> Situation | None:
+def situation_of(state: State, movers: Sequence[ContainerState], kind: Hashable) -> Situation | None:
     """Return None where more than the room in whole zones may decide."""
     if state.layout.taints or state.layout.isolated or any(x.has_hard_rules or x.rules.cpus for x in movers):
         return None
-    parties = [
-        (x.container.id, x.container.resources, x.container.devices, x.priority, x.footprint) for x in movers
-    ]
-    others = [(x.container.id, x.footprint) for mover in movers for x in partners(mover)]
+    parties = [(x.spec.id, x.spec.resources, x.spec.devices, x.priority, x.footprint) for x in movers]
+    others = [(x.spec.id, x.footprint) for mover in movers for x in partners(mover)]
     levels = {state.layout.cells: None, state.layout.near: None}
     levels.update((level, None) for x in movers if (level := home_level(state, x)))
-    need = sum(max(x.demand.total, x.container.resources.cpu_limit) for x in movers)
+    need = sum(max(x.demand.total, x.spec.resources.cpu_limit) for x in movers)
     room = (
         min(state.capacity.room(zone & state.layout.ordinary), need)
         for level in levels
@@ -39,7 +37,7 @@ def situation_of(state: State, movers: Sequence[Resident], kind: Hashable) -> Si
     return Situation(hash((kind, *parties, *others)), tuple(room))
 
 
-class DeadEnds:
+class FailedSearches:
     def __init__(self) -> None:
         self._room: dict[int, tuple[int, ...]] = {}
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from agent.config.model import Thresholds
 from agent.engine.outcomes import Use
-from agent.engine.placing.joint_search import Tally, tally
+from agent.engine.placing.joint_search import Cost, total_cost
 from agent.engine.placing.maintenance import home_deficit
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.state import State
 from agent.engine.state.zone_load import replica_counts, requested
@@ -17,7 +17,7 @@ from topology.cpuset import CpuSet
 class Measures(NamedTuple):
     cramped: int
     """What the sharers in the region lack for their requests and limits."""
-    rules: Tally
+    rules: Cost
     duplicates: int
     overload: float
     fragments: int
@@ -33,14 +33,14 @@ class Measures(NamedTuple):
         )
 
 
-def measure(state: State, movers: Collection[Resident], region: CpuSet) -> Measures:
+def measure(state: State, movers: Collection[ContainerState], region: CpuSet) -> Measures:
     """`region` holds the movers' CPUs from both before and after the change."""
     # All zones count, because zones can share memory nodes.
     zones = state.layout.near.domains
-    keys = {resident.replica_of for resident in movers if resident.replica_of}
+    keys = {container.replica_of for container in movers if container.replica_of}
     return Measures(
-        sum(home_deficit(state, resident) for resident in state.anchored_in(region)),
-        tally(state, movers),
+        sum(home_deficit(state, container) for container in state.placed_in(region)),
+        total_cost(state, movers),
         sum(count * count for key in keys for count in replica_counts(state, key).values()),
         round(
             sum(
@@ -55,21 +55,21 @@ def measure(state: State, movers: Collection[Resident], region: CpuSet) -> Measu
 
 def zone_load(state: State, zone: CpuSet) -> tuple[float, float, float]:
     """Return a near domain's CPU and memory in percent, and its number of containers."""
-    residents = state.by_zone.get(zone, ())
+    containers = state.by_zone.get(zone, ())
     size, charged = state.memory.totals(state.memory.local(zone)) or (0, 0)
     cpu: float = requested(state, zone)
     memory: float = charged
     if state.settings.rebalancer.strategies.utilization.by == "use":
         shares = [
-            (state.notes.use.get(x.container.id, Use()), len(state.layout.near.split(x.footprint)))
-            for x in residents
+            (state.lasting.use.get(x.spec.id, Use()), len(state.layout.near.split(x.footprint)))
+            for x in containers
         ]
         cpu = sum(use.cpu / zones for use, zones in shares)
         memory = sum(use.memory / zones for use, zones in shares)
     return (
         100 * cpu / (zone.bit_count() * MILLI),
         100 * memory / size if size else 0.0,
-        len(residents),
+        len(containers),
     )
 
 

@@ -8,7 +8,7 @@ from agent.engine.engine import Engine
 from agent.engine.explain.warnings import rule_reports, shortfalls
 from agent.engine.outcomes import NoticeKind
 from agent.rebalancer.executor import execute
-from agent.rebalancer.proposal import Nominations, Proposal, Scene, each
+from agent.rebalancer.proposal import Context, Nominations, Proposal, each
 from agent.rebalancer.strategies import balance, repairs, rule_weight
 
 _LOOKS_PER_SLICE = 32
@@ -28,7 +28,7 @@ def _never() -> bool:
 @dataclass(slots=True)
 class _Pass:
     strategy: str
-    nominate: Callable[[Scene], Nominations]
+    nominate: Callable[[Context], Nominations]
     on_timer: bool = False
     """Whether it can find something new when the engine's state has not changed."""
     burst: int | None = None
@@ -46,7 +46,7 @@ class _Pass:
 def _passes(strategies: Strategies) -> list[_Pass]:
     by_use = strategies.utilization.by == "use"
     table = (
-        (True, _Pass("upkeep", repairs.keep_up, on_timer=True)),
+        (True, _Pass("upkeep", repairs.maintain, on_timer=True)),
         (strategies.promote.enabled, _Pass("promote", repairs.promote_waiting)),
         (strategies.anti_affinity.enabled, _Pass("antiAffinity", repairs.repair_anti_affinity)),
         (strategies.node_affinity.enabled, _Pass("nodeAffinity", repairs.repair_node_affinity)),
@@ -69,7 +69,7 @@ class Rebalancer:
         self._restart()
 
     def _restart(self) -> None:
-        self._scene = Scene(self.engine.state)
+        self._context = Context(self.engine.state)
         self._passes = _passes(self.engine.settings.rebalancer.strategies)
         self._announcing = _Pass("", self._announce_shortfalls)
         self._turn = 0
@@ -81,12 +81,12 @@ class Rebalancer:
 
         `must_stop` is asked every fraction of a millisecond. Once it says so, the search under way is undone.
         """
-        if self._scene.state is not self.engine.state:
+        if self._context.state is not self.engine.state:
             self._restart()
-        scene = self._scene
-        scene.state.now = now
-        if scene.due is not None and scene.due <= now:
-            scene.due = None
+        context = self._context
+        context.state.now = now
+        if context.due is not None and context.due <= now:
+            context.due = None
             for one in self._passes:
                 one.seen = None
         disturbed = self._version != self.engine.version
@@ -94,7 +94,7 @@ class Rebalancer:
         if current is None:
             return False
         if current.running is None:
-            current.running, current.seen = current.nominate(scene), self.engine.version
+            current.running, current.seen = current.nominate(context), self.engine.version
         self._advance(current, current.running, now, must_stop)
         if current.costly and current.running and disturbed:
             self._turn += 1
@@ -138,16 +138,16 @@ class Rebalancer:
             if must_stop():
                 raise _Interrupted
 
-        state = self._scene.state
+        state = self._context.state
         state.checkpoint = checkpoint
         try:
-            execute(self._scene, self.engine.outbox, proposal, current.strategy)
+            execute(self._context, self.engine.outbox, proposal, current.strategy)
         except _Interrupted:
             state.rollback(0)
             current.interrupted = proposal, self.engine.version
             return
         except Exception as error:
-            self.engine.recover(proposal.subject.container, error)
+            self.engine.recover(proposal.subject.spec, error)
             self._restart()
             # The same state would only give the same fault, so wait for the next event.
             for one in self._passes:
@@ -158,23 +158,23 @@ class Rebalancer:
         if current.burst and current.tried % current.burst == 0:
             current.resting_until = now + _SECONDS_BETWEEN_BURSTS
 
-    def _announce_shortfalls(self, scene: Scene) -> Nominations:
+    def _announce_shortfalls(self, context: Context) -> Nominations:
         """Once nothing more can be done, say what is still unmet, if that is news."""
-        state = scene.state
-        for resident in each(state, list(state.residents.values())):
-            complaint = "; ".join(
-                shortfalls(state, resident, rule_reports(state, resident, with_names=False))
+        state = context.state
+        for container in each(state, list(state.containers.values())):
+            announced_unmet = "; ".join(
+                shortfalls(state, container, rule_reports(state, container, with_names=False))
             )
-            if complaint and complaint != resident.history.complaint:
-                self.engine.outbox.notify(state, resident.container, NoticeKind.UNMET, complaint)
-            resident.history.complaint = complaint
+            if announced_unmet and announced_unmet != container.history.announced_unmet:
+                self.engine.outbox.notify(state, container.spec, NoticeKind.UNMET, announced_unmet)
+            container.history.announced_unmet = announced_unmet
             yield None
 
     def next_due(self) -> float | None:
         """Return when a cool-down, the budget or a deadline next makes `step` worth calling."""
-        now = self._scene.state.now
+        now = self._context.state.now
         times = [x.resting_until for x in self._passes if x.resting_until > now and self._has_work(x)]
-        return min([*times, self._scene.due] if self._scene.due else times, default=None)
+        return min([*times, self._context.due] if self._context.due else times, default=None)
 
     def wake(self) -> None:
         """Look again at all that could have changed without an event."""
@@ -185,8 +185,8 @@ class Rebalancer:
 
     def preview(self) -> "Rebalancer":
         twin = Rebalancer(self.engine.copy())
-        if self._scene.state is self.engine.state:
-            twin._scene.relapses = self._scene.relapses.copy()
+        if self._context.state is self.engine.state:
+            twin._context.loop_guard = self._context.loop_guard.copy()
         return twin
 
     def settle(self, now: float, *, until: float, most_steps: int = 1_000_000) -> float:

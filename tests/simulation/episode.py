@@ -99,15 +99,15 @@ class Episode:
         agent = self.node.agent
         owners = invariants.sole_owners(self.node) if agent else {}
         self.owners = {key: cpus for key, cpus in owners.items() if key not in self.suspects}
-        if agent and self._note_sharing not in agent.steward.on_change:
-            agent.steward.on_change.append(self._note_sharing)
+        if agent and self._note_sharing not in agent.controller.on_change:
+            agent.controller.on_change.append(self._note_sharing)
 
     def _note_sharing(self):
         """What an owner has come to share stays open to others, even once it is told to leave."""
-        residents = self.node.agent.residents
-        for key in self.owners.keys() & residents.keys():
-            want = residents[key].want
-            self.owners[key] &= ~(want.cpus or 0) | want.exclusive
+        containers = self.node.agent.containers
+        for key in self.owners.keys() & containers.keys():
+            desired = containers[key].desired
+            self.owners[key] &= ~(desired.cpus or 0) | desired.exclusive
 
     def _before_write(self, parts, name, value):
         self.trace(f"    write {parts[-1]} {name} {value}")
@@ -236,8 +236,10 @@ class Episode:
 
     async def kill(self):
         node, self.owners = self.node, {}
-        intact = node.agent and node.agent.steward.keeper.is_current() and self.random.random() < 0.5
-        if intact and not node.agent.steward.applier.quotas.is_idle():
+        intact = (
+            node.agent and node.agent.controller.record_writer.is_current() and self.random.random() < 0.5
+        )
+        if intact and not node.agent.controller.reconcilers.quotas.is_idle():
             # A quota's original is recorded only once the lift has returned.
             self.pod_quotas_known.clear()
         node.kill()
@@ -258,21 +260,26 @@ class Episode:
         node = self.node
         await self._catch_up()
         await asyncio.sleep(2)
-        steward = node.connected and node.agent.steward
-        if not (steward and steward.mode.places and self._is_at_rest(steward)):
+        controller = node.connected and node.agent.controller
+        if not (controller and controller.mode.places and self._is_at_rest(controller)):
             return
         before = invariants.check_plan(node)
         node.kill()
         await node.connect()
         invariants.check_unmoved(node, before, invariants.check_plan(node))
 
-    def _is_at_rest(self, steward):
+    def _is_at_rest(self, controller):
         node = self.node
         faultless = asyncio.get_running_loop().time() > self.faults_until and not self.suspects
-        visible = node.agent.residents.keys() == node.containers.keys() and all(
-            each.direct and each.started for each in node.agent.residents.values()
+        visible = node.agent.containers.keys() == node.containers.keys() and all(
+            each.direct and each.started for each in node.agent.containers.values()
         )
-        return faultless and visible and steward.applier.is_idle() and steward.keeper.is_current()
+        return (
+            faultless
+            and visible
+            and controller.reconcilers.is_idle()
+            and controller.record_writer.is_current()
+        )
 
     async def hotplug(self):
         cpus = self.random.sample(range(1, 12), self.random.choice((1, 1, 2, 6)))
@@ -292,7 +299,7 @@ class Episode:
             uid = self.random.choice(list(node.pods.values())).uid
             node.standings[uid] = catalogue.draw_standing(self.random)
             if node.agent:
-                node.agent.steward.set_standing(uid, node.standings[uid])
+                node.agent.controller.set_standing(uid, node.standings[uid])
 
     async def break_writes(self):
         self.faults_until = float("inf")
@@ -309,13 +316,13 @@ class Episode:
 
     async def stall(self):
         self.faults_until = float("inf")
-        self.node.stall = lambda lane: self.random.choice((0, 0, 0, 0, 0.1, 1, 20))
+        self.node.stall = lambda queue: self.random.choice((0, 0, 0, 0, 0.1, 1, 20))
 
     async def mend(self):
         node = self.node
         node.kernel.broken.clear()
         node.store.full = False
-        node.stall, node.update_fails = (lambda lane: 0), (lambda container: False)
+        node.stall, node.update_fails = (lambda queue: 0), (lambda container: False)
         self.faults_until = min(self.faults_until, asyncio.get_running_loop().time() + 30)
 
     async def drift(self):
@@ -337,7 +344,7 @@ class Episode:
 
     async def release(self):
         if agent := self.node.agent:
-            agent.release.begin() if agent.steward.mode.stage is Stage.PLACING else agent.release.undo()
+            agent.release.begin() if agent.controller.mode.stage is Stage.PLACING else agent.release.undo()
             self.node.disconnect()
 
     async def wait(self):

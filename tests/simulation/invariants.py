@@ -15,20 +15,20 @@ def plan_of(node):
 def check_plan(node):
     agent, online = node.agent, node.kernel.machine.cpus
     plan = plan_of(node)
-    assert plan.keys() <= agent.residents.keys(), "the engine holds a container that has gone"
-    fenced = 0
+    assert plan.keys() <= agent.containers.keys(), "the engine holds a container that has gone"
+    held_cpus = 0
     for key, (cpus, mems, exclusive, parked, _) in plan.items():
         assert cpus != 0, f"{key} has no CPU"
         assert mems != 0, f"{key} has no memory node"
         assert not (cpus or 0) & ~online, f"{key} has an offline CPU"
-        assert not fenced & (exclusive | parked), f"an exclusive CPU of {key} has two owners"
-        fenced |= exclusive | parked
+        assert not held_cpus & (exclusive | parked), f"an exclusive CPU of {key} has two owners"
+        held_cpus |= exclusive | parked
     for key, assignment in plan.items():
-        others = fenced & ~(assignment.exclusive | assignment.parked)
+        others = held_cpus & ~(assignment.exclusive | assignment.parked)
         assert not (assignment.cpus or 0) & others, f"{key} is to run on another's exclusive CPU"
-    if agent.steward.mode.places:
-        for key, resident in agent.residents.items():
-            assert resident.want == plan.get(key), f"the decision for {key} was not passed on"
+    if agent.controller.mode.places:
+        for key, container in agent.containers.items():
+            assert container.desired == plan.get(key), f"the decision for {key} was not passed on"
     return plan
 
 
@@ -49,24 +49,24 @@ def check_admitted(node, key):
 
 def check_start(node, container, suspects):
     """Unless it was warned, an exclusive container starts alone. `suspects` were changed by others."""
-    resident = node.agent.residents.get(container.id)
-    if not resident or not resident.fenced or "start" in resident.troubles:
+    tracked = node.agent.containers.get(container.id)
+    if not tracked or not tracked.held_cpus or "start" in tracked.warnings_by_topic:
         return
-    for other in node.agent.residents.values():
+    for other in node.agent.containers.values():
         live = node.containers.get(other.id)
-        watched = other is not resident and other.direct and other.want.cpus and other.id not in suspects
+        watched = other is not tracked and other.direct and other.desired.cpus and other.id not in suspects
         if watched and live and node.has_cgroup(live):
-            assert not node.cpus(live) & resident.fenced, f"{resident.id} started beside {other.id}"
+            assert not node.cpus(live) & tracked.held_cpus, f"{tracked.id} started beside {other.id}"
 
 
 def sole_owners(node):
     """Return the exclusive CPUs that each container really has to itself."""
-    residents = node.agent.residents
+    containers = node.agent.containers
     live = {key: node.cpus(each) for key, each in node.containers.items() if node.has_cgroup(each)}
     return {
-        key: residents[key].want.exclusive & cpus & ~union(live[other] for other in live if other != key)
+        key: containers[key].desired.exclusive & cpus & ~union(live[other] for other in live if other != key)
         for key, cpus in live.items()
-        if key in residents and residents[key].direct and residents[key].running
+        if key in containers and containers[key].direct and containers[key].running
     }
 
 
@@ -78,10 +78,10 @@ def check_write(node, owners, parts, value):
     delayed = node.kernel.failing | set(node.stalled)
     gained = 0 if parts in delayed else parse_list(value) & ~node.kernel.cpus(parts)
     for key, owned in owners.items():
-        container, resident = node.containers.get(key), node.agent.residents.get(key)
+        container, tracked = node.containers.get(key), node.agent.containers.get(key)
         watched = container and parts_of(container) not in (parts, *delayed)
-        if watched and resident and resident.direct and resident.want.cpus:
-            shared = resident.want.cpus & ~resident.want.exclusive
+        if watched and tracked and tracked.direct and tracked.desired.cpus:
+            shared = tracked.desired.cpus & ~tracked.desired.exclusive
             clash = gained & owned & node.cpus(container) & ~shared
             assert not clash, f"{parts[-1]} was given CPUs {format_list(clash)} while {key} had them"
 
@@ -109,27 +109,29 @@ def _is_too_small(node, plan, key):
 
 def check_converged(node, pod_quotas_known):
     agent = node.agent
-    assert agent.residents.keys() == node.containers.keys(), "the population is not the runtime's"
+    assert agent.containers.keys() == node.containers.keys(), "the population is not the runtime's"
     for key, container in node.containers.items():
-        resident, stored = agent.residents[key], container.linux.resources
-        want = resident.want
-        assert want != UNTOUCHED or agent.engine.assignment(key) == UNTOUCHED
+        tracked, stored = agent.containers[key], container.linux.resources
+        desired = tracked.desired
+        assert desired != UNTOUCHED or agent.engine.assignment(key) == UNTOUCHED
         if not node.has_cgroup(container):
-            assert want.cpus in (None, parse_list(stored.cpu.cpus) or node.kernel.machine.cpus), (
+            assert desired.cpus in (None, parse_list(stored.cpu.cpus) or node.kernel.machine.cpus), (
                 f"{key}'s spec"
             )
             continue
-        assert want.cpus in (None, node.cpus(container)), f"{key}'s CPUs are not the plan's"
+        assert desired.cpus in (None, node.cpus(container)), f"{key}'s CPUs are not the plan's"
         mems = node.kernel.mems(parts_of(container))
-        assert want.mems in (None, mems if resident.direct else mems & (want.mems or 0)), f"{key}'s memory"
-        lifted = want.unthrottled and resident.direct
+        assert desired.mems in (None, mems if tracked.direct else mems & (desired.mems or 0)), (
+            f"{key}'s memory"
+        )
+        lifted = desired.unthrottled and tracked.direct
         assert node.files(container)["cpu.max"] == ("max 100000" if lifted else quota_text(stored)), (
             f"{key}'s quota"
         )
     for pod in node.pods.values():
-        members = [each for each in agent.residents.values() if each.container.pod.id == pod.id]
+        members = [each for each in agent.containers.values() if each.spec.pod.id == pod.id]
         quota = node.pod_files(pod)["cpu.max"]
-        if any(each.want.unthrottled and each.direct for each in members):
+        if any(each.desired.unthrottled and each.direct for each in members):
             assert quota == "max 100000", f"{pod.name}'s quota binds"
         elif pod.id in pod_quotas_known:
             assert quota == quota_text(pod.linux.pod_resources), f"{pod.name}'s quota is not back"
@@ -140,8 +142,13 @@ def check_nothing_left(node):
     agent = node.agent
     report = agent.engine.report()
     assert not (report.containers or report.refused or agent.engine.memos()), report
-    steward = agent.steward
-    parts = [steward.population, steward.files, steward._pressure, *vars(steward.applier).values()]
+    controller = agent.controller
+    parts = [
+        controller.registry,
+        controller.files,
+        controller._pressure,
+        *vars(controller.reconcilers).values(),
+    ]
     for part in parts:
         for name, value in getattr(part, "__dict__", {}).items():
             if isinstance(value, Collection) and not isinstance(value, str | tuple):

@@ -9,7 +9,7 @@ from nri_proto.dispatch import Dispatcher
 from nri_proto.generated import nri_pb2 as api
 from nri_proto.plugin import Refusal, RuntimeInfo
 from tests.simulation.kernel import Kernel, MemoryStore
-from tests.simulation.process import Process, Standings
+from tests.simulation.process import PodInfoSource, Process
 
 
 def parts_of(container):
@@ -26,7 +26,7 @@ class Node:
         self.settings = settings or Settings()
         self.kernel = Kernel(machine)
         self.store = MemoryStore()
-        self.standings = Standings()
+        self.standings = PodInfoSource()
         self.pods = {}
         self.containers = {}
         """Those created or running, by id, with their stored resources."""
@@ -34,7 +34,7 @@ class Node:
         self.events = 0
         self.updates = []
         self.low_nodes = set()
-        self.stall = lambda lane: 0
+        self.stall = lambda queue: 0
         self.stalled = []
         """The cgroups that have a stalled write under way."""
         self.update_fails = lambda container: False
@@ -86,7 +86,7 @@ class Node:
     def reconfigure(self, machine=None, settings=None):
         self.kernel.machine, self.settings = machine or self.kernel.machine, settings or self.settings
         if self.agent:
-            self.agent.steward.reconfigure(self.kernel.machine, self.settings)
+            self.agent.controller.reconfigure(self.kernel.machine, self.settings)
 
     async def send(self, method, pod, container=None, resources=None):
         return await self._call(method, api.EventRequest(pod=pod, container=container, resources=resources))

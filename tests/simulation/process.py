@@ -2,19 +2,19 @@
 
 from contextlib import nullcontext
 
-from agent.daemon.controller import Steward, Surroundings
+from agent.daemon.controller import Controller, Dependencies
 from agent.daemon.mode import Mode
 from agent.daemon.record import load_record
 from agent.daemon.release import Release, load_stage
-from agent.daemon.runtime.events import Lifecycle
+from agent.daemon.runtime.events import EventHandler
 from agent.daemon.runtime.plugin import AgentPlugin
-from agent.daemon.runtime.synchronize import Identity
-from agent.daemon.system.workers import Lanes
+from agent.daemon.runtime.synchronize import OwnContainer
+from agent.daemon.system.workers import WorkQueues
 from agent.devices.query import Hints
 from agent.engine.engine import Engine
 from agent.engine.outcomes import NoticeKind
 from agent.workload.model import Standing
-from tests.simulation.virtual_time import ProcessClock, VirtualLane
+from tests.simulation.virtual_time import ProcessClock, VirtualQueue
 
 
 class Counts(dict):
@@ -36,7 +36,7 @@ class NoDevices:
     def forget_pod(self, pod_id): ...
 
 
-class Standings(dict):
+class PodInfoSource(dict):
     def standing(self, uid):
         return self.get(uid, Standing())
 
@@ -50,20 +50,20 @@ class Process:
         self.counts = Counts()
         self.notices = []
         names = ("cpus", "memory", "readings", "files")
-        lanes = Lanes(*(_lane(self.clock, node, name) for name in names))
-        outside = Surroundings(
-            self.clock, lanes, node.kernel, node.store, node.available_memory, nullcontext, self.counts
+        queues = WorkQueues(*(_queue(self.clock, node, name) for name in names))
+        dependencies = Dependencies(
+            self.clock, queues, node.kernel, node.store, node.available_memory, nullcontext, self.counts
         )
         record = load_record(node.store)
         mode = Mode(node.settings.apply, node.kernel.lack, "", load_stage(node.store, ""), record.has_pinned)
         self.engine = Engine(node.kernel.machine, node.settings)
-        self.steward = Steward(outside, self.engine, mode, record)
-        self.steward.faults.report = _fail
-        self.steward.announcer.listeners.append(self._hear)
-        self.residents = self.steward.population.residents
-        self.release = Release(self.steward, "")
-        lifecycle = Lifecycle(self.steward, Identity())
-        self.plugin = AgentPlugin(self.steward, lifecycle, self.release, NoDevices(), node.standings)
+        self.controller = Controller(dependencies, self.engine, mode, record)
+        self.controller.faults.report = _fail
+        self.controller.notices_out.listeners.append(self._hear)
+        self.containers = self.controller.registry.containers
+        self.release = Release(self.controller, "")
+        events = EventHandler(self.controller, OwnContainer())
+        self.plugin = AgentPlugin(self.controller, events, self.release, NoDevices(), node.standings)
 
     def _hear(self, notices):
         self.notices += notices
@@ -71,8 +71,8 @@ class Process:
             assert notice.kind is not NoticeKind.FAULT, notice
 
 
-def _lane(clock, node, name):
-    return VirtualLane(clock, node.random, lambda: node.stall(name), node.stalled if name == "cpus" else [])
+def _queue(clock, node, name):
+    return VirtualQueue(clock, node.random, lambda: node.stall(name), node.stalled if name == "cpus" else [])
 
 
 def _fail(activity, error):

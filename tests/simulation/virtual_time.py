@@ -64,7 +64,7 @@ class ProcessClock:
             callback()
 
 
-class VirtualLane:
+class VirtualQueue:
     """Runs work in batches after a short while. `stall()` gives the seconds by which a piece falls behind."""
 
     def __init__(self, clock, random, stall, stalled):

@@ -14,7 +14,7 @@ UNTOUCHED = Assignment(None, None)
 
 
 @dataclass(slots=True)
-class Holding:
+class CpusetFileState:
     """One cpuset file."""
 
     held: int = EVERY
@@ -52,7 +52,7 @@ class Holding:
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
+class RuntimeSpec:
     """What the runtime has in its copy of the container's spec, and puts back at any update."""
 
     cpus: CpuSet = 0
@@ -61,14 +61,14 @@ class Stored:
 
 
 @dataclass(slots=True, eq=False)
-class Resident:
+class TrackedContainer:
     id: str
-    container: Container
+    spec: Container
     """As the runtime describes it."""
-    stored: Stored
+    stored: RuntimeSpec
     cgroup: Cgroup | None
     """None if there is none that the agent could read."""
-    detour: str = ""
+    unwritable_reason: str = ""
     """Why its own cpuset cannot be written; empty if it can."""
     direct: bool = True
     """Changes are written to its cgroup, rather than sent in replies to the runtime."""
@@ -79,22 +79,22 @@ class Resident:
     """Its cgroup has been made."""
     running: bool = False
     """The runtime has finished starting it."""
-    dormant: bool = False
+    awaits_cgroup: bool = False
     """It has not started, and had no cgroup when last tried."""
     gone: bool = False
     unpinning: bool = False
     """A release has it in hand."""
-    want: Assignment = UNTOUCHED
-    cpus: Holding = field(default_factory=Holding)
-    mems: Holding = field(default_factory=Holding)
-    troubles: dict[str, str] = field(default_factory=dict)
+    desired: Assignment = UNTOUCHED
+    cpus: CpusetFileState = field(default_factory=CpusetFileState)
+    mems: CpusetFileState = field(default_factory=CpusetFileState)
+    warnings_by_topic: dict[str, str] = field(default_factory=dict)
     """Warnings for the status, by topic."""
 
     @property
     def writable(self) -> bool:
-        return self.direct and not (self.dormant or self.gone)
+        return self.direct and not (self.awaits_cgroup or self.gone)
 
     @property
-    def fenced(self) -> CpuSet:
+    def held_cpus(self) -> CpuSet:
         """The CPUs that nobody else may run on."""
-        return self.want.exclusive | self.want.parked
+        return self.desired.exclusive | self.desired.parked

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from agent.daemon.containers.container import EVERY, Holding, Resident, Stored
+from agent.daemon.containers.container import EVERY, CpusetFileState, RuntimeSpec, TrackedContainer
 from agent.text import quoted
 from agent.workload.from_nri import PodReading, read_container, read_pod
 from agent.workload.model import Container, Resources, Standing
@@ -32,7 +32,7 @@ class PodEntry:
     """Its containers' quotas at its creation, in microseconds; 0 if it has none."""
     overhead_quota: int
     touched_at: float = 0.0
-    members: dict[str, Resident] = field(default_factory=dict)
+    members: dict[str, TrackedContainer] = field(default_factory=dict)
 
     @property
     def sandboxed(self) -> bool:
@@ -47,9 +47,9 @@ class PodEntry:
         return Quota(max(self.created_quota, now) + self.overhead_quota, quotas[0].period)
 
 
-class Population:
+class ContainerRegistry:
     def __init__(self, tree: Tree, faulted: Callable[[str, Exception], None]) -> None:
-        self.residents: dict[str, Resident] = {}
+        self.containers: dict[str, TrackedContainer] = {}
         self.pods: dict[str, PodEntry] = {}
         self.machine_memory = 0
         self._tree = tree
@@ -90,25 +90,28 @@ class Population:
         before = now - EMPTY_POD_SECONDS
         return [entry for entry in self.pods.values() if not entry.members and entry.touched_at < before]
 
-    def read(self, entry: PodEntry, message: nri.Container) -> Resident:
+    def read(self, entry: PodEntry, message: nri.Container) -> TrackedContainer:
         """Return a newcomer that is not yet one of the population."""
-        container = read_container(message, entry.reading, self.machine_memory)
+        spec = read_container(message, entry.reading, self.machine_memory)
         stored = _stored(message)
-        resident = Resident(message.id, container, stored, *self._find_cgroup(entry, message))
-        resident.cpus, resident.mems = Holding(stored.cpus or EVERY), Holding(stored.mems or EVERY)
-        return resident
+        container = TrackedContainer(message.id, spec, stored, *self._find_cgroup(entry, message))
+        container.cpus, container.mems = (
+            CpusetFileState(stored.cpus or EVERY),
+            CpusetFileState(stored.mems or EVERY),
+        )
+        return container
 
-    def reread(self, resident: Resident, message: nri.Container) -> None:
-        resident.container = read_container(message, self.pod_of(resident).reading, self.machine_memory)
-        resident.stored = _stored(message)
+    def reread(self, container: TrackedContainer, message: nri.Container) -> None:
+        container.spec = read_container(message, self.pod_of(container).reading, self.machine_memory)
+        container.stored = _stored(message)
 
-    def add(self, resident: Resident) -> None:
-        self.residents[resident.id] = self.pod_of(resident).members[resident.id] = resident
-        self._ended.pop(resident.id, None)
+    def add(self, container: TrackedContainer) -> None:
+        self.containers[container.id] = self.pod_of(container).members[container.id] = container
+        self._ended.pop(container.id, None)
 
-    def remove(self, resident: Resident, now: float) -> None:
-        entry = self.pod_of(resident)
-        del self.residents[resident.id], entry.members[resident.id]
+    def remove(self, container: TrackedContainer, now: float) -> None:
+        entry = self.pod_of(container)
+        del self.containers[container.id], entry.members[container.id]
         entry.touched_at = now
 
     def note_ended(self, container_id: str) -> None:
@@ -119,26 +122,24 @@ class Population:
     def has_ended(self, container_id: str) -> bool:
         return container_id in self._ended
 
-    def pod_of(self, resident: Resident) -> PodEntry:
-        return self.pods[resident.container.pod.id]
+    def pod_of(self, container: TrackedContainer) -> PodEntry:
+        return self.pods[container.spec.pod.id]
 
-    def mates_of(self, resident: Resident) -> Iterable[Resident]:
+    def mates_of(self, container: TrackedContainer) -> Iterable[TrackedContainer]:
         """Those in its pod's earlier sandboxes too."""
-        for entry in self.entries_of(resident.container.pod.uid):
-            yield from (mate for mate in entry.members.values() if mate is not resident)
+        for entry in self.entries_of(container.spec.pod.uid):
+            yield from (mate for mate in entry.members.values() if mate is not container)
 
-    def describe(self, resident: Resident) -> Container:
+    def describe(self, container: TrackedContainer) -> Container:
         """Return it as the engine should see it now."""
-        container, hints = resident.container, resident.hints
-        pod = self.pod_of(resident).reading.pod
-        if resident.own:
+        spec, hints = container.spec, container.hints
+        pod = self.pod_of(container).reading.pod
+        if container.own:
             # The agent runs on the reserved CPUs, so it must not be granted others.
-            return replace(container, pod=pod, resources=Resources())
-        if pod is container.pod and not (hints.devices or hints.warnings):
-            return container
-        return replace(
-            container, pod=pod, devices=hints.devices, warnings=container.warnings + hints.warnings
-        )
+            return replace(spec, pod=pod, resources=Resources())
+        if pod is spec.pod and not (hints.devices or hints.warnings):
+            return spec
+        return replace(spec, pod=pod, devices=hints.devices, warnings=spec.warnings + hints.warnings)
 
     def _read_pod(self, sandbox: nri.PodSandbox, standing: Standing) -> PodReading:
         try:
@@ -166,10 +167,10 @@ def _set_standing(entry: PodEntry, standing: Standing) -> None:
         entry.reading = replace(entry.reading, pod=replace(entry.reading.pod, standing=standing))
 
 
-def _stored(message: nri.Container) -> Stored:
+def _stored(message: nri.Container) -> RuntimeSpec:
     cpu = message.linux.resources.cpu
     quota = Quota(cpu.quota.value, cpu.period.value or DEFAULT_PERIOD) if cpu.quota.value > 0 else None
-    return Stored(_parse_set(cpu.cpus), _parse_set(cpu.mems), quota)
+    return RuntimeSpec(_parse_set(cpu.cpus), _parse_set(cpu.mems), quota)
 
 
 def _parse_set(text: str) -> int:

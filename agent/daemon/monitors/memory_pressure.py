@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TypeAlias
 
-from agent.daemon.containers.container import Resident
+from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.system.clock import Alarm, Clock
-from agent.daemon.system.workers import Lane
+from agent.daemon.system.workers import WorkQueue
 from topology.cpuset import NodeSet, mask_of
 from topology.machine import Machine, MemoryKind
 
@@ -20,15 +20,17 @@ LONGEST_SECONDS = 2.0
 WHILE_LOW_SECONDS = 1.0
 
 
-class PressureWatch:
-    def __init__(self, gauge: Gauge, lane: Lane, clock: Clock, relieve: Callable[[NodeSet], None]) -> None:
+class MemoryPressureMonitor:
+    def __init__(
+        self, gauge: Gauge, queue: WorkQueue, clock: Clock, relieve: Callable[[NodeSet], None]
+    ) -> None:
         self._gauge = gauge
-        self._lane = lane
+        self._queue = queue
         self._relieve = relieve
         self._alarm = Alarm(clock, self._sample)
         self._floors: dict[int, int] = {}
         self._dram: NodeSet = 0
-        self._confined: set[Resident] = set()
+        self._confined: set[TrackedContainer] = set()
         self._low: NodeSet = 0
         self._sampling = False
 
@@ -42,19 +44,19 @@ class PressureWatch:
             if node.size
         }
 
-    def note(self, resident: Resident) -> None:
-        mems = resident.want.mems
-        if resident.gone or not mems or not self._dram & ~mems:
-            self._confined.discard(resident)
-        elif resident not in self._confined:
+    def note(self, container: TrackedContainer) -> None:
+        mems = container.desired.mems
+        if container.gone or not mems or not self._dram & ~mems:
+            self._confined.discard(container)
+        elif container not in self._confined:
             if not self._confined:
                 self._alarm.within(SHORTEST_SECONDS)
-            self._confined.add(resident)
+            self._confined.add(container)
 
     def _sample(self) -> None:
         if (self._confined or self._low) and not self._sampling:
             self._sampling = True
-            self._lane.submit(partial(self._gauge, list(self._floors)), self._sampled)
+            self._queue.submit(partial(self._gauge, list(self._floors)), self._sampled)
 
     def _sampled(self, available: Mapping[int, int] | Exception) -> None:
         self._sampling = False

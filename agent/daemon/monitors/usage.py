@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
-from agent.daemon.containers.container import Resident
+from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.system.clock import Alarm, Clock
-from agent.daemon.system.workers import Lane
+from agent.daemon.system.workers import WorkQueue
 from agent.engine.outcomes import Use
 from cgroups.cgroup import Cgroup
 
@@ -14,16 +14,16 @@ _Counters = dict[str, tuple[int, int]]
 """Microseconds of CPU so far and bytes of memory, by container id."""
 
 
-class UseMeter:
+class UsageMonitor:
     def __init__(
         self,
-        residents: Mapping[str, Resident],
-        lane: Lane,
+        containers: Mapping[str, TrackedContainer],
+        queue: WorkQueue,
         clock: Clock,
         measured: Callable[[Mapping[str, Use]], None],
     ) -> None:
-        self._residents = residents
-        self._lane = lane
+        self._containers = containers
+        self._queue = queue
         self._clock = clock
         self._measured = measured
         self._alarm = Alarm(clock, self._sample)
@@ -45,9 +45,9 @@ class UseMeter:
         if not self._sampling:
             self._sampling = True
             cgroups = {
-                key: each.cgroup for key, each in self._residents.items() if each.started and each.cgroup
+                key: each.cgroup for key, each in self._containers.items() if each.started and each.cgroup
             }
-            self._lane.submit(partial(_read_counters, cgroups), self._sampled)
+            self._queue.submit(partial(_read_counters, cgroups), self._sampled)
 
     def _sampled(self, counters: _Counters | Exception) -> None:
         self._sampling = False
@@ -59,7 +59,7 @@ class UseMeter:
         use = {
             key: Use(max(round((cpu - last[key][0]) / seconds / 1000), 0), memory)
             for key, (cpu, memory) in counters.items()
-            if key in last and key in self._residents and seconds > 0
+            if key in last and key in self._containers and seconds > 0
         }
         if use:
             self._measured(use)

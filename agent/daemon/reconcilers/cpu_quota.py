@@ -9,9 +9,9 @@ from functools import partial
 
 import structlog
 
-from agent.daemon.containers.container import Resident
+from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.reconcilers.retry import describe_error
-from agent.daemon.system.workers import Lanes
+from agent.daemon.system.workers import WorkQueues
 from agent.status.metrics import Metrics
 from cgroups.cgroup import Cgroup, Quota
 from cgroups.errors import Absent
@@ -21,7 +21,7 @@ log = structlog.get_logger()
 
 
 @dataclass(slots=True, eq=False)
-class _Ration:
+class _LiftedQuota:
     """A cpu.max that is lifted, or has yet to be put back."""
 
     cgroup: Cgroup
@@ -33,149 +33,157 @@ class _Ration:
     failure: str = ""
 
 
-class Quotas:
-    def __init__(self, lanes: Lanes, metrics: Metrics, progressed: Callable[[], None]) -> None:
+class QuotaReconciler:
+    def __init__(self, queues: WorkQueues, metrics: Metrics, progressed: Callable[[], None]) -> None:
         self.paused = True
         self.on_change: Callable[[], None] = lambda: None
         """Called when `originals` may differ."""
-        self._lanes = lanes
+        self._queues = queues
         self._metrics = metrics
         self._progressed = progressed
-        self._rations: dict[Parts, _Ration] = {}
+        self._quotas: dict[Parts, _LiftedQuota] = {}
         self._lifted: set[str] = set()
         self._sweeping = False
 
-    def consider(self, resident: Resident) -> None:
+    def consider(self, container: TrackedContainer) -> None:
         """Call after any change to what it wants."""
-        lift = resident.want.unthrottled and resident.started and resident.writable
-        if lift == (resident.id in self._lifted) or not resident.cgroup:
+        lift = container.desired.unthrottled and container.started and container.writable
+        if lift == (container.id in self._lifted) or not container.cgroup:
             return
-        (self._lifted.add if lift else self._lifted.discard)(resident.id)
-        for cgroup in _levels(resident):
-            ration = self._ration(cgroup)
-            if cgroup is resident.cgroup:
-                ration.original = resident.stored.quota or ration.original
-            (ration.lifted_for.add if lift else ration.lifted_for.discard)(resident.id)
-            self._align(ration)
+        (self._lifted.add if lift else self._lifted.discard)(container.id)
+        for cgroup in _levels(container):
+            lifted_quota = self._quota_of(cgroup)
+            if cgroup is container.cgroup:
+                lifted_quota.original = container.stored.quota or lifted_quota.original
+            (lifted_quota.lifted_for.add if lift else lifted_quota.lifted_for.discard)(container.id)
+            self._align(lifted_quota)
 
     def remember(self, cgroup: Cgroup, original: Quota) -> None:
         """An earlier agent may have lifted this. It is put back at the next check, unless it is needed."""
-        ration = self._ration(cgroup)
-        ration.original = ration.original or original
+        lifted_quota = self._quota_of(cgroup)
+        lifted_quota.original = lifted_quota.original or original
 
-    def adopt(self, resident: Resident, pod_quota: Quota | None) -> None:
+    def adopt(self, container: TrackedContainer, pod_quota: Quota | None) -> None:
         """Take over a container that has no limit in its cgroup, though the runtime gave it one."""
-        for cgroup in _levels(resident):
-            if original := resident.stored.quota if cgroup is resident.cgroup else pod_quota:
+        for cgroup in _levels(container):
+            if original := container.stored.quota if cgroup is container.cgroup else pod_quota:
                 self.remember(cgroup, original)
 
-    def resized(self, resident: Resident) -> None:
+    def resized(self, container: TrackedContainer) -> None:
         """The runtime and the kubelet write new quotas over ours."""
-        for cgroup in _levels(resident):
-            if ration := self._rations.get(cgroup.parts):
-                if cgroup is resident.cgroup:
-                    ration.original = resident.stored.quota
-                self._align(ration)
+        for cgroup in _levels(container):
+            if lifted_quota := self._quotas.get(cgroup.parts):
+                if cgroup is container.cgroup:
+                    lifted_quota.original = container.stored.quota
+                self._align(lifted_quota)
 
     def check_all(self) -> None:
-        for ration in list(self._rations.values()):
-            self._align(ration)
+        for lifted_quota in list(self._quotas.values()):
+            self._align(lifted_quota)
 
     def sweep(self) -> None:
         """Glance at them behind the cpusets, on the same thread: two would spend longer trading the GIL."""
         if self._sweeping:
             # The last glance has stalled, and these go round whichever cgroup stalls it.
             self.check_all()
-        elif self._rations and not self.paused:
+        elif self._quotas and not self.paused:
             self._sweeping = True
-            self._lanes.readings.submit(partial(_suspects, list(self._rations.values())), self._swept)
+            self._queues.readings.submit(partial(_suspects, list(self._quotas.values())), self._swept)
 
-    def _swept(self, suspects: list[_Ration] | Exception) -> None:
+    def _swept(self, suspects: list[_LiftedQuota] | Exception) -> None:
         self._sweeping = False
         if isinstance(suspects, Exception):
             raise suspects
-        for ration in suspects:
-            if self._rations.get(ration.cgroup.parts) is ration:
-                self._align(ration)
+        for lifted_quota in suspects:
+            if self._quotas.get(lifted_quota.cgroup.parts) is lifted_quota:
+                self._align(lifted_quota)
 
     def originals(self) -> Mapping[Parts, Quota]:
-        return {parts: ration.original for parts, ration in self._rations.items() if ration.original}
+        return {
+            parts: lifted_quota.original
+            for parts, lifted_quota in self._quotas.items()
+            if lifted_quota.original
+        }
 
-    def is_working_on(self, resident: Resident) -> bool:
-        return any(ration.working for ration in self._rations_of(resident))
+    def is_working_on(self, container: TrackedContainer) -> bool:
+        return any(lifted_quota.working for lifted_quota in self._quotas_of(container))
 
     def is_idle(self) -> bool:
-        return all(ration.lifted_for and not ration.working for ration in self._rations.values())
+        return all(
+            lifted_quota.lifted_for and not lifted_quota.working for lifted_quota in self._quotas.values()
+        )
 
-    def failures(self, resident: Resident) -> list[str]:
-        return [ration.failure for ration in self._rations_of(resident) if ration.failure]
+    def failures(self, container: TrackedContainer) -> list[str]:
+        return [lifted_quota.failure for lifted_quota in self._quotas_of(container) if lifted_quota.failure]
 
-    def _rations_of(self, resident: Resident) -> list[_Ration]:
-        parts = resident.cgroup.parts if resident.cgroup else ()
-        return [self._rations[key] for key in (parts, parts[:-1]) if key in self._rations]
+    def _quotas_of(self, container: TrackedContainer) -> list[_LiftedQuota]:
+        parts = container.cgroup.parts if container.cgroup else ()
+        return [self._quotas[key] for key in (parts, parts[:-1]) if key in self._quotas]
 
-    def _ration(self, cgroup: Cgroup) -> _Ration:
-        return self._rations.setdefault(cgroup.parts, _Ration(cgroup))
+    def _quota_of(self, cgroup: Cgroup) -> _LiftedQuota:
+        return self._quotas.setdefault(cgroup.parts, _LiftedQuota(cgroup))
 
-    def _align(self, ration: _Ration) -> None:
-        ration.again = ration.working
-        if not (ration.working or self.paused):
-            ration.working = True
-            lift = bool(ration.lifted_for)
+    def _align(self, lifted_quota: _LiftedQuota) -> None:
+        lifted_quota.again = lifted_quota.working
+        if not (lifted_quota.working or self.paused):
+            lifted_quota.working = True
+            lift = bool(lifted_quota.lifted_for)
             # What a lift finds is noted before it writes, in case the write half succeeds.
             found: list[Quota] = []
             work = (
-                partial(_lift, ration.cgroup, found)
+                partial(_lift, lifted_quota.cgroup, found)
                 if lift
-                else partial(_restore, ration.cgroup, ration.original)
+                else partial(_restore, lifted_quota.cgroup, lifted_quota.original)
             )
-            self._lanes.cpus.submit(work, partial(self._aligned, ration, lift, found))
+            self._queues.cpus.submit(work, partial(self._aligned, lifted_quota, lift, found))
 
-    def _aligned(self, ration: _Ration, lifted: bool, found: list[Quota], result: Exception | None) -> None:
-        ration.working = False
+    def _aligned(
+        self, lifted_quota: _LiftedQuota, lifted: bool, found: list[Quota], result: Exception | None
+    ) -> None:
+        lifted_quota.working = False
         if found:
-            ration.original = found[0]
+            lifted_quota.original = found[0]
             self.on_change()
         failed = result is not None and not isinstance(result, Absent)
-        self._note(ration, result if failed else None)
-        if ration.again or lifted != bool(ration.lifted_for):
-            self._align(ration)
+        self._note(lifted_quota, result if failed else None)
+        if lifted_quota.again or lifted != bool(lifted_quota.lifted_for):
+            self._align(lifted_quota)
         elif not (lifted or failed):
-            del self._rations[ration.cgroup.parts]
+            del self._quotas[lifted_quota.cgroup.parts]
             self.on_change()
         self._progressed()
 
-    def _note(self, ration: _Ration, error: Exception | None) -> None:
+    def _note(self, lifted_quota: _LiftedQuota, error: Exception | None) -> None:
         failure = ""
         if error:
             self._metrics.count_write_failures()
-            failure = f"cpu.max of {ration.cgroup.parts[-1]} could not be written ({describe_error(error)})"
-            if not ration.failure:
+            failure = (
+                f"cpu.max of {lifted_quota.cgroup.parts[-1]} could not be written ({describe_error(error)})"
+            )
+            if not lifted_quota.failure:
                 log.warning(failure)
-        ration.failure = failure
+        lifted_quota.failure = failure
 
 
-def _levels(resident: Resident) -> list[Cgroup]:
+def _levels(container: TrackedContainer) -> list[Cgroup]:
     """Return its cgroup and its pod's. A parent that is not one pod's, such as kubepods, is left out."""
-    cgroup = resident.cgroup
+    cgroup = container.cgroup
     if cgroup is None:
         return []
     parent = cgroup.parts[-2].replace("_", "-") if len(cgroup.parts) > 1 else ""
-    is_pods = resident.container.pod.uid.replace("_", "-") in parent or "pod" in parent.replace(
-        "kubepods", ""
-    )
+    is_pods = container.spec.pod.uid.replace("_", "-") in parent or "pod" in parent.replace("kubepods", "")
     return [cgroup, cgroup.parent()] if parent and is_pods else [cgroup]
 
 
-def _suspects(rations: list[_Ration]) -> list[_Ration]:
-    return [ration for ration in rations if not _is_still_lifted(ration)]
+def _suspects(lifted_quotas: list[_LiftedQuota]) -> list[_LiftedQuota]:
+    return [lifted_quota for lifted_quota in lifted_quotas if not _is_still_lifted(lifted_quota)]
 
 
-def _is_still_lifted(ration: _Ration) -> bool:
-    if ration.failure or not ration.lifted_for:
+def _is_still_lifted(lifted_quota: _LiftedQuota) -> bool:
+    if lifted_quota.failure or not lifted_quota.lifted_for:
         return False
     try:
-        quota = ration.cgroup.quota()
+        quota = lifted_quota.cgroup.quota()
     except OSError:
         return False
     return not (quota and quota.limit)

@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterable
 import structlog
 
 from agent.config.model import Settings
-from agent.daemon.containers.container import EVERY, UNTOUCHED, Holding, Resident
+from agent.daemon.containers.container import EVERY, UNTOUCHED, CpusetFileState, TrackedContainer
 from agent.daemon.mode import Mode
-from agent.daemon.reconcilers.cpu_quota import Quotas
+from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
 from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
-from agent.daemon.reconcilers.cpuset.drift import Inspector, Reading, withholds
+from agent.daemon.reconcilers.cpuset.drift import CpusetValues, DriftChecker, withholds
 from agent.daemon.reconcilers.cpuset.mems import MemoryWriter
-from agent.daemon.reconcilers.cpuset.runtime_updates import Courier
-from agent.daemon.reconcilers.retry import Writes, describe_error
+from agent.daemon.reconcilers.cpuset.runtime_updates import RuntimeUpdates
+from agent.daemon.reconcilers.retry import RetriedWrites, describe_error
 from agent.daemon.reconcilers.start_gate import StartGate
 from agent.daemon.system.clock import Clock
-from agent.daemon.system.workers import Lanes
+from agent.daemon.system.workers import WorkQueues
 from agent.engine.outcomes import Assignment
 from agent.status.metrics import Metrics
 from cgroups.errors import Absent, NoController
@@ -25,106 +25,106 @@ from topology.cpuset import CpuSet, NodeSet, format_list
 log = structlog.get_logger()
 
 
-class Applier:
+class Reconcilers:
     def __init__(
         self,
         clock: Clock,
-        lanes: Lanes,
+        queues: WorkQueues,
         metrics: Metrics,
-        vanished: Callable[[Resident], None],
-        too_large: Callable[[Resident, NodeSet], None],
+        vanished: Callable[[TrackedContainer], None],
+        too_large: Callable[[TrackedContainer, NodeSet], None],
     ) -> None:
         self._metrics = metrics
         self._vanished = vanished
         self._writes_cgroups = False
         self._start_wait = 0.0
         self.gate = StartGate(clock, metrics, self._obstacle)
-        self.courier = Courier(clock)
-        self.quotas = Quotas(lanes, metrics, self.gate.check)
-        cpu_writes = Writes("cpuset.cpus", lanes.cpus, clock, metrics, self._unreachable)
-        memory_writes = Writes("cpuset.mems", lanes.memory, clock, metrics, self._unreachable)
+        self.runtime_updates = RuntimeUpdates(clock)
+        self.quotas = QuotaReconciler(queues, metrics, self.gate.check)
+        cpu_writes = RetriedWrites("cpuset.cpus", queues.cpus, clock, metrics, self._unreachable)
+        memory_writes = RetriedWrites("cpuset.mems", queues.memory, clock, metrics, self._unreachable)
         self._cpus = CpuWriter(cpu_writes, clock, self.gate.check)
         self._memory = MemoryWriter(memory_writes, clock, too_large)
-        self._inspector = Inspector(lanes.readings, self._read, self._unreachable)
+        self._drift = DriftChecker(queues.readings, self._read, self._unreachable)
 
     def configure(self, everything: Assignment, reserved: CpuSet, settings: Settings, mode: Mode) -> None:
         """Every container must be rerouted afterwards."""
-        self._cpus.online = self.courier.online_cpus = everything.cpus or 0
-        self._memory.online = self.courier.online_mems = everything.mems or 0
-        self._cpus.refuge = reserved
+        self._cpus.online = self.runtime_updates.online_cpus = everything.cpus or 0
+        self._memory.online = self.runtime_updates.online_mems = everything.mems or 0
+        self._cpus.stand_aside_cpus = reserved
         self._memory.migrate_limit = settings.memory.migrate_limit_mib << 20
         self._start_wait = settings.start_wait_seconds
         self._writes_cgroups = mode.writes_cgroups
         self.quotas.paused = not mode.changes_containers
 
-    def reroute(self, resident: Resident, want: Assignment) -> None:
-        resident.want = want
-        self._choose_route(resident)
-        self._consider(resident)
+    def reroute(self, container: TrackedContainer, desired: Assignment) -> None:
+        container.desired = desired
+        self._choose_route(container)
+        self._consider(container)
 
-    def aim(self, resident: Resident, want: Assignment) -> None:
+    def aim(self, container: TrackedContainer, desired: Assignment) -> None:
         """The fast path for hundreds of sharers at once: it looks only at what differs."""
-        before, resident.want = resident.want, want
-        if resident.writable and before[1:] == want[1:]:
-            self._cpus.consider(resident)
+        before, container.desired = container.desired, desired
+        if container.writable and before[1:] == desired[1:]:
+            self._cpus.consider(container)
         else:
             # Its cgroup may have been made since the last try.
-            resident.dormant = False
-            self._consider(resident)
+            container.awaits_cgroup = False
+            self._consider(container)
 
-    def create(self, resident: Resident, want: Assignment) -> Pinning | None:
-        resident.want = want
-        self._choose_route(resident)
-        pinning = None if want == UNTOUCHED else self.courier.deliver(resident)
-        self._consider(resident)
+    def create(self, container: TrackedContainer, desired: Assignment) -> Pinning | None:
+        container.desired = desired
+        self._choose_route(container)
+        pinning = None if desired == UNTOUCHED else self.runtime_updates.deliver(container)
+        self._consider(container)
         return pinning
 
-    def start(self, resident: Resident, proceed: Callable[[], None]) -> None:
+    def start(self, container: TrackedContainer, proceed: Callable[[], None]) -> None:
         """The new cgroup holds what the runtime had stored, whatever was tried or written before."""
-        resident.started, resident.dormant = True, False
-        if resident.cgroup:
-            resident.cgroup.forget_layout()
-        self._recheck(resident)
-        if resident.fenced:
-            self.gate.admit(resident, self._start_wait, proceed)
+        container.started, container.awaits_cgroup = True, False
+        if container.cgroup:
+            container.cgroup.forget_layout()
+        self._recheck(container)
+        if container.held_cpus:
+            self.gate.admit(container, self._start_wait, proceed)
         else:
             proceed()
 
-    def now_running(self, resident: Resident) -> None:
-        resident.running = True
-        self.courier.now_running(resident)
+    def now_running(self, container: TrackedContainer) -> None:
+        container.running = True
+        self.runtime_updates.now_running(container)
 
-    def answer_update(self, resident: Resident) -> Pinning | None:
+    def answer_update(self, container: TrackedContainer) -> Pinning | None:
         """Without this the runtime would put back the cpuset that it stored at the creation."""
-        if resident.want == UNTOUCHED:
+        if container.desired == UNTOUCHED:
             return None
-        if not resident.direct:
-            return self.courier.deliver(resident)
-        return self.store(resident, self._cpus.safe_to_grant(resident))
+        if not container.direct:
+            return self.runtime_updates.deliver(container)
+        return self.store(container, self._cpus.safe_to_grant(container))
 
-    def store(self, resident: Resident, cpus: CpuSet = 0) -> Pinning:
+    def store(self, container: TrackedContainer, cpus: CpuSet = 0) -> Pinning:
         """Return a cpuset for the runtime's spec. The runtime writes it to the cgroup too."""
-        pinning = self.courier.store(resident, cpus)
-        if resident.direct:
-            self._doubt_if_stale(resident)
-            self._consider(resident)
+        pinning = self.runtime_updates.store(container, cpus)
+        if container.direct:
+            self._doubt_if_stale(container)
+            self._consider(container)
         return pinning
 
-    def updated(self, resident: Resident) -> None:
-        self.quotas.resized(resident)
-        self._recheck(resident)
+    def updated(self, container: TrackedContainer) -> None:
+        self.quotas.resized(container)
+        self._recheck(container)
 
     def reply_lost(self) -> None:
-        for resident in self.courier.reply_lost():
-            self._consider(resident)
+        for container in self.runtime_updates.reply_lost():
+            self._consider(container)
 
-    def forget(self, resident: Resident) -> None:
-        resident.gone = True
-        self._inspector.forget(resident)
-        self._consider(resident)
+    def forget(self, container: TrackedContainer) -> None:
+        container.gone = True
+        self._drift.forget(container)
+        self._consider(container)
 
-    def sweep(self, residents: Iterable[Resident]) -> None:
-        self._inspector.sweep(residents)
+    def sweep(self, containers: Iterable[TrackedContainer]) -> None:
+        self._drift.sweep(containers)
         self.quotas.sweep()
 
     def is_in_a_hurry(self) -> bool:
@@ -132,103 +132,105 @@ class Applier:
         return self.gate.is_holding() or self._cpus.is_clearing()
 
     def is_idle(self) -> bool:
-        return self.has_written_all() and self.courier.is_idle()
+        return self.has_written_all() and self.runtime_updates.is_idle()
 
     def has_written_all(self) -> bool:
         return all(part.is_idle() for part in (self._cpus, self._memory, self.quotas))
 
-    def is_pending(self, resident: Resident) -> bool:
-        return any(part.is_pending(resident) for part in (self._cpus, self._memory, self.courier))
+    def is_pending(self, container: TrackedContainer) -> bool:
+        return any(part.is_pending(container) for part in (self._cpus, self._memory, self.runtime_updates))
 
-    def has_finished(self, resident: Resident) -> bool:
-        return not (self.is_pending(resident) or self.quotas.failures(resident))
+    def has_finished(self, container: TrackedContainer) -> bool:
+        return not (self.is_pending(container) or self.quotas.failures(container))
 
-    def warnings(self, resident: Resident) -> list[str]:
-        warnings = [*resident.troubles.values(), *self.quotas.failures(resident)]
-        if resident.detour and resident.want != UNTOUCHED:
-            warnings.append(f"unverified: {resident.detour}, so its cpuset goes through the runtime")
-        if self.courier.is_pending(resident):
+    def warnings(self, container: TrackedContainer) -> list[str]:
+        warnings = [*container.warnings_by_topic.values(), *self.quotas.failures(container)]
+        if container.unwritable_reason and container.desired != UNTOUCHED:
+            warnings.append(
+                f"unverified: {container.unwritable_reason}, so its cpuset goes through the runtime"
+            )
+        if self.runtime_updates.is_pending(container):
             warnings.append("its new cpuset waits for the runtime's next create, update or stop")
         return warnings
 
-    def _choose_route(self, resident: Resident) -> None:
-        reachable = resident.cgroup is not None and not (resident.detour or resident.own)
-        resident.direct = self._writes_cgroups and reachable
+    def _choose_route(self, container: TrackedContainer) -> None:
+        reachable = container.cgroup is not None and not (container.unwritable_reason or container.own)
+        container.direct = self._writes_cgroups and reachable
 
-    def _consider(self, resident: Resident) -> None:
-        if resident.cpus.may_lie_outside(self._cpus.online):
+    def _consider(self, container: TrackedContainer) -> None:
+        if container.cpus.may_lie_outside(self._cpus.online):
             # With all its own CPUs offline, the kernel lets it run on everybody else's.
-            resident.cpus.doubt(EVERY)
-        self._cpus.consider(resident)
-        self._memory.consider(resident)
-        self.courier.consider(resident)
-        self.quotas.consider(resident)
+            container.cpus.doubt(EVERY)
+        self._cpus.consider(container)
+        self._memory.consider(container)
+        self.runtime_updates.consider(container)
+        self.quotas.consider(container)
 
-    def _recheck(self, resident: Resident) -> None:
-        if resident.direct:
-            self._doubt_if_stale(resident)
-        self._consider(resident)
-        self._inspector.inspect(resident)
+    def _recheck(self, container: TrackedContainer) -> None:
+        if container.direct:
+            self._doubt_if_stale(container)
+        self._consider(container)
+        self._drift.inspect(container)
 
-    def _doubt_if_stale(self, resident: Resident) -> None:
-        stored = resident.stored
-        for holding, value in ((resident.cpus, stored.cpus), (resident.mems, stored.mems)):
-            if value and not holding.holds(value, EVERY):
-                holding.doubt(value)
+    def _doubt_if_stale(self, container: TrackedContainer) -> None:
+        stored = container.stored
+        for file_state, value in ((container.cpus, stored.cpus), (container.mems, stored.mems)):
+            if value and not file_state.holds(value, EVERY):
+                file_state.doubt(value)
 
-    def _obstacle(self, resident: Resident) -> str:
-        if resident.gone:
+    def _obstacle(self, container: TrackedContainer) -> str:
+        if container.gone:
             return ""
-        if other := self._cpus.intruder(resident):
-            return f"{other.container.path} to leave its CPUs"
-        if self._cpus.is_pending(resident):
+        if other := self._cpus.intruder(container):
+            return f"{other.spec.path} to leave its CPUs"
+        if self._cpus.is_pending(container):
             return "its cpuset to be written"
-        return "its quota to be lifted" if self.quotas.is_working_on(resident) else ""
+        return "its quota to be lifted" if self.quotas.is_working_on(container) else ""
 
-    def _read(self, resident: Resident, reading: Reading) -> None:
-        resident.troubles.pop("read", None)
-        if resident.detour or resident.dormant:
-            resident.detour, resident.dormant = "", False
-            self.reroute(resident, resident.want)
-        if not resident.direct and self.courier.is_in_transit(resident):
+    def _read(self, container: TrackedContainer, reading: CpusetValues) -> None:
+        container.warnings_by_topic.pop("read", None)
+        if container.unwritable_reason or container.awaits_cgroup:
+            container.unwritable_reason, container.awaits_cgroup = "", False
+            self.reroute(container, container.desired)
+        if not container.direct and self.runtime_updates.is_in_transit(container):
             return
-        self._compare(resident, "cpuset.cpus", resident.cpus, reading.cpus)
-        self._compare(resident, "cpuset.mems", resident.mems, reading.mems)
-        self._check_effective(resident, reading)
+        self._compare(container, "cpuset.cpus", container.cpus, reading.cpus)
+        self._compare(container, "cpuset.mems", container.mems, reading.mems)
+        self._check_effective(container, reading)
 
-    def _compare(self, resident: Resident, name: str, holding: Holding, value: int) -> None:
-        if holding.sure and holding.held == (value or EVERY):
+    def _compare(
+        self, container: TrackedContainer, name: str, file_state: CpusetFileState, value: int
+    ) -> None:
+        if file_state.sure and file_state.held == (value or EVERY):
             return
-        was_pending = self.is_pending(resident)
-        holding.learn(value)
-        self._consider(resident)
+        was_pending = self.is_pending(container)
+        file_state.learn(value)
+        self._consider(container)
         # Before the start the runtime may still be filling in a new cgroup.
-        if self.is_pending(resident) and resident.started and not was_pending:
+        if self.is_pending(container) and container.started and not was_pending:
             self._metrics.count_drift_repairs()
-            log.info(
-                "repairing drift", container=resident.container.path, file=name, found=format_list(value)
-            )
+            log.info("repairing drift", container=container.spec.path, file=name, found=format_list(value))
 
-    def _check_effective(self, resident: Resident, reading: Reading) -> None:
-        want, known = resident.want, resident.troubles.pop("effective", "")
+    def _check_effective(self, container: TrackedContainer, reading: CpusetValues) -> None:
+        desired, known = container.desired, container.warnings_by_topic.pop("effective", "")
         pairs = (
-            ("CPUs", want.cpus, reading.effective_cpus),
-            ("memory nodes", want.mems, reading.effective_mems),
+            ("CPUs", desired.cpus, reading.effective_cpus),
+            ("memory nodes", desired.mems, reading.effective_mems),
         )
         for what, wanted, granted in pairs:
-            if wanted and withholds(granted, wanted) and not self.is_pending(resident):
+            if wanted and withholds(granted, wanted) and not self.is_pending(container):
                 trouble = f"the kernel grants {what} {format_list(granted)}, not {format_list(wanted)}"
-                resident.troubles["effective"] = f"{trouble}; a parent cgroup may be narrower"
+                container.warnings_by_topic["effective"] = f"{trouble}; a parent cgroup may be narrower"
                 if not known:
-                    log.warning(trouble, container=resident.container.path)
+                    log.warning(trouble, container=container.spec.path)
                 return
 
-    def _unreachable(self, resident: Resident, error: Exception) -> None:
+    def _unreachable(self, container: TrackedContainer, error: Exception) -> None:
         """A started container's cgroup could not be opened."""
-        if isinstance(error, Absent) and resident.cgroup and resident.cgroup.seen:
-            self._vanished(resident)
+        if isinstance(error, Absent) and container.cgroup and container.cgroup.seen:
+            self._vanished(container)
         elif not isinstance(error, Absent | NoController):
-            resident.troubles["read"] = f"its cgroup could not be read ({describe_error(error)})"
-        elif not resident.detour:
-            resident.detour = describe_error(error)
-            self.reroute(resident, resident.want)
+            container.warnings_by_topic["read"] = f"its cgroup could not be read ({describe_error(error)})"
+        elif not container.unwritable_reason:
+            container.unwritable_reason = describe_error(error)
+            self.reroute(container, container.desired)

@@ -10,11 +10,11 @@ from pathlib import Path, PurePosixPath
 
 import structlog
 
-from agent.daemon.containers.container import Resident
+from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.reconcilers.retry import describe_error
 from agent.daemon.system.clock import Alarm, Clock
 from agent.daemon.system.state_directory import draft_of, replace_file
-from agent.daemon.system.workers import Lane
+from agent.daemon.system.workers import WorkQueue
 from agent.engine.outcomes import Assignment
 from nri_proto.generated import nri_pb2 as nri
 from topology.cpuset import CpuSet, format_list
@@ -31,19 +31,19 @@ _SAFE_ID = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 log = structlog.get_logger()
 
 
-class PlacementFiles:
+class PlacementFileReconciler:
     """Keeps a folder for each container. The folder is mounted, so that the file can be replaced whole."""
 
-    def __init__(self, folder: Path | None, lane: Lane, clock: Clock) -> None:
+    def __init__(self, folder: Path | None, queue: WorkQueue, clock: Clock) -> None:
         self.host_folder: PurePosixPath | None = None
         """Where the runtime sees the folder. While that is unknown nothing is mounted: starts would fail."""
         self.everything = Assignment(0, 0)
         self.isolated: CpuSet = 0
         self._folder = folder
-        self._lane = lane
+        self._queue = queue
         self._alarm = Alarm(clock, self._write)
         self._served: set[str] = set()
-        self._stale: dict[str, Resident] = {}
+        self._stale: dict[str, TrackedContainer] = {}
         self._writing = False
         self._warned = False
 
@@ -65,55 +65,59 @@ class PlacementFiles:
                 return self._folder.parent.samefile(f"/proc/{pid}/root{self._folder.parent}")
         return False
 
-    def mount_for(self, resident: Resident) -> dict[str, str]:
+    def mount_for(self, container: TrackedContainer) -> dict[str, str]:
         """Return the mount to add to a new container. Its source must exist first, so this makes it."""
-        if not (self._folder and self.host_folder and _SAFE_ID.fullmatch(resident.id)):
+        if not (self._folder and self.host_folder and _SAFE_ID.fullmatch(container.id)):
             return {}
         try:
-            _make_folder(f"{self._folder}/{resident.id}")
+            _make_folder(f"{self._folder}/{container.id}")
         except OSError as error:
             self._warn(error)
             return {}
-        self._served.add(resident.id)
-        self._lane.submit(partial(self._write_all, {resident.id: self._text(resident)}), self._first_written)
-        return {MOUNT_POINT: f"{self.host_folder}/{resident.id}"}
+        self._served.add(container.id)
+        self._queue.submit(
+            partial(self._write_all, {container.id: self._text(container)}), self._first_written
+        )
+        return {MOUNT_POINT: f"{self.host_folder}/{container.id}"}
 
-    def note(self, resident: Resident) -> None:
-        if resident.id in self._served:
+    def note(self, container: TrackedContainer) -> None:
+        if container.id in self._served:
             if not self._stale:
                 self._alarm.within(DEBOUNCE_SECONDS)
-            self._stale[resident.id] = resident
+            self._stale[container.id] = container
 
-    def forget(self, resident: Resident, ended: bool) -> None:
-        self._stale.pop(resident.id, None)
-        if resident.id in self._served:
-            self._served.remove(resident.id)
+    def forget(self, container: TrackedContainer, ended: bool) -> None:
+        self._stale.pop(container.id, None)
+        if container.id in self._served:
+            self._served.remove(container.id)
             if ended:
-                self._lane.submit(partial(_remove, Path(f"{self._folder}/{resident.id}")), lambda _: None)
+                self._queue.submit(partial(_remove, Path(f"{self._folder}/{container.id}")), lambda _: None)
 
     def close(self) -> None:
         self._served.clear()
 
-    def tidy(self, residents: Mapping[str, Resident]) -> None:
+    def tidy(self, containers: Mapping[str, TrackedContainer]) -> None:
         """Take over the folders that an earlier agent made, and delete those of containers long gone."""
         if self._folder:
-            self._lane.submit(partial(_tidy, self._folder, set(residents)), partial(self._tidied, residents))
+            self._queue.submit(
+                partial(_tidy, self._folder, set(containers)), partial(self._tidied, containers)
+            )
 
-    def _tidied(self, residents: Mapping[str, Resident], kept: list[str] | Exception) -> None:
+    def _tidied(self, containers: Mapping[str, TrackedContainer], kept: list[str] | Exception) -> None:
         for key in () if isinstance(kept, Exception) else kept:
-            if key in residents and key not in self._served:
+            if key in containers and key not in self._served:
                 self._served.add(key)
-                self.note(residents[key])
+                self.note(containers[key])
 
-    def _text(self, resident: Resident) -> str:
-        want = resident.want
-        cpus = want.cpus or resident.cpus.held & (self.everything.cpus or 0)
+    def _text(self, container: TrackedContainer) -> str:
+        desired = container.desired
+        cpus = desired.cpus or container.cpus.held & (self.everything.cpus or 0)
         sets = {
             "CPUS": cpus,
-            "EXCLUSIVE_CPUS": cpus & want.exclusive,
-            "SHARED_CPUS": cpus & ~want.exclusive,
+            "EXCLUSIVE_CPUS": cpus & desired.exclusive,
+            "SHARED_CPUS": cpus & ~desired.exclusive,
             "ISOLATED_CPUS": cpus & self.isolated,
-            "MEMS": want.mems or resident.mems.held & (self.everything.mems or 0),
+            "MEMS": desired.mems or container.mems.held & (self.everything.mems or 0),
         }
         return "".join(f"{name}={format_list(value)}\n" for name, value in sets.items())
 
@@ -122,8 +126,8 @@ class PlacementFiles:
             self._alarm.within(DEBOUNCE_SECONDS)
         elif self._stale:
             batch, self._stale, self._writing = self._stale, {}, True
-            texts = {key: self._text(resident) for key, resident in batch.items()}
-            self._lane.submit(partial(self._write_all, texts), partial(self._written, batch))
+            texts = {key: self._text(container) for key, container in batch.items()}
+            self._queue.submit(partial(self._write_all, texts), partial(self._written, batch))
 
     def _write_all(self, texts: Mapping[str, str]) -> None:
         for key, text in texts.items():
@@ -134,11 +138,11 @@ class PlacementFiles:
         if error:
             self._warn(error)
 
-    def _written(self, batch: Mapping[str, Resident], error: Exception | None) -> None:
+    def _written(self, batch: Mapping[str, TrackedContainer], error: Exception | None) -> None:
         self._writing = False
         if error:
             self._warn(error)
-            self._stale.update({key: resident for key, resident in batch.items() if key in self._served})
+            self._stale.update({key: container for key, container in batch.items() if key in self._served})
             self._alarm.within(RETRY_SECONDS)
 
     def _warn(self, error: Exception) -> None:

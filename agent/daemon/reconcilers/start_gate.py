@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import structlog
 
-from agent.daemon.containers.container import Resident
+from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.system.clock import Clock, Timer
 from agent.status.metrics import Metrics
 
@@ -14,13 +14,13 @@ log = structlog.get_logger()
 
 @dataclass(slots=True)
 class _Waiter:
-    resident: Resident
+    container: TrackedContainer
     proceed: Callable[[], None]
     deadline: Timer
 
 
 class StartGate:
-    def __init__(self, clock: Clock, metrics: Metrics, obstacle: Callable[[Resident], str]) -> None:
+    def __init__(self, clock: Clock, metrics: Metrics, obstacle: Callable[[TrackedContainer], str]) -> None:
         """`obstacle` says what a container is still waiting for, or returns an empty text."""
         self._clock = clock
         self._metrics = metrics
@@ -30,17 +30,17 @@ class StartGate:
     def is_holding(self) -> bool:
         return bool(self._waiters)
 
-    def admit(self, resident: Resident, seconds: float, proceed: Callable[[], None]) -> None:
-        if not self._obstacle(resident):
+    def admit(self, container: TrackedContainer, seconds: float, proceed: Callable[[], None]) -> None:
+        if not self._obstacle(container):
             proceed()
             return
         ticket = object()
         deadline = self._clock.call_later(seconds, lambda: self._give_up(ticket, seconds))
-        self._waiters[ticket] = _Waiter(resident, proceed, deadline)
+        self._waiters[ticket] = _Waiter(container, proceed, deadline)
 
     def check(self) -> None:
         for ticket, waiter in list(self._waiters.items()):
-            if not self._obstacle(waiter.resident):
+            if not self._obstacle(waiter.container):
                 del self._waiters[ticket]
                 waiter.deadline.cancel()
                 waiter.proceed()
@@ -48,8 +48,8 @@ class StartGate:
     def _give_up(self, ticket: object, seconds: float) -> None:
         waiter = self._waiters.pop(ticket)
         waiter.proceed()
-        if obstacle := self._obstacle(waiter.resident):
+        if obstacle := self._obstacle(waiter.container):
             warning = f"started after waiting {seconds * 1000:.0f} ms for {obstacle}"
-            waiter.resident.troubles["start"] = warning
+            waiter.container.warnings_by_topic["start"] = warning
             self._metrics.count_late_start()
-            log.warning(warning, container=waiter.resident.container.path)
+            log.warning(warning, container=waiter.container.spec.path)

@@ -12,7 +12,7 @@ FIRST_PAUSE_SECONDS = 1.0
 LAST_PAUSE_SECONDS = 300.0
 
 
-class Link:
+class RuntimeConnection:
     def __init__(self, plugin: Plugin, index: str, socket_path: Path, environ: Mapping[str, str]) -> None:
         self.launched = "NRI_PLUGIN_SOCKET" in environ
         """The runtime started this process, and would not start it again if it hung up."""

@@ -9,12 +9,12 @@ from typing import Protocol
 
 import structlog
 
-from agent.daemon.containers.container import Resident
-from agent.daemon.controller import Steward
+from agent.daemon.containers.container import TrackedContainer
+from agent.daemon.controller import Controller
 from agent.daemon.mode import Stage
 from agent.daemon.release import Release
-from agent.daemon.runtime.events import Lifecycle
-from agent.daemon.runtime.synchronize import Arrival, survey, take_census
+from agent.daemon.runtime.events import EventHandler
+from agent.daemon.runtime.synchronize import ListedContainer, list_containers, read_cgroups
 from agent.devices.query import PodQuery, Query
 from agent.devices.resolver import DeviceResolver
 from agent.workload.from_nri import uid_of
@@ -23,7 +23,7 @@ from nri_proto.generated.nri_pb2 import CONTAINER_RUNNING, Container, LinuxResou
 from nri_proto.plugin import Creation, Plugin, RuntimeInfo, Updates
 
 # Shares of the runtime's timeout.
-SURVEY_TIMEOUTS = 0.25
+CGROUP_READ_TIMEOUTS = 0.25
 """For reads that have stalled. Giving up on one may move its container, since the stored cpuset is stale."""
 LOOKUP_TIMEOUTS = 0.4
 """For a pod's priority and its devices together, whatever the configuration allows them."""
@@ -31,7 +31,7 @@ LOOKUP_TIMEOUTS = 0.4
 log = structlog.get_logger()
 
 
-class Standings(Protocol):
+class PodInfoSource(Protocol):
     def standing(self, uid: str) -> Standing: ...
 
     async def wait_for_standing(self, uid: str) -> Standing: ...
@@ -48,26 +48,26 @@ class NoCluster:
 class AgentPlugin(Plugin):
     def __init__(
         self,
-        steward: Steward,
-        lifecycle: Lifecycle,
+        controller: Controller,
+        events: EventHandler,
         release: Release,
         devices: DeviceResolver,
-        standings: Standings,
+        standings: PodInfoSource,
     ) -> None:
         self.runtime: RuntimeInfo | None = None
         """The latest, even once it has gone."""
         self.is_connected = False
         self.on_connected: list[Callable[[RuntimeInfo], None]] = []
         self.on_failed_synchronize: list[Callable[[], None]] = []
-        self._steward = steward
-        self._population = steward.population
-        self._lifecycle = lifecycle
+        self._controller = controller
+        self._registry = controller.registry
+        self._events = events
         self._release = release
         self._devices = devices
         self._standings = standings
         self._reply_releases = False
-        steward.on_dismissal.append(devices.forget)
-        steward.on_pod_dismissal.append(devices.forget_pod)
+        controller.on_dismissal.append(devices.forget)
+        controller.on_pod_dismissal.append(devices.forget_pod)
 
     async def synchronize(self, pods: Sequence[PodSandbox], containers: Sequence[Container]) -> Updates:
         # Nearly all that this allocates stays, so one collection after the reply does for dozens during it.
@@ -78,85 +78,87 @@ class AgentPlugin(Plugin):
             asyncio.get_running_loop().call_soon(gc.enable)
 
     async def _synchronize(self, pods: Sequence[PodSandbox], containers: Sequence[Container]) -> Updates:
-        steward = self._steward
+        controller = self._controller
         # Synchronize is abandoned soon after the timeout, and the next would meet the same slow reads.
-        deadline = asyncio.get_running_loop().time() + steward.faults.request_timeout
-        census = take_census(self._population, pods, containers, self._standings.standing, steward.now())
-        await self._find_all_devices(census.arrivals)
-        patience = SURVEY_TIMEOUTS * steward.faults.request_timeout
-        lane = steward.outside.lanes.readings
-        await survey(census.arrivals, self._lifecycle.identity, lane, patience, deadline)
-        updates = self._lifecycle.synchronize(census)
-        self._reply_releases = steward.mode.stage is Stage.RELEASING
-        log.info("synchronized", containers=len(self._population.residents), apply=steward.mode.apply)
+        deadline = asyncio.get_running_loop().time() + controller.faults.request_timeout
+        listing = list_containers(
+            self._registry, pods, containers, self._standings.standing, controller.now()
+        )
+        await self._find_all_devices(listing.listed_containers)
+        patience = CGROUP_READ_TIMEOUTS * controller.faults.request_timeout
+        queue = controller.dependencies.queues.readings
+        await read_cgroups(listing.listed_containers, self._events.identity, queue, patience, deadline)
+        updates = self._events.synchronize(listing)
+        self._reply_releases = controller.mode.stage is Stage.RELEASING
+        log.info("synchronized", containers=len(self._registry.containers), apply=controller.mode.apply)
         return updates
 
     async def create_container(self, pod: PodSandbox, container: Container) -> Creation:
-        resident = await self._receive(pod, container)
-        await _until(partial(self._lifecycle.clear_ended_mates, resident))
+        tracked = await self._receive(pod, container)
+        await _until(partial(self._events.clear_ended_mates, tracked))
         try:
-            return self._lifecycle.create(resident)
+            return self._events.create(tracked)
         finally:
-            if container.id not in self._population.residents:
+            if container.id not in self._registry.containers:
                 self._devices.forget(container.id)
 
     async def start_container(self, pod: PodSandbox, container: Container) -> None:
-        resident = self._population.residents.get(container.id)
-        if resident is None:
-            if self._population.has_ended(container.id):
+        tracked = self._registry.containers.get(container.id)
+        if tracked is None:
+            if self._registry.has_ended(container.id):
                 return
-            resident = await self._receive(pod, container)
-            self._lifecycle.create_late(resident)
-        await _until(partial(self._lifecycle.start, resident))
+            tracked = await self._receive(pod, container)
+            self._events.create_late(tracked)
+        await _until(partial(self._events.start, tracked))
 
     async def post_start_container(self, pod: PodSandbox, container: Container) -> None:
-        heard_of = container.id in self._population.residents or self._population.has_ended(container.id)
+        heard_of = container.id in self._registry.containers or self._registry.has_ended(container.id)
         if container.state == CONTAINER_RUNNING and not heard_of:
-            self._lifecycle.create_late(await self._receive(pod, container))
-        self._lifecycle.post_start(container.id)
+            self._events.create_late(await self._receive(pod, container))
+        self._events.post_start(container.id)
 
     async def update_container(
         self, pod: PodSandbox, container: Container, requested: LinuxResources
     ) -> Updates:
-        return self._lifecycle.update(container, requested)
+        return self._events.update(container, requested)
 
     async def post_update_container(self, pod: PodSandbox, container: Container) -> None:
-        self._lifecycle.post_update(container.id)
+        self._events.post_update(container.id)
 
     async def stop_container(self, pod: PodSandbox, container: Container) -> Updates:
-        return self._lifecycle.stop(container.id)
+        return self._events.stop(container.id)
 
     async def remove_container(self, pod: PodSandbox, container: Container) -> None:
-        self._lifecycle.remove(container.id)
+        self._events.remove(container.id)
 
     async def stop_pod(self, pod: PodSandbox) -> None:
-        self._lifecycle.end_pod(pod)
+        self._events.end_pod(pod)
 
     async def remove_pod(self, pod: PodSandbox) -> None:
-        self._lifecycle.end_pod(pod)
+        self._events.end_pod(pod)
 
     def connected(self, runtime: RuntimeInfo) -> None:
         self.runtime, self.is_connected = runtime, True
-        self._lifecycle.runtime_pid = runtime.pid
-        self._steward.faults.request_timeout = runtime.request_timeout
-        self._steward.pacer.runtime_is_calling = runtime.is_calling
-        self._steward.outside.metrics.count_connection()
+        self._events.runtime_pid = runtime.pid
+        self._controller.faults.request_timeout = runtime.request_timeout
+        self._controller.rebalance_loop.runtime_is_calling = runtime.is_calling
+        self._controller.dependencies.metrics.count_connection()
         for listener in self.on_connected:
             listener(runtime)
 
     def disconnected(self, reason: str) -> None:
         self.is_connected = False
         # A reply that was made but never written leaves its containers unchanged.
-        self._steward.applier.reply_lost()
-        self._steward.set_synchronized(False)
+        self._controller.reconcilers.reply_lost()
+        self._controller.set_synchronized(False)
 
     def replied(self, method: str, seconds: float) -> None:
         releases, self._reply_releases = self._reply_releases, False
-        self._steward.outside.metrics.observe_reply(method, seconds)
-        self._lifecycle.replied()
+        self._controller.dependencies.metrics.observe_reply(method, seconds)
+        self._events.replied()
         if method != "Synchronize":
             return
-        if not self._steward.synchronized:
+        if not self._controller.synchronized:
             for listener in self.on_failed_synchronize:
                 listener()
         elif releases:
@@ -164,11 +166,11 @@ class AgentPlugin(Plugin):
 
     def faulted(self, method: str, error: Exception) -> None:
         self._reply_releases = False
-        self._steward.outside.metrics.count_fault()
-        self._steward.applier.reply_lost()
+        self._controller.dependencies.metrics.count_fault()
+        self._controller.reconcilers.reply_lost()
 
-    async def _receive(self, pod: PodSandbox, container: Container) -> Resident:
-        faults, uid = self._steward.faults, uid_of(pod)
+    async def _receive(self, pod: PodSandbox, container: Container) -> TrackedContainer:
+        faults, uid = self._controller.faults, uid_of(pod)
         deadline = self._lookup_deadline()
         try:
             with suppress(TimeoutError):
@@ -176,29 +178,31 @@ class AgentPlugin(Plugin):
                     await self._standings.wait_for_standing(uid)
         except Exception as error:
             faults.report("waiting for a pod's priority", error)
-        entry = self._population.enter_pod(pod, self._standings.standing(uid), self._steward.now())
-        resident = self._population.read(entry, container)
+        entry = self._registry.enter_pod(pod, self._standings.standing(uid), self._controller.now())
+        tracked = self._registry.read(entry, container)
         try:
-            resident.hints = await self._devices.resolve(_query(resident, pod, container), deadline)
+            tracked.hints = await self._devices.resolve(_query(tracked, pod, container), deadline)
         except Exception as error:
             faults.report("finding a container's devices", error)
-        return resident
+        return tracked
 
-    async def _find_all_devices(self, arrivals: Sequence[Arrival]) -> None:
+    async def _find_all_devices(self, listed_containers: Sequence[ListedContainer]) -> None:
         try:
-            queries = [_query(arrival.resident, arrival.sandbox, arrival.message) for arrival in arrivals]
+            queries = [
+                _query(listed.container, listed.sandbox, listed.message) for listed in listed_containers
+            ]
             found = await self._devices.resolve_all(queries, self._lookup_deadline())
-            for arrival, hints in zip(arrivals, found, strict=True):
-                arrival.resident.hints = hints
+            for listed, hints in zip(listed_containers, found, strict=True):
+                listed.container.hints = hints
         except Exception as error:
-            self._steward.faults.report("finding containers' devices", error)
+            self._controller.faults.report("finding containers' devices", error)
 
     def _lookup_deadline(self) -> float:
-        return asyncio.get_running_loop().time() + LOOKUP_TIMEOUTS * self._steward.faults.request_timeout
+        return asyncio.get_running_loop().time() + LOOKUP_TIMEOUTS * self._controller.faults.request_timeout
 
 
-def _query(resident: Resident, pod: PodSandbox, message: Container) -> Query:
-    rules = resident.container.pod.rules.for_container(message.name)
+def _query(container: TrackedContainer, pod: PodSandbox, message: Container) -> Query:
+    rules = container.spec.pod.rules.for_container(message.name)
     netns = next((each.path for each in pod.linux.namespaces if each.type == "network"), "")
     return Query(
         id=message.id,

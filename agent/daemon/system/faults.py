@@ -18,7 +18,7 @@ Watchdog: TypeAlias = Callable[[float], AbstractContextManager[object]]
 log = structlog.get_logger()
 
 
-class Faults:
+class FaultGuard:
     def __init__(self, metrics: Metrics, watchdog: Watchdog) -> None:
         self.request_timeout = 2.0
         """How long the runtime waits for a reply."""

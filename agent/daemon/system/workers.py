@@ -15,7 +15,7 @@ STALL_SECONDS = 0.02
 MAX_THREADS = 32
 
 
-class Lane(Protocol):
+class WorkQueue(Protocol):
     def submit(self, work: Callable[[], T], done: Callable[[T | Exception], None]) -> None:
         """Run `work` off the loop, then give `done` its result or its exception on the loop.
 
@@ -24,13 +24,13 @@ class Lane(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Lanes:
+class WorkQueues:
     """Kept apart so that slow work of one kind is never queued ahead of urgent work of another."""
 
-    cpus: Lane
-    memory: Lane
-    readings: Lane
-    files: Lane
+    cpus: WorkQueue
+    memory: WorkQueue
+    readings: WorkQueue
+    files: WorkQueue
 
 
 @dataclass(slots=True)
@@ -40,7 +40,7 @@ class _Worker:
     busy_since: float = 0.0
 
 
-class ThreadLane:
+class ThreadQueue:
     """One thread works through a whole batch and wakes the loop once. Another joins only if it stalls.
 
     The threads are daemons, unlike an executor's, so that a stalled write cannot hold up the agent's exit.
@@ -126,11 +126,11 @@ class ThreadLane:
         return True
 
 
-def thread_lanes(loop: asyncio.AbstractEventLoop) -> Lanes:
-    return Lanes(*(ThreadLane(loop, name) for name in ("cpus", "memory", "readings", "files")))
+def thread_queues(loop: asyncio.AbstractEventLoop) -> WorkQueues:
+    return WorkQueues(*(ThreadQueue(loop, name) for name in ("cpus", "memory", "readings", "files")))
 
 
-async def on_lane(lane: Lane, work: Callable[[], T]) -> T:
+async def run_on(queue: WorkQueue, work: Callable[[], T]) -> T:
     future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
 
     def done(result: T | Exception) -> None:
@@ -141,5 +141,5 @@ async def on_lane(lane: Lane, work: Callable[[], T]) -> T:
         else:
             future.set_result(result)
 
-    lane.submit(work, done)
+    queue.submit(work, done)
     return await future

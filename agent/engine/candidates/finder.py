@@ -4,32 +4,32 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from agent.engine.candidates.fit import Ask, ExclusiveFit, Fit, SharedFit
-from agent.engine.candidates.home_level import home_level, shown_home, shunned
+from agent.engine.candidates.fit import ExclusiveFit, Fit, SearchOptions, SharedFit
+from agent.engine.candidates.home_level import avoided_cpus, home_level, shown_home
 from agent.engine.candidates.memory_nodes import with_memory
-from agent.engine.candidates.scoring import Option, Rank, Scoring
-from agent.engine.constraints.allowed_cpus import Limits, company_floors, limits_of
-from agent.engine.constraints.weights import Wishes, wishes_of
-from agent.engine.state.container import Resident
+from agent.engine.candidates.scoring import Candidate, Rank, Scoring
+from agent.engine.constraints.allowed_cpus import AllowedCpus, affinity_floors, allowed_cpus
+from agent.engine.constraints.weights import RuleWeights, weights_of
+from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI, Isolation
-from agent.engine.state.placement import MACHINE, RESERVED, Placement, Row, Why
+from agent.engine.state.placement import MACHINE, RESERVED, CandidateRow, Placement, Reason
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, singular
-from agent.engine.state.zones import Partition
+from agent.engine.state.zones import Domains
 from topology.cpuset import CpuSet, union
 
-_MOST_FIRST_WISHES = 8
+_MOST_FIRST_RULES = 8
 _ONLY_CHOICE = Rank(0, 0, True, 0, 0, 0, 0.0, 0)
 
 
-class Survey:
+class CandidateFinder:
     """Valid for the state as it is when made. The container is unplaced, or holds only CPUs that it keeps."""
 
     def __init__(
         self,
         state: State,
-        resident: Resident,
-        ask: Ask,
+        container: ContainerState,
+        options: SearchOptions,
         *,
         narrowing: bool = True,
         worst_loss: int | None = None,
@@ -38,158 +38,163 @@ class Survey:
         if state.checkpoint:
             state.checkpoint()
         self._state = state
-        self._resident = resident
-        self._ask = ask
-        ignores_rules = ask.relaxed or resident.demand.preserved
-        self.limits = Limits() if ignores_rules else limits_of(state, resident, narrowing=narrowing)
-        self._kept = resident.placement.held if resident.placement else 0
-        self._allowed = (self.limits.allowed & ask.region | self._kept) & state.layout.cpus
-        self._exclusive = bool(resident.demand.exclusive) and not ask.short
-        self._bound = resident.has_hard_rules and not ask.relaxed
-        self.home = None if self._exclusive or ask.roam else home_level(state, resident)
+        self._container = container
+        self._options = options
+        ignores_rules = options.relaxed or container.demand.preserved
+        self.allowed = AllowedCpus() if ignores_rules else allowed_cpus(state, container, narrowing=narrowing)
+        self._kept = container.placement.held if container.placement else 0
+        self._allowed = (self.allowed.cpus & options.region | self._kept) & state.layout.cpus
+        self._exclusive = bool(container.demand.exclusive) and not options.short
+        self._bound = container.has_hard_rules and not options.relaxed
+        self.home = None if self._exclusive or options.float_for_now else home_level(state, container)
         self._unfit: dict[CpuSet, None] = {}
         self._shortage = "have no shared CPU"
         self._worst_loss = worst_loss
         self._outweighed: dict[CpuSet, None] = {}
 
     @cached_property
-    def wishes(self) -> Wishes:
-        return wishes_of(self._state, self._resident)
+    def weights(self) -> RuleWeights:
+        return weights_of(self._state, self._container)
 
     @cached_property
     def _scoring(self) -> Scoring:
-        return Scoring(self._state, self._resident, self.wishes, self.home)
+        return Scoring(self._state, self._container, self.weights, self.home)
 
     @cached_property
-    def options(self) -> list[Option]:
+    def candidates(self) -> list[Candidate]:
         if self._exclusive:
-            found = [option for fit in self._exclusive_fits() if fit.possible for option in self._scan(fit)]
-        elif self._reserved_option:
-            found = [self._reserved_option]
-        elif self.home is None or (self._ask.short and not self._bound):
+            found = [
+                candidate for fit in self._exclusive_fits() if fit.possible for candidate in self._scan(fit)
+            ]
+        elif self._reserved_candidate:
+            found = [self._reserved_candidate]
+        elif self.home is None or (self._options.short and not self._bound):
             found = self._floating()
         else:
             found = next((x for x in map(self._scan, self._shared_fits()) if x or self._outweighed), [])
             if not (found or self._outweighed or self._bound):
                 found = self._floating()
-        return sorted(found, key=lambda option: option.rank)
+        return sorted(found, key=lambda candidate: candidate.rank)
 
     def fits(self) -> bool:
         """Whether there is any option, found without ranking them."""
         fits = self._exclusive_fits() if self._exclusive else self._shared_fits()
-        areas = self.limits.within.split(self._allowed) if self.limits.within else (self._allowed,)
+        areas = self.allowed.within.split(self._allowed) if self.allowed.within else (self._allowed,)
         return any(fit.holds(area & self._allowed) for fit in fits for area in areas)
 
     def _exclusive_fits(self) -> list[ExclusiveFit]:
-        layout, resident = self._state.layout, self._resident
-        isolation = resident.demand.isolation
-        if resident.placement and resident.placement.exclusive:
-            kinds = [bool(resident.placement.exclusive & layout.isolated)]
-        elif isolation is Isolation.REQUIRE and not self._ask.relaxed:
+        layout, container = self._state.layout, self._container
+        isolation = container.demand.isolation
+        if container.placement and container.placement.exclusive:
+            kinds = [bool(container.placement.exclusive & layout.isolated)]
+        elif isolation is Isolation.REQUIRE and not self._options.relaxed:
             kinds = [True]
         elif layout.isolated and (isolation is not Isolation.AVOID or self._selects_isolated()):
             kinds = [True, False]
         else:
             kinds = [False]
-        floors = [] if self._ask.relaxed else company_floors(self._state, resident)
+        floors = [] if self._options.relaxed else affinity_floors(self._state, container)
         fits = [
-            ExclusiveFit(self._state, resident, self._ask, isolated=kind, floors=floors) for kind in kinds
+            ExclusiveFit(self._state, container, self._options, isolated=kind, floors=floors)
+            for kind in kinds
         ]
         self._shortage = fits[-1].shortage
         return fits
 
     def _selects_isolated(self) -> bool:
         layout = self._state.layout
-        return any(not layout.select(rule) & ~layout.isolated for rule in self._resident.rules.cpus)
+        return any(not layout.select(rule) & ~layout.isolated for rule in self._container.rules.cpus)
 
     def _shared_fits(self) -> Iterator[SharedFit]:
         """Yield ever less demanding ways to hold the shared part."""
-        state, resident, usable = self._state, self._resident, self._state.layout.ordinary
-        kept = resident.placement.exclusive.bit_count() if resident.placement else 0
-        request = resident.demand.total - kept * MILLI
-        limit = max(resident.container.resources.cpu_limit - kept * MILLI, request)
+        state, container, usable = self._state, self._container, self._state.layout.ordinary
+        kept = container.placement.exclusive.bit_count() if container.placement else 0
+        request = container.demand.total - kept * MILLI
+        limit = max(container.spec.resources.cpu_limit - kept * MILLI, request)
         widest = (self._allowed & usable & state.capacity.pool).bit_count() * MILLI
         ways = [(request, min(limit, widest))]
         if self._bound:
-            ways += [(request, 0), (0, min(limit, widest)), (0, 0)] if self._ask.short else [(request, 0)]
+            ways += [(request, 0), (0, min(limit, widest)), (0, 0)] if self._options.short else [(request, 0)]
         for charge, width in dict.fromkeys(ways):
-            fit = SharedFit(state, resident, usable, charge, width)
+            fit = SharedFit(state, container, usable, charge, width)
             self._shortage = fit.shortage
             yield fit
 
     @cached_property
-    def _reserved_option(self) -> Option | None:
+    def _reserved_candidate(self) -> Candidate | None:
         reserved = self._state.layout.reserved
-        if not self._resident.demand.reserved:
+        if not self._container.demand.reserved:
             return None
-        fit = SharedFit(self._state, self._resident, reserved, self._resident.demand.shared, 0)
-        areas = self.limits.within.split(reserved) if self.limits.within else (reserved,)
+        fit = SharedFit(self._state, self._container, reserved, self._container.demand.shared, 0)
+        areas = self.allowed.within.split(reserved) if self.allowed.within else (reserved,)
         for area in (x & reserved & self._allowed for x in areas):
             if fit.holds(area) and self._spares_floaters(area, 0):
-                return Option(area, area, area, fit, _ONLY_CHOICE, [])
+                return Candidate(area, area, area, fit, _ONLY_CHOICE, [])
         return None
 
-    def _floating(self) -> list[Option]:
+    def _floating(self) -> list[Candidate]:
         state = self._state
-        fit = SharedFit(state, self._resident, state.layout.ordinary, 0, 0)
-        for area in (self._allowed & ~shunned(state, self._resident) | self._kept, self._allowed):
+        fit = SharedFit(state, self._container, state.layout.ordinary, 0, 0)
+        for area in (self._allowed & ~avoided_cpus(state, self._container) | self._kept, self._allowed):
             if fit.holds(area):
                 cpus = fit.shape(area).footprint
-                if self.home and not self._ask.short:
-                    return [self._scoring.option(state.layout.cpus, area, cpus, fit)]
-                return [Option(state.layout.cpus, area, cpus, fit, _ONLY_CHOICE, [])]
+                if self.home and not self._options.short:
+                    return [self._scoring.candidate(state.layout.cpus, area, cpus, fit)]
+                return [Candidate(state.layout.cpus, area, cpus, fit, _ONLY_CHOICE, [])]
         return []
 
     def _zones(self) -> Iterator[tuple[CpuSet, bool]]:
         """Yield the candidate zones from narrow to wide, and whether each is of the narrowest level."""
-        layout, within = self._state.layout, self.limits.within
+        layout, within = self._state.layout, self.allowed.within
         start = self.home or layout.cells
-        for position, zone in enumerate(layout.ladder(start)):
-            if zone & self._ask.region:
+        for position, zone in enumerate(layout.zones_upwards(start)):
+            if zone & self._options.region:
                 for part in [zone & domain for domain in within.split(zone)] if within else (zone,):
-                    if not self._ask.around & ~part:
+                    if not self._options.around & ~part:
                         yield part, position < len(start.domains)
 
-    def _scan(self, fit: Fit) -> list[Option]:
-        options: list[Option] = []
+    def _scan(self, fit: Fit) -> list[Candidate]:
+        candidates: list[Candidate] = []
         seen: set[CpuSet] = set()
-        wanted = self.wishes.strongest_first(exclusive=self._exclusive)
+        wanted = self.weights.strongest_first(exclusive=self._exclusive)
         for zone, narrowest in self._zones():
             area = zone & self._allowed
             if area and area in seen:
                 continue
             seen.add(area)
-            if not narrowest and options:
+            if not narrowest and candidates:
                 # A wider zone is worth a look only if it could meet more weight than those inside it.
-                losses = [option.rank.loss for option in options if option.zone | zone == zone]
-                if losses and min(losses) <= self.wishes.least_loss(zone):
+                losses = [candidate.rank.loss for candidate in candidates if candidate.zone | zone == zone]
+                if losses and min(losses) <= self.weights.least_loss(zone):
                     continue
             if not fit.holds(area):
                 self._unfit[zone] = None
             elif self._is_outweighed(zone, area):
                 self._outweighed[zone] = None
-            elif (option := self._option(fit, zone, self._narrowed(fit, area, wanted), narrowest)) is None:
+            elif (
+                candidate := self._candidate(fit, zone, self._narrowed(fit, area, wanted), narrowest)
+            ) is None:
                 self._unfit[zone] = None
-            elif narrowest or not any(_repeats(option, other) for other in options):
-                options.append(option)
-        return options
+            elif narrowest or not any(_repeats(candidate, other) for other in candidates):
+                candidates.append(candidate)
+        return candidates
 
     def _is_outweighed(self, zone: CpuSet, area: CpuSet) -> bool:
-        if self._worst_loss is None or self.wishes.touch:
+        if self._worst_loss is None or self.weights.touch:
             return False
         # A wide zone meets no more weight than the best of its parts.
-        return self.wishes.least_loss(area) > self._worst_loss or not zone & ~union(self._outweighed)
+        return self.weights.least_loss(area) > self._worst_loss or not zone & ~union(self._outweighed)
 
     def _narrowed(self, fit: Fit, area: CpuSet, wanted: list[CpuSet]) -> CpuSet:
         """Return the part of an area that grants the most wishes and still holds the container."""
         cutting = [cpus for cpus in wanted if 0 != area & cpus != area]
-        if self._ask.around and self._resident.rules.preferences.movable is False:
-            cutting = [cpus for cpus in cutting if not self._ask.around & ~cpus]
+        if self._options.around and self._container.rules.preferences.movable is False:
+            cutting = [cpus for cpus in cutting if not self._options.around & ~cpus]
         best = self._grant_in_turn(fit, area, cutting) if cutting else area
         if len(cutting) > 2 and not self._exclusive:
             # Lighter wishes may outweigh the heaviest together. Cells find that for the exclusive.
-            for cpus in cutting[1:_MOST_FIRST_WISHES]:
-                best = min(best, self._grant_in_turn(fit, area, [cpus, *cutting]), key=self.wishes.loss)
+            for cpus in cutting[1:_MOST_FIRST_RULES]:
+                best = min(best, self._grant_in_turn(fit, area, [cpus, *cutting]), key=self.weights.loss)
         return best
 
     def _grant_in_turn(self, fit: Fit, area: CpuSet, wanted: list[CpuSet]) -> CpuSet:
@@ -199,30 +204,30 @@ class Survey:
                 part
                 and part != area
                 and fit.holds(part)
-                and all(x & part or not x & area for x in self.wishes.touch)
+                and all(x & part or not x & area for x in self.weights.touch)
             ):
                 area = part
         return area
 
-    def _option(self, fit: Fit, zone: CpuSet, area: CpuSet, narrowest: bool) -> Option | None:
-        if self._exclusive and narrowest and not (self.limits.yielding or self.wishes.touch):
-            return self._scoring.option(zone, area, area, fit)
+    def _candidate(self, fit: Fit, zone: CpuSet, area: CpuSet, narrowest: bool) -> Candidate | None:
+        if self._exclusive and narrowest and not (self.allowed.yielding or self.weights.touch):
+            return self._scoring.candidate(zone, area, area, fit)
         shape = fit.shape(area)
         if not self._spares_floaters(shape.footprint, shape.held):
             return None
-        return self._scoring.option(zone, area, shape.footprint, fit)
+        return self._scoring.candidate(zone, area, shape.footprint, fit)
 
     @cached_property
-    def _floater_spans(self) -> tuple[set[CpuSet], list[Partition]]:
-        yielding = self.limits.yielding
-        return {x.footprint for _, x in yielding}, list({partition: None for partition, _ in yielding})
+    def _floater_spans(self) -> tuple[set[CpuSet], list[Domains]]:
+        yielding = self.allowed.yielding
+        return {x.footprint for _, x in yielding}, list({level: None for level, _ in yielding})
 
     def _spares_floaters(self, cpus: CpuSet, held: CpuSet) -> bool:
         """Whether each floating container that must give way would keep a CPU."""
-        if not self.limits.yielding:
+        if not self.allowed.yielding:
             return True
         spans, partitions = self._floater_spans
-        left = self._state.capacity.pool & ~held & ~union(partition.cover(cpus) for partition in partitions)
+        left = self._state.capacity.pool & ~held & ~union(level.cover(cpus) for level in partitions)
         return all(span & left for span in spans)
 
     def why_not(self, zone: CpuSet) -> str:
@@ -231,84 +236,95 @@ class Survey:
         # Reserved CPUs are of no use to an exclusive container, so a bar need not cover them to be the cause.
         usable = zone & ~layout.reserved or zone if self._exclusive else zone
         left = usable
-        for bar in self.limits.bars:
-            left &= ~bar.cpus
+        for exclusion in self.allowed.exclusions:
+            left &= ~exclusion.cpus
             if not left:
-                return max(self.limits.bars, key=lambda x: (x.cpus & usable).bit_count()).reason
-        if self._exclusive and zone.bit_count() < (wanted := self._resident.demand.exclusive):
+                return max(self.allowed.exclusions, key=lambda x: (x.cpus & usable).bit_count()).reason
+        if self._exclusive and zone.bit_count() < (wanted := self._container.demand.exclusive):
             return f"have fewer than {wanted} CPUs in all"
-        if self.limits.yielding and not self._spares_floaters(zone, 0):
+        if self.allowed.yielding and not self._spares_floaters(zone, 0):
             return "hold the last shared CPUs of a container that the anti-affinity keeps away"
         if left != usable:
-            widest = max(self.limits.bars, key=lambda x: (x.cpus & usable).bit_count())
+            widest = max(self.allowed.exclusions, key=lambda x: (x.cpus & usable).bit_count())
             return f"{self._shortage} once CPUs that {widest.reason} are left out"
         return self._shortage
 
-    def placement(self, option: Option) -> Placement:
-        if option.placement is None:
-            state, resident = self._state, self._resident
-            shape = option.fit.shape(option.area)
+    def placement(self, candidate: Candidate) -> Placement:
+        if candidate.placement is None:
+            state, container = self._state, self._container
+            shape = candidate.fit.shape(candidate.area)
             shape.home = state.layout.name(
-                option.zone if shape.span else state.layout.cells.cover(shape.exclusive)
+                candidate.zone if shape.span else state.layout.cells.cover(shape.exclusive)
             )
-            if option is self._reserved_option:
+            if candidate is self._reserved_candidate:
                 shape.home = RESERVED
-            shape.short = self._ask.short and bool(resident.demand.exclusive)
-            shape.charge = 0 if shape.short else resident.demand.shared
-            shape.relaxed = self._ask.relaxed
-            if self._roams(option) and not shape.exclusive:
+            shape.short = self._options.short and bool(container.demand.exclusive)
+            shape.charge = 0 if shape.short else container.demand.shared
+            shape.relaxed = self._options.relaxed
+            if self._floats(candidate) and not shape.exclusive:
                 shape.floats, shape.charge = True, 0
-            shape.why = self._why(option, shape)
-            option.placement = with_memory(state, resident, shape)
-        return option.placement
+            shape.why = self._why(candidate, shape)
+            candidate.placement = with_memory(state, container, shape)
+        return candidate.placement
 
-    def _roams(self, option: Option) -> bool:
+    def _floats(self, candidate: Candidate) -> bool:
         """Whether nothing but others' rules and taints keeps the option from the whole machine."""
-        if self._bound or option.zone != self._state.layout.cpus or option is self._reserved_option:
+        if self._bound or candidate.zone != self._state.layout.cpus or candidate is self._reserved_candidate:
             return False
-        return not self._allowed & ~option.area & ~shunned(self._state, self._resident)
+        return not self._allowed & ~candidate.area & ~avoided_cpus(self._state, self._container)
 
-    def take(self, option: Option) -> None:
-        state, path = self._state, self._resident.container.path
-        placement = self.placement(option)
-        state.place(self._resident, placement)
-        for partition, other in self.limits.yielding:
-            barred = partition.cover(placement.footprint)
+    def take(self, candidate: Candidate) -> None:
+        state, path = self._state, self._container.spec.path
+        placement = self.placement(candidate)
+        state.place(self._container, placement)
+        for level, other in self.allowed.yielding:
+            barred = level.cover(placement.footprint)
             if other.placement and other.placement.span & barred:
-                why = Why(f"it floats outside the zones of {path}, whose anti-affinity matches it")
+                why = Reason(f"it floats outside the zones of {path}, whose anti-affinity matches it")
                 state.place(other, replace(other.placement, span=other.placement.span & ~barred, why=why))
 
-    def _why(self, option: Option, shape: Placement) -> Why:
-        if option.rank is _ONLY_CHOICE:
-            if self._resident.demand.preserved:
-                return Why("cpu.preserve leaves its CPUs alone")
+    def _why(self, candidate: Candidate, shape: Placement) -> Reason:
+        if candidate.rank is _ONLY_CHOICE:
+            if self._container.demand.preserved:
+                return Reason("cpu.preserve leaves its CPUs alone")
             if shape.short:
-                return Why("it runs on shared CPUs until there is room for its exclusive ones")
+                return Reason("it runs on shared CPUs until there is room for its exclusive ones")
             if shape.floats:
-                barred = [f", except those that {bar.reason}" for bar in self.limits.bars if bar.cpus]
-                return Why(f"no rule gives it a home, so it floats over the shared CPUs{''.join(barred[:1])}")
-            return Why("it runs on the reserved CPUs")
+                barred = [
+                    f", except those that {exclusion.reason}"
+                    for exclusion in self.allowed.exclusions
+                    if exclusion.cpus
+                ]
+                return Reason(
+                    f"no rule gives it a home, so it floats over the shared CPUs{''.join(barred[:1])}"
+                )
+            return Reason("it runs on the reserved CPUs")
         layout, scoring = self._state.layout, self._scoring
-        rows = [Row(layout.describe(x.zone)[0], None, scoring.points(x), x is option) for x in self.options]
-        fitting = {x.zone for x in self.options}
-        rows += [
-            Row(layout.describe(x)[0], singular(self.why_not(x))) for x in self._unfit if x not in fitting
+        rows = [
+            CandidateRow(layout.describe(x.zone)[0], None, scoring.points(x), x is candidate)
+            for x in self.candidates
         ]
-        rows += [Row(layout.describe(x)[0], "meets less rule weight") for x in self._outweighed]
+        fitting = {x.zone for x in self.candidates}
+        rows += [
+            CandidateRow(layout.describe(x)[0], singular(self.why_not(x)))
+            for x in self._unfit
+            if x not in fitting
+        ]
+        rows += [CandidateRow(layout.describe(x)[0], "meets less rule weight") for x in self._outweighed]
         if shape.floats:
             reason = "it floats over the shared CPUs, because no narrower zone suits it"
         else:
             what = count_of(shape.exclusive.bit_count(), "exclusive CPU") if self._exclusive else "a home"
             cause = "it is the best place together with the containers that its rules tie it to"
-            if self._outweighed and len(self.options) == 1:
+            if self._outweighed and len(self.candidates) == 1:
                 cause = "it meets the most weight of rules and devices"
-            elif option is self.options[0]:
-                cause = scoring.decider(option, self.options[1] if len(self.options) > 1 else None)
+            elif candidate is self.candidates[0]:
+                cause = scoring.decider(candidate, self.candidates[1] if len(self.candidates) > 1 else None)
             zone = shown_home(layout, shape)
             reason = f"{what} in {'the machine' if zone == MACHINE else zone}, because {cause}"
-        return Why(reason, scoring.columns, tuple(rows))
+        return Reason(reason, scoring.columns, tuple(rows))
 
 
-def _repeats(wide: Option, narrow: Option) -> bool:
+def _repeats(wide: Candidate, narrow: Candidate) -> bool:
     """Whether a wider zone has come down to CPUs that a narrower one offers already."""
     return not wide.footprint & ~narrow.footprint and wide.rank[:5] >= narrow.rank[:5]

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import NamedTuple, Protocol
 
 from agent.engine.candidates.cpu_picker import least_useful, pick
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
@@ -13,7 +13,7 @@ from agent.engine.state.wording import count_of, cpu_amount
 from topology.cpuset import CpuSet
 
 
-class Ask(NamedTuple):
+class SearchOptions(NamedTuple):
     """How a place is to be looked for."""
 
     region: CpuSet = -1
@@ -21,7 +21,7 @@ class Ask(NamedTuple):
     """CPUs to take last, because a container that is being placed again was on them."""
     around: CpuSet = 0
     """CPUs that the place must include, so that a home widens and does not move."""
-    roam: bool = False
+    float_for_now: bool = False
     """Float for now; the rebalancer will find it a home."""
     short: bool = False
     """Take no more exclusive CPUs, and run the rest shared, however crowded."""
@@ -47,10 +47,12 @@ class Fit(Protocol):
 class SharedFit:
     isolated = False
 
-    def __init__(self, state: State, resident: Resident, usable: CpuSet, charge: int, width: int) -> None:
+    def __init__(
+        self, state: State, container: ContainerState, usable: CpuSet, charge: int, width: int
+    ) -> None:
         self._capacity = state.capacity
         self._usable = usable
-        self._kept = resident.placement or Placement()
+        self._kept = container.placement or Placement()
         self._charge = charge
         self._width = max(width, 1)
 
@@ -77,23 +79,29 @@ class SharedFit:
 
 class ExclusiveFit:
     def __init__(
-        self, state: State, resident: Resident, ask: Ask, *, isolated: bool, floors: Sequence[CpuSet] = ()
+        self,
+        state: State,
+        container: ContainerState,
+        options: SearchOptions,
+        *,
+        isolated: bool,
+        floors: Sequence[CpuSet] = (),
     ) -> None:
         """Each of `floors` must keep one shared CPU."""
         self.isolated = isolated
         self._layout, self._capacity = layout, capacity = state.layout, state.capacity
-        self._kept = resident.placement or Placement()
-        self._avoid = ask.avoid
+        self._kept = container.placement or Placement()
+        self._avoid = options.avoid
         self._floors = [(cpus, 0, (cpus & capacity.pool).bit_count() - 1) for cpus in floors]
-        self._fraction = resident.demand.shared
-        self._whole = resident.rules.whole_cores and not ask.relaxed
-        self.need = resident.demand.exclusive - self._kept.exclusive.bit_count()
+        self._fraction = container.demand.shared
+        self._whole = container.rules.whole_cores and not options.relaxed
+        self.need = container.demand.exclusive - self._kept.exclusive.bit_count()
         self.free = layout.isolated & ~capacity.held if isolated else capacity.pool & ~layout.reserved
         if self._whole:
             self.free = layout.whole_cores(self.free)
-        may_preempt = state.settings.preemption and resident.container.pod.standing.preempts
-        headroom = capacity.headroom(resident.priority if may_preempt else None)
-        self.starves = bool(self.need) and not (isolated or ask.urgent) and headroom < self.need * MILLI
+        may_preempt = state.settings.preemption and container.spec.pod.standing.preempts
+        headroom = capacity.headroom(container.priority if may_preempt else None)
+        self.starves = bool(self.need) and not (isolated or options.urgent) and headroom < self.need * MILLI
 
     @property
     def possible(self) -> bool:

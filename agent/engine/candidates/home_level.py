@@ -1,65 +1,69 @@
 """Whether a shared container floats, and if not, at which level it has its home."""
 
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.layout import Layout
 from agent.engine.state.placement import MACHINE, Placement
-from agent.engine.state.selector_index import aimed_at
+from agent.engine.state.selector_index import rules_matching
 from agent.engine.state.state import State
-from agent.engine.state.zones import Partition
+from agent.engine.state.zones import Domains
 from agent.rules.model import TaintEffect
 from agent.workload.model import Qos
 from topology.machine import Level
 
 
-def home_level(state: State, resident: Resident) -> Partition | None:
+def home_level(state: State, container: ContainerState) -> Domains | None:
     """Return the domains among which it gets a home, or None if it floats."""
-    layout, rules = state.layout, resident.rules
-    if resident.demand.preserved:
+    layout, rules = state.layout, container.rules
+    if container.demand.preserved:
         return None
-    named = [layout.partition(rule.topology_key) for rule in resident.peers]
+    named = [layout.domains_for(rule.topology_key) for rule in container.peers]
     if rules.within:
-        named.append(layout.partition(rules.within))
+        named.append(layout.domains_for(rules.within))
     if state.settings.shared_level != Level.MACHINE.value:
         named.append(layout.levels[Level(state.settings.shared_level)])
-    if resident.aimed:
-        keys = {rule.topology_key: None for owner, rule, _ in aimed_at(resident) if owner.commands(resident)}
+    if container.matched_by:
+        keys = {
+            rule.topology_key: None
+            for owner, rule, _ in rules_matching(container)
+            if owner.may_constrain(container)
+        }
         # Another's rule about cores does not shut this container into one core.
         finest = len(layout.cells.domains)
-        named += [x if len(x.domains) <= finest else layout.cells for x in map(layout.partition, keys)]
-    if not named and not rules.cpus and resident.container.name in resident.container.pod.rules.names:
+        named += [x if len(x.domains) <= finest else layout.cells for x in map(layout.domains_for, keys)]
+    if not named and not rules.cpus and container.spec.name in container.spec.pod.rules.names:
         # The pod mate whose rule names it may be still to come.
-        named += _mates_levels(state, resident)
+        named += _mates_levels(state, container)
 
-    unlimited = resident.container.pod.qos is Qos.BURSTABLE and not resident.container.resources.cpu_limit
+    unlimited = container.spec.pod.qos is Qos.BURSTABLE and not container.spec.resources.cpu_limit
     if unlimited and rules.preferences.unlimited_burstable:
         return layout.levels[rules.preferences.unlimited_burstable]
-    if named := [partition for partition in named if partition.domains]:
+    if named := [level for level in named if level.domains]:
         if unlimited and state.settings.unlimited_burstable:
             return layout.levels[Level(state.settings.unlimited_burstable)]
-        return max(named, key=lambda partition: len(partition.domains))
+        return max(named, key=lambda level: len(level.domains))
     # These rules name CPUs rather than a level, so the home is all the CPUs that they name.
-    hinted = resident.container.devices and (rules.near_devices or rules.preferences.hints.requested)
-    if rules.cpus or hinted or resident.has_hard_rules:
+    hinted = container.spec.devices and (rules.near_devices or rules.preferences.hints.requested)
+    if rules.cpus or hinted or container.has_hard_rules:
         return layout.levels[Level.MACHINE]
     return None
 
 
-def _mates_levels(state: State, resident: Resident) -> list[Partition]:
-    pod_rules = resident.container.pod.rules
+def _mates_levels(state: State, container: ContainerState) -> list[Domains]:
+    pod_rules = container.spec.pod.rules
     return [
-        state.layout.partition(rule.topology_key)
+        state.layout.domains_for(rule.topology_key)
         for name in pod_rules.names
         for rule in pod_rules.for_container(name).peers
         if any(x.anchor and x.anchor[0] == "name" for x in rule.conditions)
-        and all(x.matches(resident) for x in rule.conditions)
+        and all(x.matches(container) for x in rule.conditions)
     ]
 
 
-def shunned(state: State, resident: Resident) -> int:
+def avoided_cpus(state: State, container: ContainerState) -> int:
     """Return the CPUs that a floating container leaves alone while it has others."""
     cpus = 0
     for taint, tainted in state.layout.taints.items():
-        if taint.effect == TaintEffect.PREFER_NO_SCHEDULE and not resident.toleration(taint):
+        if taint.effect == TaintEffect.PREFER_NO_SCHEDULE and not container.toleration(taint):
             cpus |= tainted
     return cpus
 

@@ -6,17 +6,23 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from agent.config.model import Taint
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.layout import taint_text
-from agent.engine.state.selector_index import Group, hard_aimed_at, hard_aims, matches_own_pod, targets
+from agent.engine.state.selector_index import (
+    SelectorGroup,
+    hard_peer_rules,
+    hard_rules_matching,
+    matches_own_pod,
+    targets,
+)
 from agent.engine.state.state import State
-from agent.engine.state.zone_load import Viewer
-from agent.engine.state.zones import Partition
+from agent.engine.state.zone_load import ZoneViews
+from agent.engine.state.zones import Domains
 from agent.rules.model import PeerRule, Reach, Strength, TaintEffect
 from topology.cpuset import CpuSet, union
 
 
-class Bar(NamedTuple):
+class Exclusion(NamedTuple):
     cpus: CpuSet
     reason: str
     """Completes "these zones ...", as in "hold a container matching app=batch"."""
@@ -25,150 +31,154 @@ class Bar(NamedTuple):
 
 
 @dataclass(slots=True)
-class Limits:
-    bars: list[Bar] = field(default_factory=list)
+class AllowedCpus:
+    exclusions: list[Exclusion] = field(default_factory=list)
     beside_peers: CpuSet = -1
     """What the rules between containers alone allow."""
-    within: Partition | None = None
-    yielding: list[tuple[Partition, Resident]] = field(default_factory=list)
+    within: Domains | None = None
+    yielding: list[tuple[Domains, ContainerState]] = field(default_factory=list)
     """Floating containers that must be narrowed out of the domains that this one takes."""
 
     @property
-    def allowed(self) -> CpuSet:
-        return ~union(bar.cpus for bar in self.bars)
+    def cpus(self) -> CpuSet:
+        return ~union(exclusion.cpus for exclusion in self.exclusions)
 
 
-def limits_of(state: State, resident: Resident, *, narrowing: bool = True) -> Limits:
-    limits = Limits()
-    if resident.has_hard_rules:
-        limits.bars += _cpu_bars(state, resident)
-        if resident.rules.within:
-            limits.within = state.layout.partition(resident.rules.within)
-            limits.bars.append(Bar(~limits.within.cpus, f"have no label {resident.rules.within}"))
+def allowed_cpus(state: State, container: ContainerState, *, narrowing: bool = True) -> AllowedCpus:
+    allowed = AllowedCpus()
+    if container.has_hard_rules:
+        allowed.exclusions += _cpu_bars(state, container)
+        if container.rules.within:
+            allowed.within = state.layout.domains_for(container.rules.within)
+            allowed.exclusions.append(
+                Exclusion(~allowed.within.cpus, f"have no label {container.rules.within}")
+            )
     for taint, cpus in state.layout.taints.items():
-        if taint.effect != TaintEffect.PREFER_NO_SCHEDULE and not tolerates(state, resident, taint):
-            limits.bars.append(Bar(cpus, f"have the taint {taint_text(taint)}"))
-    if resident.profile.filters:
-        limits.bars += _filter_bars(state, resident)
-    if resident.has_hard_rules or resident.aimed:
-        peer_bars = list(_peer_bars(state, resident, limits.yielding if narrowing else None))
-        limits.beside_peers = ~union(bar.cpus for bar in peer_bars)
-        limits.bars += peer_bars
-    return limits
+        if taint.effect != TaintEffect.PREFER_NO_SCHEDULE and not tolerates(state, container, taint):
+            allowed.exclusions.append(Exclusion(cpus, f"have the taint {taint_text(taint)}"))
+    if container.profile.filters:
+        allowed.exclusions += _filter_bars(state, container)
+    if container.has_hard_rules or container.matched_by:
+        peer_exclusions = list(_peer_bars(state, container, allowed.yielding if narrowing else None))
+        allowed.beside_peers = ~union(exclusion.cpus for exclusion in peer_exclusions)
+        allowed.exclusions += peer_exclusions
+    return allowed
 
 
-def toleration_ends(resident: Resident, taint: Taint) -> float | None:
+def toleration_ends(container: ContainerState, taint: Taint) -> float | None:
     """Return when a timed toleration runs out, once the container has run under its taint."""
-    toleration = resident.toleration(taint)
-    since = resident.history.tainted_at.get(taint_text(taint))
+    toleration = container.toleration(taint)
+    since = container.history.tainted_at.get(taint_text(taint))
     if toleration is None or toleration.seconds is None or since is None:
         return None
     return since + toleration.seconds
 
 
-def tolerates(state: State, resident: Resident, taint: Taint) -> bool:
-    ends = toleration_ends(resident, taint)
-    return resident.toleration(taint) is not None and (ends is None or state.now < ends)
+def tolerates(state: State, container: ContainerState, taint: Taint) -> bool:
+    ends = toleration_ends(container, taint)
+    return container.toleration(taint) is not None and (ends is None or state.now < ends)
 
 
-def evicting(state: State, resident: Resident) -> CpuSet:
+def evicting(state: State, container: ContainerState) -> CpuSet:
     """Return the CPUs that a NoExecute taint drives this container from."""
     return union(
         cpus
         for taint, cpus in state.layout.taints.items()
-        if taint.effect == TaintEffect.NO_EXECUTE and not tolerates(state, resident, taint)
+        if taint.effect == TaintEffect.NO_EXECUTE and not tolerates(state, container, taint)
     )
 
 
-def hinted_cpus(resident: Resident) -> CpuSet:
-    return union(hint.cpus for hint in resident.container.devices)
+def hinted_cpus(container: ContainerState) -> CpuSet:
+    return union(hint.cpus for hint in container.spec.devices)
 
 
-def company(state: State, others: list[Resident], partition: Partition) -> CpuSet:
+def domains_of_matches(state: State, others: list[ContainerState], level: Domains) -> CpuSet:
     """Return the domains in which any of these containers runs."""
-    return union(partition.cover(state.running_on(x.placement)) for x in others if x.placement)
+    return union(level.cover(state.running_on(x.placement)) for x in others if x.placement)
 
 
-def company_floors(state: State, newcomer: Resident) -> list[CpuSet]:
+def affinity_floors(state: State, newcomer: ContainerState) -> list[CpuSet]:
     """List the shared CPUs that are all that a required affinity's matches have in its owner's domains."""
-    watched: defaultdict[tuple[Group, Partition], CpuSet] = defaultdict(int)
-    for owner in state.needing_company:
-        for rule, group in hard_aims(owner):
+    watched: defaultdict[tuple[SelectorGroup, Domains], CpuSet] = defaultdict(int)
+    for owner in state.with_required_affinity:
+        for rule, group in hard_peer_rules(owner):
             if rule.attracts:
-                watched[group, state.layout.partition(rule.topology_key)] |= (
+                watched[group, state.layout.domains_for(rule.topology_key)] |= (
                     -1 if owner is newcomer else owner.footprint
                 )
     floors: dict[CpuSet, None] = {}
-    for (group, partition), cpus in watched.items():
+    for (group, level), cpus in watched.items():
         shared = secured = seen = 0
         for member in group.members:
             if member.placement and member is not newcomer:
                 shared |= member.placement.span
-                held = partition.cover(member.placement.exclusive)
+                held = level.cover(member.placement.exclusive)
                 # An owner that matches its own rule is company for the others, but not for itself.
                 secured |= held & seen if member in group.owners else held
                 seen |= held
-        unsecured = shared & state.capacity.pool & partition.cover(cpus) & ~secured
-        floors.update((domain & unsecured, None) for domain in partition.split(unsecured))
+        unsecured = shared & state.capacity.pool & level.cover(cpus) & ~secured
+        floors.update((domain & unsecured, None) for domain in level.split(unsecured))
     return list(floors)
 
 
-def _cpu_bars(state: State, resident: Resident) -> Iterator[Bar]:
-    for rule in resident.rules.cpus:
+def _cpu_bars(state: State, container: ContainerState) -> Iterator[Exclusion]:
+    for rule in container.rules.cpus:
         if rule.strength is not Strength.PREFERRED:
-            yield Bar(~state.layout.select(rule), f"do not match {rule.target}")
-    if resident.rules.preferences.hints.strict and (cpus := hinted_cpus(resident)):
-        yield Bar(~cpus, f"are not local to {', '.join(hint.name for hint in resident.container.devices)}")
+            yield Exclusion(~state.layout.select(rule), f"do not match {rule.target}")
+    if container.rules.preferences.hints.strict and (cpus := hinted_cpus(container)):
+        yield Exclusion(~cpus, f"are not local to {', '.join(hint.name for hint in container.spec.devices)}")
 
 
-def _filter_bars(state: State, resident: Resident) -> Iterator[Bar]:
-    viewer = Viewer(state, resident)
+def _filter_bars(state: State, container: ContainerState) -> Iterator[Exclusion]:
+    views = ZoneViews(state, container)
     for cell in state.layout.cells.domains:
-        view = viewer.view(cell)
-        for name, check in resident.profile.filters:
-            if reason := check(resident.container, view):
-                yield Bar(cell, f"fail the filter {name} ({reason})")
+        view = views.view(cell)
+        for name, check in container.profile.filters:
+            if reason := check(container.spec, view):
+                yield Exclusion(cell, f"fail the filter {name} ({reason})")
                 break
 
 
 def _peer_bars(
-    state: State, resident: Resident, yielding: list[tuple[Partition, Resident]] | None
-) -> Iterator[Bar]:
-    for rule, group in hard_aims(resident):
+    state: State, container: ContainerState, yielding: list[tuple[Domains, ContainerState]] | None
+) -> Iterator[Exclusion]:
+    for rule, group in hard_peer_rules(container):
         if rule.attracts:
-            yield _affinity_bar(state, resident, rule, group)
+            yield _affinity_bar(state, container, rule, group)
             continue
-        partition = state.layout.partition(rule.topology_key)
-        barred = roamed = 0
-        for other in targets(resident, rule, group):
+        level = state.layout.domains_for(rule.topology_key)
+        barred = floating = 0
+        for other in targets(container, rule, group):
             if not (placement := other.placement):
                 continue
             if not placement.floats or yielding is None:
-                barred |= partition.cover(placement.footprint)
-            elif resident.commands(other):
-                yielding.append((partition, other))
+                barred |= level.cover(placement.footprint)
+            elif container.may_constrain(other):
+                yielding.append((level, other))
             else:
-                roamed |= partition.cover(placement.footprint)
-        yield Bar(barred, f"hold a container matching {rule.target}", occupied=True)
-        yield Bar(
-            roamed,
+                floating |= level.cover(placement.footprint)
+        yield Exclusion(barred, f"hold a container matching {rule.target}", occupied=True)
+        yield Exclusion(
+            floating,
             f"hold a floating container matching {rule.target}, which only a trusted namespace may narrow",
         )
-    for owner, rule, _ in hard_aimed_at(resident):
-        if not rule.attracts and owner.placement and owner.commands(resident):
-            cpus = state.layout.partition(rule.topology_key).cover(owner.footprint)
-            yield Bar(cpus, f"hold a container whose anti-affinity keeps away {rule.target}", occupied=True)
+    for owner, rule, _ in hard_rules_matching(container):
+        if not rule.attracts and owner.placement and owner.may_constrain(container):
+            cpus = state.layout.domains_for(rule.topology_key).cover(owner.footprint)
+            yield Exclusion(
+                cpus, f"hold a container whose anti-affinity keeps away {rule.target}", occupied=True
+            )
 
 
-def _affinity_bar(state: State, resident: Resident, rule: PeerRule, group: Group) -> Bar:
-    partition = state.layout.partition(rule.topology_key)
-    others = targets(resident, rule, group)
+def _affinity_bar(state: State, container: ContainerState, rule: PeerRule, group: SelectorGroup) -> Exclusion:
+    level = state.layout.domains_for(rule.topology_key)
+    others = targets(container, rule, group)
     if rule.reach is not Reach.POD and all(condition.about_pod for condition in rule.conditions):
         # The rule asks for a pod, and a replica's own sidecar must not stand in for the other replicas.
-        own = state.by_pod[resident.container.pod.uid]
+        own = state.by_pod[container.spec.pod.uid]
         others = [x for x in others if x.placement and x not in own] or others
-    cpus = company(state, others, partition)
+    cpus = domains_of_matches(state, others, level)
     # Matches that have no place yet are about to be placed, and will be drawn here.
-    if not any(x.placement for x in others) and (others or matches_own_pod(resident, rule)):
-        cpus = partition.cpus
-    return Bar(~cpus, f"hold no container matching {rule.target}")
+    if not any(x.placement for x in others) and (others or matches_own_pod(container, rule)):
+        cpus = level.cpus
+    return Exclusion(~cpus, f"hold no container matching {rule.target}")

@@ -19,10 +19,10 @@ from agent.engine.report import (
     ZoneReport,
 )
 from agent.engine.state.commit import assignment_of
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.layout import taint_text
-from agent.engine.state.placement import RESERVED, Why
+from agent.engine.state.placement import RESERVED, Reason
 from agent.engine.state.state import State
 from agent.engine.state.zone_load import allocatable, requested
 from agent.workload.model import Container
@@ -34,7 +34,7 @@ _REPORTED_LEVELS = (Level.MACHINE, Level.SOCKET, Level.NUMA, Level.L3)
 
 class Refusal(NamedTuple):
     container: Container
-    why: Why
+    why: Reason
     profile: str
     rules: tuple[RuleReport, ...]
 
@@ -47,9 +47,9 @@ class Entry(NamedTuple):
     weight_total: int
 
 
-def entry_of(state: State, resident: Resident) -> Entry:
-    weights = weight_met(state, resident) if resident.aims or resident.rules.cpus else (0, 0)
-    return Entry(container_report(state, resident), *weights)
+def entry_of(state: State, container: ContainerState) -> Entry:
+    weights = weight_met(state, container) if container.own_rules or container.rules.cpus else (0, 0)
+    return Entry(container_report(state, container), *weights)
 
 
 def report_of(
@@ -84,17 +84,19 @@ def capacity_of(state: State) -> CapacityReport:
     return CapacityReport(
         zones=tuple(_zone_report(state, zone) for zone in zones[Level.NUMA] or zones[Level.MACHINE]),
         hugepages=tuple(
-            HugePageClaim(format_list(assignment_of(state, resident).mems or state.memory.nodes), size, limit)
-            for resident in state.residents.values()
-            for size, limit in resident.container.resources.hugepages
+            HugePageClaim(
+                format_list(assignment_of(state, container).mems or state.memory.nodes), size, limit
+            )
+            for container in state.containers.values()
+            for size, limit in container.spec.resources.hugepages
         ),
     )
 
 
-def _mode(resident: Resident) -> str:
-    placement = resident.placement
+def _mode(container: ContainerState) -> str:
+    placement = container.placement
     assert placement
-    if resident.demand.preserved:
+    if container.demand.preserved:
         return "preserved"
     if placement.short:
         return "waiting"
@@ -103,27 +105,27 @@ def _mode(resident: Resident) -> str:
     return "reserved" if placement.home == RESERVED else "shared"
 
 
-def container_report(state: State, resident: Resident) -> ContainerReport:
-    container, placement = resident.container, resident.placement
+def container_report(state: State, container: ContainerState) -> ContainerReport:
+    spec, placement = container.spec, container.placement
     assert placement
-    assignment = assignment_of(state, resident)
-    rules = rule_reports(state, resident, with_names=False)
+    assignment = assignment_of(state, container)
+    rules = rule_reports(state, container, with_names=False)
     return ContainerReport(
-        namespace=container.pod.namespace,
-        pod=container.pod.name,
-        name=container.name,
-        id=container.id,
+        namespace=spec.pod.namespace,
+        pod=spec.pod.name,
+        name=spec.name,
+        id=spec.id,
         # What is preserved is whatever the runtime gave it, which by default is everything.
         cpus=format_list(assignment.cpus or state.layout.cpus),
         mems=format_list(assignment.mems or state.memory.nodes),
         exclusive=format_list(assignment.exclusive),
-        warnings=(*ignored_requests(state, resident), *shortfalls(state, resident, rules)),
+        warnings=(*ignored_requests(state, container), *shortfalls(state, container, rules)),
         parked=format_list(assignment.parked),
-        mode=_mode(resident),
+        mode=_mode(container),
         home=shown_home(state.layout, placement),
-        qos=container.pod.qos.value,
-        priority=resident.priority,
-        cpu_request=container.resources.cpu_request,
+        qos=spec.pod.qos.value,
+        priority=container.priority,
+        cpu_request=spec.resources.cpu_request,
         reason=placement.why.reason,
         rules=tuple(rules),
     )
@@ -164,20 +166,20 @@ def _zone_report(state: State, zone: Zone) -> ZoneReport:
             cpus.bit_count() * MILLI, allocatable(state, cpus), _cpu_available(state, cpus), stranded_cpu
         ),
         memory=memory,
-        containers=len(state.residents if zone.level is Level.MACHINE else state.anchored_in(cpus)),
+        containers=len(state.containers if zone.level is Level.MACHINE else state.placed_in(cpus)),
         labels={key: value for key, value in layout.describe(cpus)[1].items() if key in layout.operator_keys},
         taints=tuple(taint_text(taint) for taint, tainted in layout.taints.items() if not cpus & ~tainted),
     )
 
 
-def explain_resident(state: State, resident: Resident) -> Explanation:
-    assert resident.placement
-    rules = tuple(rule_reports(state, resident, with_names=True))
+def explain_placed(state: State, container: ContainerState) -> Explanation:
+    assert container.placement
+    rules = tuple(rule_reports(state, container, with_names=True))
     return _explanation(
-        resident.container,
-        container_report(state, resident),
-        resident.placement.why,
-        resident.profile.name,
+        container.spec,
+        container_report(state, container),
+        container.placement.why,
+        container.profile.name,
         rules,
     )
 
@@ -189,7 +191,7 @@ def explain_refused(refusal: Refusal) -> Explanation:
 def _explanation(
     container: Container,
     report: ContainerReport | None,
-    why: Why,
+    why: Reason,
     profile: str,
     rules: tuple[RuleReport, ...],
 ) -> Explanation:

@@ -2,14 +2,14 @@
 
 from collections import Counter
 
-from agent.engine.candidates.finder import Survey
-from agent.engine.candidates.fit import Ask
-from agent.engine.constraints.allowed_cpus import Limits
+from agent.engine.candidates.finder import CandidateFinder
+from agent.engine.candidates.fit import SearchOptions
+from agent.engine.constraints.allowed_cpus import AllowedCpus
 from agent.engine.explain.warnings import unknown_labels
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
-from agent.engine.state.placement import Row, Why
-from agent.engine.state.selector_index import hard_aimed_at, required_targets
+from agent.engine.state.placement import CandidateRow, Reason
+from agent.engine.state.selector_index import hard_rules_matching, required_targets
 from agent.engine.state.state import State
 from agent.engine.state.wording import singular, zone_noun
 from agent.rules.model import Strength
@@ -17,48 +17,54 @@ from topology.cpuset import union
 from topology.machine import Level
 
 
-def explain_refusal(state: State, resident: Resident) -> Why:
+def explain_refusal(state: State, container: ContainerState) -> Reason:
     layout = state.layout
-    if resident.rules.whole_cores and not resident.demand.exclusive:
-        return Why("wholeCores needs exclusive CPUs: make the pod Guaranteed and request whole CPUs")
-    survey = Survey(
-        state, resident, Ask(short=bool(resident.demand.exclusive) and not resident.has_hard_rules)
+    if container.rules.whole_cores and not container.demand.exclusive:
+        return Reason("wholeCores needs exclusive CPUs: make the pod Guaranteed and request whole CPUs")
+    finder = CandidateFinder(
+        state,
+        container,
+        SearchOptions(short=bool(container.demand.exclusive) and not container.has_hard_rules),
     )
-    fitting = [option.zone for option in survey.options]
-    key = _level_to_name(state, resident)
+    fitting = [candidate.zone for candidate in finder.candidates]
+    key = _level_to_name(state, container)
     reasons = {
         zone: "hold no place that keeps every hard rule nearby"
         if any(x | zone == zone for x in fitting)
-        else survey.why_not(zone)
-        for zone in layout.partition(key).domains
+        else finder.why_not(zone)
+        for zone in layout.domains_for(key).domains
     }
     causes = ", ".join(
         f"{n} {singular(why) if n == 1 else why}" for why, n in Counter(reasons.values()).most_common()
     )
     zones = f"{len(reasons)} {zone_noun(key)}s"
-    rows = tuple(Row(layout.describe(zone)[0], singular(why)) for zone, why in reasons.items())
-    typo = next(unknown_labels(state, resident), None)
+    rows = tuple(CandidateRow(layout.describe(zone)[0], singular(why)) for zone, why in reasons.items())
+    typo = next(unknown_labels(state, container), None)
     if typo:
         causes += f" ({typo})"
-    elif cause := _why_no_preemption(state, resident, survey.limits):
+    elif cause := _why_no_preemption(state, container, finder.allowed):
         causes += f"; {cause}"
-    return Why(f"0 of {zones} fit: {causes}", rows=rows)
+    return Reason(f"0 of {zones} fit: {causes}", rows=rows)
 
 
-def _why_no_preemption(state: State, resident: Resident, limits: Limits) -> str | None:
+def _why_no_preemption(state: State, container: ContainerState, allowed: AllowedCpus) -> str | None:
     """Speak of priority only where other containers are the cause, and not all are of the default one."""
-    area = state.layout.cpus & ~union(bar.cpus for bar in limits.bars if not bar.occupied)
-    area &= ~state.layout.reserved if resident.demand.exclusive else -1
-    parts = [area & zone for zone in limits.within.split(area)] if limits.within else [area]
-    area = union(x for x in parts if x.bit_count() * MILLI >= resident.demand.total)
+    area = state.layout.cpus & ~union(
+        exclusion.cpus for exclusion in allowed.exclusions if not exclusion.occupied
+    )
+    area &= ~state.layout.reserved if container.demand.exclusive else -1
+    parts = [area & zone for zone in allowed.within.split(area)] if allowed.within else [area]
+    area = union(x for x in parts if x.bit_count() * MILLI >= container.demand.total)
     if not area:
         return None
-    in_way = [x for x in state.anchored_in(area) if x.placement and (x.placement.held or x.placement.charge)]
+    in_way = [x for x in state.placed_in(area) if x.placement and (x.placement.held or x.placement.charge)]
     in_way += [
-        x for x in required_targets(resident, attracting=False) if x.placement and not x.placement.floats
+        x for x in required_targets(container, attracting=False) if x.placement and not x.placement.floats
     ]
-    in_way += [x for x, rule, _ in hard_aimed_at(resident) if not rule.attracts and x.commands(resident)]
-    priority = resident.priority
+    in_way += [
+        x for x, rule, _ in hard_rules_matching(container) if not rule.attracts and x.may_constrain(container)
+    ]
+    priority = container.priority
     if not in_way or (priority == 0 and all(x.priority == 0 for x in in_way)):
         return None
     lower = [x for x in in_way if priority is not None and x.priority is not None and x.priority < priority]
@@ -71,18 +77,18 @@ def _why_no_preemption(state: State, resident: Resident, limits: Limits) -> str 
         return (
             f"nothing in its way {'is known to have' if unknown else 'has'} a priority below its {priority}"
         )
-    if not resident.container.pod.standing.preempts:
+    if not container.spec.pod.standing.preempts:
         return "its preemptionPolicy is Never"
     if all(x.immune for x in lower):
         return "the lower priorities in its way are immune to preemption"
     return "preempting the lower priorities would free too little or break a rule"
 
 
-def _level_to_name(state: State, resident: Resident) -> str:
+def _level_to_name(state: State, container: ContainerState) -> str:
     """Count zones at the level that the container's rules speak of."""
-    keys = [resident.rules.within] if resident.rules.within else []
-    keys = keys or [rule.topology_key for rule in resident.peers if rule.strength is not Strength.PREFERRED]
-    keys = keys or [rule.topology_key for _, rule, _ in hard_aimed_at(resident)]
+    keys = [container.rules.within] if container.rules.within else []
+    keys = keys or [rule.topology_key for rule in container.peers if rule.strength is not Strength.PREFERRED]
+    keys = keys or [rule.topology_key for _, rule, _ in hard_rules_matching(container)]
     usual = state.layout.near_level if state.layout.machine.zones[state.layout.near_level] else Level.SOCKET
-    known = [key for key in keys if state.layout.partition(key).domains]
-    return max(known, key=lambda key: len(state.layout.partition(key).domains), default=usual)
+    known = [key for key in keys if state.layout.domains_for(key).domains]
+    return max(known, key=lambda key: len(state.layout.domains_for(key).domains), default=usual)

@@ -3,39 +3,39 @@
 from collections import Counter
 from itertools import combinations
 
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.state import State
 
 _MOST_CANDIDATES = 12
 _LARGEST_SET = 3
 
 
-def _demoted(state: State) -> list[Resident]:
-    return [x for x in state.residents.values() if x.history.demoted]
+def _demoted(state: State) -> list[ContainerState]:
+    return [x for x in state.containers.values() if x.history.demoted]
 
 
 def over_budget(
-    state: State, demoted: list[Resident], earlier: list[Resident] | None = None
-) -> set[Resident]:
+    state: State, demoted: list[ContainerState], earlier: list[ContainerState] | None = None
+) -> set[ContainerState]:
     """Return those of these demotions, taken in order, that a PodDisruptionBudget does not allow."""
-    if not any(x.container.pod.standing.budgets for x in demoted):
+    if not any(x.spec.pod.standing.budgets for x in demoted):
         return set()
     spent: Counter[str] = Counter()
     disrupted: dict[str, bool] = {}
-    for resident in [*(_demoted(state) if earlier is None else earlier), *demoted]:
-        pod = resident.container.pod
+    for container in [*(_demoted(state) if earlier is None else earlier), *demoted]:
+        pod = container.spec.pod
         if pod.uid not in disrupted:
             spent.update(pod.standing.budgets)
-            allowed = state.notes.budgets
+            allowed = state.lasting.budgets
             disrupted[pod.uid] = any(spent[x] > allowed[x] for x in pod.standing.budgets if x in allowed)
-    return {resident for resident in demoted if disrupted[resident.container.pod.uid]}
+    return {container for container in demoted if disrupted[container.spec.pod.uid]}
 
 
 def cheaper_sets(
-    state: State, sizes: dict[Resident, int], lacking: int, to_beat: tuple[int, int, int]
-) -> list[tuple[Resident, ...]]:
+    state: State, sizes: dict[ContainerState, int], lacking: int, to_beat: tuple[int, int, int]
+) -> list[tuple[ContainerState, ...]]:
     """List sets that hold `lacking` CPUs, by the budgets that they break, top priority and number."""
-    earlier = [x for x in _demoted(state) if x.container.pod.standing.budgets]
+    earlier = [x for x in _demoted(state) if x.spec.pod.standing.budgets]
     eligible = [x for x in sizes if to_beat[0] or (x.priority or 0) <= to_beat[1]]
     # Taking victims one at a time errs by sparing large ones.
     candidates = sorted(eligible, key=lambda x: (-sizes[x], x.priority or 0))[:_MOST_CANDIDATES]

@@ -6,17 +6,17 @@ from dataclasses import replace
 from agent.engine.candidates.cpu_picker import pick
 from agent.engine.candidates.home_level import home_level
 from agent.engine.outcomes import Found, Memo
-from agent.engine.state.container import History, Resident
+from agent.engine.state.container import ContainerState, History
 from agent.engine.state.demand import MILLI
-from agent.engine.state.placement import MACHINE, RESERVED, Placement, Why
+from agent.engine.state.placement import MACHINE, RESERVED, Placement, Reason
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet, ListSyntaxError, first, format_list, parse_list
 
-_ADOPTED = Why("it was here when the agent started")
+_ADOPTED = Reason("it was here when the agent started")
 
 
-def memo_of(resident: Resident) -> Memo:
-    placement, history = resident.settled, resident.history
+def memo_of(container: ContainerState) -> Memo:
+    placement, history = container.committed, container.history
     assert placement
     return Memo(
         exclusive=format_list(placement.exclusive),
@@ -41,17 +41,17 @@ def history_of(found: Found, now: float) -> History:
     return History(arrived_at, started_at, moved_at, memo.demoted, tainted_at=dict(memo.tainted_at))
 
 
-class Claims:
+class PlacementInference:
     """The cgroup is believed first, since the record is written later and may be stale."""
 
-    def __init__(self, state: State, population: Sequence[tuple[Resident, Found]]) -> None:
+    def __init__(self, state: State, population: Sequence[tuple[ContainerState, Found]]) -> None:
         self._state = state
         self._once: CpuSet = 0
         self._twice: CpuSet = 0
         self._unpinned = sum(not self._pinned(found.cpus) for _, found in population)
         self._granted: CpuSet = 0
-        for resident, found in population:
-            if resident.demand.exclusive:
+        for container, found in population:
+            if container.demand.exclusive:
                 self._granted |= (_from_memo(found.memo) or Placement(found.cpus)).held
             if self._pinned(found.cpus):
                 self._twice |= self._once & found.cpus
@@ -61,14 +61,14 @@ class Claims:
         """A container that started while the agent was away is on every CPU, or has no cpuset."""
         return bool(cpus and self._state.layout.ordinary & ~cpus)
 
-    def of(self, resident: Resident, found: Found) -> Placement | None:
-        if resident.demand.preserved:
+    def of(self, container: ContainerState, found: Found) -> Placement | None:
+        if container.demand.preserved:
             return None
         noted = _from_memo(found.memo)
         claim = (
-            self._exclusive(resident, found.cpus, noted)
-            if resident.demand.exclusive
-            else self._shared(resident, found.cpus, noted)
+            self._exclusive(container, found.cpus, noted)
+            if container.demand.exclusive
+            else self._shared(container, found.cpus, noted)
         )
         if claim is None:
             return None
@@ -76,32 +76,34 @@ class Claims:
         mems = found.mems if found.cpus and not found.cpus & ~(claim.held | claim.span) else 0
         kept = claim.exclusive.bit_count() * MILLI
         charge = (
-            max(resident.demand.total - kept, 0) if claim.span and not (claim.floats or claim.short) else 0
+            max(container.demand.total - kept, 0) if claim.span and not (claim.floats or claim.short) else 0
         )
         return replace(claim, mems=mems, charge=charge, why=_ADOPTED)
 
-    def _exclusive(self, resident: Resident, live: CpuSet, noted: Placement | None) -> Placement | None:
-        layout, demand = self._state.layout, resident.demand
-        if noted and self._agrees(noted, live, resident):
+    def _exclusive(
+        self, container: ContainerState, live: CpuSet, noted: Placement | None
+    ) -> Placement | None:
+        layout, demand = self._state.layout, container.demand
+        if noted and self._agrees(noted, live, container):
             return noted
         if noted and noted.exclusive and not demand.shared and live & self._twice:
             # A resize while the agent was away put back a stale cpuset, which others have now.
             return noted
-        if resident.rules.preferences.hide_hyperthreads and live and not live & self._twice:
+        if container.rules.preferences.hide_hyperthreads and live and not live & self._twice:
             hidden = layout.with_siblings(live) & ~self._once & ~layout.reserved
             live |= first(hidden, max(demand.exclusive - live.bit_count(), 0))
         if not demand.shared and live.bit_count() == demand.exclusive and not live & layout.reserved:
             return Placement(live, home=layout.name(layout.cells.cover(live) or layout.cpus))
         # On every CPU, it was placed only if no other container is there too.
         if demand.shared and (self._pinned(live) or self._unpinned == 1):
-            return self._mixed(resident, live) or noted
+            return self._mixed(container, live) or noted
         return noted
 
-    def _agrees(self, noted: Placement, live: CpuSet, resident: Resident) -> bool:
+    def _agrees(self, noted: Placement, live: CpuSet, container: ContainerState) -> bool:
         layout = self._state.layout
         if (
             noted.short
-            and live.bit_count() == resident.demand.exclusive
+            and live.bit_count() == container.demand.exclusive
             and not live & (self._twice | layout.reserved)
             # The last shared CPU is never granted.
             and layout.ordinary & ~self._granted & ~live
@@ -109,13 +111,13 @@ class Claims:
             # Probably promoted since the record was written; if not, nobody else is on these CPUs anyway.
             return False
         visible = noted.exclusive
-        if resident.rules.preferences.hide_hyperthreads:
+        if container.rules.preferences.hide_hyperthreads:
             visible = layout.one_thread_per_core(visible)
         return not (visible & ~live or live & ~noted.footprint)
 
-    def _mixed(self, resident: Resident, live: CpuSet) -> Placement | None:
+    def _mixed(self, container: ContainerState, live: CpuSet) -> Placement | None:
         """Its exclusive part is among the CPUs that no other container has."""
-        layout, count = self._state.layout, resident.demand.exclusive
+        layout, count = self._state.layout, container.demand.exclusive
         own = live & layout.cpus & ~self._twice & ~layout.reserved
         own = own & layout.isolated or own
         if own.bit_count() < count or live.bit_count() <= count:
@@ -124,10 +126,10 @@ class Claims:
         span = live & layout.ordinary
         return Placement(exclusive, span=span, home=layout.name(live & layout.cpus))
 
-    def _shared(self, resident: Resident, live: CpuSet, noted: Placement | None) -> Placement | None:
+    def _shared(self, container: ContainerState, live: CpuSet, noted: Placement | None) -> Placement | None:
         layout = self._state.layout
         live &= layout.cpus
-        homed = self._pinned(live) and home_level(self._state, resident) is not None
+        homed = self._pinned(live) and home_level(self._state, container) is not None
         if noted and not noted.exclusive and not noted.short:
             moved_since = self._pinned(live) and (
                 live & ~noted.span
@@ -135,12 +137,12 @@ class Claims:
             )
             if not moved_since:
                 return noted
-        if resident.demand.reserved and live and not live & ~layout.reserved:
+        if container.demand.reserved and live and not live & ~layout.reserved:
             return Placement(span=live, home=RESERVED)
         if not homed:
             return None
         home = layout.name(live)
-        return Placement(span=live, home=home, floats=home == MACHINE and not resident.has_hard_rules)
+        return Placement(span=live, home=home, floats=home == MACHINE and not container.has_hard_rules)
 
 
 def _from_memo(memo: Memo | None) -> Placement | None:

@@ -3,24 +3,24 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from agent.engine.candidates.finder import Survey
-from agent.engine.candidates.fit import Ask
+from agent.engine.candidates.finder import CandidateFinder
+from agent.engine.candidates.fit import SearchOptions
 from agent.engine.candidates.home_level import home_level
-from agent.engine.candidates.scoring import Option, spread_of
+from agent.engine.candidates.scoring import Candidate, spread_of
 from agent.engine.constraints.violations import breaks_a_rule
-from agent.engine.constraints.weights import BINDING, Wishes, missed, wishes_of
-from agent.engine.state.container import Resident
+from agent.engine.constraints.weights import BINDING, RuleWeights, missed, weights_of
+from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
 from topology.cpuset import union
 
-Arrangement: TypeAlias = dict[Resident, Placement | None]
-_MOST_OPTIONS = 10
+Arrangement: TypeAlias = dict[ContainerState, Placement | None]
+_MOST_CANDIDATES = 10
 
 
-class Tally(NamedTuple):
+class Cost(NamedTuple):
     """What some placements lack, each pair of containers counted once. Lower is better."""
 
     loss: int = 0
@@ -35,42 +35,42 @@ class Tally(NamedTuple):
         return self.loss - self.foreign, self.spread, self.nearness - self.foreign_nearness
 
 
-def _tally_one(state: State, resident: Resident, placement: Placement, wishes: Wishes) -> Tally:
+def _cost_at(state: State, container: ContainerState, placement: Placement, weights: RuleWeights) -> Cost:
     cpus = placement.footprint
     home = (
         None
-        if resident.demand.exclusive
-        else home_level(state, resident) or state.layout.partition("machine")
+        if container.demand.exclusive
+        else home_level(state, container) or state.layout.domains_for("machine")
     )
     spread = spread_of(state, cpus, home)
-    return Tally(
-        wishes.loss(cpus),
+    return Cost(
+        weights.loss(cpus),
         spread,
-        *(missed(x, cpus) for x in (wishes.nearness, wishes.foreign, wishes.foreign_nearness)),
+        *(missed(x, cpus) for x in (weights.nearness, weights.foreign, weights.foreign_nearness)),
     )
 
 
-def tally_of(state: State, resident: Resident) -> Tally:
-    assert resident.placement
-    return _tally_one(state, resident, resident.placement, wishes_of(state, resident))
+def cost_of(state: State, container: ContainerState) -> Cost:
+    assert container.placement
+    return _cost_at(state, container, container.placement, weights_of(state, container))
 
 
-def tally(state: State, residents: Iterable[Resident]) -> Tally:
-    parts = [Tally()]
+def total_cost(state: State, containers: Iterable[ContainerState]) -> Cost:
+    parts = [Cost()]
     with state.trial():
-        for resident in residents:
-            if resident.placement:
-                parts.append(tally_of(state, resident))
-                state.place(resident, None)
-    return Tally(*map(sum, zip(*parts, strict=True)))
+        for container in containers:
+            if container.placement:
+                parts.append(cost_of(state, container))
+                state.place(container, None)
+    return Cost(*map(sum, zip(*parts, strict=True)))
 
 
-def can_stay(state: State, placement: Placement, survey: Survey) -> bool:
+def can_stay(state: State, placement: Placement, finder: CandidateFinder) -> bool:
     """Whether a lifted container could go back exactly where it was."""
-    capacity, limits = state.capacity, survey.limits
-    if placement.held & capacity.held or placement.footprint & ~limits.beside_peers:
+    capacity, allowed = state.capacity, finder.allowed
+    if placement.held & capacity.held or placement.footprint & ~allowed.beside_peers:
         return False
-    if any(partition.cover(placement.footprint) & other.footprint for partition, other in limits.yielding):
+    if any(level.cover(placement.footprint) & other.footprint for level, other in allowed.yielding):
         return False
     taken = placement.held & capacity.pool
     if not capacity.can_spare(taken):
@@ -85,23 +85,23 @@ def can_stay(state: State, placement: Placement, survey: Survey) -> bool:
 
 class _Choice(NamedTuple):
     cost: tuple[int, ...]
-    option: Option | None
+    candidate: Candidate | None
     """None to stay, or for a phantom that fits nowhere, to be left out."""
 
 
-class Search:
+class JointSearch:
     """Limited-discrepancy search: the greedy answer, then those that differ in one choice, two, three."""
 
     def __init__(
-        self, state: State, movers: Sequence[Resident], *, effort: int, thrifty: bool = False
+        self, state: State, movers: Sequence[ContainerState], *, effort: int, fewest_moves: bool = False
     ) -> None:
         """`effort` caps the surveys made. `thrifty` ranks fewer moves above nearness."""
         self._state = state
         self._movers = movers
         self._effort = effort
-        self._thrifty = thrifty
-        self._before: Mapping[Resident, Placement | None] = {x: x.placement for x in movers}
-        self._choices: dict[tuple[int, ...], tuple[Survey, list[_Choice]]] = {}
+        self._thrifty = fewest_moves
+        self._before: Mapping[ContainerState, Placement | None] = {x: x.placement for x in movers}
+        self._choices: dict[tuple[int, ...], tuple[CandidateFinder, list[_Choice]]] = {}
         self._mark = 0
         self._floors: list[int] = []
         """For each mover, the least that those after it must lose."""
@@ -115,11 +115,11 @@ class Search:
             self._state.lift(self._movers)
             least = [_least_loss(self._state, x) if below[0] < BINDING else 0 for x in self._movers[1:]]
             self._floors = [sum(least[index:]) for index in range(len(self._movers))]
-            for detours in range(min(len(self._movers), 3) + 1):
-                self._descend((), (0, 0, 0, 0), detours)
+            for discrepancies in range(min(len(self._movers), 3) + 1):
+                self._descend((), (0, 0, 0, 0), discrepancies)
         return self._best
 
-    def _descend(self, path: tuple[int, ...], cost: tuple[int, ...], detours: int) -> None:
+    def _descend(self, path: tuple[int, ...], cost: tuple[int, ...], discrepancies: int) -> None:
         state = self._state
         if len(path) == len(self._movers):
             if not breaks_a_rule(state, self._mark):
@@ -129,19 +129,19 @@ class Search:
         floor = self._floors[len(path)]
         if path not in self._choices:
             self._choices[path] = self._survey(mover, self._worst_loss(cost[0] + floor))
-        survey, choices = self._choices[path]
-        for index, choice in enumerate(choices if detours else choices[:1]):
+        finder, choices = self._choices[path]
+        for index, choice in enumerate(choices if discrepancies else choices[:1]):
             total = tuple(a + b for a, b in zip(cost, choice.cost, strict=True))
             if (total[0] + floor, *total[1:]) >= self._bound:
                 break
             if not self._can_afford((*path, index)):
                 continue
             with state.trial():
-                if choice.option:
-                    survey.take(choice.option)
+                if choice.candidate:
+                    finder.take(choice.candidate)
                 else:
                     state.place(mover, self._before[mover])
-                self._descend((*path, index), total, detours - (index > 0))
+                self._descend((*path, index), total, discrepancies - (index > 0))
 
     def _can_afford(self, path: tuple[int, ...]) -> bool:
         return len(self._choices) < self._effort or len(path) == len(self._movers) or path in self._choices
@@ -152,46 +152,46 @@ class Search:
             return None
         return self._bound[0] - spent - (len(self._bound) == 1)
 
-    def _survey(self, mover: Resident, worst_loss: int | None) -> tuple[Survey, list[_Choice]]:
+    def _survey(self, mover: ContainerState, worst_loss: int | None) -> tuple[CandidateFinder, list[_Choice]]:
         state, before = self._state, self._before[mover]
         vacated = union(old.held for x, old in self._before.items() if old and x is not mover)
-        ask = Ask(avoid=vacated, urgent=bool(before and before.exclusive))
-        survey = Survey(state, mover, ask, worst_loss=worst_loss)
+        options = SearchOptions(avoid=vacated, urgent=bool(before and before.exclusive))
+        finder = CandidateFinder(state, mover, options, worst_loss=worst_loss)
         moves = int(bool(before and not before.floats))
         choices = []
-        if before and can_stay(state, before, survey):
-            stay = _tally_one(state, mover, before, survey.wishes)
+        if before and can_stay(state, before, finder):
+            stay = _cost_at(state, mover, before, finder.weights)
             choices.append(_Choice(self._cost(stay.loss, stay.spread, stay.nearness, 0), None))
-        for option in _varied(state, survey.options):
-            rank = option.rank
-            choices.append(_Choice(self._cost(rank.loss, rank.spread, rank.nearness, moves), option))
-        if mover.phantom and not choices:
+        for candidate in _varied(state, finder.candidates):
+            rank = candidate.rank
+            choices.append(_Choice(self._cost(rank.loss, rank.spread, rank.nearness, moves), candidate))
+        if mover.placeholder and not choices:
             choices.append(_Choice((BINDING, 0, 0, 0), None))
-        return survey, sorted(choices, key=lambda choice: choice.cost)
+        return finder, sorted(choices, key=lambda choice: choice.cost)
 
     def _cost(self, loss: int, spread: int, nearness: int, moves: int) -> tuple[int, ...]:
         return (loss, spread, moves, nearness) if self._thrifty else (loss, spread, nearness, moves)
 
 
-def _least_loss(state: State, mover: Resident) -> int:
+def _least_loss(state: State, mover: ContainerState) -> int:
     """Return what a mover loses to those that stay, wherever it and the other movers go."""
-    wishes = wishes_of(state, mover)
-    if mover.phantom or wishes.touch:
+    weights = weights_of(state, mover)
+    if mover.placeholder or weights.touch:
         return 0
-    return min(map(wishes.least_loss, state.layout.near.domains))
+    return min(map(weights.least_loss, state.layout.near.domains))
 
 
-def _varied(state: State, options: list[Option]) -> list[Option]:
+def _varied(state: State, candidates: list[Candidate]) -> list[Candidate]:
     """Put the best option of each near domain ahead of the others, which are much like it."""
-    leaders: dict[int, Option] = {}
+    leaders: dict[int, Candidate] = {}
     others = []
-    for option in options:
-        if leaders.setdefault(state.layout.near.cover(option.footprint), option) is not option:
-            others.append(option)
-    return [*leaders.values(), *others][:_MOST_OPTIONS]
+    for candidate in candidates:
+        if leaders.setdefault(state.layout.near.cover(candidate.footprint), candidate) is not candidate:
+            others.append(candidate)
+    return [*leaders.values(), *others][:_MOST_CANDIDATES]
 
 
-def tied_order(first: Resident, others: Iterable[Resident]) -> list[Resident]:
+def tied_order(first: ContainerState, others: Iterable[ContainerState]) -> list[ContainerState]:
     """Order containers so that each follows one that it is drawn to, or failing that, repelled by."""
     order, rest = [first], dict.fromkeys(others)
     rest.pop(first, None)

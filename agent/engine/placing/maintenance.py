@@ -4,17 +4,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from agent.engine.candidates.fit import Ask
-from agent.engine.candidates.home_level import home_level, shunned
+from agent.engine.candidates.fit import SearchOptions
+from agent.engine.candidates.home_level import avoided_cpus, home_level
 from agent.engine.candidates.memory_nodes import cold_until, refresh_memory, with_memory
-from agent.engine.constraints.allowed_cpus import evicting, limits_of
-from agent.engine.constraints.violations import breaches_of, breaks_a_rule
-from agent.engine.constraints.weights import wishes_of
+from agent.engine.constraints.allowed_cpus import allowed_cpus, evicting
+from agent.engine.constraints.violations import breaks_a_rule, violations_of
+from agent.engine.constraints.weights import weights_of
 from agent.engine.placing.admit import acquire
 from agent.engine.placing.batch import Batch
-from agent.engine.placing.joint_search import tally_of
+from agent.engine.placing.joint_search import cost_of
 from agent.engine.placing.single import loosen, place_directly
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.move_policy import left_out
 from agent.engine.state.placement import RESERVED
@@ -22,183 +22,185 @@ from agent.engine.state.state import State
 from topology.cpuset import CpuSet
 
 
-def missing_cpus(state: State, resident: Resident) -> CpuSet:
+def missing_cpus(state: State, container: ContainerState) -> CpuSet:
     """Return the CPUs of its home that its span leaves out."""
-    placement = resident.placement
+    placement = container.placement
     if not placement or not placement.span:
         return 0
     return state.layout.regions.get(placement.home, 0) & state.layout.ordinary & ~placement.span
 
 
-def regrow(state: State, resident: Resident) -> bool:
+def regrow(state: State, container: ContainerState) -> bool:
     """Give a sharer the CPUs of its home that have come online, or that nothing bars any more."""
-    old = resident.placement
+    old = container.placement
     assert old
-    if resident.has_hard_rules and breaches_of(state, resident):
+    if container.has_hard_rules and violations_of(state, container):
         return False
-    limits = limits_of(state, resident, narrowing=False)
-    extra = missing_cpus(state, resident) & (limits.allowed if not resident.demand.preserved else -1)
-    if limits.within:
-        extra &= limits.within.holder(old.footprint)
+    allowed = allowed_cpus(state, container, narrowing=False)
+    extra = missing_cpus(state, container) & (allowed.cpus if not container.demand.preserved else -1)
+    if allowed.within:
+        extra &= allowed.within.holder(old.footprint)
     if old.floats:
-        extra &= ~shunned(state, resident)
+        extra &= ~avoided_cpus(state, container)
     elif extra:
-        wishes = wishes_of(state, resident)
-        for wanted in (*wishes.rules, *wishes.devices):
+        weights = weights_of(state, container)
+        for wanted in (*weights.rules, *weights.devices):
             extra &= -1 if old.footprint & ~wanted else wanted
     if not extra:
         return False
-    state.place(resident, None)
-    grown = with_memory(state, resident, replace(old, span=old.span | extra))
-    state.place(resident, replace(grown, mems=grown.mems | old.mems))
+    state.place(container, None)
+    grown = with_memory(state, container, replace(old, span=old.span | extra))
+    state.place(container, replace(grown, mems=grown.mems | old.mems))
     return True
 
 
-def home_deficit(state: State, resident: Resident) -> int:
+def home_deficit(state: State, container: ContainerState) -> int:
     """Return the thousandths of a CPU that its home lacks, for the requests there and for its own limit."""
-    placement = resident.placement
+    placement = container.placement
     if not placement or not placement.span or placement.floats or placement.short:
         return 0
     overfull = max(-state.capacity.room(placement.span), 0) if placement.charge else 0
-    limit = 0 if placement.exclusive or placement.home == RESERVED else resident.container.resources.cpu_limit
+    limit = 0 if placement.exclusive or placement.home == RESERVED else container.spec.resources.cpu_limit
     return overfull + max(limit - (placement.span & state.capacity.pool).bit_count() * MILLI, 0)
 
 
-def widen(state: State, resident: Resident) -> bool:
-    old = resident.placement
+def widen(state: State, container: ContainerState) -> bool:
+    old = container.placement
     assert old
     overfull = bool(old.charge) and state.capacity.room(old.span) < 0
-    loosen(state, resident)
-    if place_directly(state, resident, Ask(around=old.footprint)):
-        new = resident.placement
+    loosen(state, container)
+    if place_directly(state, container, SearchOptions(around=old.footprint)):
+        new = container.placement
         assert new
-        if resident.rules.preferences.movable is False and state.running_on(old) & ~new.footprint:
+        if container.rules.preferences.movable is False and state.running_on(old) & ~new.footprint:
             return False
         return overfull or state.running_on(new).bit_count() > state.running_on(old).bit_count()
-    return overfull and resident.movable and place_directly(state, resident, Ask())
+    return overfull and container.movable and place_directly(state, container, SearchOptions())
 
 
-def wrong_shape(state: State, resident: Resident) -> bool:
+def wrong_shape(state: State, container: ContainerState) -> bool:
     """Whether a sharer floats though it should have a home, or has a home that nothing calls for."""
-    placement, demand = resident.placement, resident.demand
+    placement, demand = container.placement, container.demand
     if not placement or demand.exclusive or demand.preserved or placement.home == RESERVED:
         return False
     if not placement.floats:
-        return home_level(state, resident) is None
-    if not resident.movable:
+        return home_level(state, container) is None
+    if not container.movable:
         return False
-    own_cause = resident.peers or resident.rules.cpus or state.settings.shared_level != "machine"
+    own_cause = container.peers or container.rules.cpus or state.settings.shared_level != "machine"
     return demand.reserved or (
-        home_level(state, resident) is not None and bool(own_cause or not left_out(state, resident))
+        home_level(state, container) is not None and bool(own_cause or not left_out(state, container))
     )
 
 
-def reshape(state: State, resident: Resident) -> bool:
-    old, mark = resident.placement, state.mark()
+def reshape(state: State, container: ContainerState) -> bool:
+    old, mark = container.placement, state.mark()
     assert old
-    loss = tally_of(state, resident).loss
-    state.place(resident, None)
-    if not place_directly(state, resident, Ask()) or breaks_a_rule(state, mark):
+    loss = cost_of(state, container).loss
+    state.place(container, None)
+    if not place_directly(state, container, SearchOptions()) or breaks_a_rule(state, mark):
         return False
     # A home that meets less weight would only be given up again.
-    worse = old.floats and tally_of(state, resident).loss > loss
-    return bool(resident.placement and resident.placement.floats != old.floats and not worse)
+    worse = old.floats and cost_of(state, container).loss > loss
+    return bool(container.placement and container.placement.floats != old.floats and not worse)
 
 
-def is_evicted(state: State, resident: Resident) -> bool:
+def is_evicted(state: State, container: ContainerState) -> bool:
     return bool(
         state.layout.taints
-        and not resident.demand.preserved
-        and resident.footprint & evicting(state, resident)
+        and not container.demand.preserved
+        and container.footprint & evicting(state, container)
     )
 
 
-def evict(state: State, resident: Resident) -> bool:
+def evict(state: State, container: ContainerState) -> bool:
     """Take a container off NoExecute CPUs. To it they have vanished, so it goes even if it is not movable."""
-    old, mark = resident.placement, state.mark()
+    old, mark = container.placement, state.mark()
     assert old
-    tainted = evicting(state, resident)
+    tainted = evicting(state, container)
     if old.span and not old.exclusive & tainted and (span := old.span & ~tainted) & state.capacity.pool:
         # What is left of its home may be too small; then it widens in its turn.
-        state.place(resident, None)
-        state.place(resident, with_memory(state, resident, replace(old, span=span)))
+        state.place(container, None)
+        state.place(container, with_memory(state, container, replace(old, span=span)))
         return True
     for keep in (~tainted, 0):
-        loosen(state, resident, keep)
-        if acquire(state, resident, Ask(urgent=True)):
+        loosen(state, container, keep)
+        if acquire(state, container, SearchOptions(urgent=True)):
             return True
         state.rollback(mark)
-    loosen(state, resident, ~tainted)
-    return bool(resident.demand.exclusive) and place_directly(state, resident, Ask(short=True))
+    loosen(state, container, ~tainted)
+    return bool(container.demand.exclusive) and place_directly(state, container, SearchOptions(short=True))
 
 
-def drain(state: State, in_order: list[Resident]) -> None:
+def drain(state: State, in_order: list[ContainerState]) -> None:
     """Take exclusive CPUs off NoExecute taints together, so that none takes another's only refuge."""
-    batch, ask = Batch(state), Ask(urgent=True)
-    for resident in in_order:
-        old, tainted = resident.placement, evicting(state, resident)
+    batch, options = Batch(state), SearchOptions(urgent=True)
+    for container in in_order:
+        old, tainted = container.placement, evicting(state, container)
         if not (old and old.exclusive & tainted):
             continue
         mark, kept = state.mark(), old.held & ~tainted
-        loosen(state, resident, kept)
-        if place_directly(state, resident, ask) or batch.fit_in(resident, kept, ask):
-            batch.add(resident, kept)
+        loosen(state, container, kept)
+        if place_directly(state, container, options) or batch.fit_in(container, kept, options):
+            batch.add(container, kept)
             continue
         state.rollback(mark)
-        if limits_of(state, resident).allowed & state.layout.cpus:
+        if allowed_cpus(state, container).cpus & state.layout.cpus:
             # It may have to preempt or wait, and those behind it must not take what is left first.
             return
 
 
-def relocate(state: State, resident: Resident, *, displacing: bool) -> bool:
+def relocate(state: State, container: ContainerState, *, displacing: bool) -> bool:
     """Place a container anew, within all its hard rules."""
-    short = bool(resident.placement and resident.placement.short)
-    state.place(resident, None)
-    return (acquire if displacing else place_directly)(state, resident, Ask(short=short, urgent=True))
-
-
-def is_warming(state: State, resident: Resident) -> bool:
-    """Whether its cold start is over and it still has no DRAM."""
-    ends = cold_until(resident)
-    return (
-        ends is not None
-        and ends <= state.now
-        and bool(resident.placement and not resident.placement.mems & state.memory.default)
+    short = bool(container.placement and container.placement.short)
+    state.place(container, None)
+    return (acquire if displacing else place_directly)(
+        state, container, SearchOptions(short=short, urgent=True)
     )
 
 
-def unparked_siblings(state: State, resident: Resident) -> CpuSet:
+def is_warming(state: State, container: ContainerState) -> bool:
+    """Whether its cold start is over and it still has no DRAM."""
+    ends = cold_until(container)
+    return (
+        ends is not None
+        and ends <= state.now
+        and bool(container.placement and not container.placement.mems & state.memory.default)
+    )
+
+
+def unparked_siblings(state: State, container: ContainerState) -> CpuSet:
     """Return the threads that wholeCores calls for, and that only sharers stand in the way of."""
-    placement = resident.placement
-    if not (resident.rules.whole_cores and placement) or placement.short:
+    placement = container.placement
+    if not (container.rules.whole_cores and placement) or placement.short:
         return 0
     return state.layout.with_siblings(placement.exclusive) & ~state.capacity.held & ~state.layout.reserved
 
 
-def park_siblings(state: State, resident: Resident) -> bool:
-    siblings = unparked_siblings(state, resident)
-    if not (resident.placement and state.capacity.can_spare(siblings & state.capacity.pool)):
+def park_siblings(state: State, container: ContainerState) -> bool:
+    siblings = unparked_siblings(state, container)
+    if not (container.placement and state.capacity.can_spare(siblings & state.capacity.pool)):
         return False
-    state.place(resident, replace(resident.placement, parked=resident.placement.parked | siblings))
+    state.place(container, replace(container.placement, parked=container.placement.parked | siblings))
     return True
 
 
-class Chore(NamedTuple):
-    needed: Callable[[State, Resident], object]
-    do: Callable[[State, Resident], bool]
+class MaintenanceStep(NamedTuple):
+    needed: Callable[[State, ContainerState], object]
+    do: Callable[[State, ContainerState], bool]
     cause: str
 
 
 EVICTION = "its CPUs have a NoExecute taint"
-URGENT_CHORES = (
-    Chore(is_evicted, evict, EVICTION),
-    Chore(missing_cpus, regrow, "more CPUs of its home are open to it"),
-    Chore(home_deficit, widen, "its home became too small"),
+URGENT_MAINTENANCE = (
+    MaintenanceStep(is_evicted, evict, EVICTION),
+    MaintenanceStep(missing_cpus, regrow, "more CPUs of its home are open to it"),
+    MaintenanceStep(home_deficit, widen, "its home became too small"),
 )
 """Those that hotplug and a new configuration do not leave to the rebalancer."""
-CHORES = (
-    *URGENT_CHORES,
-    Chore(unparked_siblings, park_siblings, "its sibling threads can be parked"),
-    Chore(wrong_shape, reshape, "the rules that match it changed"),
-    Chore(is_warming, refresh_memory, "its cold start ended"),
+MAINTENANCE = (
+    *URGENT_MAINTENANCE,
+    MaintenanceStep(unparked_siblings, park_siblings, "its sibling threads can be parked"),
+    MaintenanceStep(wrong_shape, reshape, "the rules that match it changed"),
+    MaintenanceStep(is_warming, refresh_memory, "its cold start ended"),
 )

@@ -4,26 +4,26 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from agent.engine.candidates.finder import Survey
-from agent.engine.candidates.fit import Ask, ExclusiveFit
+from agent.engine.candidates.finder import CandidateFinder
+from agent.engine.candidates.fit import ExclusiveFit, SearchOptions
 from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.placing.disruption_budgets import cheaper_sets, over_budget
-from agent.engine.placing.joint_search import Arrangement, can_stay, tally_of
+from agent.engine.placing.joint_search import Arrangement, can_stay, cost_of
 from agent.engine.placing.single import loosen, place_directly
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Placement
-from agent.engine.state.selector_index import hard_aimed_at, required_targets
+from agent.engine.state.selector_index import hard_rules_matching, required_targets
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet
 
 # Moving the movable is cheap to get slightly wrong, so only the likeliest zones are compared.
 _ZONES_TRIED_WITHOUT_PREEMPTION = 6
 _TRIES_IN_A_ZONE = 6
-_SECOND_OPINIONS = 2
+_CHEAPER_SETS_TRIED = 2
 _NOBODY = -(1 << 62)
 
 
-class Cost(NamedTuple):
+class PreemptionCost(NamedTuple):
     budgets_broken: int
     top_priority: int
     victims: int
@@ -32,52 +32,54 @@ class Cost(NamedTuple):
     spread: int
 
 
-class Clearing:
+class VictimSearch:
     """The ways in which one unplaced container could be given room. Nothing changes until one is applied."""
 
     def __init__(
         self,
         state: State,
-        resident: Resident,
-        ask: Ask,
+        container: ContainerState,
+        options: SearchOptions,
         *,
         preempt: bool = False,
-        willing: Callable[[Resident], bool] = lambda _: True,
+        willing: Callable[[ContainerState], bool] = lambda _: True,
     ) -> None:
         self._state = state
-        self._resident = resident
-        self._ask = ask
+        self._container = container
+        self._options = options
         self._preempt = preempt
         self._willing = willing
-        self._needed = required_targets(resident, attracting=True)
-        self._repelled = required_targets(resident, attracting=False)
+        self._needed = required_targets(container, attracting=True)
+        self._repelled = required_targets(container, attracting=False)
         self._repelling = {
-            x: None for x, rule, _ in hard_aimed_at(resident) if not rule.attracts and x.commands(resident)
+            x: None
+            for x, rule, _ in hard_rules_matching(container)
+            if not rule.attracts and x.may_constrain(container)
         }
 
-    def _preemptible(self, other: Resident) -> bool:
-        return self._preempt and self._resident.outranks(other)
+    def _preemptible(self, other: ContainerState) -> bool:
+        return self._preempt and self._container.outranks(other)
 
-    def _may_shift(self, other: Resident) -> bool:
-        resident = self._resident
-        if other is resident or other in self._needed or not other.placement or other.placement.floats:
+    def _may_shift(self, other: ContainerState) -> bool:
+        container = self._container
+        if other is container or other in self._needed or not other.placement or other.placement.floats:
             return False
-        if other in self._repelled and not resident.commands(other):
+        if other in self._repelled and not container.may_constrain(other):
             return False
         if self._preemptible(other):
             return True
         # Without the right of priority, a rule reaches only as far as the container's trust does.
-        by_rule = resident.has_hard_rules or other in self._repelling
-        if by_rule and not resident.commands(other):
+        by_rule = container.has_hard_rules or other in self._repelling
+        if by_rule and not container.may_constrain(other):
             return False
         shares = bool(other.placement.span) and other.rules.preferences.movable is not False
         return (other.movable or shares) and self._willing(other)
 
-    def suspects(self, region: CpuSet) -> list[Resident]:
-        nearby = dict.fromkeys(self._state.anchored_in(region)) | self._repelled | self._repelling
+    def suspects(self, region: CpuSet) -> list[ContainerState]:
+        nearby = dict.fromkeys(self._state.placed_in(region)) | self._repelled | self._repelling
         return [other for other in nearby if self._may_shift(other)]
 
-    def _lift(self, others: Iterable[Resident]) -> None:
+    def _lift(self, others: Iterable[ContainerState]) -> None:
         for other in others:
             loosen(self._state, other, 0 if other.movable or self._preemptible(other) else -1)
 
@@ -89,16 +91,19 @@ class Clearing:
             return []
         with state.trial():
             self._lift(suspects)
-            likely = [option.zone for option in Survey(state, self._resident, self._ask).options]
+            likely = [
+                candidate.zone
+                for candidate in CandidateFinder(state, self._container, self._options).candidates
+            ]
         if not likely:
             return []
         if not self._preempt:
             return list(dict.fromkeys([*likely[:_ZONES_TRIED_WITHOUT_PREEMPTION], layout.cpus]))
-        return list(dict.fromkeys([*likely, *layout.ladder(layout.cells)]))
+        return list(dict.fromkeys([*likely, *layout.zones_upwards(layout.cells)]))
 
-    def trials(self, regions: Iterable[CpuSet]) -> Iterator[tuple[Cost, Arrangement]]:
+    def trials(self, regions: Iterable[CpuSet]) -> Iterator[tuple[PreemptionCost, Arrangement]]:
         for region in regions:
-            spared: list[Resident] = []
+            spared: list[ContainerState] = []
             for _ in range(_TRIES_IN_A_ZONE):
                 known = len(spared)
                 with self._state.trial() as mark:
@@ -109,27 +114,29 @@ class Clearing:
                 if cost or len(spared) == known:
                     break
 
-    def cheapest(self) -> tuple[Cost, Arrangement] | None:
+    def cheapest(self) -> tuple[PreemptionCost, Arrangement] | None:
         trials = ((*found, region) for region in self.regions() for found in self.trials([region]))
         if (best := min(trials, key=lambda x: x[0], default=None)) is None:
             return None
         cost, found, region = best
         if cost.budgets_broken or cost.victims > 1:
             for zone in dict.fromkeys((region, self._state.layout.cpus)):
-                cost, found = min([(cost, found), *self._second_opinions(zone, cost)], key=lambda x: x[0])
+                cost, found = min([(cost, found), *self._cheaper_victims(zone, cost)], key=lambda x: x[0])
         return cost, found
 
-    def _second_opinions(self, region: CpuSet, to_beat: Cost) -> Iterator[tuple[Cost, Arrangement]]:
+    def _cheaper_victims(
+        self, region: CpuSet, to_beat: PreemptionCost
+    ) -> Iterator[tuple[PreemptionCost, Arrangement]]:
         """Victims are picked one at a time, which can miss a smaller set, or one that keeps a budget."""
-        state, resident = self._state, self._resident
-        area = region & self._ask.region & ~state.layout.reserved
+        state, container = self._state, self._container
+        area = region & self._options.region & ~state.layout.reserved
         sizes = {
             x: (x.placement.held & area).bit_count()
             for x in self.suspects(region)
             if x.placement and x.placement.exclusive and self._preemptible(x)
         }
-        lacking = resident.demand.exclusive - (area & state.capacity.pool | resident.footprint).bit_count()
-        for chosen in cheaper_sets(state, sizes, lacking, to_beat[:3])[:_SECOND_OPINIONS]:
+        lacking = container.demand.exclusive - (area & state.capacity.pool | container.footprint).bit_count()
+        for chosen in cheaper_sets(state, sizes, lacking, to_beat[:3])[:_CHEAPER_SETS_TRIED]:
             with state.trial() as mark:
                 cost = self._clear(region, mark, [x for x in sizes if x not in chosen])
                 found = state.changed_since(mark)
@@ -137,13 +144,13 @@ class Clearing:
                 yield cost, found
                 return
 
-    def _clear(self, region: CpuSet, mark: int, spared: list[Resident]) -> Cost | None:
+    def _clear(self, region: CpuSet, mark: int, spared: list[ContainerState]) -> PreemptionCost | None:
         """On failure, a victim that turned out to have nowhere to go is added to `spared`."""
-        state, resident = self._state, self._resident
-        ask = self._ask._replace(region=region & self._ask.region)
+        state, container = self._state, self._container
+        options = self._options._replace(region=region & self._options.region)
         suspects = [x for x in self.suspects(region) if x not in spared]
-        victims = self._fewest_victims(suspects, ask)
-        if victims is None or not place_directly(state, resident, ask):
+        victims = self._fewest_victims(suspects, options)
+        if victims is None or not place_directly(state, container, options):
             return None
         for victim in sorted(victims, key=lambda victim: victim.seniority):
             if not self._place_again(victim, victims[victim]):
@@ -155,22 +162,24 @@ class Clearing:
                     ]
                 return None
         if breaks_a_rule(state, mark):
-            spared += [x for x in victims if x.has_hard_rules or hard_aimed_at(x)][:1]
+            spared += [x for x in victims if x.has_hard_rules or hard_rules_matching(x)][:1]
             return None
         moved = [x for x, old in victims.items() if x.placement is not old]
         demoted = [x for x in moved if x.placement and x.placement.short and not victims[x].short]
         priority = max((x.priority or 0 for x in moved if self._preemptible(x)), default=_NOBODY)
-        own = tally_of(state, resident)
-        return Cost(
+        own = cost_of(state, container)
+        return PreemptionCost(
             len(over_budget(state, demoted)), priority, len(moved), len(demoted), own.loss, own.spread
         )
 
-    def _fewest_victims(self, suspects: list[Resident], ask: Ask) -> dict[Resident, Placement] | None:
+    def _fewest_victims(
+        self, suspects: list[ContainerState], options: SearchOptions
+    ) -> dict[ContainerState, Placement] | None:
         """Lift everyone who may go, then put back as many as still let the container fit, dearest first."""
         state = self._state
         before = {x: x.placement for x in suspects if x.placement}
         self._lift(before)
-        if not Survey(state, self._resident, ask).fits():
+        if not CandidateFinder(state, self._container, options).fits():
             return None
         order = sorted(before, key=lambda x: (not self._preemptible(x), x.seniority[0], x.demand.total))
         protected = over_budget(
@@ -181,51 +190,56 @@ class Clearing:
         for other in order:
             mark = state.mark()
             state.place(other, before[other])
-            if not Survey(state, self._resident, ask).fits():
+            if not CandidateFinder(state, self._container, options).fits():
                 state.rollback(mark)
                 victims[other] = before[other]
         return victims
 
-    def _place_again(self, victim: Resident, old: Placement) -> bool:
+    def _place_again(self, victim: ContainerState, old: Placement) -> bool:
         state = self._state
-        if not victim.placement and can_stay(state, old, Survey(state, victim, Ask())):
+        if not victim.placement and can_stay(state, old, CandidateFinder(state, victim, SearchOptions())):
             state.place(victim, old)
             return True
-        if not old.short and place_directly(state, victim, Ask(urgent=True)):
+        if not old.short and place_directly(state, victim, SearchOptions(urgent=True)):
             return True
         if not (old.short or self._preemptible(victim)):
             return False
-        return place_directly(state, victim, Ask(short=True))
+        return place_directly(state, victim, SearchOptions(short=True))
 
 
-def make_room(state: State, resident: Resident, ask: Ask) -> bool:
+def make_room(state: State, container: ContainerState, options: SearchOptions) -> bool:
     """Place the container by moving the movable if that is enough, or else by preemption."""
-    return shift_others(state, resident, ask) or preempt_others(state, resident, ask)
+    return shift_others(state, container, options) or preempt_others(state, container, options)
 
 
-def shift_others(state: State, resident: Resident, ask: Ask) -> bool:
-    if not worth_shifting(state, resident, ask):
+def shift_others(state: State, container: ContainerState, options: SearchOptions) -> bool:
+    if not worth_shifting(state, container, options):
         return False
-    clearing = Clearing(state, resident, ask)
-    trials = islice(clearing.trials(clearing.regions()), 3)
+    search = VictimSearch(state, container, options)
+    trials = islice(search.trials(search.regions()), 3)
     if best := min(trials, key=lambda x: (x[0].loss, x[0].spread, x[0].victims), default=None):
         state.apply(best[1])
     return best is not None
 
 
-def preempt_others(state: State, resident: Resident, ask: Ask) -> bool:
-    if not state.settings.preemption or resident.priority is None:
+def preempt_others(state: State, container: ContainerState, options: SearchOptions) -> bool:
+    if not state.settings.preemption or container.priority is None:
         return False
-    best = Clearing(state, resident, ask, preempt=True).cheapest()
+    best = VictimSearch(state, container, options, preempt=True).cheapest()
     # One that was demoted to spare a budget must not go and break that budget itself.
-    if not best or (best[0].budgets_broken and resident.history.demoted):
+    if not best or (best[0].budgets_broken and container.history.demoted):
         return False
     state.apply(best[1])
     return True
 
 
-def worth_shifting(state: State, resident: Resident, ask: Ask) -> bool:
+def worth_shifting(state: State, container: ContainerState, options: SearchOptions) -> bool:
     """Moves free no CPUs, so they cannot help where the machine as a whole has too few."""
-    if ask.short or not resident.demand.exclusive or resident.rules.whole_cores or state.layout.isolated:
+    if (
+        options.short
+        or not container.demand.exclusive
+        or container.rules.whole_cores
+        or state.layout.isolated
+    ):
         return True
-    return ExclusiveFit(state, resident, ask, isolated=False).possible
+    return ExclusiveFit(state, container, options, isolated=False).possible

@@ -2,53 +2,55 @@
 
 from dataclasses import replace
 
-from agent.engine.candidates.fit import Ask
+from agent.engine.candidates.fit import SearchOptions
 from agent.engine.candidates.memory_nodes import with_memory
 from agent.engine.placing.admit import place_running
 from agent.engine.placing.single import keep_cpus, place_directly
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import Isolation
 from agent.engine.state.state import State
 from agent.workload.model import Container
 
 
-def swap_in(state: State, old: Resident, container: Container) -> Resident:
+def swap_in(state: State, old: ContainerState, spec: Container) -> ContainerState:
     """Put a new description of a container in the place of the old one."""
     placement = old.placement
-    resident = state.resident_for(container, old.history)
-    resident.settled = old.settled
+    container = state.new_container(spec, old.history)
+    container.committed = old.committed
     state.remove(old)
-    state.add(resident)
-    state.place(resident, placement)
-    return resident
+    state.add(container)
+    state.place(container, placement)
+    return container
 
 
-def resize(state: State, old: Resident, container: Container) -> Resident:
+def resize(state: State, old: ContainerState, spec: Container) -> ContainerState:
     """Grow or shrink a container around the CPUs that it has."""
-    resident, placement = swap_in(state, old, container), old.settled
+    container, placement = swap_in(state, old, spec), old.committed
     assert placement
-    before, after, demand = old.container.resources, container.resources, resident.demand
-    if container.devices != old.container.devices and resident.history.started_at is None:
+    before, after, demand = old.spec.resources, spec.resources, container.demand
+    if spec.devices != old.spec.devices and container.history.started_at is None:
         # It has not begun, so it can still go to a device that was found late.
-        state.place(resident, None)
+        state.place(container, None)
     elif (demand, after.cpu_limit) == (old.demand, before.cpu_limit) or (
         placement.floats and not (demand.exclusive or placement.short)
     ):
         if after != before:
-            state.place(resident, None)
-            resized = with_memory(state, resident, placement)
-            state.place(resident, replace(resized, mems=resized.mems | placement.mems))
-        return resident
+            state.place(container, None)
+            resized = with_memory(state, container, placement)
+            state.place(container, replace(resized, mems=resized.mems | placement.mems))
+        return container
     else:
         leaves_isolated = demand.isolation is Isolation.AVOID and old.demand.isolation is not Isolation.AVOID
         usable = ~state.layout.isolated if leaves_isolated else -1
-        keep_cpus(state, resident, placement.exclusive & usable, placement.parked & usable)
-        if not demand.exclusive and place_directly(state, resident, Ask(around=placement.footprint)):
-            return resident
+        keep_cpus(state, container, placement.exclusive & usable, placement.parked & usable)
+        if not demand.exclusive and place_directly(
+            state, container, SearchOptions(around=placement.footprint)
+        ):
+            return container
     place_running(
         state,
-        resident,
+        container,
         urgent=demand.exclusive <= placement.exclusive.bit_count(),
-        may_leave=resident.movable,
+        may_leave=container.movable,
     )
-    return resident
+    return container

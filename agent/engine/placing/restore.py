@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from agent.engine.candidates.fit import Ask
+from agent.engine.candidates.fit import SearchOptions
 from agent.engine.candidates.memory_nodes import with_memory
 from agent.engine.placing.admit import place_running, place_safely
 from agent.engine.placing.batch import Batch
-from agent.engine.placing.joint_search import Search, tied_order
+from agent.engine.placing.joint_search import JointSearch, tied_order
 from agent.engine.placing.single import keep_cpus, place_directly
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import RESERVED, Placement
 from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
@@ -23,8 +23,8 @@ _EFFORT = 24
 
 def adopt(
     state: State,
-    claims: Mapping[Resident, Placement | None],
-    on_fault: Callable[[Resident, Exception], None],
+    claims: Mapping[ContainerState, Placement | None],
+    on_fault: Callable[[ContainerState, Exception], None],
     *,
     keep_mems: bool,
 ) -> None:
@@ -32,41 +32,41 @@ def adopt(
 
     Without `keep_mems`, those that float get only the memory nodes that the settings give them now.
     """
-    in_order = sorted(claims, key=lambda resident: resident.seniority)
-    claimed = [(resident, claim) for resident in in_order if (claim := claims[resident])]
-    for resident, claim in claimed:
+    in_order = sorted(claims, key=lambda container: container.seniority)
+    claimed = [(container, claim) for container in in_order if (claim := claims[container])]
+    for container, claim in claimed:
         if claim.exclusive:
-            keep_cpus(state, resident, _grantable(state, claim.exclusive))
-    for resident, claim in claimed:
+            keep_cpus(state, container, _grantable(state, claim.exclusive))
+    for container, claim in claimed:
         # One that could not keep its rules takes no more threads than it has parked since.
-        _park_siblings(state, resident, claim.parked if claim.relaxed else -1)
-    for resident, claim in claimed:
-        _restore(state, resident, claim, keep_mems)
+        _park_siblings(state, container, claim.parked if claim.relaxed else -1)
+    for container, claim in claimed:
+        _restore(state, container, claim, keep_mems)
 
-    roam = len([resident for resident in in_order if not resident.placement]) > _MOST_TO_HOME
+    float_for_now = len([container for container in in_order if not container.placement]) > _MOST_TO_HOME
     batch = Batch(state)
     # Each with the CPUs that it keeps.
     due = {
         x: x.placement.held if x.placement else 0 for x in in_order if not x.placement or x.placement.loose
     }
-    for resident in sorted(due, key=lambda resident: not resident.demand.exclusive):
+    for container in sorted(due, key=lambda container: not container.demand.exclusive):
         mark = state.mark()
         try:
             # A pod mate may have placed it already.
-            if not resident.placement or resident.placement.loose:
-                _place(state, resident, claims[resident], batch, roam=roam)
-            batch.add(resident, due[resident])
+            if not container.placement or container.placement.loose:
+                _place(state, container, claims[container], batch, float_for_now=float_for_now)
+            batch.add(container, due[container])
         except Exception as error:
             state.rollback(mark)
-            place_safely(state, resident)
-            on_fault(resident, error)
-    for resident in [x for x in state.needing_company if x in due]:
+            place_safely(state, container)
+            on_fault(container, error)
+    for container in [x for x in state.with_required_affinity if x in due]:
         mark = state.mark()
         try:
-            batch.mend(resident)
+            batch.mend(container)
         except Exception as error:
             state.rollback(mark)
-            on_fault(resident, error)
+            on_fault(container, error)
 
 
 def _grantable(state: State, cpus: CpuSet) -> CpuSet:
@@ -77,15 +77,15 @@ def _grantable(state: State, cpus: CpuSet) -> CpuSet:
     return cpus if shared & ~cpus else cpus & ~first(shared, 1)
 
 
-def _park_siblings(state: State, resident: Resident, among: CpuSet) -> None:
-    if resident.rules.whole_cores and (placement := resident.placement):
+def _park_siblings(state: State, container: ContainerState, among: CpuSet) -> None:
+    if container.rules.whole_cores and (placement := container.placement):
         parked = _grantable(state, state.layout.with_siblings(placement.exclusive) & among)
-        state.place(resident, replace(placement, parked=placement.parked | parked))
+        state.place(container, replace(placement, parked=placement.parked | parked))
 
 
-def _restore(state: State, resident: Resident, claim: Placement, keep_mems: bool) -> None:
+def _restore(state: State, container: ContainerState, claim: Placement, keep_mems: bool) -> None:
     """Complete the claim if it is still whole; otherwise the container stays loose or unplaced."""
-    layout, demand, kept = state.layout, resident.demand, resident.placement or Placement()
+    layout, demand, kept = state.layout, container.demand, container.placement or Placement()
     complete = kept.exclusive.bit_count() == demand.exclusive
     if demand.preserved or complete == claim.short or kept.exclusive != claim.exclusive:
         return
@@ -97,42 +97,44 @@ def _restore(state: State, resident: Resident, claim: Placement, keep_mems: bool
         return
     placement = replace(claim, parked=kept.parked, span=span if shares else 0)
     if claim.floats or not claim.mems or claim.mems & ~state.memory.nodes:
-        placement = with_memory(state, resident, placement)
+        placement = with_memory(state, container, placement)
         if claim.floats and keep_mems:
             # It may have been widened, or have been too large to migrate.
             placement = placement.with_mems(placement.mems | claim.mems & state.memory.nodes, ())
     else:
-        charges = state.memory.spread_charge(claim.mems, placement.footprint, resident.container.resources)
+        charges = state.memory.spread_charge(claim.mems, placement.footprint, container.spec.resources)
         placement = placement.with_mems(placement.mems, charges)
-    state.place(resident, claim if placement == claim else placement)
+    state.place(container, claim if placement == claim else placement)
 
 
-def _place(state: State, resident: Resident, claim: Placement | None, batch: Batch, *, roam: bool) -> None:
-    if claim is None and resident.demand.exclusive and _place_with_mates(state, resident):
+def _place(
+    state: State, container: ContainerState, claim: Placement | None, batch: Batch, *, float_for_now: bool
+) -> None:
+    if claim is None and container.demand.exclusive and _place_with_mates(state, container):
         return
     if (
-        roam
-        and not (resident.demand.exclusive or resident.has_hard_rules)
-        and place_directly(state, resident, Ask(roam=True))
+        float_for_now
+        and not (container.demand.exclusive or container.has_hard_rules)
+        and place_directly(state, container, SearchOptions(float_for_now=True))
     ):
         return
-    ask, kept = (
-        Ask(urgent=bool(claim and claim.exclusive)),
-        resident.placement.held if resident.placement else 0,
+    options, kept = (
+        SearchOptions(urgent=bool(claim and claim.exclusive)),
+        container.placement.held if container.placement else 0,
     )
-    flexible = batch.may_help(resident)
-    if flexible and (place_directly(state, resident, ask) or batch.fit_in(resident, kept, ask)):
+    flexible = batch.may_help(container)
+    if flexible and (place_directly(state, container, options) or batch.fit_in(container, kept, options)):
         return
-    place_running(state, resident, urgent=ask.urgent, may_leave=True)
-    if flexible and resident.demand.exclusive and resident.placement and resident.placement.relaxed:
+    place_running(state, container, urgent=options.urgent, may_leave=True)
+    if flexible and container.demand.exclusive and container.placement and container.placement.relaxed:
         # It has to wait for its exclusive CPUs, but perhaps it can wait within its rules.
-        batch.fit_in(resident, kept, Ask(short=True))
+        batch.fit_in(container, kept, SearchOptions(short=True))
 
 
-def _place_with_mates(state: State, resident: Resident) -> bool:
-    mates = [x for x in state.by_pod[resident.container.pod.uid] if not x.placement and partners(x)]
-    if not 1 < len(mates) <= _MOST_MATES or resident not in mates:
+def _place_with_mates(state: State, container: ContainerState) -> bool:
+    mates = [x for x in state.by_pod[container.spec.pod.uid] if not x.placement and partners(x)]
+    if not 1 < len(mates) <= _MOST_MATES or container not in mates:
         return False
-    found = Search(state, tied_order(resident, mates), effort=_EFFORT).best()
+    found = JointSearch(state, tied_order(container, mates), effort=_EFFORT).best()
     state.apply(found or {})
     return found is not None

@@ -3,7 +3,7 @@
 from collections import deque
 
 from agent.engine.outcomes import Assignment, Notice, NoticeKind
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.layout import taint_text
 from agent.engine.state.move_policy import is_move
 from agent.engine.state.state import PodNotes, State
@@ -16,11 +16,11 @@ _RECENT_MOVES = 50
 _MOVE_KINDS = (NoticeKind.MOVED, NoticeKind.PREEMPTED, NoticeKind.DEMOTED, NoticeKind.PROMOTED)
 
 
-def assignment_of(state: State, resident: Resident) -> Assignment:
-    placement, wanted = resident.settled, resident.rules.preferences
+def assignment_of(state: State, container: ContainerState) -> Assignment:
+    placement, wanted = container.committed, container.rules.preferences
     assert placement
     mems = None if wanted.preserve_memory else placement.mems
-    if resident.demand.preserved:
+    if container.demand.preserved:
         return Assignment(None, mems)
     cpus, exclusive = state.running_on(placement), placement.exclusive
     if wanted.hide_hyperthreads:
@@ -30,7 +30,7 @@ def assignment_of(state: State, resident: Resident) -> Assignment:
     return Assignment(cpus, mems, exclusive, placement.held & ~exclusive, unthrottled)
 
 
-class Outbox:
+class Committer:
     def __init__(self) -> None:
         self.version = 0
         self.moves: deque[Notice] = deque(maxlen=_RECENT_MOVES)
@@ -41,52 +41,55 @@ class Outbox:
         self._settled_pool: CpuSet = -1
 
     def commit(
-        self, state: State, cause: str = "", *, strategy: str = "", subject: Resident | None = None
+        self, state: State, cause: str = "", *, strategy: str = "", subject: ContainerState | None = None
     ) -> None:
         """`cause` is why containers change; if there is a subject, all the others are making way for it."""
         changed = state.changed_since(0)
         state.forget_journal()
         self.version += 1
-        for resident, placement in changed.items():
+        for container, placement in changed.items():
             assert placement and not placement.loose
-            self._changed[resident.container.id] = None
-            if placement is not resident.settled:
-                self._announce(state, resident, cause, strategy, subject)
-                resident.settled = placement
-            note_place(state, resident)
+            self._changed[container.spec.id] = None
+            if placement is not container.committed:
+                self._announce(state, container, cause, strategy, subject)
+                container.committed = placement
+            note_place(state, container)
         self._settled_pool = state.capacity.pool
 
     def _announce(
-        self, state: State, resident: Resident, cause: str, strategy: str, subject: Resident | None
+        self,
+        state: State,
+        container: ContainerState,
+        cause: str,
+        strategy: str,
+        subject: ContainerState | None,
     ) -> None:
-        old, new = resident.settled, resident.placement
+        old, new = container.committed, container.placement
         assert new
         if old and (old.footprint, old.exclusive, old.short) == (new.footprint, new.exclusive, new.short):
             if old.mems != new.mems:
                 self.notify(
                     state,
-                    resident.container,
+                    container.spec,
                     NoticeKind.MEMORY,
                     f"{cause}: memory nodes {format_list(new.mems)}",
                 )
             return
         preempted = False
-        if old and subject and subject is not resident:
-            preempted = state.settings.preemption and subject.outranks(resident) and not old.floats
-            rank = f" (priority {subject.priority} over {resident.priority})" if preempted else ""
-            cause = f"it makes way for {subject.container.path}{rank}"
-        kind = _kind_of_change(state, resident, preempted)
+        if old and subject and subject is not container:
+            preempted = state.settings.preemption and subject.outranks(container) and not old.floats
+            rank = f" (priority {subject.priority} over {container.priority})" if preempted else ""
+            cause = f"it makes way for {subject.spec.path}{rank}"
+        kind = _kind_of_change(state, container, preempted)
         if old and cause and new.why is not old.why:
             cause = f"{cause}; {new.why.reason}"
             new.why = new.why._replace(reason=cause)
-        if is_move(state, resident):
-            resident.history.moved_at = state.now
-        resident.history.demoted = new.short and (resident.history.demoted or kind is NoticeKind.DEMOTED)
+        if is_move(state, container):
+            container.history.moved_at = state.now
+        container.history.demoted = new.short and (container.history.demoted or kind is NoticeKind.DEMOTED)
         reason = cause if old and cause else new.why.reason
         before = format_list(old.exclusive | old.span & self._settled_pool) if old else ""
-        self.notify(
-            state, resident.container, kind, reason, before, format_list(state.running_on(new)), strategy
-        )
+        self.notify(state, container.spec, kind, reason, before, format_list(state.running_on(new)), strategy)
 
     def notify(
         self,
@@ -112,17 +115,20 @@ class Outbox:
         return notices
 
     def take_changes(self, state: State) -> dict[str, Assignment]:
-        changed = [state.residents[x] for x in self._changed if x in state.residents]
+        changed = [state.containers[x] for x in self._changed if x in state.containers]
         if flipped := self._pool ^ state.capacity.pool:
             changed += [
-                resident for span, sharers in state.by_span.items() if span & flipped for resident in sharers
+                container
+                for span, sharers in state.by_span.items()
+                if span & flipped
+                for container in sharers
             ]
         self._changed, self._pool = {}, state.capacity.pool
-        return {resident.container.id: assignment_of(state, resident) for resident in changed}
+        return {container.spec.id: assignment_of(state, container) for container in changed}
 
 
-def _kind_of_change(state: State, resident: Resident, preempted: bool) -> NoticeKind:
-    old, new = resident.settled, resident.placement
+def _kind_of_change(state: State, container: ContainerState, preempted: bool) -> NoticeKind:
+    old, new = container.committed, container.placement
     assert new
     if old is None:
         return NoticeKind.PLACED
@@ -130,27 +136,27 @@ def _kind_of_change(state: State, resident: Resident, preempted: bool) -> Notice
         return NoticeKind.DEMOTED if new.short else NoticeKind.PROMOTED
     if preempted:
         return NoticeKind.PREEMPTED
-    return NoticeKind.MOVED if is_move(state, resident) else NoticeKind.PLACED
+    return NoticeKind.MOVED if is_move(state, container) else NoticeKind.PLACED
 
 
-def note_place(state: State, resident: Resident) -> None:
+def note_place(state: State, container: ContainerState) -> None:
     """Remember the container's CPUs for its next restart, and start the clock on timed tolerations."""
-    container, placement = resident.container, resident.placement
+    spec, placement = container.spec, container.placement
     assert placement
-    notes = state.notes.pods.setdefault(container.pod.uid, PodNotes(container.pod.id))
+    notes = state.lasting.pods.setdefault(spec.pod.uid, PodNotes(spec.pod.id))
     if placement.short:
-        notes.last_cpus.setdefault(container.name, 0)
+        notes.last_cpus.setdefault(spec.name, 0)
     else:
-        notes.last_cpus[container.name] = placement.exclusive
-    since = resident.history.tainted_at
-    if since or (resident.rules.tolerations and state.layout.taints):
+        notes.last_cpus[spec.name] = placement.exclusive
+    since = container.history.tainted_at
+    if since or (container.rules.tolerations and state.layout.taints):
         taints = {
             taint_text(x): cpus
             for x, cpus in state.layout.taints.items()
             if x.effect == TaintEffect.NO_EXECUTE
         }
         # An entry outlasts the move that it caused, so that the container does not drift back.
-        resident.history.tainted_at = {
+        container.history.tainted_at = {
             text: since.get(text, state.now)
             for text, cpus in taints.items()
             if text in since or cpus & placement.footprint

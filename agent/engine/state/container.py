@@ -14,7 +14,7 @@ from agent.rules.model import PeerRule, Reach, Strength, Toleration
 from agent.workload.model import Container
 
 if TYPE_CHECKING:
-    from agent.engine.state.selector_index import Group
+    from agent.engine.state.selector_index import SelectorGroup
 
 _COLOCATE_POD = PeerRule(Reach.POD, (), True, 10, "colocatePods", "its pod")
 _COLOCATE_NAMESPACE = PeerRule(Reach.NAMESPACE, (), True, 10, "colocateNamespaces", "its namespace")
@@ -28,66 +28,64 @@ class History:
     started_at: float | None = None
     moved_at: float | None = None
     demoted: bool = False
-    complaint: str = ""
+    announced_unmet: str = ""
     """The unmet rules that were last announced."""
     tainted_at: dict[str, float] = field(default_factory=dict)
     """Since when it has run under each NoExecute taint that it tolerates for a time."""
 
 
-class Resident:
+class ContainerState:
     __slots__ = (
-        "aimed",
-        "aims",
-        "container",
+        "committed",
         "demand",
         "facts",
         "has_hard_rules",
         "history",
         "immune",
+        "matched_by",
         "movable",
-        "muted",
+        "own_rules",
         "peers",
-        "phantom",
+        "placeholder",
         "placement",
         "priority",
         "profile",
         "replica_of",
         "rules",
-        "settled",
+        "spec",
         "trusted",
+        "weights_dropped",
     )
 
-    def __init__(
-        self, container: Container, settings: Settings, profiles: Profiles, history: History
-    ) -> None:
-        self.container = container
+    def __init__(self, spec: Container, settings: Settings, profiles: Profiles, history: History) -> None:
+        self.spec = spec
         self.history = history
-        self.rules = rules = container.pod.rules.for_container(container.name)
-        self.trusted = in_namespaces(container.pod.namespace, settings.trusted_namespaces)
-        self.demand = demand_of(container, rules.preferences, self.trusted, settings)
+        self.rules = rules = spec.pod.rules.for_container(spec.name)
+        self.trusted = in_namespaces(spec.pod.namespace, settings.trusted_namespaces)
+        self.demand = demand_of(spec, rules.preferences, self.trusted, settings)
         self.profile = profiles.named(rules.profile)
         self.peers = () if self.demand.preserved else rules.peers or _implicit_rules(settings)
-        self.facts = _facts(container, rules.tags, settings)
+        self.facts = _facts(spec, rules.tags, settings)
         self.priority = self._priority()
-        self.replica_of = _replica_key(container)
+        self.replica_of = _replica_key(spec)
         movable = rules.preferences.movable
         self.movable = not self.demand.preserved and (
             not self.demand.exclusive if movable is None else movable
         )
         self.immune = movable is False and self.trusted
         self.has_hard_rules = not self.demand.preserved and self._any_hard_rule()
-        self.muted = False
+        self.weights_dropped = False
         """Its weighted rules match too much, and are left out."""
-        self.phantom = False
+        self.placeholder = False
         """A pod mate that has not arrived, placed for a moment to leave room for it."""
         self.placement: Placement | None = None
-        self.settled: Placement | None = None
+        self.committed: Placement | None = None
         """The placement in force; `placement` differs from it only during a trial."""
-        self.aims: list[tuple[PeerRule, Group]] = []
-        self.aimed: dict[Group, None] = {}
+        self.own_rules: list[tuple[PeerRule, SelectorGroup]] = []
+        self.matched_by: dict[SelectorGroup, None] = {}
 
     def _priority(self) -> int | None:
-        standing = self.container.pod.standing
+        standing = self.spec.pod.standing
         if standing.pending:
             return None
         if standing.priority is not None:
@@ -100,7 +98,7 @@ class Resident:
             rules.within
             or rules.whole_cores
             or self.demand.isolation is Isolation.REQUIRE
-            or (rules.preferences.hints.strict and self.container.devices)
+            or (rules.preferences.hints.strict and self.spec.devices)
             or any(rule.strength is not Strength.PREFERRED for rule in rules.peers)
             or any(rule.strength is not Strength.PREFERRED for rule in rules.cpus)
         )
@@ -117,14 +115,14 @@ class Resident:
         """Sorts those who are served first to the front."""
         return -(self.priority or 0), self.history.arrived_at
 
-    def commands(self, other: "Resident") -> bool:
+    def may_constrain(self, other: "ContainerState") -> bool:
         """Whether this container's rules may refuse, narrow or move the other."""
-        return self.trusted or self.container.pod.namespace == other.container.pod.namespace
+        return self.trusted or self.spec.pod.namespace == other.spec.pod.namespace
 
-    def outranks(self, other: "Resident") -> bool:
+    def outranks(self, other: "ContainerState") -> bool:
         if self.priority is None or other.priority is None or other.immune:
             return False
-        return self.container.pod.standing.preempts and self.priority > other.priority
+        return self.spec.pod.standing.preempts and self.priority > other.priority
 
     def toleration(self, taint: Taint) -> Toleration | None:
         for one in self.rules.tolerations:
@@ -141,12 +139,12 @@ def _implicit_rules(settings: Settings) -> tuple[PeerRule, ...]:
     return (_COLOCATE_POD,) * settings.colocate_pods + (_COLOCATE_NAMESPACE,) * settings.colocate_namespaces
 
 
-def _facts(container: Container, tags: Mapping[str, str], settings: Settings) -> dict[str, str]:
-    pod = container.pod
+def _facts(spec: Container, tags: Mapping[str, str], settings: Settings) -> dict[str, str]:
+    pod = spec.pod
     facts = {
-        "name": container.name,
+        "name": spec.name,
         "namespace": pod.namespace,
-        "id": container.id,
+        "id": spec.id,
         "qosclass": pod.qos.value,
         "pod/name": pod.name,
         "pod/namespace": pod.namespace,
@@ -155,13 +153,13 @@ def _facts(container: Container, tags: Mapping[str, str], settings: Settings) ->
         "pod/qosclass": pod.qos.value,
     }
     # The operator's tags come last, so that a pod cannot overrule them.
-    given = [("labels/", container.labels), ("pod/labels/", pod.labels), ("tags/", tags)]
+    given = [("labels/", spec.labels), ("pod/labels/", pod.labels), ("tags/", tags)]
     given += [
         ("tags/", entry.tags)
         for entry in settings.tags
         if glob_matches(entry.namespace, pod.namespace)
         and glob_matches(entry.pod, pod.name)
-        and glob_matches(entry.container, container.name)
+        and glob_matches(entry.container, spec.name)
     ]
     for prefix, values in given:
         for key, value in values.items():
@@ -169,10 +167,10 @@ def _facts(container: Container, tags: Mapping[str, str], settings: Settings) ->
     return facts
 
 
-def _replica_key(container: Container) -> tuple[str, str, str] | None:
-    pod = container.pod
+def _replica_key(spec: Container) -> tuple[str, str, str] | None:
+    pod = spec.pod
     owner = pod.standing.owner
     if owner is None:
         # Without an API server, the labels that controllers put on their pods tell replicas apart.
         owner = pod.labels.get("pod-template-hash") or pod.labels.get("controller-revision-hash")
-    return (pod.namespace, owner, container.name) if owner else None
+    return (pod.namespace, owner, spec.name) if owner else None

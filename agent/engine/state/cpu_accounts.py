@@ -11,7 +11,7 @@ _CACHED_LOADS = 512
 _MOST_OVERLAPS = 4
 
 
-class Capacity:
+class CpuAccounts:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self.held: CpuSet = 0
@@ -82,7 +82,7 @@ class Capacity:
         if self._watched is None:
             layout = self._layout
             # The first two keep a CPU while nobody is there, for the sharers to come.
-            floors = {layout.ordinary, layout.commons, *self._claims}
+            floors = {layout.ordinary, layout.untainted, *self._claims}
             zones = {zone for grade in layout.grades for zone in grade.domains} - floors
             pairs = {both for span in self._claims for both in self._overlaps(span)}
             watched = {*floors, *pairs, *filter(self._splits_claims, zones), layout.cpus} - {0}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 
 from agent.config.model import Settings, Taint, ZoneSettings
-from agent.engine.state.zones import Partition, Zoning
+from agent.engine.state.zones import Domains, Zones
 from agent.rules.model import (
     EVERY_LEVEL,
     NEAR_LEVEL,
@@ -17,14 +17,14 @@ from agent.rules.model import (
 from topology.cpuset import CpuSet, first, format_list, mask_of, members, parse_list, union
 from topology.machine import Level, Machine
 
-_NOWHERE = Partition(())
+_NOWHERE = Domains(())
 
 
 def taint_text(taint: Taint) -> str:
     return f"{taint.key}={taint.value}:{taint.effect}" if taint.value else f"{taint.key}:{taint.effect}"
 
 
-class Layout(Zoning):
+class Layout(Zones):
     def __init__(self, machine: Machine, settings: Settings) -> None:
         super().__init__(machine)
         self.machine = machine
@@ -40,11 +40,11 @@ class Layout(Zoning):
         for position, zone in enumerate(settings.zones):
             self._apply(zone, self._cpus_of(zone, position))
         repelling = (x for taint, x in self.taints.items() if taint.effect != TaintEffect.PREFER_NO_SCHEDULE)
-        self.commons = self.ordinary & ~union(repelling)
+        self.untainted = self.ordinary & ~union(repelling)
         """The ordinary CPUs that need no toleration."""
         self._descriptions: dict[CpuSet, tuple[str, Mapping[str, str]]] = {}
-        self._partitions = {key: Partition(values.values()) for key, values in self.labels.items()}
-        self._partitions[NEAR_LEVEL] = self._partitions[EVERY_LEVEL] = self.near
+        self._domains_by_key = {key: Domains(values.values()) for key, values in self.labels.items()}
+        self._domains_by_key[NEAR_LEVEL] = self._domains_by_key[EVERY_LEVEL] = self.near
         for key in ("core-type", "isolated", *self.operator_keys):
             for value, cpus in self.labels[key].items():
                 self.add_region(f"{key}={value}", cpus)
@@ -92,9 +92,9 @@ class Layout(Zoning):
         for taint in zone.taints:
             self.taints[taint] = self.taints.get(taint, 0) | cpus
 
-    def partition(self, key: str) -> Partition:
+    def domains_for(self, key: str) -> Domains:
         """Return the domains of a topology key. CPUs without the label are in none."""
-        return self._partitions.get(key, _NOWHERE)
+        return self._domains_by_key.get(key, _NOWHERE)
 
     def describe(self, cpus: CpuSet) -> tuple[str, Mapping[str, str]]:
         """Return a zone's name, and the labels that all its CPUs share."""

@@ -18,7 +18,7 @@ def charged_size(resources: Resources) -> int:
     return resources.memory_request or resources.memory_limit
 
 
-class Memory:
+class MemoryAccounts:
     def __init__(self, machine: Machine, reserved: int) -> None:
         self._all = dict(machine.nodes) or {0: MemoryNode(0, machine.cpus, None)}
         self._nodes = {id_: node for id_, node in self._all.items() if node.size != 0} or self._all

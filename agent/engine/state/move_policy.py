@@ -1,6 +1,6 @@
 """Who may be moved for a mere gain, and when."""
 
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.state import State
 from agent.workload.model import Qos
 
@@ -9,15 +9,15 @@ _CRITICAL_PRIORITY = 2_000_000_000
 _MOVE_ORDER = {Qos.BEST_EFFORT: 0, Qos.BURSTABLE: 1, Qos.GUARANTEED: 2}
 
 
-def move_order(resident: Resident) -> tuple[int, int]:
-    return _MOVE_ORDER[resident.container.pod.qos], resident.priority or 0
+def move_order(container: ContainerState) -> tuple[int, int]:
+    return _MOVE_ORDER[container.spec.pod.qos], container.priority or 0
 
 
-def left_out(state: State, resident: Resident) -> bool:
+def left_out(state: State, container: ContainerState) -> bool:
     """Whether optional moves never touch this container."""
-    if not resident.movable or resident.demand.reserved:
+    if not container.movable or container.demand.reserved:
         return True
-    pod, leave = resident.container.pod, state.settings.rebalancer.leave_out
+    pod, leave = container.spec.pod, state.settings.rebalancer.leave_out
     standing = pod.standing
     # Without an API server, the label that the DaemonSet controller sets gives its pods away.
     daemon = (
@@ -26,26 +26,26 @@ def left_out(state: State, resident: Resident) -> bool:
         else standing.owner.startswith("DaemonSet/")
     )
     return (
-        (leave.critical and (resident.priority or 0) >= _CRITICAL_PRIORITY)
+        (leave.critical and (container.priority or 0) >= _CRITICAL_PRIORITY)
         or (leave.daemon_sets and daemon)
         or (leave.ownerless and standing.owner == "")
         or (leave.local_storage and standing.local_storage)
-        or (leave.spent_budget and any(state.notes.budgets.get(x, 1) <= 0 for x in standing.budgets))
+        or (leave.spent_budget and any(state.lasting.budgets.get(x, 1) <= 0 for x in standing.budgets))
     )
 
 
-def rested_at(state: State, resident: Resident) -> float:
-    moved_at = resident.history.moved_at
+def rested_at(state: State, container: ContainerState) -> float:
+    moved_at = container.history.moved_at
     return 0.0 if moved_at is None else moved_at + state.settings.rebalancer.cool_down_seconds
 
 
-def may_move(state: State, resident: Resident) -> bool:
-    return not left_out(state, resident) and rested_at(state, resident) <= state.now
+def may_move(state: State, container: ContainerState) -> bool:
+    return not left_out(state, container) and rested_at(state, container) <= state.now
 
 
 def budget_allows_at(state: State, moves: int) -> float | None:
     """Return the earliest time at which the budget has this many moves; None if it never will."""
-    recent, limit = state.notes.recent_moves, state.settings.rebalancer.moves_per_minute
+    recent, limit = state.lasting.recent_moves, state.settings.rebalancer.moves_per_minute
     while recent and recent[0] + _MINUTE <= state.now:
         recent.popleft()
     if moves > limit:
@@ -54,7 +54,7 @@ def budget_allows_at(state: State, moves: int) -> float | None:
     return recent[excess - 1] + _MINUTE if excess > 0 and moves else state.now
 
 
-def is_move(state: State, resident: Resident) -> bool:
+def is_move(state: State, container: ContainerState) -> bool:
     """Whether the container is leaving CPUs of its own. Getting a first home, or a wider one, is no move."""
-    old = resident.settled
-    return bool(old and not old.floats and old.footprint & ~resident.footprint)
+    old = container.committed
+    return bool(old and not old.floats and old.footprint & ~container.footprint)

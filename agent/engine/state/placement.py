@@ -10,7 +10,7 @@ MACHINE = "machine"
 RESERVED = "reserved"
 
 
-class Row(NamedTuple):
+class CandidateRow(NamedTuple):
     """One candidate zone of a decision: why it was refused, or its points."""
 
     zone: str
@@ -19,10 +19,10 @@ class Row(NamedTuple):
     chosen: bool = False
 
 
-class Why(NamedTuple):
+class Reason(NamedTuple):
     reason: str
     columns: tuple[str, ...] = ()
-    rows: tuple[Row, ...] = ()
+    rows: tuple[CandidateRow, ...] = ()
 
 
 class MemoryCharge(NamedTuple):
@@ -50,7 +50,7 @@ class Placement:
     """It was running already and no place met its hard rules."""
     mems: NodeSet = 0
     memory: tuple[MemoryCharge, ...] = ()
-    why: Why = field(default=Why(""), compare=False)
+    why: Reason = field(default=Reason(""), compare=False)
 
     def with_mems(self, mems: NodeSet, memory: tuple[MemoryCharge, ...]) -> "Placement":
         """Every placement is finished by this, and dataclasses.replace takes four times as long."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TypeAlias, TypeVar
 
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.rules.model import Condition, PeerRule, Reach, Strength
 
 Fact: TypeAlias = tuple[str, str]
@@ -17,37 +17,37 @@ _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
 
 
-def file_under(shelves: dict[_Key, dict[_Item, None]], key: _Key, item: _Item) -> None:
+def index_add(index: dict[_Key, dict[_Item, None]], key: _Key, item: _Item) -> None:
     """Dictionaries stand in for sets throughout the engine, because their order is repeatable."""
-    shelves.setdefault(key, {})[item] = None
+    index.setdefault(key, {})[item] = None
 
 
-def unfile(shelves: dict[_Key, dict[_Item, None]], key: _Key, item: _Item) -> None:
-    shelf = shelves[key]
-    del shelf[item]
-    if not shelf:
-        del shelves[key]
+def index_remove(index: dict[_Key, dict[_Item, None]], key: _Key, item: _Item) -> None:
+    entries = index[key]
+    del entries[item]
+    if not entries:
+        del index[key]
 
 
-class Group:
+class SelectorGroup:
     """The containers that one selector matches, and the containers whose rules use it."""
 
     __slots__ = ("anchors", "key", "members", "owners", "uses")
 
     def __init__(self, key: _GroupKey) -> None:
         self.key = key
-        self.members: dict[Resident, None] = {}
-        self.owners: dict[Resident, list[PeerRule]] = {}
+        self.members: dict[ContainerState, None] = {}
+        self.owners: dict[ContainerState, list[PeerRule]] = {}
         self.uses = 0
         """How many rules use it."""
         self.anchors = _anchors(*key)
         """Every member has one of these facts. None if it could be any container."""
 
-    def accepts(self, resident: Resident) -> bool:
+    def accepts(self, container: ContainerState) -> bool:
         scope, conditions = self.key
-        if scope and resident.facts[scope[0]] != scope[1]:
+        if scope and container.facts[scope[0]] != scope[1]:
             return False
-        return all(condition.matches(resident) for condition in conditions)
+        return all(condition.matches(container) for condition in conditions)
 
 
 def _anchors(scope: Fact | None, conditions: tuple[Condition, ...]) -> tuple[Fact, ...] | None:
@@ -61,54 +61,54 @@ def _anchors(scope: Fact | None, conditions: tuple[Condition, ...]) -> tuple[Fac
     return tuple((key, value) for value in sorted(values))
 
 
-class Matches:
+class SelectorIndex:
     def __init__(self) -> None:
         self._pairs = 0
         self._checked_at = 0
-        self._everyone: dict[Resident, None] = {}
-        self._having: dict[Fact, dict[Resident, None]] = {}
-        self._groups: dict[_GroupKey, Group] = {}
-        self._anchored: dict[Fact | None, dict[Group, None]] = {}
+        self._everyone: dict[ContainerState, None] = {}
+        self._having: dict[Fact, dict[ContainerState, None]] = {}
+        self._groups: dict[_GroupKey, SelectorGroup] = {}
+        self._anchored: dict[Fact | None, dict[SelectorGroup, None]] = {}
 
-    def add(self, resident: Resident) -> None:
-        resident.aims, resident.aimed = [], {}
-        if resident.demand.preserved:
+    def add(self, container: ContainerState) -> None:
+        container.own_rules, container.matched_by = [], {}
+        if container.demand.preserved:
             # Its CPUs are not ours to know or change, so rules do not see it.
             return
-        self._everyone[resident] = None
+        self._everyone[container] = None
         candidates = list(self._anchored.get(None, ()))
-        for fact in resident.facts.items():
-            file_under(self._having, fact, resident)
+        for fact in container.facts.items():
+            index_add(self._having, fact, container)
             if fact in self._anchored:
                 candidates += self._anchored[fact]
         for group in candidates:
-            if group.accepts(resident):
-                group.members[resident] = resident.aimed[group] = None
+            if group.accepts(container):
+                group.members[container] = container.matched_by[group] = None
                 self._pairs += group.uses
-        for rule in resident.peers:
-            group = self._group(resident, rule)
-            group.owners.setdefault(resident, []).append(rule)
+        for rule in container.peers:
+            group = self._group(container, rule)
+            group.owners.setdefault(container, []).append(rule)
             group.uses += 1
             self._pairs += len(group.members)
-            resident.aims.append((rule, group))
+            container.own_rules.append((rule, group))
         if self._pairs > max(_PAIRS_ON_A_NODE, self._checked_at * 1.1):
-            for owner in [x for x in self._everyone if self._is_excessive(x, x.aims)]:
-                owner.muted = self._withdraw(owner, keep_required=True) or owner.muted
+            for owner in [x for x in self._everyone if self._is_excessive(x, x.own_rules)]:
+                owner.weights_dropped = self._withdraw(owner, keep_required=True) or owner.weights_dropped
             self._checked_at = self._pairs
 
-    def has_excessive_requirements(self, owner: Resident) -> bool:
-        return self._is_excessive(owner, hard_aims(owner))
+    def has_excessive_requirements(self, owner: ContainerState) -> bool:
+        return self._is_excessive(owner, hard_peer_rules(owner))
 
-    def _is_excessive(self, owner: Resident, aims: list[tuple[PeerRule, Group]]) -> bool:
+    def _is_excessive(self, owner: ContainerState, own_rules: list[tuple[PeerRule, SelectorGroup]]) -> bool:
         if self._pairs <= _PAIRS_ON_A_NODE or owner.trusted:
             return False
         allowed = max(_PAIRS_OF_AN_OWNER, 2 * len(self._everyone))
-        return sum(len(group.members) for _, group in aims) > allowed
+        return sum(len(group.members) for _, group in own_rules) > allowed
 
-    def _withdraw(self, owner: Resident, *, keep_required: bool) -> bool:
+    def _withdraw(self, owner: ContainerState, *, keep_required: bool) -> bool:
         """Take an owner's rules out of the index, and say whether any went."""
-        aims, owner.aims = owner.aims, hard_aims(owner) if keep_required else []
-        for rule, group in aims:
+        own_rules, owner.own_rules = owner.own_rules, hard_peer_rules(owner) if keep_required else []
+        for rule, group in own_rules:
             if not keep_required or rule.strength is Strength.PREFERRED:
                 group.uses -= 1
                 self._pairs -= len(group.members)
@@ -118,91 +118,91 @@ class Matches:
                 if not group.uses:
                     self._drop(group)
         self._checked_at = min(self._checked_at, self._pairs)
-        return len(aims) > len(owner.aims)
+        return len(own_rules) > len(owner.own_rules)
 
-    def remove(self, resident: Resident) -> None:
-        if resident not in self._everyone:
+    def remove(self, container: ContainerState) -> None:
+        if container not in self._everyone:
             return
-        del self._everyone[resident]
-        for fact in resident.facts.items():
-            unfile(self._having, fact, resident)
-        for group in resident.aimed:
-            del group.members[resident]
+        del self._everyone[container]
+        for fact in container.facts.items():
+            index_remove(self._having, fact, container)
+        for group in container.matched_by:
+            del group.members[container]
             self._pairs -= group.uses
-        resident.aimed = {}
-        self._withdraw(resident, keep_required=False)
+        container.matched_by = {}
+        self._withdraw(container, keep_required=False)
 
-    def _group(self, owner: Resident, rule: PeerRule) -> Group:
-        pod = owner.container.pod
+    def _group(self, owner: ContainerState, rule: PeerRule) -> SelectorGroup:
+        pod = owner.spec.pod
         scope = {Reach.POD: ("pod/uid", pod.uid), Reach.NAMESPACE: ("namespace", pod.namespace)}.get(
             rule.reach
         )
         key = (scope, rule.conditions)
         if group := self._groups.get(key):
             return group
-        group = self._groups[key] = Group(key)
+        group = self._groups[key] = SelectorGroup(key)
         for anchor in (None,) if group.anchors is None else group.anchors:
-            file_under(self._anchored, anchor, group)
-            for resident in self._having.get(anchor, ()) if anchor else self._everyone:
-                if group.accepts(resident):
-                    group.members[resident] = resident.aimed[group] = None
+            index_add(self._anchored, anchor, group)
+            for container in self._having.get(anchor, ()) if anchor else self._everyone:
+                if group.accepts(container):
+                    group.members[container] = container.matched_by[group] = None
         return group
 
-    def _drop(self, group: Group) -> None:
+    def _drop(self, group: SelectorGroup) -> None:
         del self._groups[group.key]
         for anchor in (None,) if group.anchors is None else group.anchors:
-            unfile(self._anchored, anchor, group)
+            index_remove(self._anchored, anchor, group)
         for member in group.members:
-            del member.aimed[group]
+            del member.matched_by[group]
 
 
-def _applies(rule: PeerRule, owner: Resident, target: Resident) -> bool:
+def _applies(rule: PeerRule, owner: ContainerState, target: ContainerState) -> bool:
     if rule.skips_own_pod:
-        return owner.container.pod.uid != target.container.pod.uid
+        return owner.spec.pod.uid != target.spec.pod.uid
     return owner is not target
 
 
-def targets(owner: Resident, rule: PeerRule, group: Group) -> list[Resident]:
+def targets(owner: ContainerState, rule: PeerRule, group: SelectorGroup) -> list[ContainerState]:
     return [member for member in group.members if _applies(rule, owner, member)]
 
 
-def hard_aims(owner: Resident) -> list[tuple[PeerRule, Group]]:
-    return [aim for aim in owner.aims if aim[0].strength is not Strength.PREFERRED]
+def hard_peer_rules(owner: ContainerState) -> list[tuple[PeerRule, SelectorGroup]]:
+    return [aim for aim in owner.own_rules if aim[0].strength is not Strength.PREFERRED]
 
 
-def required_targets(owner: Resident, *, attracting: bool) -> dict[Resident, None]:
+def required_targets(owner: ContainerState, *, attracting: bool) -> dict[ContainerState, None]:
     """Return the containers that the owner must be near to, or must be away from."""
-    aims = (aim for aim in hard_aims(owner) if aim[0].attracts == attracting)
-    return {target: None for rule, group in aims for target in targets(owner, rule, group)}
+    own_rules = (aim for aim in hard_peer_rules(owner) if aim[0].attracts == attracting)
+    return {target: None for rule, group in own_rules for target in targets(owner, rule, group)}
 
 
-def aimed_at(target: Resident) -> Iterator[tuple[Resident, PeerRule, Group]]:
+def rules_matching(target: ContainerState) -> Iterator[tuple[ContainerState, PeerRule, SelectorGroup]]:
     """Yield the other containers' rules that match this one."""
-    for group in target.aimed:
+    for group in target.matched_by:
         for owner, rules in group.owners.items():
             for rule in rules:
                 if _applies(rule, owner, target):
                     yield owner, rule, group
 
 
-def hard_aimed_at(target: Resident) -> list[tuple[Resident, PeerRule, Group]]:
-    return [found for found in aimed_at(target) if found[1].strength is not Strength.PREFERRED]
+def hard_rules_matching(target: ContainerState) -> list[tuple[ContainerState, PeerRule, SelectorGroup]]:
+    return [found for found in rules_matching(target) if found[1].strength is not Strength.PREFERRED]
 
 
-def partners(resident: Resident, attracting: bool | None = None) -> list[Resident]:
+def partners(container: ContainerState, attracting: bool | None = None) -> list[ContainerState]:
     """Return the containers that a rule ties to this one, in either direction."""
     found = {
         target: None
-        for rule, group in resident.aims
+        for rule, group in container.own_rules
         if attracting in (None, rule.attracts)
-        for target in targets(resident, rule, group)
+        for target in targets(container, rule, group)
     }
     found.update(
-        (owner, None) for owner, rule, _ in aimed_at(resident) if attracting in (None, rule.attracts)
+        (owner, None) for owner, rule, _ in rules_matching(container) if attracting in (None, rule.attracts)
     )
     return list(found)
 
 
-def matches_own_pod(owner: Resident, rule: PeerRule) -> bool:
+def matches_own_pod(owner: ContainerState, rule: PeerRule) -> bool:
     """Whether the owner's pod belongs to the group that it is affine to, and so may be its first."""
     return all(condition.matches(owner) for condition in rule.conditions if condition.about_pod)

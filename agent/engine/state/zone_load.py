@@ -3,7 +3,7 @@
 from collections import Counter
 
 from agent.engine.profiles import ZoneView
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.memory_accounts import charged_size
 from agent.engine.state.state import State
@@ -23,20 +23,20 @@ def allocatable(state: State, cpus: CpuSet) -> int:
 
 
 def replica_counts(
-    state: State, key: tuple[str, str, str] | None, but: Resident | None = None
+    state: State, key: tuple[str, str, str] | None, but: ContainerState | None = None
 ) -> Counter[CpuSet]:
     """Count one owner's replicas in each near domain, leaving out those that float."""
     replicas = state.replicas.get(key, ()) if key else ()
     anchored = (x for x in replicas if x is not but and x.placement and not x.placement.floats)
-    return Counter(zone for resident in anchored for zone in state.layout.near.split(resident.footprint))
+    return Counter(zone for container in anchored for zone in state.layout.near.split(container.footprint))
 
 
-class Viewer:
-    def __init__(self, state: State, resident: Resident) -> None:
+class ZoneViews:
+    def __init__(self, state: State, container: ContainerState) -> None:
         self._state = state
-        self._resident = resident
-        self._usable = ~state.layout.reserved if resident.demand.exclusive else state.layout.ordinary
-        self._replicas = replica_counts(state, resident.replica_of, but=resident)
+        self._container = container
+        self._usable = ~state.layout.reserved if container.demand.exclusive else state.layout.ordinary
+        self._replicas = replica_counts(state, container.replica_of, but=container)
         self._surroundings: dict[CpuSet, tuple[float, float, int, int]] = {}
         self._socket_loads: dict[CpuSet, float] = {}
 
@@ -52,13 +52,13 @@ class Viewer:
         return ZoneView(name, cpus, labels, cpu_load, memory_load, containers, replicas)
 
     def _cpu_load(self, cpus: CpuSet) -> float:
-        wanted = requested(self._state, cpus) + self._resident.demand.total
+        wanted = requested(self._state, cpus) + self._container.demand.total
         return min(wanted / ((cpus & self._usable).bit_count() * MILLI or 1), 1.0)
 
     def _survey(self, around: CpuSet) -> tuple[float, float, int, int]:
         state = self._state
         totals = state.memory.totals(state.memory.local(around))
-        size = charged_size(self._resident.container.resources)
+        size = charged_size(self._container.spec.resources)
         zones = state.layout.near.split(around)
         load = self._cpu_load(around)
         sockets = state.layout.sockets.cover(around)

@@ -11,7 +11,7 @@ _CACHE_SIZE = 512
 _NAMING_ORDER = (Level.MACHINE, Level.NUMA, Level.SOCKET, Level.L3, Level.DIE, Level.CORE, Level.CLUSTER)
 
 
-class Partition:
+class Domains:
     """Disjoint domains, such as the sockets, or the CPUs of each value of a label."""
 
     def __init__(self, domains: Iterable[CpuSet]) -> None:
@@ -45,13 +45,13 @@ class Partition:
         return known
 
 
-def distinct(partitions: Iterable[Partition]) -> tuple[Partition, ...]:
+def distinct(partitions: Iterable[Domains]) -> tuple[Domains, ...]:
     """Drop repeats and those that divide nothing; the coarsest comes first."""
-    unique = {partition.domains: partition for partition in partitions if len(partition.domains) > 1}
-    return tuple(sorted(unique.values(), key=lambda partition: len(partition.domains)))
+    unique = {level.domains: level for level in partitions if len(level.domains) > 1}
+    return tuple(sorted(unique.values(), key=lambda level: len(level.domains)))
 
 
-class Zoning:
+class Zones:
     def __init__(self, machine: Machine) -> None:
         self.cpus = machine.cpus
         self.regions = {zone.name: zone.cpus for level in _NAMING_ORDER for zone in machine.zones[level]}
@@ -70,11 +70,11 @@ class Zoning:
         self._sibling_steps = self._find_sibling_steps()
         self.threads = max(core.bit_count() for core in self.cores.domains)
         self._nodes_by_cpus = {node.cpus: node for node in machine.nodes.values() if node.cpus}
-        self._ladders: dict[Partition, tuple[CpuSet, ...]] = {}
+        self._zones_upwards: dict[Domains, tuple[CpuSet, ...]] = {}
 
-    def _complete_levels(self, machine: Machine) -> dict[Level, Partition]:
+    def _complete_levels(self, machine: Machine) -> dict[Level, Domains]:
         """Give each CPU a domain at every level: where sysfs shows none, a wider level stands in."""
-        levels: dict[Level, Partition] = {}
+        levels: dict[Level, Domains] = {}
         stand_ins = {Level.NUMA: Level.SOCKET, Level.L3: Level.DIE, Level.CLUSTER: Level.L3}
         for level in Level:
             domains = [zone.cpus for zone in machine.zones[level]]
@@ -82,14 +82,14 @@ class Zoning:
                 domains = [self.cpus]
             if rest := self.cpus & ~union(domains):
                 domains += [domain & rest for domain in levels[stand_ins.get(level, Level.MACHINE)].domains]
-            levels[level] = Partition(domains)
+            levels[level] = Domains(domains)
         return levels
 
-    def _intersect_grades(self) -> Partition:
+    def _intersect_grades(self) -> Domains:
         cells = [self.cpus]
         for grade in self.grades:
             cells = [cell & domain for cell in cells for domain in grade.split(cell)]
-        return Partition(cells)
+        return Domains(cells)
 
     def _find_sibling_steps(self) -> tuple[tuple[int, CpuSet], ...]:
         """Group CPUs by how far above them a sibling is, so that whole sets shift at once."""
@@ -119,13 +119,13 @@ class Zoning:
     def one_thread_per_core(self, cpus: CpuSet) -> CpuSet:
         return cpus & ~union((cpus & lower) << step for step, lower in self._sibling_steps)
 
-    def ladder(self, start: Partition) -> tuple[CpuSet, ...]:
+    def zones_upwards(self, start: Domains) -> tuple[CpuSet, ...]:
         """Return the domains of `start`, then those of each coarser level, then the machine."""
-        if start not in self._ladders:
+        if start not in self._zones_upwards:
             coarser = [x for x in reversed(self.all_grades) if len(x.domains) <= len(start.domains)]
-            rungs = [domain for partition in (start, *coarser) for domain in partition.domains]
-            self._ladders[start] = tuple(dict.fromkeys([*rungs, self.cpus]))
-        return self._ladders[start]
+            wider = [domain for level in (start, *coarser) for domain in level.domains]
+            self._zones_upwards[start] = tuple(dict.fromkeys([*wider, self.cpus]))
+        return self._zones_upwards[start]
 
     def add_region(self, name: str, cpus: CpuSet) -> None:
         self.regions[name] = cpus

@@ -2,85 +2,92 @@
 
 from functools import partial
 
-from agent.engine.candidates.fit import Ask
+from agent.engine.candidates.fit import SearchOptions
 from agent.engine.placing.maintenance import missing_cpus, regrow
 from agent.engine.placing.single import place_directly
-from agent.engine.state.container import Resident
+from agent.engine.state.container import ContainerState
 from agent.engine.state.move_policy import move_order
 from agent.engine.state.state import State
 from agent.engine.state.zone_load import replica_counts
 from agent.rebalancer.measures import excess, fragments, is_below, zone_load
-from agent.rebalancer.proposal import Nominations, Proposal, Scene, each
+from agent.rebalancer.proposal import Context, Nominations, Proposal, each
 from topology.cpuset import CpuSet, union
 
 
-def _move_into(region: CpuSet, state: State, resident: Resident) -> bool:
-    old = resident.placement
-    state.place(resident, None)
-    if not place_directly(state, resident, Ask(region=region, urgent=True)):
+def _move_into(region: CpuSet, state: State, container: ContainerState) -> bool:
+    old = container.placement
+    state.place(container, None)
+    if not place_directly(state, container, SearchOptions(region=region, urgent=True)):
         return False
-    new = resident.placement
+    new = container.placement
     # A home wider than the region would only grow back.
-    stays = not (missing_cpus(state, resident) and regrow(state, resident))
+    stays = not (missing_cpus(state, container) and regrow(state, container))
     return bool(old and new and stays and not new.floats and new.footprint != old.footprint)
 
 
-def _relieve(idle: CpuSet, state: State, resident: Resident) -> bool:
+def _relieve(idle: CpuSet, state: State, container: ContainerState) -> bool:
     high = state.settings.rebalancer.strategies.utilization.high
-    if not _move_into(idle, state, resident):
+    if not _move_into(idle, state, container):
         return False
     return not any(
-        excess(zone_load(state, zone), high) for zone in state.layout.near.split(resident.footprint)
+        excess(zone_load(state, zone), high) for zone in state.layout.near.split(container.footprint)
     )
 
 
-def _spreads(scene: Scene, resident: Resident) -> bool:
+def _spreads(context: Context, container: ContainerState) -> bool:
     """Those that chose to be packed are left packed."""
-    anchored = resident.placement and not resident.placement.floats
-    return bool(anchored) and not resident.profile.packs and scene.may_move(resident) and scene.has_budget()
+    anchored = container.placement and not container.placement.floats
+    return (
+        bool(anchored)
+        and not container.profile.packs
+        and context.may_move(container)
+        and context.has_budget()
+    )
 
 
-def spread_duplicates(scene: Scene) -> Nominations:
-    state = scene.state
+def spread_duplicates(context: Context) -> Nominations:
+    state = context.state
     zones, tolerated = state.layout.near, state.settings.rebalancer.strategies.duplicates.tolerated
     for key in list(state.replicas):
         counts = replica_counts(state, key)
-        for resident in each(state, sorted(state.replicas.get(key, ()), key=move_order)) if counts else ():
-            here = counts[zones.holder(resident.footprint)]
+        for container in each(state, sorted(state.replicas.get(key, ()), key=move_order)) if counts else ():
+            here = counts[zones.holder(container.footprint)]
             emptier = union(zone for zone in zones.domains if here - counts[zone] > tolerated)
-            if emptier and _spreads(scene, resident):
+            if emptier and _spreads(context, container):
                 yield Proposal(
-                    resident, "its zone holds more of its replicas than another", partial(_move_into, emptier)
+                    container,
+                    "its zone holds more of its replicas than another",
+                    partial(_move_into, emptier),
                 )
                 counts = replica_counts(state, key)
         yield None
 
 
-def even_out_load(scene: Scene) -> Nominations:
-    state = scene.state
+def even_out_load(context: Context) -> Nominations:
+    state = context.state
     zones, limits = state.layout.near.domains, state.settings.rebalancer.strategies.utilization
     for zone in zones:
-        for resident in each(state, sorted(state.by_zone.get(zone, ()), key=move_order)):
+        for container in each(state, sorted(state.by_zone.get(zone, ()), key=move_order)):
             if not excess(zone_load(state, zone), limits.high):
                 break
             idle = union(other for other in zones if is_below(zone_load(state, other), limits.low))
             if not idle:
                 return
-            if resident.footprint & zone and _spreads(scene, resident):
+            if container.footprint & zone and _spreads(context, container):
                 cause = f"{state.layout.name(zone)} is above its high threshold"
-                yield Proposal(resident, cause, partial(_relieve, idle))
+                yield Proposal(container, cause, partial(_relieve, idle))
         yield None
 
 
-def defragment(scene: Scene) -> Nominations:
-    state = scene.state
+def defragment(context: Context) -> Nominations:
+    state = context.state
     for node in state.layout.nodes.domains:
-        holders = [x for x in state.anchored_in(node) if x.demand.exclusive and x.movable]
-        for resident in each(state, sorted(holders, key=lambda x: (x.demand.exclusive, move_order(x)))):
+        holders = [x for x in state.placed_in(node) if x.demand.exclusive and x.movable]
+        for container in each(state, sorted(holders, key=lambda x: (x.demand.exclusive, move_order(x)))):
             for cache in state.layout.caches.split(node):
-                ready = state.holds(resident) and fragments(state, node) and scene.may_move(resident)
-                if ready and cache & state.capacity.held and scene.has_budget():
+                ready = state.holds(container) and fragments(state, node) and context.may_move(container)
+                if ready and cache & state.capacity.held and context.has_budget():
                     yield Proposal(
-                        resident, "that frees a whole core or cache", partial(_move_into, cache & node)
+                        container, "that frees a whole core or cache", partial(_move_into, cache & node)
                     )
         yield None

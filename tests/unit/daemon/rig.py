@@ -93,7 +93,7 @@ class Rig:
         def is_ready():
             if self._running[-1].done():
                 self._running[-1].result()
-            return self.service.assembled.is_set() and self.service.desk.ready()
+            return self.service.assembled.is_set() and self.service.status_source.ready()
 
         await eventually(is_ready)
         await self.runtime.synchronized()
@@ -127,10 +127,10 @@ class Rig:
         return parse_list(self.runtime.cpuset(container)[0] or ALL)
 
     def status(self):
-        return self.service.desk.status()
+        return self.service.status_source.status()
 
     def report(self, container):
         return next(each for each in self.status().containers if each.id == container.id)
 
     async def settled(self):
-        await eventually(self.service.steward.applier.has_written_all)
+        await eventually(self.service.controller.reconcilers.has_written_all)

@@ -53,12 +53,12 @@ class Scene(Node):
         return self.pods[container.pod_sandbox_id]
 
     def warnings(self, container):
-        return " ".join(self.agent.steward.applier.warnings(self.agent.residents[container.id]))
+        return " ".join(self.agent.controller.reconcilers.warnings(self.agent.containers[container.id]))
 
     def written(self, name):
         """Return the last part of the path, and the value, of each write to a file."""
         return [(parts[-1], value) for parts, file, value in self.kernel.writes if file == name]
 
-    def stall_once(self, lane, seconds):
+    def stall_once(self, queue, seconds):
         stalls = [seconds]
-        self.stall = lambda name: stalls.pop() if stalls and name == lane else 0
+        self.stall = lambda name: stalls.pop() if stalls and name == queue else 0

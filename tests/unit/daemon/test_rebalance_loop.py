@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent.daemon.rebalance_loop import STARVED_SECONDS, TURN_SECONDS, Pacer
-from agent.daemon.system.faults import Faults
+from agent.daemon.rebalance_loop import STARVED_SECONDS, TURN_SECONDS, RebalanceLoop
+from agent.daemon.system.faults import FaultGuard
 from agent.status.metrics import Metrics
 
 SEARCH_SECONDS = 0.1
@@ -19,8 +19,10 @@ class Bench:
     def __init__(self, writing):
         self.time, self.timer, self.searches = 1000.0, None, []
         self.engine = SimpleNamespace(version=0)
-        self.pacer = Pacer(self, self, Faults(Metrics(), nullcontext), lambda: writing, lambda: None)
-        self.pacer.configure(86_400)
+        self.rebalance_loop = RebalanceLoop(
+            self, self, FaultGuard(Metrics(), nullcontext), lambda: writing, lambda: None
+        )
+        self.rebalance_loop.configure(86_400)
 
     def now(self):
         return self.time
@@ -54,13 +56,13 @@ class Bench:
 )
 def test_a_search_ends_with_its_turn_if_somebody_waits(calling, writing, lasts):
     bench = Bench(writing)
-    bench.pacer.runtime_is_calling = lambda: calling
+    bench.rebalance_loop.runtime_is_calling = lambda: calling
     bench.run(1)
     assert max(bench.searches) == pytest.approx(lasts, abs=1.1 * TICK)
 
 
 def test_a_node_that_is_never_quiet_still_gets_a_whole_search_now_and_then():
     bench = Bench(writing=False)
-    bench.pacer.runtime_is_calling = lambda: True
+    bench.rebalance_loop.runtime_is_calling = lambda: True
     bench.run(3.5 * STARVED_SECONDS)
     assert sum(seconds > 2 * TURN_SECONDS for seconds in bench.searches) == 3

@@ -87,11 +87,17 @@ async def test_a_full_disk_is_reported_and_the_write_retried():
     node.store.full = True
     db = await node.exclusive("db")
     await sleep(1)
-    assert "No space left" in node.agent.steward.keeper.trouble
-    assert (node.agent.steward.keeper.is_idle(), node.agent.steward.keeper.is_current()) == (True, False)
+    assert "No space left" in node.agent.controller.record_writer.trouble
+    assert (
+        node.agent.controller.record_writer.is_idle(),
+        node.agent.controller.record_writer.is_current(),
+    ) == (True, False)
     node.store.full = False
     await sleep(11)
-    assert (db.id in load_record(node.store).containers, node.agent.steward.keeper.trouble) == (True, "")
+    assert (db.id in load_record(node.store).containers, node.agent.controller.record_writer.trouble) == (
+        True,
+        "",
+    )
 
 
 def test_dying_in_a_write_leaves_the_old_file_whole(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from agent.daemon import config_watcher
-from agent.daemon.containers.container import Resident
+from agent.daemon.containers.container import TrackedContainer
 from agent.engine.profiles import Extensions
 from agent.kube.access import find_access
 from nri_proto.generated import nri_pb2 as api
@@ -36,7 +36,7 @@ async def test_neighbours_get_no_runtime_updates(rig):
     await rig.runtime.remove(await rig.exclusive("db"))
     await rig.restart()
     assert rig.runtime.updates == []
-    assert [link.requests for link in rig.runtime.links] == [["RegisterPlugin"]] * 2
+    assert [connection.requests for connection in rig.runtime.links] == [["RegisterPlugin"]] * 2
 
 
 async def test_a_refusal_fails_only_that_creation(rig):
@@ -133,7 +133,7 @@ async def test_a_static_kubelet_is_not_fought(rig):
     pod = make_pod("db", cpu=2000)
     db = await rig.runtime.launch(pod, make_container(pod, cpu=2000, cpus="6-7"))
     await rig.runtime.resize(db, make_resources(cpus="4-5"))
-    assert (await rig.service.desk.release()).containers == 0
+    assert (await rig.service.status_source.release()).containers == 0
     assert (rig.runtime.cpuset(db), rig.runtime.updates) == (("4-5", ""), [])
 
 
@@ -174,7 +174,7 @@ async def test_a_second_agent_waits_and_takes_over(rig, monkeypatch):
     rig.configure("reserved: {strict: true}")
     await rig.stop()
     await rig.ready()
-    assert second.steward.engine.settings.reserved.strict, "it starts from the file as it is now"
+    assert second.controller.engine.settings.reserved.strict, "it starts from the file as it is now"
     assert (rig.report(db).cpus, rig.report(db).mems) == held
     assert (rig.state / "status.sock").is_socket()
 
@@ -218,7 +218,7 @@ async def test_a_failed_synchronize_is_tried_again(rig, monkeypatch):
     monkeypatch.setattr("agent.daemon.runtime.connection.FIRST_PAUSE_SECONDS", 0.01)
     db = await rig.exclusive("db")
     with monkeypatch.context() as broken:
-        broken.setattr("agent.daemon.runtime.plugin.take_census", None)
+        broken.setattr("agent.daemon.runtime.plugin.list_containers", None)
         rig.spawn()
         await eventually(lambda: len(rig.runtime.links) > 1)
     await eventually(lambda: rig.cpus(db).bit_count() == 2)
@@ -292,8 +292,8 @@ async def test_containers_that_have_gone_are_freed_without_the_collector(rig):
             await rig.runtime.remove_pod(rig.runtime.pods[container.pod_sandbox_id])
 
         def are_freed():
-            residents = (each for each in gc.get_objects() if type(each) is Resident)
-            return not any(each.container.pod.name.startswith("gone-") for each in residents)
+            containers = (each for each in gc.get_objects() if type(each) is TrackedContainer)
+            return not any(each.spec.pod.name.startswith("gone-") for each in containers)
 
         await eventually(are_freed)
     finally:

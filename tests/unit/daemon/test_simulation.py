@@ -2,9 +2,9 @@
 
 import pytest
 
-from agent.daemon.reconcilers.cpu_quota import Quotas
+from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
 from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
-from agent.daemon.reconcilers.cpuset.drift import Inspector
+from agent.daemon.reconcilers.cpuset.drift import DriftChecker
 from tests.simulation.episode import simulate
 
 
@@ -24,8 +24,8 @@ def test_a_seed_replays_exactly():
     ("part", "method", "complaint"),
     [
         pytest.param(CpuWriter, "intruder", "started beside", id="no wait at the start"),
-        pytest.param(Inspector, "forget", "leaks", id="a leak"),
-        pytest.param(Quotas, "consider", "quota", id="no quota is lifted"),
+        pytest.param(DriftChecker, "forget", "leaks", id="a leak"),
+        pytest.param(QuotaReconciler, "consider", "quota", id="no quota is lifted"),
     ],
 )
 def test_it_notices_a_planted_fault(monkeypatch, part, method, complaint):

@@ -15,7 +15,7 @@ from topology.cpuset import parse_list
 async def test_release_unpins_for_good_until_it_is_undone(rig):
     await rig.start()
     db, web = await rig.exclusive("db"), await rig.sharer("web")
-    result = await rig.service.desk.release()
+    result = await rig.service.status_source.release()
     assert (result.containers, result.warnings) == (2, ())
     await rig.runtime.synchronized()
     await rig.restart()
@@ -29,11 +29,11 @@ async def test_release_unpins_for_good_until_it_is_undone(rig):
         "",
     )
     assert (rig.status().refused, rig.status().shared) == ((), ALL)
-    assert (await rig.service.desk.release()).warnings == ()
+    assert (await rig.service.status_source.release()).warnings == ()
     with pytest.raises(Unavailable, match="--undo"):
-        await rig.service.desk.rebalance(False)
+        await rig.service.status_source.rebalance(False)
 
-    await rig.service.desk.resume()
+    await rig.service.status_source.resume()
     await eventually(lambda: rig.cpus(db).bit_count() == 2 and not rig.cpus(db) & rig.cpus(web))
     await rig.restart()
     assert not rig.status().agent.released
@@ -41,7 +41,7 @@ async def test_release_unpins_for_good_until_it_is_undone(rig):
 
 async def test_a_new_installation_is_not_bound_by_the_last_ones_release(rig):
     await rig.start(environ={"POD_UID": "first"})
-    await rig.service.desk.release()
+    await rig.service.status_source.release()
     await rig.restart(environ={"POD_UID": "first"})
     assert rig.status().agent.released
     await rig.restart(environ={"POD_UID": "second"})
@@ -54,7 +54,7 @@ async def test_a_release_without_the_runtime_says_what_is_left_and_finishes_late
     db = await rig.exclusive("db")
     await rig.runtime.shut_down()
     await eventually(lambda: not rig.status().agent.ready)
-    assert "stored cpusets are not reset" in "".join((await rig.service.desk.release()).warnings)
+    assert "stored cpusets are not reset" in "".join((await rig.service.status_source.release()).warnings)
     await eventually(lambda: (rig.state / "released.json").exists())
     await rig.stop()
     await rig.runtime.listen()
@@ -67,13 +67,13 @@ async def test_a_status_gives_way_to_the_runtime_and_is_still_of_one_moment(rig,
     monkeypatch.setattr(status_source, "STATUS_PATIENCE_SECONDS", 1000)
     await rig.start()
     _, old = await rig.sharer("web"), await rig.exclusive("old", 7)
-    pacer = rig.service.steward.pacer
-    pacer.runtime_is_calling = lambda: True
-    preparing = asyncio.create_task(rig.service.desk.prepare_status())
+    rebalance_loop = rig.service.controller.rebalance_loop
+    rebalance_loop.runtime_is_calling = lambda: True
+    preparing = asyncio.create_task(rig.service.status_source.prepare_status())
     await rig.runtime.stop(old)
     new = await rig.exclusive("new", 3)
     assert not preparing.done()
-    pacer.runtime_is_calling = bool
+    rebalance_loop.runtime_is_calling = bool
     await preparing
     monkeypatch.setattr("agent.engine.engine.entry_of", None)
     cpus = {each.pod: parse_list(each.cpus) for each in rig.status().containers}
@@ -84,19 +84,19 @@ async def test_a_status_comes_even_if_the_runtime_never_rests(rig, monkeypatch):
     monkeypatch.setattr(status_source, "STATUS_PATIENCE_SECONDS", 0.01)
     await rig.start()
     await rig.sharer("web")
-    rig.service.steward.pacer.runtime_is_calling = lambda: True
-    await rig.service.desk.prepare_status()
+    rig.service.controller.rebalance_loop.runtime_is_calling = lambda: True
+    await rig.service.status_source.prepare_status()
     assert [each.pod for each in rig.status().containers] == ["web"]
 
 
 async def test_a_dry_run_names_the_move_and_makes_none(rig):
     await rig.start()
     big, waiting = await rig.exclusive("big", 6), await rig.exclusive("waiting", 3)
-    assert await rig.service.desk.rebalance(False) == []
-    pacer = rig.service.steward.pacer
-    pacer.configure(None)
+    assert await rig.service.status_source.rebalance(False) == []
+    rebalance_loop = rig.service.controller.rebalance_loop
+    rebalance_loop.configure(None)
     await rig.runtime.stop(big)
-    (move,) = await rig.service.desk.rebalance(True)
+    (move,) = await rig.service.status_source.rebalance(True)
     assert (move.pod, move.kind, rig.report(waiting).mode) == ("waiting", "promoted", "waiting")
-    pacer.configure(30)
-    assert [each.after for each in await rig.service.desk.rebalance(False)] == [move.after]
+    rebalance_loop.configure(30)
+    assert [each.after for each in await rig.service.status_source.rebalance(False)] == [move.after]

@@ -9,7 +9,7 @@ import pytest
 from agent.config.load import ConfigError
 from agent.engine.profiles import ExtensionFault, Extensions, Profiles
 from agent.engine.state import selector_index
-from agent.engine.state.cpu_accounts import Capacity
+from agent.engine.state.cpu_accounts import CpuAccounts
 from agent.extensions import load_extensions
 from tests.support.node import (
     GIB,
@@ -158,14 +158,14 @@ def test_a_fault_in_the_middle_of_an_update_leaks_nothing(monkeypatch):
     node = Node(LAB)
     node.faults_expected = True
     kept = node.add("db", guaranteed(2))
-    add = Capacity.add
+    add = CpuAccounts.add
 
     def add_then_fail(self, placement):
-        monkeypatch.setattr(Capacity, "add", add)
+        monkeypatch.setattr(CpuAccounts, "add", add)
         add(self, placement)
         raise RuntimeError("interrupted")
 
-    monkeypatch.setattr(Capacity, "add", add_then_fail)
+    monkeypatch.setattr(CpuAccounts, "add", add_then_fail)
     assert node.add("unlucky", guaranteed(4)) == cpus("0-15") - kept
     assert node.cpus("db") == kept
 

@@ -188,7 +188,7 @@ def test_invariants_hold_through_every_event_and_moves_stop(seed):
         node.engine.remove_pod(f"sandbox-{name}", f"uid-{name}")
     state = node.engine.state
     assert not (
-        state.residents or state.by_span or state.by_zone or state.capacity.held or state.capacity.requests
+        state.containers or state.by_span or state.by_zone or state.capacity.held or state.capacity.requests
     )
     assert not any(state.memory.totals(1 << x)[1] for x in members(state.memory.nodes))
 

@@ -61,14 +61,14 @@ def test_pruning_drops_no_single_move(seed, monkeypatch):
     def best_moves():
         state = quality.Run().fill(seed, rebalancing=False).engine.state
         found = {}
-        for name, resident in state.residents.items():
-            better = joint_search.Search(state, [resident], effort=1).best(
-                below=joint_search.tally_of(state, resident)[:3]
+        for name, resident in state.containers.items():
+            better = joint_search.JointSearch(state, [resident], effort=1).best(
+                below=joint_search.cost_of(state, resident)[:3]
             )
             found[name] = better and better[resident].footprint
         return found
 
     pruned = best_moves()
-    monkeypatch.setattr(joint_search.Search, "_worst_loss", lambda *_: None)
+    monkeypatch.setattr(joint_search.JointSearch, "_worst_loss", lambda *_: None)
     assert pruned == best_moves()
     assert any(pruned.values())

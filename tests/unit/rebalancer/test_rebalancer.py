@@ -289,7 +289,7 @@ def test_an_immovable_sharer_is_widened_and_not_moved_when_its_home_shrinks():
 def test_a_move_that_was_undone_waits_for_the_next_event():
     node = kept_apart()
     state = node.engine.state
-    cache = state.residents["cache"]
+    cache = state.containers["cache"]
     before = cache.placement
     assert len(node.settle()) == 1
     state.place(cache, before)

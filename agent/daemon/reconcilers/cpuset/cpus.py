@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from agent.daemon.containers.container import Resident
-from agent.daemon.reconcilers.retry import Writes
+from agent.daemon.containers.container import TrackedContainer
+from agent.daemon.reconcilers.retry import RetriedWrites
 from agent.daemon.system.clock import Alarm, Clock
 from cgroups.cgroup import Cgroup
 from topology.cpuset import CpuSet
@@ -28,50 +28,50 @@ class _Round:
     """Those of them that were exclusive to it."""
     moving: bool = False
     """Some write will free CPUs soon."""
-    blocked: list[Resident] = field(default_factory=list)
+    blocked: list[TrackedContainer] = field(default_factory=list)
 
-    def contested(self, resident: Resident) -> CpuSet:
-        barred = self.leaving_exclusive | self.leaving & resident.want.exclusive
-        return barred and barred & (resident.want.cpus or 0) & ~resident.cpus.held
+    def contested(self, container: TrackedContainer) -> CpuSet:
+        barred = self.leaving_exclusive | self.leaving & container.desired.exclusive
+        return barred and barred & (container.desired.cpus or 0) & ~container.cpus.held
 
 
 class CpuWriter:
-    def __init__(self, writes: Writes, clock: Clock, progressed: Callable[[], None]) -> None:
+    def __init__(self, writes: RetriedWrites, clock: Clock, progressed: Callable[[], None]) -> None:
         self.online: CpuSet = 0
-        self.refuge: CpuSet = 0
+        self.stand_aside_cpus: CpuSet = 0
         """CPUs that are never exclusive, where a container can stand aside."""
         self._writes = writes
         self._clock = clock
         self._progressed = progressed
         self._alarm = Alarm(clock, self._advance)
-        self._shrinking: dict[str, Resident] = {}
-        self._growing: dict[str, Resident] = {}
+        self._shrinking: dict[str, TrackedContainer] = {}
+        self._growing: dict[str, TrackedContainer] = {}
         self._grow_at = self._shrunk_at = 0.0
         self._exclusive: dict[str, CpuSet] = {}
         """What each container is to hold exclusively, and what it did so hold and has not yet left."""
 
-    def consider(self, resident: Resident) -> None:
+    def consider(self, container: TrackedContainer) -> None:
         """Call after any change to what it wants or holds."""
-        key, wanted, holding = resident.id, resident.want.cpus, resident.cpus
+        key, wanted, file_state = container.id, container.desired.cpus, container.cpus
         self._shrinking.pop(key, None)
         self._growing.pop(key, None)
         self._alarm.soon()
         left = self._exclusive.pop(key, 0)
-        if wanted is None or not resident.writable:
+        if wanted is None or not container.writable:
             return
-        if exclusive := resident.want.exclusive | (left and left & holding.held & ~wanted):
+        if exclusive := container.desired.exclusive | (left and left & file_state.held & ~wanted):
             self._exclusive[key] = exclusive
-        if holding.holds(wanted, self.online):
+        if file_state.holds(wanted, self.online):
             return
-        if holding.held & ~wanted:
-            self._shrinking[key] = resident
+        if file_state.held & ~wanted:
+            self._shrinking[key] = container
             return
         if not self._growing:
             self._grow_at = self._clock.now() + GROWTH_PAUSE_SECONDS
-        self._growing[key] = resident
+        self._growing[key] = container
 
-    def is_pending(self, resident: Resident) -> bool:
-        return resident.id in self._shrinking or resident.id in self._growing
+    def is_pending(self, container: TrackedContainer) -> bool:
+        return container.id in self._shrinking or container.id in self._growing
 
     def is_idle(self) -> bool:
         return not (self._shrinking or self._growing)
@@ -80,26 +80,26 @@ class CpuWriter:
         """Whether CPUs are being vacated, by writes that have not stalled."""
         return bool(self._shrinking) and self._clock.now() < self._shrunk_at + CLEARING_SECONDS
 
-    def intruder(self, resident: Resident) -> Resident | None:
+    def intruder(self, container: TrackedContainer) -> TrackedContainer | None:
         """Return a container that may still be running on this one's exclusive CPUs."""
-        fenced = resident.fenced
-        others = (other for other in self._shrinking.values() if other is not resident)
-        return next((other for other in others if _leaving(other) & fenced), None)
+        held_cpus = container.held_cpus
+        others = (other for other in self._shrinking.values() if other is not container)
+        return next((other for other in others if _leaving(other) & held_cpus), None)
 
-    def safe_to_grant(self, resident: Resident) -> CpuSet:
+    def safe_to_grant(self, container: TrackedContainer) -> CpuSet:
         """Return the CPUs that it wants, less those that their last exclusive owner has yet to leave."""
-        if not (wanted := resident.want.cpus):
+        if not (wanted := container.desired.cpus):
             return 0
         for key, other in self._shrinking.items():
-            if other is not resident:
+            if other is not container:
                 wanted &= ~(_leaving(other) & self._exclusive.get(key, 0))
-        return wanted or self.refuge
+        return wanted or self.stand_aside_cpus
 
     def _advance(self) -> None:
         if not self.is_idle():
             state = self._survey()
-            for resident in self._shrinking.values():
-                if self._step(resident, state):
+            for container in self._shrinking.values():
+                if self._step(container, state):
                     state.moving, self._shrunk_at = True, state.now
             if state.blocked and not state.moving:
                 self._break_cycle(state)
@@ -109,76 +109,76 @@ class CpuWriter:
     def _survey(self) -> _Round:
         state = _Round(self._clock.now())
         first_overdue = state.now + PATIENCE_SECONDS
-        for key, resident in self._shrinking.items():
-            holding = resident.cpus
-            if holding.writing or holding.failures:
-                overdue_at = holding.written_at + PATIENCE_SECONDS
+        for key, container in self._shrinking.items():
+            file_state = container.cpus
+            if file_state.writing or file_state.failures:
+                overdue_at = file_state.written_at + PATIENCE_SECONDS
                 if overdue_at <= state.now:
                     continue
                 first_overdue = min(first_overdue, overdue_at)
                 state.moving = True
-            leaving = _leaving(resident)
+            leaving = _leaving(container)
             state.leaving |= leaving
             state.leaving_exclusive |= leaving & self._exclusive.get(key, 0)
         if state.leaving:
             self._alarm.within(first_overdue - state.now)
         return state
 
-    def _step(self, resident: Resident, state: _Round) -> bool:
+    def _step(self, container: TrackedContainer, state: _Round) -> bool:
         """Write as much of what it wants as is free, and tell whether a write was sent."""
-        holding = resident.cpus
-        if holding.writing:
+        file_state = container.cpus
+        if file_state.writing:
             return False
-        if holding.failures and holding.retry_at > state.now:
-            self._alarm.within(holding.retry_at - state.now)
+        if file_state.failures and file_state.retry_at > state.now:
+            self._alarm.within(file_state.retry_at - state.now)
             return False
-        contested = state.contested(resident)
-        free = (resident.want.cpus or 0) & ~contested
-        if contested and not (free and _leaving(resident)):
-            state.blocked.append(resident)
+        contested = state.contested(container)
+        free = (container.desired.cpus or 0) & ~contested
+        if contested and not (free and _leaving(container)):
+            state.blocked.append(container)
             return False
-        self._send(resident, free, state.now)
+        self._send(container, free, state.now)
         return True
 
     def _break_cycle(self, state: _Round) -> None:
         """Containers that swap CPUs wait for each other, so one of them steps aside for a moment."""
         awaited = 0
-        for resident in state.blocked:
-            awaited |= state.contested(resident)
-        in_the_way = [resident for resident in state.blocked if _leaving(resident) & awaited]
-        resident = min(in_the_way, key=lambda other: bool(other.want.exclusive), default=state.blocked[0])
-        aside = self.refuge & ~awaited & ~state.leaving_exclusive
-        usable = aside and aside != resident.cpus.held
-        self._send(resident, aside if usable else resident.want.cpus or 0, state.now)
+        for container in state.blocked:
+            awaited |= state.contested(container)
+        in_the_way = [container for container in state.blocked if _leaving(container) & awaited]
+        container = min(in_the_way, key=lambda other: bool(other.desired.exclusive), default=state.blocked[0])
+        aside = self.stand_aside_cpus & ~awaited & ~state.leaving_exclusive
+        usable = aside and aside != container.cpus.held
+        self._send(container, aside if usable else container.desired.cpus or 0, state.now)
 
     def _grow(self, state: _Round) -> None:
         if len(self._growing) > GROWTH_BATCH and self._grow_at > state.now:
             self._alarm.within(self._grow_at - state.now)
             return
         sent = 0
-        for resident in self._growing.values():
-            sent += self._step(resident, state)
+        for container in self._growing.values():
+            sent += self._step(container, state)
             if sent == GROWTH_BATCH:
                 self._alarm.within(GROWTH_PAUSE_SECONDS)
                 return
 
-    def _send(self, resident: Resident, cpus: CpuSet, now: float) -> None:
-        assert resident.cgroup
-        work = partial(_write_cpus, resident.cgroup, cpus, resident.cpus.sure)
-        self._writes.send(resident, resident.cpus, cpus, work, self._written, now)
+    def _send(self, container: TrackedContainer, cpus: CpuSet, now: float) -> None:
+        assert container.cgroup
+        work = partial(_write_cpus, container.cgroup, cpus, container.cpus.sure)
+        self._writes.send(container, container.cpus, cpus, work, self._written, now)
 
-    def _written(self, resident: Resident) -> None:
-        key, holding = resident.id, resident.cpus
-        if holding.sure and holding.held == resident.want.cpus and key not in self._exclusive:
+    def _written(self, container: TrackedContainer) -> None:
+        key, file_state = container.id, container.cpus
+        if file_state.sure and file_state.held == container.desired.cpus and key not in self._exclusive:
             # The usual end of each of a sharer's writes, and there are hundreds at a time.
             if self._shrinking.pop(key, None) or self._growing.pop(key, None):
                 self._alarm.soon()
-        elif not resident.gone:
-            self.consider(resident)
+        elif not container.gone:
+            self.consider(container)
 
 
-def _leaving(resident: Resident) -> CpuSet:
-    return resident.cpus.held & ~(resident.want.cpus or 0)
+def _leaving(container: TrackedContainer) -> CpuSet:
+    return container.cpus.held & ~(container.desired.cpus or 0)
 
 
 def _write_cpus(cgroup: Cgroup, cpus: CpuSet, known_to_differ: bool) -> CpuSet:

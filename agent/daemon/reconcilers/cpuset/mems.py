@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from agent.daemon.containers.container import Resident
-from agent.daemon.reconcilers.retry import Writes
+from agent.daemon.containers.container import TrackedContainer
+from agent.daemon.reconcilers.retry import RetriedWrites
 from agent.daemon.system.clock import Alarm, Clock
 from cgroups.cgroup import Cgroup
 from topology.cpuset import NodeSet
@@ -13,7 +13,9 @@ RECONSIDER_SECONDS = 1.0
 
 
 class MemoryWriter:
-    def __init__(self, writes: Writes, clock: Clock, too_large: Callable[[Resident, NodeSet], None]) -> None:
+    def __init__(
+        self, writes: RetriedWrites, clock: Clock, too_large: Callable[[TrackedContainer, NodeSet], None]
+    ) -> None:
         self.online: NodeSet = 0
         self.migrate_limit = 0
         """Bytes."""
@@ -21,58 +23,63 @@ class MemoryWriter:
         self._clock = clock
         self._too_large = too_large
         self._alarm = Alarm(clock, self._advance)
-        self._pending: dict[str, Resident] = {}
+        self._pending: dict[str, TrackedContainer] = {}
         self._migrating = False
 
-    def consider(self, resident: Resident) -> None:
+    def consider(self, container: TrackedContainer) -> None:
         """Call after any change to what it wants or holds."""
-        wanted = resident.want.mems
-        if wanted is None or not resident.writable or resident.mems.holds(wanted, self.online):
-            self._pending.pop(resident.id, None)
+        wanted = container.desired.mems
+        if wanted is None or not container.writable or container.mems.holds(wanted, self.online):
+            self._pending.pop(container.id, None)
         else:
-            self._pending[resident.id] = resident
+            self._pending[container.id] = container
             self._alarm.soon()
 
-    def is_pending(self, resident: Resident) -> bool:
-        return resident.id in self._pending
+    def is_pending(self, container: TrackedContainer) -> bool:
+        return container.id in self._pending
 
     def is_idle(self) -> bool:
         return not self._pending
 
     def _advance(self) -> None:
         now = self._clock.now()
-        for resident in self._pending.values():
-            if resident.mems.retry_at > now:
-                self._alarm.within(resident.mems.retry_at - now)
-            elif not resident.mems.writing:
-                self._step(resident, now)
+        for container in self._pending.values():
+            if container.mems.retry_at > now:
+                self._alarm.within(container.mems.retry_at - now)
+            elif not container.mems.writing:
+                self._step(container, now)
 
-    def _step(self, resident: Resident, now: float) -> None:
-        assert resident.cgroup and resident.want.mems
-        wanted, holding = resident.want.mems, resident.mems
-        held = holding.held & self.online
+    def _step(self, container: TrackedContainer, now: float) -> None:
+        assert container.cgroup and container.desired.mems
+        wanted, file_state = container.desired.mems, container.mems
+        held = file_state.held & self.online
         if held & ~wanted and not self._migrating:
             self._migrating = True
-            work = partial(_migrate, resident.cgroup, wanted, self.online, self.migrate_limit)
-            self._writes.send(resident, holding, wanted, work, partial(self._migrated, wanted), now)
+            work = partial(_migrate, container.cgroup, wanted, self.online, self.migrate_limit)
+            self._writes.send(container, file_state, wanted, work, partial(self._migrated, wanted), now)
         elif wanted & ~held or not held & ~wanted:
             # Adding nodes moves no page, and a container that is running out must not wait its turn.
-            work = partial(_widen, resident.cgroup, wanted, self.online)
-            self._writes.send(resident, holding, wanted, work, self._written, now)
+            work = partial(_widen, container.cgroup, wanted, self.online)
+            self._writes.send(container, file_state, wanted, work, self._written, now)
 
-    def _migrated(self, wanted: NodeSet, resident: Resident) -> None:
+    def _migrated(self, wanted: NodeSet, container: TrackedContainer) -> None:
         self._migrating = False
         self._alarm.soon()
-        holding = resident.mems
-        if holding.sure and holding.held != wanted and resident.want.mems == wanted and not resident.gone:
-            self._too_large(resident, holding.held & self.online)
-            if resident.want.mems == wanted:
-                holding.retry_at = self._clock.now() + RECONSIDER_SECONDS
-        self._written(resident)
+        file_state = container.mems
+        if (
+            file_state.sure
+            and file_state.held != wanted
+            and container.desired.mems == wanted
+            and not container.gone
+        ):
+            self._too_large(container, file_state.held & self.online)
+            if container.desired.mems == wanted:
+                file_state.retry_at = self._clock.now() + RECONSIDER_SECONDS
+        self._written(container)
 
-    def _written(self, resident: Resident) -> None:
-        if not resident.gone:
-            self.consider(resident)
+    def _written(self, container: TrackedContainer) -> None:
+        if not container.gone:
+            self.consider(container)
 
 
 def _widen(cgroup: Cgroup, wanted: NodeSet, online: NodeSet) -> NodeSet:

@@ -100,7 +100,7 @@ async def test_a_resize_is_lifted_again_and_gives_the_new_originals():
     node.disconnect()
     await node.connect()
     await sleep(1)
-    assert (quotas(node, db), node.agent.steward.mode.stage) == (("300000 100000",) * 2, Stage.RELEASED)
+    assert (quotas(node, db), node.agent.controller.mode.stage) == (("300000 100000",) * 2, Stage.RELEASED)
 
 
 @pytest.mark.parametrize("stalled", [False, True])
@@ -110,7 +110,7 @@ async def test_a_quota_that_something_puts_back_is_lifted_again(stalled):
     db = await node.exclusive("db")
     await sleep(1)
     if stalled:
-        node.stall = lambda lane: 1000 if lane == "readings" else 0
+        node.stall = lambda queue: 1000 if queue == "readings" else 0
     node.files(db)["cpu.max"], node.pod_files(node.pod_of(db))["cpu.max"] = LIMITED
     await sleep(11 if stalled else 6)
     assert quotas(node, db) == LIFTED

@@ -124,7 +124,9 @@ async def test_exclusive_containers_that_trade_cpus_never_overlap(rotation):
     node.kernel.before_write = check
     wanted = sets[1:] + sets[:1]
     for container, cpus in zip(containers, wanted, strict=True):
-        node.agent.steward.applier.aim(node.agent.residents[container.id], Assignment(cpus, None, cpus))
+        node.agent.controller.reconcilers.aim(
+            node.agent.containers[container.id], Assignment(cpus, None, cpus)
+        )
     await sleep(0.02)
     assert [node.cpus(each) for each in containers] == wanted
     assert len(node.written("cpuset.cpus")) == rotation + 1, "one steps aside, on the reserved CPU"
@@ -138,8 +140,8 @@ async def test_a_grant_waits_for_the_shrink_but_not_for_ever(stall, granted_afte
     await sleep(1)
     old, new = node.cpus(db), 1 << (node.cpus(web).bit_length() - 1)
     node.stall_once("cpus", stall)
-    for container, want in ((web, Assignment(0xFF & ~new, None)), (db, Assignment(new, None, new))):
-        node.agent.steward.applier.aim(node.agent.residents[container.id], want)
+    for container, desired in ((web, Assignment(0xFF & ~new, None)), (db, Assignment(new, None, new))):
+        node.agent.controller.reconcilers.aim(node.agent.containers[container.id], desired)
     await sleep(granted_after - 0.01)
     assert (node.cpus(db), node.cpus(web) & old) == (old, 0)
     await sleep(0.02)
@@ -199,7 +201,7 @@ async def test_a_resize_is_not_answered_with_cpus_that_are_still_exclusive_to_an
     node.standings[make_pod("vip").uid] = Standing(priority=100)
     vip, low = await node.exclusive("vip", 2), await node.exclusive("low", 4)
     await sleep(1)
-    node.stall = lambda lane: 0.2 if lane == "cpus" else 0
+    node.stall = lambda queue: 0.2 if queue == "cpus" else 0
     await node.resize(vip, make_resources(5000, 5000))
     await sleep(0.1)
     assert node.cpus(vip) & node.cpus(low) == 0
@@ -239,7 +241,7 @@ async def test_a_container_that_could_not_be_read_at_synchronize_is_taken_to_be_
     await sleep(1)
     node.kill()
     node.files(web)["cpuset.cpus"] = "0-7"
-    node.stall = lambda lane: 1000 if lane == "readings" else 0
+    node.stall = lambda queue: 1000 if queue == "readings" else 0
     node.kernel.broken.add(parts_of(web))
     await node.connect()
     await node.start(db)

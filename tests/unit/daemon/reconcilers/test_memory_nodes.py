@@ -33,7 +33,7 @@ async def test_migrations_go_one_at_a_time_and_hold_up_nothing_else():
     node = await Scene.begin()
     sharers = [await node.sharer(f"web-{number}", memory_limit=GIB) for number in range(3)]
     await sleep(1)
-    node.stall = lambda lane: 10 * (lane == "memory")
+    node.stall = lambda queue: 10 * (queue == "memory")
     node.configure("sharedLevel: numa")
     began = now()
     db = await node.exclusive("db", 1)
@@ -110,8 +110,8 @@ async def test_a_restart_keeps_a_placement_on_every_node_that_was_never_written(
 async def test_a_floating_container_keeps_its_extra_nodes_over_a_restart_and_hotplug():
     node = await Scene.begin(machine=f"{MACHINE},pmem=8Gi")
     web = await node.sharer("web")
-    steward = node.agent.steward
-    steward.decide("widening", lambda: steward.engine.keep_memory(web.id, 0b1111))
+    controller = node.agent.controller
+    controller.decide("widening", lambda: controller.engine.keep_memory(web.id, 0b1111))
     await sleep(1)
     await node.restart()
     assert node.files(web)["cpuset.mems"] == "0-3"

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from agent.daemon.runtime.synchronize import Identity
+from agent.daemon.runtime.synchronize import OwnContainer
 from tests.support.kubelet import make_container, make_pod, make_resources
 from tests.unit.daemon.rig import WatchedTree, eventually
 
@@ -62,7 +62,7 @@ async def test_the_agent_puts_itself_on_the_reserved_cpus_and_knows_the_hosts_pa
     await rig.runtime.launch(pod, own)
     (rig.runtime.cgroup(own) / "cgroup.procs").write_text("4242\n")
     tree = WatchedTree(rig.cgroup_root)
-    await rig.start(tree, identity=Identity(pid=4242, contained=True))
+    await rig.start(tree, identity=OwnContainer(pid=4242, contained=True))
     db = await rig.exclusive("db", 7)
     assert [(each.container_id, each.linux.resources.cpu.cpus) for each in rig.runtime.updates] == [
         (own.id, "0")
@@ -78,5 +78,5 @@ async def test_an_agent_in_an_unlisted_container_mounts_only_what_the_runtime_ca
 ):
     if not visible:
         monkeypatch.setattr("nri_proto.connection.Connection._peer_pid", lambda self: 0)
-    await rig.start(identity=Identity(contained=True))
+    await rig.start(identity=OwnContainer(contained=True))
     assert ((await rig.exclusive("db")).mounts[-1].destination == "/.nearfar") == visible

@@ -109,7 +109,7 @@ async def test_a_read_that_stalls_during_synchronize_costs_nobody_their_place():
     node.stall_once("readings", 1000)
     began = now()
     await node.connect()
-    assert (node.agent.steward.synchronized, now() - began < 1.1) == (True, True)
+    assert (node.agent.controller.synchronized, now() - began < 1.1) == (True, True)
     await sleep(1)
     assert [node.cpus(each) for each in containers] == before
 
@@ -129,7 +129,7 @@ async def test_reads_that_trickle_in_do_not_keep_synchronize_from_ending():
     node = await Scene.begin()
     pods = [make_pod(f"web{index}", qos="Burstable") for index in range(12)]
     delays = [0.4 * turn for turn in range(12, 0, -1)]
-    node.stall = lambda lane: delays.pop() if delays and lane == "readings" else 0
+    node.stall = lambda queue: delays.pop() if delays and queue == "readings" else 0
     began = now()
     await node.agent.plugin.synchronize(pods, [make_container(pod) for pod in pods])
     assert now() - began == pytest.approx(2)

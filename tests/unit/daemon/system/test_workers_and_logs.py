@@ -9,37 +9,37 @@ import structlog
 
 from agent.daemon.system import logs as log_module
 from agent.daemon.system.logs import LogWriter
-from agent.daemon.system.workers import ThreadLane, on_lane
+from agent.daemon.system.workers import ThreadQueue, run_on
 
 
 @pytest.fixture
-async def lane():
-    return ThreadLane(asyncio.get_running_loop(), "test")
+async def queue():
+    return ThreadQueue(asyncio.get_running_loop(), "test")
 
 
-async def test_work_runs_off_the_loop_and_its_error_comes_back(lane):
-    assert await on_lane(lane, threading.current_thread) is not threading.current_thread()
+async def test_work_runs_off_the_loop_and_its_error_comes_back(queue):
+    assert await run_on(queue, threading.current_thread) is not threading.current_thread()
     with pytest.raises(ZeroDivisionError):
-        await on_lane(lane, lambda: 1 / 0)
+        await run_on(queue, lambda: 1 / 0)
 
 
-async def test_work_before_and_behind_a_stall_is_delivered(lane):
+async def test_work_before_and_behind_a_stall_is_delivered(queue):
     resume = threading.Event()
-    before, stalled, behind = (asyncio.create_task(on_lane(lane, work)) for work in (int, resume.wait, str))
-    assert (await before, await behind, await on_lane(lane, list)) == (0, "", [])
+    before, stalled, behind = (asyncio.create_task(run_on(queue, work)) for work in (int, resume.wait, str))
+    assert (await before, await behind, await run_on(queue, list)) == (0, "", [])
     assert not stalled.done()
     resume.set()
     assert await stalled
 
 
-async def test_a_callback_that_raises_loses_no_other_result(lane):
+async def test_a_callback_that_raises_loses_no_other_result(queue):
     faults = []
     asyncio.get_running_loop().set_exception_handler(
         lambda loop, context: faults.append(context["exception"])
     )
-    lane.submit(int, lambda result: 1 / result)
-    assert await on_lane(lane, str) == ""
-    await on_lane(lane, str)
+    queue.submit(int, lambda result: 1 / result)
+    assert await run_on(queue, str) == ""
+    await run_on(queue, str)
     assert [type(fault) for fault in faults] == [ZeroDivisionError]
 
 

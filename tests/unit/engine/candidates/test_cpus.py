@@ -230,7 +230,9 @@ def test_a_removed_pod_leaves_nothing_behind():
         node.engine.remove_pod(f"sandbox-{name}", f"uid-{name}")
     state = node.engine.state
     assert node.engine.report().refused == ()
-    assert not (state.notes.pods or state.notes.promised or state.by_pod or state.by_zone or state.by_span)
+    assert not (
+        state.lasting.pods or state.lasting.promised or state.by_pod or state.by_zone or state.by_span
+    )
 
 
 def test_a_resize_grows_and_shrinks_around_its_cpus():
