@@ -78,6 +78,10 @@ class Container:
     devices: tuple[DeviceHint, ...] = ()
     warnings: tuple[str, ...] = ()
     """Trouble met while reading it, such as a device that was not found."""
+    holds_gpu: bool = False
+    """On some machines a GPU's memory is a NUMA node, which its driver must be able to use."""
+    hugepages_known: bool = True
+    """False if nothing says whether it has huge pages: then no pool may be closed to it."""
 
     @property
     def path(self) -> str:
