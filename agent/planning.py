@@ -5,10 +5,7 @@ from agent.engine.engine import Engine
 from agent.engine.outcomes import Refused
 from agent.engine.profiles import Extensions
 from agent.manifests.read import Manifests, PlannedPod
-from agent.rebalancer.executor import execute
-from agent.rebalancer.proposal import Context
 from agent.rebalancer.rebalancer import Rebalancer
-from agent.rebalancer.strategies.repairs import maintain
 from agent.workload.model import Container
 from topology.machine import Machine
 
@@ -25,7 +22,7 @@ def plan(
     engine = Engine(machine, settings, extensions)
     engine.set_budgets(manifests.budgets)
     rebalancer = Rebalancer(engine)
-    kubelet = _Kubelet(engine)
+    kubelet = _Kubelet(rebalancer)
     pending = manifests.pods
     while True:
         started = kubelet.started
@@ -39,8 +36,9 @@ def plan(
 
 
 class _Kubelet:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, rebalancer: Rebalancer) -> None:
+        self._rebalancer = rebalancer
+        self._engine = rebalancer.engine
         self._done: set[str] = set()
         self.now = 0.0
 
@@ -72,6 +70,4 @@ class _Kubelet:
     def _give_homes(self, pod: PlannedPod) -> None:
         """On a node, the containers that a new rule matches have their homes before the next pod comes."""
         if any(pod.pod.rules.for_container(container.name).peers for container in pod.containers):
-            context = Context(self._engine.state)
-            for proposal in filter(None, maintain(context)):
-                execute(context, self._engine.outbox, proposal, "upkeep")
+            self._rebalancer.run_maintenance()

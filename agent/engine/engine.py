@@ -19,7 +19,7 @@ from agent.engine.explain.build_report import (
 )
 from agent.engine.explain.refusal import explain_refusal
 from agent.engine.explain.warnings import ignored_requests, rule_reports
-from agent.engine.outcomes import Assignment, Found, Memo, Notice, NoticeKind, Refused, Use
+from agent.engine.outcomes import Assignment, Found, Memo, NodeAssignment, Notice, NoticeKind, Refused, Use
 from agent.engine.placing.admit import PROMOTION, admit, place_safely, promote
 from agent.engine.placing.infer import PlacementInference, history_of, memo_of
 from agent.engine.placing.maintenance import EVICTION, URGENT_MAINTENANCE, drain
@@ -331,6 +331,10 @@ class Engine:
 
     def assignment(self, container_id: str) -> Assignment:
         return assignment_of(self.state, self.state.containers[container_id])
+
+    def node_assignment(self) -> NodeAssignment:
+        layout, capacity = self.state.layout, self.state.capacity
+        return NodeAssignment(capacity.held, capacity.pool & layout.ordinary, layout.reserved)
 
     def take_changes(self) -> dict[str, Assignment]:
         """Return the assignments that may have changed since the last call."""

@@ -28,6 +28,15 @@ class Assignment(NamedTuple):
     """Its CFS quota should be lifted."""
 
 
+class NodeAssignment(NamedTuple):
+    """How the node's CPUs are divided, for settings that belong to CPUs or to the node."""
+
+    exclusive: CpuSet
+    """Held by containers, parked threads included."""
+    shared: CpuSet
+    reserved: CpuSet
+
+
 class Memo(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a cpuset does not show of one placement, for the advisory record. Sets are in list syntax."""
 
@@ -76,6 +85,9 @@ class NoticeKind(StrEnum):
     PROMOTED = "promoted"
     MEMORY = "memory"
     FAULT = "fault"
+
+
+MOVE_KINDS = frozenset({NoticeKind.MOVED, NoticeKind.PREEMPTED, NoticeKind.DEMOTED, NoticeKind.PROMOTED})
 
 
 class Notice(msgspec.Struct, frozen=True):

@@ -11,6 +11,7 @@ from agent.rebalancer.executor import execute
 from agent.rebalancer.proposal import Context, Nominations, Proposal, each
 from agent.rebalancer.strategies import balance, repairs, rule_weight
 
+_MAINTENANCE = "upkeep"
 _LOOKS_PER_SLICE = 32
 # Where many rules cannot be met, trading places is costly and mostly in vain, so it runs in bursts.
 _SWAPS_PER_BURST = 64
@@ -46,7 +47,7 @@ class _Pass:
 def _passes(strategies: Strategies) -> list[_Pass]:
     by_use = strategies.utilization.by == "use"
     table = (
-        (True, _Pass("upkeep", repairs.maintain, on_timer=True)),
+        (True, _Pass(_MAINTENANCE, repairs.maintain, on_timer=True)),
         (strategies.promote.enabled, _Pass("promote", repairs.promote_waiting)),
         (strategies.anti_affinity.enabled, _Pass("antiAffinity", repairs.repair_anti_affinity)),
         (strategies.node_affinity.enabled, _Pass("nodeAffinity", repairs.repair_node_affinity)),
@@ -169,6 +170,12 @@ class Rebalancer:
                 self.engine.outbox.notify(state, container.spec, NoticeKind.UNMET, announced_unmet)
             container.history.announced_unmet = announced_unmet
             yield None
+
+    def run_maintenance(self) -> None:
+        """Make one whole round of the steps that keep each container's place in order."""
+        context = Context(self.engine.state)
+        for proposal in filter(None, repairs.maintain(context)):
+            execute(context, self.engine.outbox, proposal, _MAINTENANCE)
 
     def next_due(self) -> float | None:
         """Return when a cool-down, the budget or a deadline next makes `step` worth calling."""

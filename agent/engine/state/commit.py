@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from agent.engine.outcomes import Assignment, Notice, NoticeKind
+from agent.engine.outcomes import MOVE_KINDS, Assignment, Notice, NoticeKind
 from agent.engine.state.container import ContainerState
 from agent.engine.state.layout import taint_text
 from agent.engine.state.move_policy import is_move
@@ -13,7 +13,6 @@ from topology.cpuset import CpuSet, format_list
 
 _MOST_NOTICES = 20_000
 _RECENT_MOVES = 50
-_MOVE_KINDS = (NoticeKind.MOVED, NoticeKind.PREEMPTED, NoticeKind.DEMOTED, NoticeKind.PROMOTED)
 
 
 def assignment_of(state: State, container: ContainerState) -> Assignment:
@@ -106,7 +105,7 @@ class Committer:
             kind, state.now, pod.namespace, pod.name, pod.uid, container.name, reason, before, after, strategy
         )
         self._notices.append(notice)
-        if kind in _MOVE_KINDS:
+        if kind in MOVE_KINDS:
             self.moves.append(notice)
 
     def take_notices(self) -> list[Notice]:
