@@ -16,8 +16,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-quality: $(READY)
-	$(BIN)/python -m tests.benchmarks.quality
+# PEER is the path of nri-plugins' topology-aware binary, and ONLY names measures.
+quality: $(READY) $(if $(PEER),build/driver-newest)
+	$(BIN)/python -m tests.benchmarks.quality $(if $(PEER),--peer $(PEER)) $(addprefix --only ,$(ONLY))
 
 # requirements.lock is what the image installs; requirements-dev.lock adds the tools.
 lock: $(READY)

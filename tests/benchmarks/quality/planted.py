@@ -1,6 +1,5 @@
-"""How much of the rule weight is met, and at what cost in moves: `make quality`."""
+"""How much rule weight is met, and at what cost in moves, where a hidden placement meets it all."""
 
-import argparse
 import random
 from statistics import mean
 
@@ -90,12 +89,7 @@ def under_churn(seed):
     return mean(samples), run.moves / run.arrivals
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=1000, help="seeds below 1000 were used for tuning")
-    parser.add_argument("--seeds", type=int, default=50)
-    arguments = parser.parse_args()
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
+def report(seeds):
     cases = (
         ("settled", settled),
         ("settled, exclusive containers immovable", lambda seed: settled(seed, movable=False)),
@@ -108,7 +102,3 @@ def main():
     for name, measure in cases:
         shares, moves = zip(*map(measure, seeds), strict=True)
         print(f"{name:42}{mean(shares):8.2%}{min(shares):8.2%}  {mean(moves):.2f}", flush=True)
-
-
-if __name__ == "__main__":
-    main()
