@@ -5,11 +5,11 @@ import asyncio
 import os
 from pathlib import Path
 
-from tests.benchmarks.quality import devices, fragmentation, planted
+from tests.benchmarks.quality import devices, fragmentation, planted, rules
 from tests.benchmarks.quality.machines import CAPTURES, all_hardware
 from tests.benchmarks.quality.players import NearfarPlayer, PeerPlayer
 
-SEEDS = {"planted": 50, "devices": 8, "fragmentation": 10}
+SEEDS = {"planted": 50, "devices": 8, "rules": 3, "fragmentation": 10}
 """The measures, and how many seeds each takes unless told."""
 
 
@@ -42,6 +42,8 @@ async def measure(arguments):
                 planted.report(seeds)
             case "devices":
                 await devices.report([nearfar, *peers], arguments.machines, seeds, show_miss)
+            case "rules":
+                await rules.report([nearfar, *peers], arguments.machines, seeds, show_miss)
             case "fragmentation":
                 pack = NearfarPlayer("nearfar, pack", default_profile="pack")
                 await fragmentation.report([nearfar, pack, *peers], seeds, show_miss)

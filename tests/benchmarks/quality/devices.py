@@ -1,12 +1,12 @@
 """How often a newcomer is as near to its devices as the free CPUs allow, with the memory that it needs."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 from agent.config.model import Settings
 from tests.benchmarks.quality.distance import distance_of, fits_locally, nearest
 from tests.benchmarks.quality.model import GIB, HUGE_PAGE
 from tests.benchmarks.quality.playback import held, is_granted, play
-from tests.benchmarks.quality.table import Share, print_table, span
+from tests.benchmarks.quality.table import Share, Tables
 from tests.benchmarks.quality.workloads import MIXES, Site
 from topology.cpuset import format_list, mask_of, members
 
@@ -50,11 +50,10 @@ class Score:
         self.nearest, self.hard, self.mems, self.pages = Share(), Share(), Share(), Share()
         self.left_out = 0
 
-    def __iadd__(self, other):
+    def add(self, other):
         for name in ("nearest", "hard", "mems", "pages"):
             getattr(self, name).add(getattr(other, name).hits, getattr(other, name).total)
         self.left_out += other.left_out
-        return self
 
     def cells(self):
         return {
@@ -72,9 +71,9 @@ class Score:
 class Judge:
     """Of one run. The workloads leave enough CPUs for the sharers, so any choice of free CPUs is allowed."""
 
-    def __init__(self, hardware, score):
+    def __init__(self, hardware):
         self.hardware = hardware
-        self.score = score
+        self.score = Score()
         self._without_pages = set()
 
     def misses(self, placed):
@@ -121,8 +120,9 @@ class Judge:
         self.score.pages.add(served := pools_suffice(pools, claims))
         if not served:
             self._without_pages.add(placed.container)
+            sizes = {node: size // GIB for node, size in pools.items()}
             yield (
-                f"huge pages: {_describe(placed)}, GiB in pools { {n: size // GIB for n, size in pools.items()} }, "
+                f"huge pages: {_describe(placed)}, GiB in pools {sizes}, "
                 f"GiB and mems of each claim, its own last {[(size // GIB, mems) for size, mems in claims]}"
             )
 
@@ -138,29 +138,18 @@ def _describe(placed):
     return ", ".join([f"{container.id} asked {container.cpus}, devices on {list(container.devices)}", *rules])
 
 
-async def measure(player, hardware, seeds, show_miss):
-    score = Score()
-    for seed in seeds:
-        site, mix = Site(hardware, seed), list(MIXES)[seed % len(MIXES)]
-        judge = Judge(site.hardware, score)
-        async with player.node(site.hardware) as node:
-            async for placed in play(node, site.events(mix, ARRIVALS)):
-                for miss in judge.misses(placed):
-                    show_miss(f"{player.name}, {hardware.name}, seed {seed} ({mix}): {miss}")
-    return score
-
-
 async def report(players, machines, seeds, show_miss):
-    common = [each for each in machines if all(player.takes(each) for player in players)]
-    for player in players:
-        scores = {
-            each: await measure(player, each, seeds, show_miss) for each in machines if player.takes(each)
-        }
-        rows = {each.name: score.cells() for each, score in scores.items()}
-        for name, chosen in ("all", list(scores)), ("all that the peer takes", common):
-            if name == "all" or len(chosen) < len(scores):
-                total = Score()
-                for each in chosen:
-                    total += scores[each]
-                rows[name] = total.cells()
-        print_table(f"devices, {player.name}, {span(seeds)}", rows)
+    machines = [each for each in machines if len(each.nodes) > 1]
+    tables = Tables(players, machines, Score)
+    for player, machine, seed in product(players, machines, seeds):
+        if not player.takes(machine):
+            continue
+        site, mix = Site(machine, seed), list(MIXES)[seed % len(MIXES)]
+        judge = Judge(site.hardware)
+        async with player.node(site.hardware) as node:
+            async for placed in play(node, site.events(MIXES[mix], ARRIVALS)):
+                for miss in judge.misses(placed):
+                    show_miss(f"{player.name}, {machine.name}, seed {seed} ({mix}): {miss}")
+        for score in tables.scores(player, machine):
+            score.add(judge.score)
+    tables.show("devices", seeds)

@@ -7,12 +7,13 @@ from tests.benchmarks.quality.machines import synthetic
 from tests.benchmarks.quality.model import MILLI, Arrival, ContainerSpec, Departure, PodSpec
 from tests.benchmarks.quality.playback import held, is_granted, play
 from tests.benchmarks.quality.table import Share, print_table, span
+from tests.benchmarks.quality.zones import fewest, in_fewest, touched
 from topology.cpuset import format_list
 
 MACHINE = "sockets=2,nodes=2,l3=4,cores=4,threads=2,memory=128Gi"
 FULLNESS = 0.8
 ARRIVALS = 400
-SIZES = {1: 2, 2: 3, 4: 3, 6: 1, 8: 3, 12: 1, 16: 1, 24: 1}
+SIZES = {1: 4, 2: 6, 4: 6, 6: 2, 8: 5, 12: 2, 16: 2, 24: 2}
 """CPUs requested, and how often."""
 LARGE = 8
 LARGEST_REPLICA = 4
@@ -31,23 +32,6 @@ def generate(seed, hardware):
             yield Departure(running.pop(rng.randrange(len(running))))
         running.append(pod)
         yield Arrival(pod)
-
-
-def touched(zones, cpus):
-    return sum(bool(zone & cpus) for zone in zones)
-
-
-def fewest(zones, count):
-    """How many of these zones it takes to hold so many CPUs; None if they cannot."""
-    for taken, size in enumerate(sorted((zone.bit_count() for zone in zones), reverse=True), 1):
-        count -= size
-        if count <= 0:
-            return taken
-    return None
-
-
-def in_fewest(zones, cpus):
-    return touched(zones, cpus) == fewest(zones, cpus.bit_count())
 
 
 class Score:

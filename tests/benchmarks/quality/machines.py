@@ -17,6 +17,7 @@ CAPTURES = Path(os.environ.get("NEARFAR_MACHINES") or Path(__file__).parents[4] 
 SYNTHETIC = {
     "epyc-2s-nps4-256": "sockets=2,nodes=4,l3=2,cores=8,threads=2,memory=96Gi",
     "epyc-2s-nps4-128": "sockets=2,nodes=4,cores=8,threads=2,memory=64Gi",
+    "epyc-1s-nps1-96": "l3=6,cores=8,threads=2,memory=384Gi",
     "xeon-2s-snc3-240": "sockets=2,nodes=3,cores=20,threads=2,memory=128Gi",
     "xeon-2s-snc4-224": "sockets=2,nodes=4,cores=14,threads=2,memory=64Gi",
 }
@@ -36,6 +37,8 @@ class Hardware:
         self.sockets, self.caches, self.cores = (
             [zone.cpus for zone in machine.zones[level]] for level in (Level.SOCKET, Level.L3, Level.CORE)
         )
+        self.domains = self.nodes if len(self.nodes) > 1 else dict(enumerate(self.caches))
+        """What affinities are about."""
 
     def by_node(self, cpus):
         """How many of these CPUs each NUMA node has, leaving out those with none."""

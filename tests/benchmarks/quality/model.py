@@ -54,6 +54,10 @@ class PodSpec:
         return self.containers[0].pod
 
     @property
+    def main(self):
+        return max(self.containers, key=lambda each: each.milli)
+
+    @property
     def milli(self):
         return sum(each.milli for each in self.containers)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 _NAME_WIDTH = 42
+_ALL, _COMMON = "all", "all that the peer takes"
 
 
 @dataclass
@@ -30,3 +31,26 @@ def print_table(title, rows):
 
 def span(seeds):
     return f"seeds {seeds[0]} to {seeds[-1]}"
+
+
+class Tables:
+    """For each player, a score for each machine that it takes, and totals that can be compared."""
+
+    def __init__(self, players, machines, new_score):
+        self._common = [each for each in machines if all(player.takes(each) for player in players)]
+        self._scores = {}
+        for player in players:
+            names = [each.name for each in machines if player.takes(each)]
+            totals = [_ALL, _COMMON] if 0 < len(self._common) < len(names) else [_ALL]
+            self._scores[player] = {name: new_score() for name in names + totals} if names else {}
+
+    def scores(self, player, hardware):
+        """Those that a run on this machine counts in."""
+        names = [hardware.name, _ALL, *([_COMMON] if hardware in self._common else [])]
+        return [score for name, score in self._scores[player].items() if name in names]
+
+    def show(self, measure, seeds):
+        for player, scores in self._scores.items():
+            if scores:
+                rows = {name: score.cells() for name, score in scores.items()}
+                print_table(f"{measure}, {player.name}, {span(seeds)}", rows)

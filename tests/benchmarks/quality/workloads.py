@@ -35,22 +35,22 @@ class Site:
         self.rng = rng = random.Random(f"{hardware.name} {seed}")
         nodes = list(hardware.nodes)
         # Boards hang their GPUs on every node, on every other one, or wherever the slots are.
-        slots = rng.choice([nodes, nodes[1::2], rng.choices(nodes, k=GPUS // 2)])
+        slots = rng.choice([nodes, nodes[1::2] or nodes, rng.choices(nodes, k=GPUS // 2)])
         self.gpus = Counter(slots[index * len(slots) // GPUS] for index in range(GPUS))
-        self.nics = rng.sample(nodes, 2)
+        self.nics = rng.sample(nodes, min(2, len(nodes)))
         pools = rng.choice([nodes, self.nics, [rng.choice(nodes)]])
         self.hardware = hardware.with_nodes(
             lambda node: replace(node, hugepages={HUGE_PAGE: POOL} if node.id in pools else {})
         )
         self.huge_pages = POOL * len(pools)
-        self.node_size = hardware.machine.cpus.bit_count() // len(nodes)
+        self.node_size = hardware.machine.cpus.bit_count() // len(hardware.domains)
         self.milli = int(FULLNESS * hardware.grantable.bit_count()) * MILLI
 
     def events(self, mix, arrivals):
-        """Random pods leave until the next one's CPUs, GPUs and huge pages can be had, as a scheduler waits."""
+        """Random pods leave until the next one's CPUs, GPUs and huge pages can be had."""
         running, gpus_of, made = [], {}, 0
         while made < arrivals:
-            [kind] = self.rng.choices(list(MIXES[mix]), list(MIXES[mix].values()))
+            [kind] = self.rng.choices(list(mix), list(mix.values()))
             pod, gpus = getattr(self, kind)(f"p{made}")
             if not self._fits([pod], gpus):
                 continue
@@ -59,10 +59,9 @@ class Site:
             # Any of the idle ones, as a device plugin that knows no topology hands them out.
             idle = self.gpus - Counter(node for each in running for node in gpus_of[each])
             gpus_of[pod] = tuple(sorted(self.rng.sample(list(idle.elements()), gpus)))
-            main = max(pod.containers, key=lambda each: each.milli)
-            main.devices += gpus_of[pod]
-            if main.devices:
-                self._maybe_avoid_another(main, running)
+            pod.main.devices += gpus_of[pod]
+            if pod.main.devices:
+                self._maybe_avoid_another(pod.main, running)
             running.append(pod)
             made += 1
             yield Arrival(pod)
@@ -93,6 +92,11 @@ class Site:
     def database(self, name):
         main = self._exclusive(name, "db", 0.2, 1.4, huge_pages=self.rng.choice([0, 0, 2, 10]) * HUGE_PAGE)
         return self._with_sidecars(main, self.rng.choice([1, 2])), 0
+
+    def worker(self, name):
+        main = self._exclusive(name, "worker", 0.2, 0.7)
+        main.exclusive = self.rng.random() < 0.6
+        return PodSpec([main]), 0
 
     def service(self, name):
         milli = self.rng.choice([100, 250, 500, 1000, 1000, 2000, 3000])
