@@ -1,0 +1,99 @@
+"""The agent takes over nodes that a release placed, and moves nobody, however it would place them itself."""
+
+import json
+
+import pytest
+
+from tests.unit.compatibility.node import new_node
+from tests.unit.compatibility.record import RELEASES
+from tests.unit.compatibility.snapshot import lay_out, placements
+from topology.cpuset import parse_list
+from topology.machine import Level
+from topology.synthetic import synthetic_machine
+
+SNAPSHOTS = {
+    f"{path.parents[1].name}-{path.stem}": json.loads(path.read_bytes())
+    for path in sorted(RELEASES.glob("*/nodes/*.json"))
+}
+each_node = pytest.mark.parametrize("snapshot", SNAPSHOTS.values(), ids=SNAPSHOTS)
+
+
+async def changes_after_upgrade(snapshot, *, with_record, config=None):
+    """Return what differs for each container, in the agent's word, the cgroups or the runtime's spec."""
+    async with new_node(snapshot["machine"], config or snapshot["config"]) as node:
+        lay_out(snapshot, node, with_record=with_record)
+        async with node.agent():
+            status = await node.settled_status()
+        assert status["agent"]["apply"] == "cgroup"
+        before = _by_container(snapshot, snapshot["placements"], snapshot["cgroups"])
+        after = _by_container(snapshot, placements(status), node.cgroups())
+        changes = {
+            id: {key: (value, after[id][key]) for key, value in facts.items() if after[id][key] != value}
+            for id, facts in before.items()
+        }
+        for update in node.runtime.updates:
+            sent = update.linux.resources.cpu
+            for key, value in (("cpuset.cpus", sent.cpus), ("cpuset.mems", sent.mems)):
+                if value not in ("", held := before[update.container_id][key]):
+                    changes[update.container_id][f"{key} sent to the runtime"] = (held, value)
+        return {id: changed for id, changed in changes.items() if changed}, status["moves"]
+
+
+def _by_container(snapshot, placed, cgroups):
+    facts = {}
+    for id, container in snapshot["containers"].items():
+        path = container["linux"]["cgroupsPath"].lstrip("/")
+        facts[id] = (
+            placed[id] | cgroups[path] | {"pod's cpu.max": cgroups[path.rpartition("/")[0]]["cpu.max"]}
+        )
+    return facts
+
+
+@each_node
+async def test_with_the_record_nothing_changes(snapshot):
+    assert await changes_after_upgrade(snapshot, with_record=True) == ({}, [])
+
+
+@each_node
+async def test_without_the_record_no_exclusive_container_changes(snapshot):
+    changes, _ = await changes_after_upgrade(snapshot, with_record=False)
+    placed = snapshot["placements"]
+    assert {id: changed for id, changed in changes.items() if placed[id]["exclusive"]} == {}
+
+
+async def test_a_move_would_be_seen():
+    snapshot = SNAPSHOTS["41462f6-fragmented"]
+    taken = snapshot["placements"]["odd-app"]["exclusive"]
+    changes, _ = await changes_after_upgrade(snapshot, with_record=True, config={"reserved": {"cpus": taken}})
+    assert changes["odd-app"]["exclusive"][0] == changes["odd-app"]["cpuset.cpus"][0] == taken
+
+
+async def test_release_puts_back_the_quotas_that_the_earlier_agent_lifted():
+    snapshot = SNAPSHOTS["41462f6-rules-and-devices"]
+    lifted = {
+        path.lstrip("/"): "{} {}".format(*quota) for path, quota in snapshot["record"]["quotas"].items()
+    }
+    assert {snapshot["cgroups"][path]["cpu.max"] for path in lifted} == {"max 100000"}
+    async with new_node(snapshot["machine"], snapshot["config"]) as node:
+        lay_out(snapshot, node, with_record=True)
+        async with node.agent():
+            await node.settled_status()
+            _, answer = await node.request("POST", "/v1/release")
+        assert json.loads(answer)["warnings"] == []
+        assert {path: held["cpu.max"] for path, held in node.cgroups().items() if path in lifted} == lifted
+
+
+def test_the_recordings_hold_each_kind_of_placement():
+    placed = [each for snapshot in SNAPSHOTS.values() for each in snapshot["placements"].values()]
+    assert {each["mode"] for each in placed} >= {"exclusive", "mixed", "shared", "reserved", "waiting"}
+    assert {each["home"] == "machine" for each in placed if each["mode"] == "shared"} == {True, False}
+    assert any(each["parked"] for each in placed)
+
+
+def test_the_recordings_hold_placements_that_could_be_improved():
+    snapshot = SNAPSHOTS["41462f6-fragmented"]
+    zones = synthetic_machine(snapshot["machine"]).zones
+    across = parse_list(snapshot["placements"]["across-app"]["exclusive"])
+    assert all(socket.cpus & across for socket in zones[Level.SOCKET])
+    # It shares the reserved CPU's core.
+    assert zones[Level.CORE][0].cpus & across
