@@ -1,6 +1,5 @@
 """Turns files into documents, however an editor, a shell or a tool saved them."""
 
-import codecs
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -13,12 +12,6 @@ LARGEST_FILE = 64 * 2**20
 _DEPTH = 100
 _VALUES_FROM_ALIASES = 200_000
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _FALSE_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 _JSON_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|.)", re.IGNORECASE)
 _RAW_ONLY_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
@@ -29,21 +22,14 @@ def read_text(stream: BinaryIO) -> str:
     data = stream.read(LARGEST_FILE + 1)
     if len(data) > LARGEST_FILE:
         raise DocumentError(1, f"the file is larger than {LARGEST_FILE >> 20} MiB")
-    encoding = _encoding_of(data)
     try:
-        return data.decode(encoding)
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        cause = f"the byte 0x{data[error.start]:02x} is not {encoding.upper()}; save the file as UTF-8 text"
+        # The error's own bytes may lack the byte-order mark, and its offset counts in those.
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        byte, encoding = error.object[error.start], error.encoding.upper()
+        cause = f"the byte 0x{byte:02x} is not {encoding}; save the file as UTF-8 text"
         raise DocumentError(line, cause) from None
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # A document begins with an ASCII character, so a zero beside it gives UTF-16 away.
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0", 0, 2), "utf-8")
 
 
 def parse_file(text: str, on_repeat: Callable[[DocumentError], None] | None = None) -> list[Node]:

@@ -51,6 +51,7 @@ VARIANTS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
     "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
+    "UTF-32 without a mark": CLEAN.encode("utf-32-le"),
     "joined files with marks": f"\ufeff{yaml.dump(SERVICE)}---\n\ufeff{CLEAN}".encode(),
     "helm template": f"---\n# Source: a.yaml\n---\n{yaml.dump(SERVICE)}---\n{CLEAN}...\n---\n".encode(),
     "List": yaml.dump({"apiVersion": "v1", "kind": "List", "items": [SERVICE, OBJECT]}).encode(),
@@ -136,6 +137,21 @@ def test_an_error_names_the_file_the_line_and_the_cause(tmp_path, old, new, line
         read_manifests([str(path)])
     assert str(caught.value).startswith(f"{path}, line {line}: ")
     assert cause in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "bad", "cause"),
+    [
+        ("utf-8", b"\xe9!", "the byte 0xe9 is not UTF-8;"),
+        ("utf-16-le", b"\x01\xdc", "the byte 0x01 is not UTF-16-LE;"),
+        ("utf-16-be", b"\xdc\x01", "the byte 0xdc is not UTF-16-BE;"),
+    ],
+)
+def test_a_bad_byte_is_found_after_a_byte_order_mark(tmp_path, encoding, bad, cause):
+    path = tmp_path / "pod.yaml"
+    path.write_bytes("\ufeffkind: Pod\n\n".encode(encoding) + bad)
+    with pytest.raises(ManifestError, match=f"line 3: {cause}"):
+        read_manifests([str(path)])
 
 
 def test_missing_and_empty_input(tmp_path):
