@@ -6,7 +6,7 @@ from rich.text import Text
 
 from agent.cli.views import hardware, words
 from agent.cli.views.dense_map import dense_lines
-from agent.cli.views.layout import FRAME, abreast, even_share, flowed, framed
+from agent.cli.views.layout import FRAME, Box, abreast, even_share, flowed, framed
 from agent.cli.views.nesting import Branch, cores_among, floor_plan
 from agent.cli.views.owners import Occupancy, Use
 from agent.cli.views.page import FAINT, Page, line
@@ -49,15 +49,15 @@ class _Map:
     def lines(self, width: int) -> list[Text]:
         root = self._root
         if root.zones or self._boxed(root) != list(root.children) or root.loose:
-            return self._box(root, width)
+            return framed(self._box(root, width))
         return self._inside(root, width)
 
     def _boxed(self, branch: Branch) -> list[Branch]:
         return [child for child in branch.children if not _is_row(child)]
 
-    def _box(self, branch: Branch, width: int) -> list[Text]:
+    def _box(self, branch: Branch, width: int) -> Box:
         body = self._inside(branch, width - FRAME)
-        return framed(branch.title, hardware.memory_of(self._machine, branch), body, width)
+        return Box(branch.title, hardware.memory_of(self._machine, branch), body, width)
 
     def _inside(self, branch: Branch, width: int) -> list[Text]:
         lines = list(self._side_by_side(self._boxed(branch), width))

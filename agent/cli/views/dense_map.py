@@ -6,7 +6,7 @@ from itertools import zip_longest
 from rich.text import Text
 
 from agent.cli.views import words
-from agent.cli.views.layout import FRAME, even_share, framed
+from agent.cli.views.layout import FRAME, Box, even_share, framed
 from agent.cli.views.nesting import Branch, cores_among
 from agent.cli.views.owners import Occupancy
 from agent.cli.views.page import FAINT, line
@@ -29,7 +29,7 @@ def dense_lines(machine: Machine, root: Branch, occupancy: Occupancy, width: int
             marks = _marks(cores_among(machine, cpus), occupancy, width - FRAME - len(label))
             body += [line(" " * len(label) if n else label, row) for n, row in enumerate(marks)]
             previous = path
-        yield from framed(title, "", body, width)
+        yield from framed(Box(title, "", body, width))
 
 
 def _boxes(root: Branch) -> Sequence[Branch]:

@@ -1,13 +1,18 @@
 """Boxes and rows of text."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from io import StringIO
+from typing import NamedTuple
 
+from rich.console import Console, Group
+from rich.panel import Panel
 from rich.text import Text
 
 from agent.cli.views.page import FAINT, HEADING, line
 
 FRAME = 4
 """The columns that a box takes from its contents."""
+_TITLE_FRAME = 6
 
 
 def even_share(items: int, most: int) -> int:
@@ -33,23 +38,30 @@ def _shortened(text: Text, width: int) -> Text:
     return text
 
 
-def framed(title: str, remark: str, body: Iterable[Text], width: int) -> list[Text]:
-    heading = _shortened(line((title, HEADING)), width - 6)
-    tail = f" {remark} " if remark and heading.cell_len + len(remark) + 9 <= width else ""
-    rule = "─" * (width - heading.cell_len - len(tail) - 6)
-    lines = [line(("╭─ ", FAINT), heading, (f" {rule}{tail}─╮", FAINT))]
-    for text in body:
-        lines.append(line(("│ ", FAINT), text, " " * (width - FRAME - text.cell_len), (" │", FAINT)))
-    return [*lines, line((f"╰{'─' * (width - 2)}╯", FAINT))]
+class Box(NamedTuple):
+    title: str
+    remark: str
+    """Shown at the right end of the top edge, if there is room."""
+    body: Sequence[Text]
+    width: int
 
 
-def abreast(boxes: Sequence[list[Text]]) -> Iterator[Text]:
-    """Put boxes side by side, all as high as the highest."""
-    height = max(map(len, boxes))
-    for parts in zip(*(_stretched(box, height) for box in boxes), strict=True):
+def abreast(boxes: Sequence[Box]) -> Iterator[Text]:
+    """Draw boxes side by side, all as high as the highest."""
+    height = max(len(framed(box)) for box in boxes)
+    for parts in zip(*(framed(box, height) for box in boxes), strict=True):
         yield Text(" ").join(parts)
 
 
-def _stretched(box: list[Text], height: int) -> list[Text]:
-    blank = line((f"│{' ' * (box[0].cell_len - 2)}│", FAINT))
-    return [*box[:-1], *[blank] * (height - len(box)), box[-1]]
+def framed(box: Box, height: int | None = None) -> list[Text]:
+    room = box.width - _TITLE_FRAME
+    title = _shortened(line((box.title, f"{HEADING} not {FAINT}")), room)
+    if box.remark and (rule := room - title.cell_len - len(box.remark) - 2) > 0:
+        title = line(title, f" {'─' * rule} {box.remark}")
+    panel = Panel(Group(*box.body), title=title, title_align="left", border_style=FAINT, height=height)
+    # Screen turns the frame into ASCII where that is needed, so this console must not look at the real one.
+    console = Console(file=StringIO(), width=box.width, force_terminal=False)
+    return [
+        Text.assemble(*((segment.text, segment.style or "") for segment in row))
+        for row in console.render_lines(panel)
+    ]
