@@ -14,7 +14,7 @@ from typing import Any
 
 from topology.deferred import defer_package
 
-# The rest of pyroute2, with its database and its test helpers, would take 8 MB more.
+# The rest of pyroute2, with its database and its test helpers, would take 7 MB more.
 defer_package("pyroute2")
 
 # ruff: noqa: E402

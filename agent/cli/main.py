@@ -74,7 +74,7 @@ class LazyGroup(click.Group):
 
 
 def _import_structlog_without_rich() -> None:
-    """structlog loads rich whenever it is installed, which costs the agent 5 MB for prettier tracebacks."""
+    """structlog loads rich whenever it is installed, which costs the agent 4 MB for prettier tracebacks."""
     if "rich" not in sys.modules:
         sys.modules["rich"] = None  # type: ignore[assignment]
         try:

@@ -56,6 +56,26 @@ def test_the_agent_loads_no_drawing_code():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
 
+def test_structlog_and_rich_both_work_after_rich_was_hidden():
+    script = (
+        "import sys, click, agent.cli.main as main\n"
+        "main.nearfar.get_command(click.Context(main.nearfar), 'run')\n"
+        "import structlog\n"
+        "structlog.get_logger().error('it failed', exc_info=KeyError('zone'))\n"
+        "print('loaded:', [name for name in sys.modules if name.partition('.')[0] == 'rich'])\n"
+        "main.nearfar(['topology', '--machine', 'cores=2'])"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    for expected in ("it failed", "KeyError: 'zone'", "loaded: []", "core/0-1"):
+        assert expected in output
+
+
+def test_hiding_rich_is_still_needed():
+    """Once structlog loads rich only on demand, delete _import_structlog_without_rich."""
+    script = "import sys, structlog; print('rich' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True\n"
+
+
 @pytest.mark.parametrize("options", [[], ["--json"]], ids=["text", "json"])
 def test_a_broken_pipe_ends_quietly(options):
     reading, writing = os.pipe()
