@@ -71,7 +71,7 @@ def _print(findings: Mapping[str, Finding]) -> None:
         result = click.style(f"{finding.result:<9}", fg=_COLOURS[finding.result])
         click.echo(f"{result}{name:<9}{_wrapped(finding.message)}", color=_colour())
         if finding.remedy:
-            click.echo(f"{'mend:':>{_INDENT - 1}} {_wrapped(finding.remedy)}")
+            click.echo(f"{'fix:':>{_INDENT - 1}} {_wrapped(finding.remedy)}")
     counts = Counter(finding.result for finding in findings.values())
     click.echo(f"\nFailures: {counts[Result.FAILURE]}. Warnings: {counts[Result.WARNING]}.")
 

@@ -65,15 +65,13 @@ def check_agent(agent: AgentState | None) -> Finding:
     if agent.released:
         return warning(f"{name} has released the node", "Run `nearfar release --undo` to place again.")
     if not agent.connected:
-        return failure(
-            f"{name} is not connected to the runtime", "Mend the nri check; its log has the cause."
-        )
+        return failure(f"{name} is not connected to the runtime", "Fix the nri check; its log has the cause.")
     if not agent.ready:
         remedy = "Check again shortly: the runtime first waits for any container that is being stopped."
         return warning(f"{name} is connected but not yet synchronized", remedy)
     if agent.apply_reason:
         message = f"{name} has fallen back to `apply: {agent.apply}`: {agent.apply_reason}"
-        return warning(message, "Mend the cgroup or kubelet check.")
+        return warning(message, "Fix the cgroup or kubelet check.")
     return ok(f"{name} is ready, with `apply: {agent.apply}`")
 
 

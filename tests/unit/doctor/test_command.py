@@ -25,7 +25,7 @@ def test_a_failure_exits_with_1_and_stays_text(run, host):
     result = run(f"--nri-socket={host.folder}/\x1b[2J")
     assert result.exit_code == 1
     assert f"failure  nri      {host.folder}/\\x1b[2J: No such file" in result.output
-    assert "mend: Enable NRI" in result.output
+    assert "fix: Enable NRI" in result.output
 
 
 def test_json(run, host):
