@@ -5,11 +5,11 @@ import asyncio
 import os
 from pathlib import Path
 
-from tests.benchmarks.quality import devices, fragmentation, planted, rules
+from tests.benchmarks.quality import arrivals, devices, fragmentation, memory, planted, rules
 from tests.benchmarks.quality.machines import CAPTURES, all_hardware
 from tests.benchmarks.quality.players import NearfarPlayer, PeerPlayer
 
-SEEDS = {"planted": 50, "devices": 8, "rules": 3, "fragmentation": 10}
+SEEDS = {"planted": 50, "devices": 12, "memory": 12, "rules": 4, "fragmentation": 20}
 """The measures, and how many seeds each takes unless told."""
 
 
@@ -40,8 +40,9 @@ async def measure(arguments):
         match name:
             case "planted":
                 planted.report(seeds)
-            case "devices":
-                await devices.report([nearfar, *peers], arguments.machines, seeds, show_miss)
+            case "devices" | "memory":
+                judge = {"devices": devices, "memory": memory}[name]
+                await arrivals.report(name, judge, [nearfar, *peers], arguments.machines, seeds, show_miss)
             case "rules":
                 await rules.report([nearfar, *peers], arguments.machines, seeds, show_miss)
             case "fragmentation":

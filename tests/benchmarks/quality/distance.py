@@ -27,21 +27,30 @@ def nearest(hardware, free, count, devices):
     """The best choice of `count` CPUs from `free`, a number for each node; None if there are too few."""
     if sum(free.values()) < count:
         return None
-    parts, owed = len(devices), Counter(devices)
-    scale = count * parts + 1
     program = new_program()
     given = {node: program.addIntegral(0, most) for node, most in free.items()}
-    flows = {(node, target): program.addVariable(0) for node in free for target in owed}
-    for node in free:
-        program.addConstr(sum(flows[node, target] for target in owed) == parts * given[node])
+    cost = minimize(program, add_transport(program, hardware, given, count, devices))
+    cpus = {node: number for node, each in given.items() if (number := round(program.val(each)))}
+    return Nearest(Distance(*divmod(cost, _scale(count, devices))), cpus)
+
+
+def add_transport(program, hardware, given, count, devices):
+    """Carry the CPUs that each node gives to the devices, and return the cost of that."""
+    owed, scale = Counter(devices), _scale(count, devices)
+    flows = {(node, target): program.addVariable(0) for node in given for target in owed}
+    for node, cpus in given.items():
+        program.addConstr(sum(flows[node, target] for target in owed) == len(devices) * cpus)
     for target, number in owed.items():
-        program.addConstr(sum(flows[node, target] for node in free) == count * number)
-    cost = sum(
+        program.addConstr(sum(flows[node, target] for node in given) == count * number)
+    return sum(
         (hardware.distance(*pair) * scale + (not hardware.share_socket(*pair))) * flow
         for pair, flow in flows.items()
     )
-    least = Distance(*divmod(minimize(program, cost), scale))
-    return Nearest(least, {node: n for node, each in given.items() if (n := round(program.val(each)))})
+
+
+def _scale(count, devices):
+    """One step of the kernel's distance outweighs all crossings of sockets."""
+    return count * len(devices) + 1
 
 
 def distance_of(hardware, cpus, devices):

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from tests.benchmarks.quality.machines import synthetic
 from tests.benchmarks.quality.model import MILLI, Arrival, ContainerSpec, Departure, PodSpec
-from tests.benchmarks.quality.playback import held, is_granted, play
+from tests.benchmarks.quality.playback import held, play
 from tests.benchmarks.quality.table import Share, print_table, span
 from tests.benchmarks.quality.zones import fewest, in_fewest, touched
 from topology.cpuset import format_list
@@ -43,8 +43,7 @@ class Score:
     def judge_grant(self, placed):
         """Return what is wrong with a large grant, if anything."""
         hardware, size, cpus = self.hardware, placed.container.cpus, placed.got.cpus
-        free = hardware.grantable & ~held(placed.others)
-        granted = is_granted(placed.container, placed.got)
+        free, granted = placed.free(hardware), placed.granted
         self.caches.add(compact := granted and in_fewest(hardware.caches, cpus))
         self.cores.add(whole := granted and in_fewest(hardware.cores, cpus))
         self.nodes.add(granted and in_fewest(hardware.nodes.values(), cpus))
@@ -96,9 +95,9 @@ async def report(players, seeds, show_miss):
             async with player.node(hardware) as node:
                 async for placed in play(node, generate(seed, hardware)):
                     owners[placed.container] = placed.pod.owner
-                    if len(owners) == len(placed.others) + 1:
+                    if len(owners) == len(placed.after):
                         continue  # nothing has left yet, so the node is still filling
-                    score.judge_balance(placed.others | {placed.container: placed.got}, owners)
+                    score.judge_balance(placed.after, owners)
                     if placed.container.cpus >= LARGE and (miss := score.judge_grant(placed)):
                         show_miss(f"{player.name}, seed {seed}: {miss}")
         rows[player.name] = score.cells()

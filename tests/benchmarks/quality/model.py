@@ -17,6 +17,9 @@ class Rule:
     near: bool
     """True for an affinity, False for an anti-affinity."""
 
+    def __str__(self):
+        return f"{'near' if self.near else 'far from'} {self.target} by {self.weight}"
+
 
 @dataclass(eq=False)
 class ContainerSpec:

@@ -13,18 +13,37 @@ SECONDS_BETWEEN_PODS = 5
 class Placed:
     pod: PodSpec
     container: ContainerSpec
-    got: Cpuset
     others: dict[ContainerSpec, Cpuset]
     """What the running containers had just before."""
+    after: dict[ContainerSpec, Cpuset]
+    """What all have now, itself included."""
+
+    @property
+    def got(self):
+        return self.after[self.container]
+
+    @property
+    def granted(self):
+        return has_its_cpus(self.container, self.after)
+
+    def free(self, hardware):
+        """The CPUs that could have become its own."""
+        return hardware.grantable & ~held(self.others)
 
 
-def is_granted(container, cpuset):
-    """Whether it has the exclusive CPUs that it is due; one that waits or was refused has another number."""
-    return container.exclusive and cpuset.cpus.bit_count() == container.cpus
+def has_its_cpus(container, cpusets):
+    """Whether it has what it is due: as many CPUs as its limit and, if exclusive, just those and alone."""
+    cpus = cpusets[container].cpus
+    if not container.exclusive:
+        return cpus.bit_count() >= container.cpus
+    return cpus.bit_count() == container.cpus and not any(
+        cpus & cpuset.cpus for other, cpuset in cpusets.items() if other is not container
+    )
 
 
 def held(cpusets):
-    return union(cpuset.cpus for container, cpuset in cpusets.items() if is_granted(container, cpuset))
+    """The CPUs of the exclusive containers. One that waits on the shared CPUs has another number."""
+    return union(x.cpus for each, x in cpusets.items() if each.exclusive and x.cpus.bit_count() == each.cpus)
 
 
 async def play(node, events):
@@ -38,5 +57,6 @@ async def play(node, events):
             others = {each: node.cpuset(each) for each in running}
             await node.create(event.pod, container)
             running.append(container)
-            yield Placed(event.pod, container, node.cpuset(container), others)
+            after = {each: node.cpuset(each) for each in running}
+            yield Placed(event.pod, container, others, after)
         node.wait(SECONDS_BETWEEN_PODS)

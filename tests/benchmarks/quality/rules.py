@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from tests.benchmarks.quality.machines import Hardware
 from tests.benchmarks.quality.model import Arrival, Departure, Rule
-from tests.benchmarks.quality.playback import is_granted, play
+from tests.benchmarks.quality.playback import has_its_cpus, play
 from tests.benchmarks.quality.table import Share, Tables
-from tests.benchmarks.quality.weight import domains_of, is_met, optimum, ties_among
+from tests.benchmarks.quality.weight import domains_used, is_met, optimum, ties_among
 from tests.benchmarks.quality.workloads import Site
 
 MIX = {"database": 2, "worker": 4, "service": 3}
@@ -62,9 +62,11 @@ class Score:
         self.ratios = []
 
     def add(self, met, best, best_if_free, total):
+        # Crowding a domain with sharers can beat the optimum, and must not make up for another run.
+        met = min(met, best)
         self.possible.add(best, total)
         self.reached.add(met, best)
-        self.reached_if_free.add(met, best_if_free)
+        self.reached_if_free.add(min(met, best_if_free), best_if_free)
         self.ratios.append(met / best if best else 1)
 
     def cells(self):
@@ -85,11 +87,17 @@ async def settle(player, hardware, events, containers):
         return {each: node.cpuset(each) for each in containers}
 
 
+def immovable(cpusets):
+    fixed = (each for each in cpusets if each.exclusive and not each.movable)
+    return {each: cpusets[each].cpus for each in fixed if has_its_cpus(each, cpusets)}
+
+
 def describe_miss(hardware, cpusets, domains, best):
     lines = []
     for each in (each for each in cpusets if each in best.domains or each.exclusive):
         kind = "shared" if not each.exclusive else "exclusive" if each.movable else "immovable"
-        got = {n: (hardware.domains[n] & cpusets[each].cpus).bit_count() for n in sorted(domains[each])}
+        cpus = cpusets[each].cpus
+        got = {index: (own & cpus).bit_count() for index, own in hardware.domains.items() if own & cpus}
         lines.append(f"{each.id} {each.milli}m {kind}: got {got}, best {best.domains.get(each, 'anywhere')}")
     for tie in ties_among(cpusets):
         got, could = ("met" if is_met(hardware, tie, x) else "unmet" for x in (domains, best.domains))
@@ -108,15 +116,12 @@ async def report(players, machines, seeds, show_miss):
             best_if_free = optimum(hardware, containers, {}).weight
             for player in (player for player in players if player.takes(machine)):
                 cpusets = await settle(player, hardware, events, containers)
-                domains = {each: domains_of(hardware, cpuset.cpus) for each, cpuset in cpusets.items()}
+                domains = domains_used(hardware, cpusets)
                 met = sum(tie.weight for tie in ties if is_met(hardware, tie, domains))
-                fixed = {
-                    each: x.cpus for each, x in cpusets.items() if is_granted(each, x) and not each.movable
-                }
-                best = optimum(hardware, containers, fixed)
+                best = optimum(hardware, containers, immovable(cpusets))
                 for score in tables.scores(player, machine):
                     score.add(met, best.weight, best_if_free, sum(tie.weight for tie in ties))
-                if met < best.weight:
+                if met != best.weight:
                     details = describe_miss(hardware, cpusets, domains, best)
                     show_miss(f"{player.name}, {machine.name}, seed {seed}: {met} of {best.weight}{details}")
     tables.show("rules", seeds)

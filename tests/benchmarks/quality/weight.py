@@ -8,6 +8,7 @@ the domains of the larger, and the larger lies in the fewest that hold it.
 from typing import NamedTuple
 
 from tests.benchmarks.quality.model import MILLI, ContainerSpec
+from tests.benchmarks.quality.playback import has_its_cpus
 from tests.benchmarks.quality.solver import minimize, new_program
 from tests.benchmarks.quality.zones import fewest
 
@@ -43,6 +44,14 @@ def ties_among(containers):
 
 def domains_of(hardware, cpus):
     return {index for index, domain in hardware.domains.items() if domain & cpus}
+
+
+def domains_used(hardware, cpusets):
+    """A container that lacks its CPUs is given none, so that it meets no rule."""
+    return {
+        each: domains_of(hardware, cpuset.cpus) if has_its_cpus(each, cpusets) else set()
+        for each, cpuset in cpusets.items()
+    }
 
 
 def fewest_domains(hardware, container):

@@ -24,6 +24,8 @@ MIXES = {
     "inference": {"inference": 6, "database": 1, "service": 4},
     "training": {"training": 4, "inference": 2, "service": 3},
     "packets": {"dpdk": 5, "database": 2, "service": 4},
+    "databases": {"database": 6, "dpdk": 2, "service": 3},
+    "services": {"service": 10, "inference": 2, "dpdk": 1},
     "mixed": {"inference": 2, "training": 1, "dpdk": 2, "database": 2, "service": 5},
 }
 
@@ -44,10 +46,12 @@ class Site:
         )
         self.huge_pages = POOL * len(pools)
         self.node_size = hardware.machine.cpus.bit_count() // len(hardware.domains)
+        self.node_memory = min(hardware.machine.nodes[node].size for node in nodes)
+        self.memory = FULLNESS * (self.node_memory * len(nodes) - self.huge_pages)
         self.milli = int(FULLNESS * hardware.grantable.bit_count()) * MILLI
 
     def events(self, mix, arrivals):
-        """Random pods leave until the next one's CPUs, GPUs and huge pages can be had."""
+        """Random pods leave until the next one's CPUs, memory, GPUs and huge pages can be had."""
         running, gpus_of, made = [], {}, 0
         while made < arrivals:
             [kind] = self.rng.choices(list(mix), list(mix.values()))
@@ -67,8 +71,12 @@ class Site:
             yield Arrival(pod)
 
     def _fits(self, pods, gpus):
-        pages = sum(each.huge_pages for pod in pods for each in pod.containers)
-        return sum(pod.milli for pod in pods) <= self.milli and gpus <= GPUS and pages <= self.huge_pages
+        return (
+            sum(pod.milli for pod in pods) <= self.milli
+            and sum(pod.memory for pod in pods) <= self.memory
+            and sum(each.huge_pages for pod in pods for each in pod.containers) <= self.huge_pages
+            and gpus <= GPUS
+        )
 
     # Each of these returns a pod, and how many GPUs it asks for.
 
@@ -91,6 +99,7 @@ class Site:
 
     def database(self, name):
         main = self._exclusive(name, "db", 0.2, 1.4, huge_pages=self.rng.choice([0, 0, 2, 10]) * HUGE_PAGE)
+        main.memory = round(self.rng.uniform(0.1, 0.7) * self.node_memory / GIB) * GIB
         return self._with_sidecars(main, self.rng.choice([1, 2])), 0
 
     def worker(self, name):
