@@ -1,12 +1,18 @@
 """Play manifests through the engine, as a kubelet would bring their pods to one node."""
 
+from collections import Counter
+from dataclasses import replace
+
 from agent.config.model import Settings
 from agent.engine.engine import Engine
 from agent.engine.outcomes import Refused
 from agent.engine.profiles import Extensions
 from agent.manifests.read import Manifests, PlannedPod
 from agent.rebalancer.rebalancer import Rebalancer
+from agent.rules.labels import platform_labels
+from agent.rules.satisfiable import can_hold
 from agent.workload.model import Container
+from topology.arch import ARCHITECTURES
 from topology.machine import Machine
 
 _ARRIVAL_SECONDS = 0.001
@@ -19,6 +25,8 @@ def plan(
     manifests: Manifests, machine: Machine, settings: Settings, extensions: Extensions | None = None
 ) -> Engine:
     """The pods arrive in order and the rebalancer settles; refused containers retry while any gets in."""
+    if machine.arch is None:
+        machine = replace(machine, arch=_wanted_arch(manifests))
     engine = Engine(machine, settings, extensions)
     engine.set_budgets(manifests.budgets)
     rebalancer = Rebalancer(engine)
@@ -33,6 +41,23 @@ def plan(
         )
         if not pending or (kubelet.started == started and engine.version == version):
             return engine
+
+
+def _wanted_arch(manifests: Manifests) -> str:
+    """Return the architecture that suits the most hard rules, and then the most weight of soft ones."""
+    rules = Counter(
+        rule
+        for planned in manifests.pods
+        for container in (*planned.init, *planned.containers)
+        for rule in planned.pod.rules.for_container(container.name).cpus
+    )
+
+    def suited(arch: str) -> tuple[int, int]:
+        labels = {key: (value,) for key, value in platform_labels(arch).items()}
+        met = [(rule.weight, count) for rule, count in rules.items() if can_hold([rule], labels)]
+        return sum(count for weight, count in met if not weight), sum(weight * count for weight, count in met)
+
+    return max(ARCHITECTURES, key=suited)
 
 
 class _Kubelet:

@@ -24,6 +24,7 @@ def describe(machine: Machine) -> dict[str, Any]:
         "devices": [_describe_device(device) for device in machine.devices],
         "zones": {zone.name: format_list(zone.cpus) for level in Level for zone in machine.zones[level]},
         "offline": {zone.name: format_list(zone.cpus) for zone in machine.offline},
+        "arch": machine.arch,
     }
 
 
@@ -47,6 +48,7 @@ def _describe_device(device: Device) -> dict[str, Any]:
         "node": device.node,
         "cpus": format_list(device.cpus),
         "names": list(device.names),
+        "vendor": device.vendor,
     }
 
 
@@ -75,7 +77,12 @@ def _machine(description: Mapping[str, Any]) -> Machine:
         efficiency=parse_list(description["efficiency"]),
         devices=tuple(_device(device) for device in description["devices"]),
         offline=tuple(_zones(description["offline"])),
+        arch=_optional_text(description.get("arch")),
     )
+
+
+def _optional_text(value: object) -> str | None:
+    return None if value is None else str(value)
 
 
 def _id(text: str) -> int:
@@ -110,6 +117,7 @@ def _device(described: Mapping[str, Any]) -> Device:
         node=None if described["node"] is None else _id(described["node"]),
         cpus=parse_list(described["cpus"]),
         names=tuple(map(str, described["names"])),
+        vendor=_optional_text(described.get("vendor")),
     )
 
 

@@ -66,6 +66,8 @@ class Device:
     """The online CPUs local to it; empty if the kernel does not say."""
     names: tuple[str, ...] = ()
     """Interfaces and /dev paths, such as eth1 or /dev/nvme0n1."""
+    vendor: str | None = field(default=None, compare=False)
+    """Its PCI vendor id, such as 10de, if that is known."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +87,8 @@ class Machine:
     devices: tuple[Device, ...] = ()
     offline: tuple[Zone, ...] = field(default=(), compare=False)
     """The zones that CPUs were in before they went offline, so that they return to the same names."""
+    arch: str | None = field(default=None, compare=False)
+    """Such as amd64. A copy of sysfs does not say."""
 
     def zone(self, name: str) -> Zone | None:
         return next((zone for zones in self.zones.values() for zone in zones if zone.name == name), None)

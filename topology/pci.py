@@ -40,7 +40,13 @@ def read_devices(root: str, cpus: CpuSet, nodes: Mapping[int, MemoryNode]) -> tu
     kinds = {address: _kind(f"{folder}/{address}") for address in addresses}
     names = _names(root, [address for address in addresses if kinds[address] == "gpu"])
     return tuple(
-        Device(address, kind, *_locality(f"{folder}/{address}", cpus, nodes), tuple(names[address]))
+        Device(
+            address,
+            kind,
+            *_locality(f"{folder}/{address}", cpus, nodes),
+            names=tuple(names[address]),
+            vendor=_vendor(f"{folder}/{address}"),
+        )
         for address, kind in kinds.items()
         if kind
     )
@@ -69,6 +75,11 @@ def _kind(path: str) -> str | None:
     if code >> 16 == _BRIDGE_CLASS:
         return None
     return _KINDS_BY_SUBCLASS.get(code >> 8) or _KINDS_BY_CLASS.get(code >> 16, "other")
+
+
+def _vendor(path: str) -> str | None:
+    code = read_number(f"{path}/vendor", 16)
+    return None if code is None else f"{code:04x}"
 
 
 def _locality(path: str, cpus: CpuSet, nodes: Mapping[int, MemoryNode]) -> tuple[int | None, CpuSet]:

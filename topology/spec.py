@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+from topology.arch import ARCHITECTURES, go_name
 from topology.cpuset import CpuSet, ListSyntaxError, first, format_list, members, parse_list
 from topology.errors import TopologyError
 
@@ -19,7 +20,7 @@ _SIZES = ("memory", "pmem", "hbm")
 _POOLS = {"hugepages-2mi": 2 << 20, "hugepages-1gi": 1 << 30}
 _CPU_LISTS = ("efficiency", "isolated", "offline")
 _DEVICES = ("nic", "gpu", "disk")
-_KEYS = (*COUNTS, *_SIZES, *_POOLS, *_CPU_LISTS, *_DEVICES)
+_KEYS = (*COUNTS, *_SIZES, *_POOLS, *_CPU_LISTS, *_DEVICES, "arch")
 _OTHER_SPELLINGS = {
     "sockets": "socket package packages pack",
     "dies": "die",
@@ -36,6 +37,7 @@ _OTHER_SPELLINGS = {
     "nic": "nics",
     "gpu": "gpus",
     "disk": "disks",
+    "arch": "architecture",
 }
 _SPELLINGS = {key: key for key in _KEYS} | {
     word: key for key, words in _OTHER_SPELLINGS.items() for word in words.split()
@@ -69,6 +71,7 @@ class Spec:
     hugepages: dict[int, int] = field(default_factory=dict)
     cpu_lists: dict[str, CpuSet] = field(default_factory=lambda: dict.fromkeys(_CPU_LISTS, 0))
     devices: list[DeviceSpec] = field(default_factory=list)
+    arch: str | None = None
 
     def total(self, key: str) -> int:
         """Return how many of these the whole machine has."""
@@ -143,6 +146,10 @@ def _assign(spec: Spec, key: str, value: str) -> None:
         spec.hugepages[_POOLS[key]] = _size(value) // _POOLS[key] * _POOLS[key]
     elif key in _CPU_LISTS:
         spec.cpu_lists[key] = parse_list(value)
+    elif key == "arch":
+        spec.arch = go_name(value)
+        if spec.arch not in ARCHITECTURES:
+            raise ValueError(f"the architecture must be one of {', '.join(ARCHITECTURES)}")
     else:
         spec.devices += _devices(key, value)
 

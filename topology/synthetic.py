@@ -48,6 +48,7 @@ def synthetic_machine(spec: str) -> Machine:
         efficiency=parsed.cpu_lists["efficiency"] & online,
         devices=_devices(parsed, nodes),
         offline=offline,
+        arch=parsed.arch,
     )
 
 

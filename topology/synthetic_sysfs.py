@@ -146,6 +146,8 @@ def _node_lists(machine: Machine) -> _Entries:
 def _device_entries(machine: Machine, device: Device) -> _Entries:
     folder = f"devices/pci0000:00/{device.address}"
     yield f"{folder}/class", f"{_CLASS_CODES.get(device.kind, 0x088000):#08x}"
+    if device.vendor:
+        yield f"{folder}/vendor", f"0x{device.vendor}"
     yield f"{folder}/numa_node", -1 if device.node is None else device.node
     yield f"{folder}/local_cpulist", format_list(device.cpus or machine.cpus)
     yield f"bus/pci/devices/{device.address}", _Link(folder)

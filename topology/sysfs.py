@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from topology.arch import HOST_ARCH
 from topology.cpus import CPU_FOLDER, cpu_groups, efficiency_cpus, online_cpus
 from topology.cpuset import CpuSet, mask_of
 from topology.errors import TopologyError
@@ -60,4 +61,6 @@ def _read(root: str, cpus: CpuSet, previous: Machine | None) -> Machine:
         efficiency=efficiency_cpus(root, cpus),
         devices=read_devices(root, cpus, nodes),
         offline=offline,
+        # A mounted sysfs is the running kernel's.
+        arch=HOST_ARCH if os.path.ismount(root) else None,
     )

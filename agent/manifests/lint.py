@@ -11,7 +11,7 @@ from agent.manifests.templates import Survey, Template
 from agent.rules.compile import CompiledPod, compile_pod
 from agent.rules.container_names import unknown_names
 from agent.rules.context import Finding
-from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS
+from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS, PLATFORM_KEYS
 from agent.text import closest, did_you_mean, quoted, suggestion
 
 
@@ -53,8 +53,8 @@ def _lint_template(template: Template, variants: Sequence[Settings] | None) -> I
 def _misspelt_labels(rules: CompiledPod) -> Iterator[Finding]:
     """Without a configuration any label may be the operator's, so only near misses count."""
     for label, mention in rules.cpu_labels.items():
-        guess = closest(label, [*BUILT_IN_KEYS, *KUBERNETES_KEYS], cutoff=0.75)
-        if guess and label not in BUILT_IN_KEYS:
+        guess = closest(label, [*BUILT_IN_KEYS, *KUBERNETES_KEYS, *PLATFORM_KEYS], cutoff=0.75)
+        if guess and guess != label:
             yield Finding(
                 *mention, f"{quoted(label)} is not a built-in CPU label; did you mean {quoted(guess)}?"
             )
@@ -62,7 +62,7 @@ def _misspelt_labels(rules: CompiledPod) -> Iterator[Finding]:
 
 def _not_configured(rules: CompiledPod, variants: Sequence[Settings]) -> Iterator[Finding]:
     labels = {key for settings in variants for zone in settings.zones for key in zone.labels}
-    labels.update(BUILT_IN_KEYS, KUBERNETES_KEYS)
+    labels.update(BUILT_IN_KEYS, KUBERNETES_KEYS, PLATFORM_KEYS)
     for label, mention in rules.cpu_labels.items():
         if label not in labels:
             yield Finding(*mention, f"no CPU has the label {quoted(label)}{did_you_mean(label, labels)}")

@@ -4,6 +4,7 @@ import re
 
 from agent.documents.node import DocumentError
 from agent.text import did_you_mean, quoted
+from topology.arch import HOST_ARCH
 from topology.machine import Level
 
 KUBERNETES_KEYS = {
@@ -14,6 +15,10 @@ KUBERNETES_KEYS = {
     "failure-domain.beta.kubernetes.io/region": Level.MACHINE.value,
 }
 BUILT_IN_KEYS = (*(level.value for level in Level), "core-type", "isolated")
+OS_KEYS = ("kubernetes.io/os", "beta.kubernetes.io/os")
+ARCH_KEYS = ("kubernetes.io/arch", "beta.kubernetes.io/arch")
+PLATFORM_KEYS = (*OS_KEYS, *ARCH_KEYS)
+"""Every CPU has these labels of its node. Unlike the built-in ones, a configuration may set them."""
 
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
 KEY_PATTERN = rf"(?:[a-z0-9](?:[a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_NAME}"
@@ -23,6 +28,11 @@ ZONE_PATTERN = "machine|(?:{})/(?:0|[1-9][0-9]{{0,4}})".format(
 )
 _KEY, _VALUE, _ZONE = map(re.compile, (KEY_PATTERN, VALUE_PATTERN, ZONE_PATTERN))
 _NAME_RULE = 'up to 63 letters, digits, "-", "_" and ".", with a letter or digit at each end'
+
+
+def platform_labels(arch: str | None) -> dict[str, str]:
+    """A machine that does not say what it is counts as the one that this runs on."""
+    return dict.fromkeys(OS_KEYS, "linux") | dict.fromkeys(ARCH_KEYS, arch or HOST_ARCH)
 
 
 def label_key(text: str, line: int) -> str:

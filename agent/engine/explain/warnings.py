@@ -22,6 +22,7 @@ from agent.engine.state.layout import taint_text
 from agent.engine.state.selector_index import SelectorGroup, hard_rules_matching, targets
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, some
+from agent.rules.labels import PLATFORM_KEYS
 from agent.rules.model import (
     EVERY_LEVEL,
     NEAR_LEVEL,
@@ -259,6 +260,8 @@ def unknown_labels(state: State, container: ContainerState) -> Iterator[str]:
         uses[rules.within] = _PLACEMENT
     for rule in rules.cpus:
         for requirement in (x for term in rule.terms for x in term):
+            if requirement.key in PLATFORM_KEYS:
+                continue  # arm64 is no slip for amd64
             if requirement.key != ZONE_NAME:
                 uses[requirement.key] = rule.source
                 values = layout.labels.get(requirement.key, {})

@@ -5,6 +5,7 @@ from types import MappingProxyType
 
 from agent.config.model import Settings, Taint, ZoneSettings
 from agent.engine.state.zones import Domains, Zones
+from agent.rules.labels import platform_labels
 from agent.rules.model import (
     EVERY_LEVEL,
     NEAR_LEVEL,
@@ -74,7 +75,7 @@ class Layout(Zones):
         ):
             values = {name: self.cpus & chosen, other_name: self.cpus & ~chosen}
             labels[key] = {value: cpus for value, cpus in values.items() if cpus}
-        return labels
+        return labels | {key: {value: self.cpus} for key, value in platform_labels(self.machine.arch).items()}
 
     def _cpus_of(self, zone: ZoneSettings, position: int) -> CpuSet:
         cpus = parse_list(zone.cpus) & self.cpus if zone.cpus else self.regions.get(zone.zone or "", 0)

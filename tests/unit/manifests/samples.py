@@ -35,3 +35,13 @@ def read(folder, *objects, machine=None):
     path = folder / "objects.yaml"
     path.write_text(yaml.safe_dump_all(objects))
     return read_manifests([str(path)], machine)
+
+
+def required_cpus(*terms):
+    """A term is a list of requirements, each a key, an operator and values."""
+    expressions = [
+        [{"key": key, "operator": operator, "values": values} for key, operator, *values in term]
+        for term in terms
+    ]
+    selector = {"nodeSelectorTerms": [{"matchExpressions": each} for each in expressions]}
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": selector}}

@@ -7,7 +7,7 @@ from agent.rules import size_limits
 from agent.rules.annotation_keys import UNSUPPORTED, is_ours
 from agent.rules.compile import compile_pod
 from agent.rules.expressions import OPERATOR_NAMES
-from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS
+from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS, PLATFORM_KEYS
 from agent.rules.placement_annotation import FIELDS
 from agent.rules.pod_terms import TERM_FIELDS
 from agent.rules.preference_values import SYNTAXES
@@ -41,9 +41,10 @@ def setting_names(kind, prefix=""):
     [
         ("annotations.md", [*SYNTAXES, *UNSUPPORTED, *OPERATOR_NAMES]),
         ("placement-rules.md", [*FIELDS, *TERM_FIELDS, *STRENGTHS, *BUILT_IN_KEYS, *KUBERNETES_KEYS]),
+        ("placement-rules.md", PLATFORM_KEYS),
         ("configuration.md", list(setting_names(inspect.type_info(Settings)))),
     ],
-    ids=["annotations", "placement", "configuration"],
+    ids=["annotations", "placement", "platform", "configuration"],
 )
 def test_the_page_names_everything(name, words):
     assert [word for word in words if f"`{word}`" not in page(name)] == []
