@@ -32,13 +32,12 @@ class Placed:
 
 
 def has_its_cpus(container, cpusets):
-    """Whether it has what it is due: as many CPUs as its limit and, if exclusive, just those and alone."""
+    """Whether a sharer has as many CPUs as its limit, or an exclusive container a grant of its own."""
     cpus = cpusets[container].cpus
     if not container.exclusive:
         return cpus.bit_count() >= container.cpus
-    return cpus.bit_count() == container.cpus and not any(
-        cpus & cpuset.cpus for other, cpuset in cpusets.items() if other is not container
-    )
+    others = {each: cpuset for each, cpuset in cpusets.items() if each is not container}
+    return cpus.bit_count() == container.cpus and not cpus & held(others)
 
 
 def held(cpusets):
