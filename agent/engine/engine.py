@@ -1,4 +1,4 @@
-"""The engine's face: one method for each event. `now` is in seconds, and never goes back."""
+"""The engine's interface: one method for each event. `now` is in seconds, and never goes back."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -8,6 +8,7 @@ from traceback import walk_tb
 
 from agent.config.model import Settings
 from agent.engine.candidates.memory_nodes import refresh_memory
+from agent.engine.constraints.registry import CONSTRAINTS
 from agent.engine.constraints.violations import violations_of
 from agent.engine.explain.build_report import (
     Refusal,
@@ -18,7 +19,8 @@ from agent.engine.explain.build_report import (
     report_of,
 )
 from agent.engine.explain.refusal import explain_refusal
-from agent.engine.explain.warnings import ignored_requests, rule_reports
+from agent.engine.explain.rule_status import rule_reports
+from agent.engine.explain.warnings import ignored_requests
 from agent.engine.outcomes import Assignment, Found, Memo, NodeAssignment, Notice, NoticeKind, Refused, Use
 from agent.engine.placing.admit import PROMOTION, admit, place_safely, promote
 from agent.engine.placing.infer import PlacementInference, history_of, memo_of
@@ -27,7 +29,7 @@ from agent.engine.placing.resize import resize, swap_in
 from agent.engine.placing.restore import adopt
 from agent.engine.profiles import Extensions
 from agent.engine.report import CapacityReport, Explanation, Report
-from agent.engine.state.commit import Committer, assignment_of
+from agent.engine.state.commit import Committer, assignment_of, assume_in_force
 from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Placement, Reason
 from agent.engine.state.state import LastingState, State
@@ -40,7 +42,7 @@ _MOST_REFUSALS = 4096
 
 class Engine:
     def __init__(self, machine: Machine, settings: Settings, extensions: Extensions | None = None) -> None:
-        self.state = State(machine, settings, extensions or Extensions(), LastingState())
+        self.state = State(machine, settings, extensions or Extensions(), CONSTRAINTS, LastingState())
         self.outbox = Committer()
         self._refusals: dict[tuple[str, str], Refusal] = {}
         self._report: tuple[int, Report] | None = None
@@ -174,7 +176,8 @@ class Engine:
         container = self.state.containers.get(container_id)
         if container and container.history.started_at is None:
             container.history.started_at = now
-            self.outbox.version += bool(container.rules.preferences.cold_start)
+            if container.rules.preferences.cold_start:
+                self.outbox.note_change()
 
     def update(self, container: Container, now: float) -> Assignment:
         """Take in a resize, or devices found late. It never refuses."""
@@ -212,8 +215,8 @@ class Engine:
     def synchronize(self, found: Iterable[Found], now: float, *, keep_mems: bool = True) -> None:
         """Replace the whole population, keeping every placement that is valid."""
         old = self.state
-        notes = LastingState(budgets=old.lasting.budgets, recent_moves=old.lasting.recent_moves)
-        state = State(self.machine, self.settings, old.extensions, notes)
+        lasting = LastingState(budgets=old.lasting.budgets, recent_moves=old.lasting.recent_moves)
+        state = State(self.machine, self.settings, old.extensions, CONSTRAINTS, lasting)
         state.now, state.profiles, state.memory.low = now, old.profiles, old.memory.low
         newest = {x.container.id: x for x in found}.values()
         population = [(state.new_container(x.container, history_of(x, now)), x) for x in newest]
@@ -232,7 +235,8 @@ class Engine:
         state = self.state
         if state.holds(container) and container.placement:
             if container.has_hard_rules and violations_of(state, container):
-                container.placement.relaxed = True
+                state.amend(container, replace(container.placement, relaxed=True))
+                self.outbox.commit(state)
             for warning in () if known else ignored_requests(state, container):
                 self.outbox.notify(state, container.spec, NoticeKind.BAD_ANNOTATION, warning)
 
@@ -241,7 +245,7 @@ class Engine:
     ) -> None:
         """Take in hotplug or a new configuration. Only containers whose place is no longer valid change."""
         old = self.state
-        state = State(machine, settings, extensions or old.extensions, old.lasting)
+        state = State(machine, settings, extensions or old.extensions, CONSTRAINTS, old.lasting)
         state.now, state.memory.low = now, old.memory.low
         if settings == old.settings:
             state.profiles = old.profiles
@@ -263,7 +267,7 @@ class Engine:
             self._note_fault(state, container.spec, error)
 
         for container, claim in claims.items():
-            container.committed = claim
+            assume_in_force(container, claim)
         adopt(state, claims, note_fault, keep_mems=keep_mems)
         self.outbox.commit(state, cause)
         self.state = state
@@ -295,7 +299,7 @@ class Engine:
     def set_budgets(self, allowed: Mapping[str, int]) -> None:
         if allowed != self.state.lasting.budgets:
             self.state.lasting.budgets = dict(allowed)
-            self.outbox.version += 1
+            self.outbox.note_change()
 
     def observe(self, use: Mapping[str, Use]) -> None:
         self.state.lasting.use = dict(use)

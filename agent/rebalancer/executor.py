@@ -3,7 +3,7 @@
 from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.constraints.weights import UNIT
 from agent.engine.placing.maintenance import missing_cpus, regrow
-from agent.engine.state.commit import Committer
+from agent.engine.state.commit import Committer, spend_moves
 from agent.engine.state.move_policy import is_move, left_out, rested_at
 from agent.engine.state.selector_index import required_targets
 from agent.engine.state.state import State
@@ -22,14 +22,10 @@ def execute(context: Context, outbox: Committer, proposal: Proposal, strategy: s
         state.rollback(0)
         return False
     if proposal.optional:
-        # Measured use changes by itself, so there the same move can be right again.
-        by_use = strategy == "utilization" and state.settings.rebalancer.strategies.utilization.by == "use"
-        if not (by_use or context.loop_guard.note_move(state)):
+        if not (proposal.repeatable or context.loop_guard.note_move(state)):
             state.rollback(0)
             return False
-        state.lasting.recent_moves.extend(
-            state.now for container in state.placed_at(0) if is_move(state, container)
-        )
+        spend_moves(state, sum(is_move(state, container) for container in state.placed_at(0)))
     outbox.commit(
         state, proposal.cause, strategy=strategy, subject=None if proposal.optional else proposal.subject
     )
@@ -37,7 +33,7 @@ def execute(context: Context, outbox: Committer, proposal: Proposal, strategy: s
 
 
 def _release_floaters(state: State) -> None:
-    """Upkeep would give them back the zones that a mover has left, so the gain is judged with that done."""
+    """Maintenance would give them the zones that a mover has left, so the gain is judged with that done."""
     owners = [x for x in state.placed_at(0) if x.has_hard_rules]
     for other in {x: None for owner in owners for x in required_targets(owner, attracting=False)}:
         if other.placement and other.placement.floats and missing_cpus(state, other):

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from agent.engine.constraints.violations import Violation
+from agent.engine.constraints.base import Violation
 from agent.engine.state.state import State
 from agent.rules.model import CpuRule, PeerRule
 from agent.workload.model import Container

@@ -18,7 +18,9 @@ class Proposal:
     act: Callable[[State, ContainerState], bool]
     """Makes the change on trial, or returns False if there is none to make."""
     optional: bool = True
-    """A mere gain, which restraint governs; otherwise a repair."""
+    """An improvement, which the move budget and the cool-down limit; otherwise a repair."""
+    repeatable: bool = False
+    """Its cause changes with no event, so the same move can be right a second time."""
 
 
 @dataclass(slots=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from agent.config.model import Strategies
 from agent.engine.engine import Engine
-from agent.engine.explain.warnings import rule_reports, shortfalls
+from agent.engine.explain.rule_status import rule_reports
+from agent.engine.explain.warnings import shortfalls
 from agent.engine.outcomes import NoticeKind
 from agent.rebalancer.executor import execute
 from agent.rebalancer.proposal import Context, Nominations, Proposal, each

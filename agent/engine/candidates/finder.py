@@ -8,7 +8,9 @@ from agent.engine.candidates.fit import ExclusiveFit, Fit, SearchOptions, Shared
 from agent.engine.candidates.home_level import avoided_cpus, home_level, shown_home
 from agent.engine.candidates.memory_nodes import with_memory
 from agent.engine.candidates.scoring import Candidate, Rank, Scoring
-from agent.engine.constraints.allowed_cpus import AllowedCpus, affinity_floors, allowed_cpus
+from agent.engine.constraints.allowed_cpus import allowed_cpus
+from agent.engine.constraints.base import AllowedCpus
+from agent.engine.constraints.hard.pod_affinity import affinity_floors
 from agent.engine.constraints.weights import RuleWeights, weights_of
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI, Isolation

@@ -1,51 +1,22 @@
 """Which hard rules do not hold."""
 
-from collections.abc import Iterable, Iterator
-from enum import Enum
-from typing import NamedTuple
+from collections.abc import Iterable
 
-from agent.engine.constraints.allowed_cpus import domains_of_matches, evicting, hinted_cpus
-from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import Isolation
+from agent.engine.constraints.base import Kind, Violation, constraints_of
+from agent.engine.constraints.hard.pod_affinity import peer_violations
+from agent.engine.state.container import ContainerState, SelectorGroup
 from agent.engine.state.selector_index import (
-    SelectorGroup,
-    hard_peer_rules,
     hard_rules_matching,
-    matches_own_pod,
     targets,
 )
 from agent.engine.state.state import State
-from agent.engine.state.wording import key_name, zone_noun
-from agent.rules.model import CpuRule, PeerRule, Strength
-
-WHOLE_CORES = "wholeCores"
-WITHIN = "within"
-ISOLATED = "require-isolated-cpus"
-STRICT_HINTS = "strict.topologyhints"
-NO_EXECUTE = "a NoExecute taint"
+from agent.engine.state.wording import key_name
+from agent.rules.model import CpuRule, PeerRule
 
 
-class Kind(Enum):
-    CPUS = "cpus"
-    AFFINITY = "affinity"
-    ANTI_AFFINITY = "anti-affinity"
-
-
-class Violation(NamedTuple):
-    owner: ContainerState
-    kind: Kind
-    rule: PeerRule | CpuRule | str
-    other: ContainerState | None = None
-
-    @property
-    def enforced(self) -> bool:
-        """Whether the rule asks to hold while the container runs."""
-        return isinstance(self.rule, str) or self.rule.strength is Strength.ENFORCED
-
-
-def describe_rule(state: State, owner: ContainerState, rule: PeerRule | CpuRule | str) -> str:
+def describe_rule(state: State, rule: PeerRule | CpuRule | str) -> str:
     if isinstance(rule, str):
-        return f"within one {zone_noun(owner.rules.within or '')}" if rule == WITHIN else rule
+        return rule
     if isinstance(rule, CpuRule):
         return f"on CPUs matching {rule.target}"
     level = key_name(rule.topology_key, state.layout.near_level)
@@ -55,59 +26,16 @@ def describe_rule(state: State, owner: ContainerState, rule: PeerRule | CpuRule 
 def violations_of(state: State, container: ContainerState) -> list[Violation]:
     if not container.placement or container.demand.preserved:
         return []
-    found = []
-    if state.layout.taints and state.running_on(container.placement) & evicting(state, container):
-        found.append(Violation(container, Kind.CPUS, NO_EXECUTE))
-    if container.has_hard_rules:
-        found += [Violation(container, Kind.CPUS, rule) for rule in _broken_cpu_rules(state, container)]
-        for rule, group in hard_peer_rules(container):
-            found += _peer_violations(state, container, rule, group)
-    return found
-
-
-def _broken_cpu_rules(state: State, container: ContainerState) -> Iterator[CpuRule | str]:
-    layout, rules, placement = state.layout, container.rules, container.placement
-    assert placement
-    cpus = state.running_on(placement)
-    yield from (x for x in rules.cpus if x.strength is not Strength.PREFERRED and cpus & ~layout.select(x))
-    if rules.within and not layout.domains_for(rules.within).holder(cpus):
-        yield WITHIN
-    has_own_cpus = placement.exclusive and not placement.short
-    if rules.whole_cores and (
-        not has_own_cpus or layout.with_siblings(placement.exclusive) & ~placement.held
-    ):
-        yield WHOLE_CORES
-    if container.demand.isolation is Isolation.REQUIRE and (
-        placement.short or placement.exclusive & ~layout.isolated
-    ):
-        yield ISOLATED
-    if rules.preferences.hints.strict and (hinted := hinted_cpus(container)) and cpus & ~hinted:
-        yield STRICT_HINTS
-
-
-def _peer_violations(
-    state: State, owner: ContainerState, rule: PeerRule, group: SelectorGroup
-) -> list[Violation]:
-    assert owner.placement
-    level = state.layout.domains_for(rule.topology_key)
-    cpus = state.running_on(owner.placement)
-    others = [other for other in targets(owner, rule, group) if other.placement]
-    if not rule.attracts:
-        taken = level.cover(cpus)
-        intruders = [x for x in others if x.placement and state.running_on(x.placement) & taken]
-        return [Violation(owner, Kind.ANTI_AFFINITY, rule, other) for other in intruders]
-    met = (
-        level.cpus
-        if not others and matches_own_pod(owner, rule)
-        else domains_of_matches(state, others, level)
-    )
-    return [Violation(owner, Kind.AFFINITY, rule)] if cpus & ~met else []
+    cpus = state.running_on(container.placement)
+    return [
+        x for constraint in constraints_of(container) for x in constraint.violations(state, container, cpus)
+    ]
 
 
 def violations_around(
     state: State, containers: Iterable[ContainerState], *, binding_only: bool
 ) -> list[Violation]:
-    """Return the breaches of these containers' rules, and of others' rules that match them."""
+    """Return the violations of these containers' rules, and of others' rules that match them."""
     found: dict[Violation, None] = {}
     watchers: dict[tuple[ContainerState, int], tuple[PeerRule, SelectorGroup]] = {}
     for container in containers:
@@ -123,7 +51,7 @@ def violations_around(
                     if taken & state.running_on(container.placement):
                         found[Violation(owner, Kind.ANTI_AFFINITY, rule, container)] = None
     for (owner, _), (rule, group) in watchers.items():
-        found.update(dict.fromkeys(_peer_violations(state, owner, rule, group)))
+        found.update(dict.fromkeys(peer_violations(state, owner, rule, group)))
     return list(found)
 
 

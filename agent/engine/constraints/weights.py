@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import TypeAlias
 
-from agent.engine.state.container import ContainerState
+from agent.engine.state.container import ContainerState, SelectorGroup
 from agent.engine.state.layout import Layout
-from agent.engine.state.selector_index import SelectorGroup, rules_matching, targets
+from agent.engine.state.selector_index import rules_matching, targets
 from agent.engine.state.state import State
 from agent.engine.state.zones import Domains
 from agent.rules.model import EVERY_LEVEL, NEAR_LEVEL, HintSource, PeerRule, Strength, TaintEffect
@@ -134,7 +133,7 @@ def _add_peers(state: State, container: ContainerState, weights: RuleWeights) ->
         if weight and other.placement:
             pulls[key, weight > 0, other.placement.footprint, foreign] += abs(weight)
     for (key, attracts, cpus, foreign), weight in pulls.items():
-        by_level, by_grade = _wanted_sets(state.layout, key, attracts, cpus)
+        by_level, by_grade = state.layout.cached(_wanted_sets, key, attracts, cpus)
         for wanted in by_level:
             weights.rules[wanted] += weight // len(by_level)
             if foreign:
@@ -157,7 +156,6 @@ def _add_mates(state: State, container: ContainerState, weights: RuleWeights) ->
                     weights.nearness[level.holder(mate.placement.footprint)] += _COHESION
 
 
-@lru_cache(maxsize=1024)
 def _wanted_sets(
     layout: Layout, key: str, attracts: bool, other: CpuSet
 ) -> tuple[list[CpuSet], list[CpuSet]]:

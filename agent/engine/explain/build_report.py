@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from agent.engine.candidates.home_level import shown_home
-from agent.engine.explain.warnings import ignored_requests, rule_reports, shortfalls, weight_met
+from agent.engine.explain.rule_status import rule_reports, weight_met
+from agent.engine.explain.warnings import ignored_requests, shortfalls
 from agent.engine.outcomes import Notice
 from agent.engine.report import (
     Amounts,

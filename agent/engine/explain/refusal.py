@@ -4,7 +4,7 @@ from collections import Counter
 
 from agent.engine.candidates.finder import CandidateFinder
 from agent.engine.candidates.fit import SearchOptions
-from agent.engine.constraints.allowed_cpus import AllowedCpus
+from agent.engine.constraints.base import AllowedCpus, constraints_of
 from agent.engine.explain.warnings import unknown_labels
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
@@ -19,8 +19,9 @@ from topology.machine import Level
 
 def explain_refusal(state: State, container: ContainerState) -> Reason:
     layout = state.layout
-    if container.rules.whole_cores and not container.demand.exclusive:
-        return Reason("wholeCores needs exclusive CPUs: make the pod Guaranteed and request whole CPUs")
+    for constraint in constraints_of(container):
+        if sentence := constraint.why_impossible(state, container):
+            return Reason(sentence)
     finder = CandidateFinder(
         state,
         container,

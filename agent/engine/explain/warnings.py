@@ -1,25 +1,15 @@
-"""What there is to say about one container: the state of each rule, and its warnings."""
+"""What a container asked for and does not have, and why."""
 
 from collections.abc import Iterator
 
-from agent.engine.constraints.allowed_cpus import hinted_cpus, tolerates
-from agent.engine.constraints.violations import (
-    ISOLATED,
-    NO_EXECUTE,
-    STRICT_HINTS,
-    WHOLE_CORES,
-    WITHIN,
-    Violation,
-    describe_rule,
-    violations_of,
-)
-from agent.engine.constraints.weights import levels_of, own_links, wanted_cpus
+from agent.engine.constraints.base import PLACEMENT
+from agent.engine.constraints.hard.taints import closing_taints, evicting
 from agent.engine.placing.maintenance import home_deficit
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import Isolation, in_namespaces
+from agent.engine.state.demand import in_namespaces
 from agent.engine.state.layout import taint_text
-from agent.engine.state.selector_index import SelectorGroup, hard_rules_matching, targets
+from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, some
 from agent.rules.labels import PLATFORM_KEYS
@@ -28,120 +18,10 @@ from agent.rules.model import (
     NEAR_LEVEL,
     ZONE_NAME,
     CpuOperator,
-    CpuRule,
-    PeerRule,
-    Strength,
-    TaintEffect,
 )
 from agent.text import did_you_mean, quoted
 from topology.cpuset import CpuSet, format_list, union
 from topology.machine import MemoryKind
-
-_PLACEMENT = "nearfar/placement"
-
-
-def _pair_is_met(
-    state: State, owner: ContainerState, target: ContainerState, key: str, attracts: bool
-) -> bool:
-    levels = levels_of(state.layout, key)
-    return not any(owner.footprint & ~wanted_cpus(level, attracts, target.footprint) for level in levels)
-
-
-def weight_met(state: State, container: ContainerState) -> tuple[int, int]:
-    """Return the weight of the container's preferences that is met, and the weight of them all."""
-    pairs = [
-        (abs(n), _pair_is_met(state, container, x, key, n > 0))
-        for (x, key), n in own_links(container).items()
-    ]
-    pairs += [
-        (x.weight, not container.footprint & ~state.layout.select(x))
-        for x in container.rules.cpus
-        if x.weight
-    ]
-    return sum(weight for weight, met in pairs if met), sum(weight for weight, _ in pairs)
-
-
-def rule_reports(state: State, container: ContainerState, *, with_names: bool) -> list[RuleReport]:
-    if not (
-        container.own_rules or container.has_hard_rules or container.rules.cpus or container.spec.devices
-    ):
-        return []
-    violations = violations_of(state, container)
-    broken = [violation.rule for violation in violations]
-    net = own_links(container)
-    reports = [
-        _peer_report(state, container, rule, group, violations, net, with_names)
-        for rule, group in container.own_rules
-    ]
-    for rule in container.rules.cpus:
-        met = not container.footprint & ~state.layout.select(rule) if rule.weight else rule not in broken
-        reports.append(_report(state, container, rule, met))
-    plain = (
-        (WITHIN, container.rules.within, _PLACEMENT),
-        (WHOLE_CORES, container.rules.whole_cores, _PLACEMENT),
-        (ISOLATED, container.demand.isolation is Isolation.REQUIRE, ISOLATED),
-        (STRICT_HINTS, container.rules.preferences.hints.strict and hinted_cpus(container), STRICT_HINTS),
-    )
-    for name, applies, source in plain:
-        if applies:
-            met = bool(container.placement) and name not in broken
-            reports.append(
-                RuleReport(f"{describe_rule(state, container, name)}, required", source, True, 0, met)
-            )
-    if container.placement and (not container.placement.floats or container.rules.near_devices):
-        for hint in container.spec.devices:
-            met = not container.footprint & ~hint.cpus
-            reports.append(
-                RuleReport(
-                    f"near the device {hint.name}",
-                    hint.source.value,
-                    False,
-                    state.settings.devices.weight,
-                    met,
-                )
-            )
-    return reports
-
-
-def _report(
-    state: State,
-    owner: ContainerState,
-    rule: PeerRule | CpuRule,
-    met: bool,
-    matched: tuple[str, ...] = (),
-    unmet: tuple[str, ...] = (),
-) -> RuleReport:
-    hard = rule.strength is not Strength.PREFERRED
-    text = f"{describe_rule(state, owner, rule)}, {'required' if hard else f'weight {rule.weight}'}"
-    return RuleReport(text, rule.source, hard, rule.weight, met and bool(owner.placement), matched, unmet)
-
-
-def _peer_report(
-    state: State,
-    owner: ContainerState,
-    rule: PeerRule,
-    group: SelectorGroup,
-    violations: list[Violation],
-    net: dict[tuple[ContainerState, str], int],
-    with_names: bool,
-) -> RuleReport:
-    matched = targets(owner, rule, group)
-    if rule.strength is Strength.PREFERRED:
-        # Where the owner's other rules outweigh this one for a target, it asks nothing of that pair.
-        key = rule.topology_key
-        counted = [x for x in matched if net[x, key] and (net[x, key] > 0) == rule.attracts]
-        unmet = [x for x in counted if not _pair_is_met(state, owner, x, key, rule.attracts)]
-        met = not unmet
-    else:
-        own = [violation for violation in violations if violation.rule is rule]
-        unmet, met = [violation.other for violation in own if violation.other], not own
-    if not with_names:
-        return _report(state, owner, rule, met)
-    return _report(state, owner, rule, met, _paths(matched), _paths(unmet))
-
-
-def _paths(containers: list[ContainerState]) -> tuple[str, ...]:
-    return tuple(sorted(container.spec.path for container in containers))
 
 
 def shortfalls(state: State, container: ContainerState, rules: list[RuleReport]) -> Iterator[str]:
@@ -152,9 +32,7 @@ def shortfalls(state: State, container: ContainerState, rules: list[RuleReport])
         missing = demand.exclusive - placement.exclusive.bit_count()
         cause = _why_it_waits(state, container, missing)
         yield f"waits for {count_of(missing, 'exclusive CPU')} and runs on shared CPUs: {cause}"
-    if state.layout.taints and any(
-        violation.rule == NO_EXECUTE for violation in violations_of(state, container)
-    ):
+    if not demand.preserved and state.running_on(placement) & evicting(state, container):
         yield "in violation: it is on CPUs with a NoExecute taint, and has nowhere else to go"
     for report in rules:
         if not report.met:
@@ -172,11 +50,7 @@ def shortfalls(state: State, container: ContainerState, rules: list[RuleReport])
 def _closed_by_taints(state: State, container: ContainerState, cpus: CpuSet) -> tuple[CpuSet, str]:
     """Return those of these CPUs that taints keep the container from, and a name for the taints."""
     closed = {
-        taint_text(taint): tainted & cpus
-        for taint, tainted in state.layout.taints.items()
-        if tainted & cpus
-        and taint.effect != TaintEffect.PREFER_NO_SCHEDULE
-        and not tolerates(state, container, taint)
+        taint_text(taint): x & cpus for taint, x in closing_taints(state, container).items() if x & cpus
     }
     return union(closed.values()), f"the taint{'s' * (len(closed) > 1)} {some(list(closed))}"
 
@@ -238,7 +112,7 @@ def ignored_requests(state: State, container: ContainerState) -> Iterator[str]:
                 yield f"{name} is ignored: the namespace {quoted(namespace)} is not in trustedNamespaces"
     if rules.profile and rules.profile != container.profile.name:
         hint = did_you_mean(rules.profile, state.profiles.by_name)
-        yield f"{_PLACEMENT}: no profile is named {quoted(rules.profile)}, so the default is used{hint}"
+        yield f"{PLACEMENT}: no profile is named {quoted(rules.profile)}, so the default is used{hint}"
     yield from unknown_labels(state, container)
     kinds = wanted.memory_kinds
     if (
@@ -257,7 +131,7 @@ def unknown_labels(state: State, container: ContainerState) -> Iterator[str]:
         if rule.topology_key not in (NEAR_LEVEL, EVERY_LEVEL)
     }
     if rules.within:
-        uses[rules.within] = _PLACEMENT
+        uses[rules.within] = PLACEMENT
     for rule in rules.cpus:
         for requirement in (x for term in rule.terms for x in term):
             if requirement.key in PLATFORM_KEYS:

@@ -11,6 +11,7 @@ from agent.engine.placing.joint_search import Arrangement, JointSearch, tied_ord
 from agent.engine.placing.pod_lookahead import place_with_mates
 from agent.engine.placing.preemption import VictimSearch, make_room, preempt_others, shift_others
 from agent.engine.placing.single import loosen, place_as_before, place_directly
+from agent.engine.state.commit import spend_moves
 from agent.engine.state.container import ContainerState
 from agent.engine.state.move_policy import budget_allows_at, is_move, may_move
 from agent.engine.state.placement import Placement, Reason
@@ -153,7 +154,7 @@ def _improve(state: State, container: ContainerState, mark: int) -> None:
             moves = sum(is_move(state, x) for x in found)
         if gain > best_gain and budget_allows_at(state, moves) == state.now:
             best, best_gain, best_moves = found, gain, moves
-    state.lasting.recent_moves.extend([state.now] * best_moves)
+    spend_moves(state, best_moves)
     state.apply(best)
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.candidates.home_level import avoided_cpus, home_level
 from agent.engine.candidates.memory_nodes import cold_until, refresh_memory, with_memory
-from agent.engine.constraints.allowed_cpus import allowed_cpus, evicting
+from agent.engine.constraints.allowed_cpus import allowed_cpus
+from agent.engine.constraints.hard.taints import evicting
 from agent.engine.constraints.violations import breaks_a_rule, violations_of
 from agent.engine.constraints.weights import weights_of
 from agent.engine.placing.admit import acquire

@@ -15,8 +15,7 @@ from agent.workload.model import Container
 def swap_in(state: State, old: ContainerState, spec: Container) -> ContainerState:
     """Put a new description of a container in the place of the old one."""
     placement = old.placement
-    container = state.new_container(spec, old.history)
-    container.committed = old.committed
+    container = state.new_container(spec, old.history, old.committed)
     state.remove(old)
     state.add(container)
     state.place(container, placement)

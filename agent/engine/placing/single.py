@@ -1,5 +1,7 @@
 """Place one container without disturbing any other that has a home."""
 
+from dataclasses import replace
+
 from agent.engine.candidates.cpu_picker import pick
 from agent.engine.candidates.finder import CandidateFinder
 from agent.engine.candidates.fit import SearchOptions
@@ -43,7 +45,8 @@ def place_as_before(state: State, container: ContainerState) -> bool:
     mark = state.mark()
     place_directly(state, container, SearchOptions(region=region, avoid=~cpus))
     if container.placement and container.placement.exclusive == cpus:
-        container.placement.why = Reason("it has the exclusive CPUs that it had before")
+        why = Reason("it has the exclusive CPUs that it had before")
+        state.amend(container, replace(container.placement, why=why))
         return True
     state.rollback(mark)
     return False

@@ -1,11 +1,13 @@
 """Turn a finished trial into the decision in force, and queue what the outside must hear of it."""
 
 from collections import deque
+from dataclasses import replace
 
 from agent.engine.outcomes import MOVE_KINDS, Assignment, Notice, NoticeKind
 from agent.engine.state.container import ContainerState
 from agent.engine.state.layout import taint_text
 from agent.engine.state.move_policy import is_move
+from agent.engine.state.placement import Placement
 from agent.engine.state.state import PodNotes, State
 from agent.rules.model import TaintEffect
 from agent.workload.model import Container
@@ -29,6 +31,15 @@ def assignment_of(state: State, container: ContainerState) -> Assignment:
     return Assignment(cpus, mems, exclusive, placement.held & ~exclusive, unthrottled)
 
 
+def assume_in_force(container: ContainerState, placement: Placement | None) -> None:
+    """The container was placed before this state was made, so changes are told against that place."""
+    container.committed = placement
+
+
+def spend_moves(state: State, count: int) -> None:
+    state.lasting.recent_moves.extend([state.now] * count)
+
+
 class Committer:
     def __init__(self) -> None:
         self.version = 0
@@ -37,23 +48,30 @@ class Committer:
         self._changed: dict[str, None] = {}
         self._pool: CpuSet = 0
         """The shared CPUs when changes were last taken."""
-        self._settled_pool: CpuSet = -1
+        self._committed_pool: CpuSet = -1
 
     def commit(
         self, state: State, cause: str = "", *, strategy: str = "", subject: ContainerState | None = None
     ) -> None:
         """`cause` is why containers change; if there is a subject, all the others are making way for it."""
         changed = state.changed_since(0)
+        # A fault below must not undo a trial of which a part is in force already.
         state.forget_journal()
+        state.commits += 1
         self.version += 1
         for container, placement in changed.items():
             assert placement and not placement.loose
             self._changed[container.spec.id] = None
             if placement is not container.committed:
                 self._announce(state, container, cause, strategy, subject)
-                container.committed = placement
-            note_place(state, container)
-        self._settled_pool = state.capacity.pool
+                container.committed = container.placement
+            _note_place(state, container)
+        state.forget_journal()
+        self._committed_pool = state.capacity.pool
+
+    def note_change(self) -> None:
+        """Something that the rebalancer reads has changed, though no placement has."""
+        self.version += 1
 
     def _announce(
         self,
@@ -82,12 +100,12 @@ class Committer:
         kind = _kind_of_change(state, container, preempted)
         if old and cause and new.why is not old.why:
             cause = f"{cause}; {new.why.reason}"
-            new.why = new.why._replace(reason=cause)
+            state.amend(container, replace(new, why=new.why._replace(reason=cause)))
         if is_move(state, container):
             container.history.moved_at = state.now
         container.history.demoted = new.short and (container.history.demoted or kind is NoticeKind.DEMOTED)
         reason = cause if old and cause else new.why.reason
-        before = format_list(old.exclusive | old.span & self._settled_pool) if old else ""
+        before = format_list(old.exclusive | old.span & self._committed_pool) if old else ""
         self.notify(state, container.spec, kind, reason, before, format_list(state.running_on(new)), strategy)
 
     def notify(
@@ -138,7 +156,7 @@ def _kind_of_change(state: State, container: ContainerState, preempted: bool) ->
     return NoticeKind.MOVED if is_move(state, container) else NoticeKind.PLACED
 
 
-def note_place(state: State, container: ContainerState) -> None:
+def _note_place(state: State, container: ContainerState) -> None:
     """Remember the container's CPUs for its next restart, and start the clock on timed tolerations."""
     spec, placement = container.spec, container.placement
     assert placement

@@ -3,18 +3,19 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import ClassVar, Protocol, TypeAlias
 
 from agent.config.model import Settings, Taint
 from agent.engine.profiles import Profiles
-from agent.engine.state.demand import Isolation, demand_of, in_namespaces
+from agent.engine.state.demand import demand_of, in_namespaces
+from agent.engine.state.layout import Layout
 from agent.engine.state.placement import Placement
 from agent.rules.glob import glob_matches
-from agent.rules.model import PeerRule, Reach, Strength, Toleration
+from agent.rules.model import Condition, PeerRule, Reach, Toleration
 from agent.workload.model import Container
 
-if TYPE_CHECKING:
-    from agent.engine.state.selector_index import SelectorGroup
+Fact: TypeAlias = tuple[str, str]
+GroupKey: TypeAlias = tuple[Fact | None, tuple[Condition, ...]]
 
 _COLOCATE_POD = PeerRule(Reach.POD, (), True, 10, "colocatePods", "its pod")
 _COLOCATE_NAMESPACE = PeerRule(Reach.NAMESPACE, (), True, 10, "colocateNamespaces", "its namespace")
@@ -34,9 +35,18 @@ class History:
     """Since when it has run under each NoExecute taint that it tolerates for a time."""
 
 
+class HardRule(Protocol):
+    """As much of a `Constraint` as the state needs to know."""
+
+    own: ClassVar[bool]
+
+    def applies(self, layout: Layout, container: "ContainerState") -> bool: ...
+
+
 class ContainerState:
     __slots__ = (
         "committed",
+        "constraints",
         "demand",
         "facts",
         "has_hard_rules",
@@ -57,7 +67,14 @@ class ContainerState:
         "weights_dropped",
     )
 
-    def __init__(self, spec: Container, settings: Settings, profiles: Profiles, history: History) -> None:
+    def __init__(
+        self,
+        spec: Container,
+        settings: Settings,
+        profiles: Profiles,
+        history: History,
+        committed: Placement | None,
+    ) -> None:
         self.spec = spec
         self.history = history
         self.rules = rules = spec.pod.rules.for_container(spec.name)
@@ -73,16 +90,24 @@ class ContainerState:
             not self.demand.exclusive if movable is None else movable
         )
         self.immune = movable is False and self.trusted
-        self.has_hard_rules = not self.demand.preserved and self._any_hard_rule()
+        self.constraints: tuple[HardRule, ...] = ()
+        self.has_hard_rules = False
+        """Whether it asks for any of them itself."""
         self.weights_dropped = False
         """Its weighted rules match too much, and are left out."""
         self.placeholder = False
         """A pod mate that has not arrived, placed for a moment to leave room for it."""
         self.placement: Placement | None = None
-        self.committed: Placement | None = None
+        self.committed = committed
         """The placement in force; `placement` differs from it only during a trial."""
         self.own_rules: list[tuple[PeerRule, SelectorGroup]] = []
         self.matched_by: dict[SelectorGroup, None] = {}
+
+    def choose_constraints(self, layout: Layout, known: tuple[HardRule, ...]) -> None:
+        self.constraints = tuple(
+            [x for x in known if not (x.own and self.demand.preserved) and x.applies(layout, self)]
+        )
+        self.has_hard_rules = any(x.own for x in self.constraints)
 
     def _priority(self) -> int | None:
         standing = self.spec.pod.standing
@@ -91,17 +116,6 @@ class ContainerState:
         if standing.priority is not None:
             return standing.priority
         return (self.rules.preferences.priority or 0) if self.trusted else 0
-
-    def _any_hard_rule(self) -> bool:
-        rules = self.rules
-        return bool(
-            rules.within
-            or rules.whole_cores
-            or self.demand.isolation is Isolation.REQUIRE
-            or (rules.preferences.hints.strict and self.spec.devices)
-            or any(rule.strength is not Strength.PREFERRED for rule in rules.peers)
-            or any(rule.strength is not Strength.PREFERRED for rule in rules.cpus)
-        )
 
     def lookup(self, key: str) -> str | None:
         return self.facts.get(key)
@@ -133,6 +147,38 @@ class ContainerState:
             ):
                 return one
         return None
+
+
+class SelectorGroup:
+    """The containers that one selector matches, and the containers whose rules use it."""
+
+    __slots__ = ("anchors", "key", "members", "owners", "uses")
+
+    def __init__(self, key: GroupKey) -> None:
+        self.key = key
+        self.members: dict[ContainerState, None] = {}
+        self.owners: dict[ContainerState, list[PeerRule]] = {}
+        self.uses = 0
+        """How many rules use it."""
+        self.anchors = _anchors(*key)
+        """Every member has one of these facts. None if it could be any container."""
+
+    def accepts(self, container: ContainerState) -> bool:
+        scope, conditions = self.key
+        if scope and container.facts[scope[0]] != scope[1]:
+            return False
+        return all(condition.matches(container) for condition in conditions)
+
+
+def _anchors(scope: Fact | None, conditions: tuple[Condition, ...]) -> tuple[Fact, ...] | None:
+    if scope and scope[0] == "pod/uid":
+        return (scope,)
+    anchors = [anchor for condition in conditions if (anchor := condition.anchor)]
+    if not anchors:
+        return (scope,) if scope else None
+    # A label or a name picks out fewer containers than a namespace does.
+    key, values = min(anchors, key=lambda anchor: (anchor[0].endswith("namespace"), anchor[0] == "name"))
+    return tuple((key, value) for value in sorted(values))
 
 
 def _implicit_rules(settings: Settings) -> tuple[PeerRule, ...]:

@@ -1,7 +1,8 @@
 """The machine as the configuration divides it: reserved CPUs, labels and taints."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from types import MappingProxyType
+from typing import Any, TypeVar, TypeVarTuple
 
 from agent.config.model import Settings, Taint, ZoneSettings
 from agent.engine.state.zones import Domains, Zones
@@ -19,6 +20,9 @@ from topology.cpuset import CpuSet, first, format_list, mask_of, members, parse_
 from topology.machine import Level, Machine
 
 _NOWHERE = Domains(())
+_MOST_CACHED = 2048
+_Arguments = TypeVarTuple("_Arguments")
+_Result = TypeVar("_Result")
 
 
 def taint_text(taint: Taint) -> str:
@@ -43,6 +47,7 @@ class Layout(Zones):
         repelling = (x for taint, x in self.taints.items() if taint.effect != TaintEffect.PREFER_NO_SCHEDULE)
         self.untainted = self.ordinary & ~union(repelling)
         """The ordinary CPUs that need no toleration."""
+        self._results: dict[Hashable, Any] = {}
         self._descriptions: dict[CpuSet, tuple[str, Mapping[str, str]]] = {}
         self._domains_by_key = {key: Domains(values.values()) for key, values in self.labels.items()}
         self._domains_by_key[NEAR_LEVEL] = self._domains_by_key[EVERY_LEVEL] = self.near
@@ -92,6 +97,16 @@ class Layout(Zones):
             self.operator_keys[key] = None
         for taint in zone.taints:
             self.taints[taint] = self.taints.get(taint, 0) | cpus
+
+    def cached(self, work: Callable[["Layout", *_Arguments], _Result], *arguments: *_Arguments) -> _Result:
+        """Remember a result that depends only on this layout and the arguments."""
+        key = (work, arguments)
+        result: _Result | None = self._results.get(key)
+        if result is None:
+            if len(self._results) >= _MOST_CACHED:
+                self._results.clear()
+            result = self._results[key] = work(self, *arguments)
+        return result
 
     def domains_for(self, key: str) -> Domains:
         """Return the domains of a topology key. CPUs without the label are in none."""

@@ -1,18 +1,16 @@
 """Which containers each rule matches, kept current as they come and go."""
 
 from collections.abc import Iterator
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
-from agent.engine.state.container import ContainerState
-from agent.rules.model import Condition, PeerRule, Reach, Strength
+from agent.engine.state.container import ContainerState, Fact, GroupKey, SelectorGroup
+from agent.rules.model import PeerRule, Reach, Strength
 
-Fact: TypeAlias = tuple[str, str]
 # Memory and the time of a report grow with the pairs of a rule and a match. Past the first limit on a
 # node, an untrusted container may not have more than the second, or twice the node's containers.
 _PAIRS_ON_A_NODE = 50_000
 _PAIRS_OF_AN_OWNER = 500
 
-_GroupKey: TypeAlias = tuple[Fact | None, tuple[Condition, ...]]
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
 
@@ -29,45 +27,13 @@ def index_remove(index: dict[_Key, dict[_Item, None]], key: _Key, item: _Item) -
         del index[key]
 
 
-class SelectorGroup:
-    """The containers that one selector matches, and the containers whose rules use it."""
-
-    __slots__ = ("anchors", "key", "members", "owners", "uses")
-
-    def __init__(self, key: _GroupKey) -> None:
-        self.key = key
-        self.members: dict[ContainerState, None] = {}
-        self.owners: dict[ContainerState, list[PeerRule]] = {}
-        self.uses = 0
-        """How many rules use it."""
-        self.anchors = _anchors(*key)
-        """Every member has one of these facts. None if it could be any container."""
-
-    def accepts(self, container: ContainerState) -> bool:
-        scope, conditions = self.key
-        if scope and container.facts[scope[0]] != scope[1]:
-            return False
-        return all(condition.matches(container) for condition in conditions)
-
-
-def _anchors(scope: Fact | None, conditions: tuple[Condition, ...]) -> tuple[Fact, ...] | None:
-    if scope and scope[0] == "pod/uid":
-        return (scope,)
-    anchors = [anchor for condition in conditions if (anchor := condition.anchor)]
-    if not anchors:
-        return (scope,) if scope else None
-    # A label or a name picks out fewer containers than a namespace does.
-    key, values = min(anchors, key=lambda anchor: (anchor[0].endswith("namespace"), anchor[0] == "name"))
-    return tuple((key, value) for value in sorted(values))
-
-
 class SelectorIndex:
     def __init__(self) -> None:
         self._pairs = 0
         self._checked_at = 0
         self._everyone: dict[ContainerState, None] = {}
         self._having: dict[Fact, dict[ContainerState, None]] = {}
-        self._groups: dict[_GroupKey, SelectorGroup] = {}
+        self._groups: dict[GroupKey, SelectorGroup] = {}
         self._anchored: dict[Fact | None, dict[SelectorGroup, None]] = {}
 
     def add(self, container: ContainerState) -> None:
@@ -167,12 +133,12 @@ def targets(owner: ContainerState, rule: PeerRule, group: SelectorGroup) -> list
 
 
 def hard_peer_rules(owner: ContainerState) -> list[tuple[PeerRule, SelectorGroup]]:
-    return [aim for aim in owner.own_rules if aim[0].strength is not Strength.PREFERRED]
+    return [pair for pair in owner.own_rules if pair[0].strength is not Strength.PREFERRED]
 
 
 def required_targets(owner: ContainerState, *, attracting: bool) -> dict[ContainerState, None]:
     """Return the containers that the owner must be near to, or must be away from."""
-    own_rules = (aim for aim in hard_peer_rules(owner) if aim[0].attracts == attracting)
+    own_rules = (pair for pair in hard_peer_rules(owner) if pair[0].attracts == attracting)
     return {target: None for rule, group in own_rules for target in targets(owner, rule, group)}
 
 

@@ -10,7 +10,7 @@ from enum import Enum
 from agent.config.model import Settings
 from agent.engine.outcomes import Use
 from agent.engine.profiles import Extensions, Profiles
-from agent.engine.state.container import ContainerState, History
+from agent.engine.state.container import ContainerState, HardRule, History
 from agent.engine.state.cpu_accounts import CpuAccounts
 from agent.engine.state.layout import Layout
 from agent.engine.state.memory_accounts import MemoryAccounts
@@ -49,11 +49,17 @@ class LastingState:
 
 class State:
     def __init__(
-        self, machine: Machine, settings: Settings, extensions: Extensions, notes: LastingState
+        self,
+        machine: Machine,
+        settings: Settings,
+        extensions: Extensions,
+        constraints: tuple[HardRule, ...],
+        lasting: LastingState,
     ) -> None:
         self.settings = settings
         self.extensions = extensions
-        self.lasting = notes
+        self.constraints = constraints
+        self.lasting = lasting
         self.now = 0.0
         self.commits = 0
         self.checkpoint: Callable[[], None] | None = None
@@ -74,10 +80,16 @@ class State:
         self.matches = SelectorIndex()
         self._journal: list[tuple[ContainerState, Placement | _Step | None]] = []
 
-    def new_container(self, container: Container, history: History | None = None) -> ContainerState:
-        if container.pod.standing.containers:
-            container = container.as_specified()
-        return ContainerState(container, self.settings, self.profiles, history or History(self.now))
+    def new_container(
+        self, spec: Container, history: History | None = None, committed: Placement | None = None
+    ) -> ContainerState:
+        if spec.pod.standing.containers:
+            spec = spec.as_specified()
+        container = ContainerState(
+            spec, self.settings, self.profiles, history or History(self.now), committed
+        )
+        container.choose_constraints(self.layout, self.constraints)
+        return container
 
     def add(self, container: ContainerState) -> None:
         self._journal.append((container, _Step.ADDED))
@@ -91,6 +103,11 @@ class State:
     def place(self, container: ContainerState, placement: Placement | None) -> None:
         self._journal.append((container, container.placement))
         self._set(container, placement)
+
+    def amend(self, container: ContainerState, placement: Placement) -> None:
+        """Like `place`, for a change that no account or index sees, such as a new reason."""
+        self._journal.append((container, container.placement))
+        container.placement = placement
 
     def lift(self, containers: Iterable[ContainerState]) -> None:
         for container in containers:
@@ -141,19 +158,17 @@ class State:
 
     def forget_journal(self) -> None:
         self._journal.clear()
-        self.commits += 1
 
     def holds(self, container: ContainerState) -> bool:
         return self.containers.get(container.spec.id) is container
 
-    def copy(self, notes: LastingState) -> "State":
+    def copy(self, lasting: LastingState) -> "State":
         """Build every index anew from the placements in force."""
-        copy = State(self.layout.machine, self.settings, self.extensions, notes)
+        copy = State(self.layout.machine, self.settings, self.extensions, self.constraints, lasting)
         copy.now, copy.profiles, copy.memory.low = self.now, self.profiles, self.memory.low
         for old in self.containers.values():
             if old.committed:
-                container = copy.new_container(old.spec, deepcopy(old.history))
-                container.committed = old.committed
+                container = copy.new_container(old.spec, deepcopy(old.history), old.committed)
                 copy._enter(container)
                 copy._set(container, old.committed)
         return copy

@@ -75,7 +75,7 @@ def even_out_load(context: Context) -> Nominations:
                 return
             if container.footprint & zone and _spreads(context, container):
                 cause = f"{state.layout.name(zone)} is above its high threshold"
-                yield Proposal(container, cause, partial(_relieve, idle))
+                yield Proposal(container, cause, partial(_relieve, idle), repeatable=limits.by == "use")
         yield None
 
 

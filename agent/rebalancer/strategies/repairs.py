@@ -5,8 +5,9 @@ from functools import partial
 
 from agent.config.model import Repair
 from agent.engine.candidates.memory_nodes import cold_until
-from agent.engine.constraints.allowed_cpus import toleration_ends
-from agent.engine.constraints.violations import Kind, Violation, breaks_a_rule, describe_rule, violations_of
+from agent.engine.constraints.base import Kind, Violation
+from agent.engine.constraints.hard.taints import toleration_ends
+from agent.engine.constraints.violations import breaks_a_rule, describe_rule, violations_of
 from agent.engine.placing.admit import PROMOTION, promote
 from agent.engine.placing.maintenance import MAINTENANCE, relocate
 from agent.engine.state.container import ContainerState
@@ -77,7 +78,7 @@ def _repair(context: Context, kinds: tuple[Kind, ...], settings: Repair) -> Nomi
             and not context.loop_guard.is_hopeless(x)
         ]
         for violation in due:
-            rule = describe_rule(state, owner, violation.rule)
+            rule = describe_rule(state, violation.rule)
             cause = f"a rule of {owner.spec.path} no longer held: {rule}"
             for mover in _movers(violation):
                 stands = (

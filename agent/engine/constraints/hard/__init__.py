@@ -1,0 +1,1 @@
+"""One file for each hard rule. `constraints.registry` lists them."""

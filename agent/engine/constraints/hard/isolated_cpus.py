@@ -1,0 +1,19 @@
+"""`require-isolated-cpus`: every exclusive CPU is one of `isolcpus`. `candidates.finder` looks only there."""
+
+from agent.engine.constraints.base import Constraint
+from agent.engine.state.container import ContainerState
+from agent.engine.state.demand import Isolation
+from agent.engine.state.layout import Layout
+from agent.engine.state.state import State
+from topology.cpuset import CpuSet
+
+
+class IsolatedCpus(Constraint):
+    name = source = "require-isolated-cpus"
+
+    def applies(self, layout: Layout, container: ContainerState) -> bool:
+        return container.demand.isolation is Isolation.REQUIRE
+
+    def holds(self, state: State, container: ContainerState, cpus: CpuSet) -> bool:
+        placement = container.placement
+        return bool(placement and not placement.short and not placement.exclusive & ~state.layout.isolated)

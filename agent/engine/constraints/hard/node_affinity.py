@@ -1,0 +1,35 @@
+"""Required node affinity, nodeSelector and nodeName: only CPUs with certain labels."""
+
+from collections.abc import Iterable
+
+from agent.engine.constraints.base import AllowedCpus, Constraint, Kind, Violation
+from agent.engine.report import RuleReport
+from agent.engine.state.container import ContainerState
+from agent.engine.state.layout import Layout
+from agent.engine.state.state import State
+from agent.rules.model import CpuRule, Strength
+from topology.cpuset import CpuSet
+
+
+class NodeAffinity(Constraint):
+    name = "nodeAffinity"
+
+    def applies(self, layout: Layout, container: ContainerState) -> bool:
+        return bool(container.rules.cpus and _required(container))
+
+    def restrict(self, state: State, container: ContainerState, allowed: AllowedCpus) -> None:
+        for rule in _required(container):
+            allowed.exclude(~state.layout.select(rule), f"do not match {rule.target}")
+
+    def violations(self, state: State, container: ContainerState, cpus: CpuSet) -> Iterable[Violation]:
+        return [
+            Violation(container, Kind.CPUS, x) for x in _required(container) if cpus & ~state.layout.select(x)
+        ]
+
+    def reports(self, state: State, container: ContainerState) -> Iterable[RuleReport]:
+        # They are listed among the preferred ones, in the order in which they were written.
+        return ()
+
+
+def _required(container: ContainerState) -> list[CpuRule]:
+    return [rule for rule in container.rules.cpus if rule.strength is not Strength.PREFERRED]
