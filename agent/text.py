@@ -49,3 +49,7 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     """Like did_you_mean, but list the choices if none is close."""
     known = list(choices)
     return did_you_mean(word, known) or f"; use {listed(known)}"
+
+
+def describe_error(error: Exception) -> str:
+    return (error.strerror if isinstance(error, OSError) else None) or repr(error)

@@ -19,8 +19,8 @@ from agent.cli import options
 from agent.cli.errors import unusable_on
 from agent.cli.paths import node_paths
 from agent.config.load import ConfigError
-from agent.daemon.runtime.synchronize import find_own_container
-from agent.daemon.service import Options, Service, StartError
+from agent.daemon.service.process import Options, Service, StartError
+from agent.daemon.system.identity import find_own_container
 from agent.daemon.system.logs import LogWriter
 from agent.kube.access import AccessError, find_access
 from nri_proto.client import LaunchError

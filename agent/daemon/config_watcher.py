@@ -42,7 +42,7 @@ class ConfigWatcher:
             self._adopt("labels", self._configuration)
 
     def use_text(self, text: str) -> None:
-        """Take what the runtime found for a plugin that it launched. Nobody sees an exit status there."""
+        """Take what the runtime found for a plugin that it launched. An exit would go unnoticed there."""
         try:
             configuration = Configuration(text, "the plugin's file in the runtime's conf.d")
             self._resolve(configuration)

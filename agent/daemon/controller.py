@@ -1,284 +1,398 @@
-"""Holds the engine, and carries each of its decisions to the containers, the record and the log."""
+"""Calls the engine, and passes its decisions on to the reconcilers, the monitors, the record and the log."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 import structlog
 
 from agent.config.model import Settings
-from agent.daemon.adoption import adopt_all, nodes_with_memory
 from agent.daemon.containers.container import UNTOUCHED, TrackedContainer
+from agent.daemon.containers.found import found_containers
 from agent.daemon.containers.registry import ContainerRegistry, PodEntry
 from agent.daemon.mode import Mode, Stage
-from agent.daemon.monitors.memory_pressure import Gauge, MemoryPressureMonitor
-from agent.daemon.monitors.usage import UsageMonitor
+from agent.daemon.monitors.base import Monitor
 from agent.daemon.notices import NoticePublisher
 from agent.daemon.rebalance_loop import RebalanceLoop
+from agent.daemon.reconcilers.base import Change, NodeConfig
 from agent.daemon.reconcilers.group import Reconcilers
-from agent.daemon.reconcilers.placement_file import PlacementFileReconciler
-from agent.daemon.record import FORMAT, Record, RecordWriter
+from agent.daemon.record import Record, RecordWriter, snapshot
 from agent.daemon.system.clock import Alarm, Clock
-from agent.daemon.system.faults import FaultGuard, Watchdog
-from agent.daemon.system.state_directory import Store
-from agent.daemon.system.workers import WorkQueues
+from agent.daemon.system.faults import WHOLE_NODE_TIMEOUTS, FaultGuard
 from agent.engine.engine import Engine
-from agent.engine.outcomes import Assignment, Use
+from agent.engine.outcomes import Assignment, NodeAssignment, Refused, Use
 from agent.engine.profiles import Extensions
-from agent.rebalancer.rebalancer import Rebalancer
-from agent.status.metrics import Metrics
 from agent.workload.model import Standing
-from cgroups.files import Tree
-from topology.cpuset import NodeSet
+from topology.cpuset import NodeSet, mask_of
 from topology.describe import describe
 from topology.machine import Machine
 
 TIDY_SECONDS = 60.0
-LONGEST_MEASURE_SECONDS = 10.0
-WHOLE_NODE_TIMEOUTS = 5.0
-"""Work on every container may outlast a reply's time: to be dropped and reconnect is the lesser harm."""
 
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True, slots=True)
-class Dependencies:
-    """All that the agent's core touches outside itself."""
-
-    clock: Clock
-    queues: WorkQueues
-    tree: Tree
-    store: Store
-    gauge: Gauge
-    watchdog: Watchdog
-    metrics: Metrics
-    placement_folder: Path | None = None
-
-
 class Controller:
-    def __init__(self, dependencies: Dependencies, engine: Engine, mode: Mode, record: Record) -> None:
-        clock, queues, metrics = dependencies.clock, dependencies.queues, dependencies.metrics
-        self.dependencies = dependencies
-        self.engine = engine
+    """The only writer of the mode, and of each container's `desired` and `unpinning`."""
+
+    def __init__(
+        self,
+        *,
+        engine: Engine,
+        mode: Mode,
+        inherited: Record,
+        clock: Clock,
+        faults: FaultGuard,
+        registry: ContainerRegistry,
+        reconcilers: Reconcilers,
+        monitors: Iterable[Monitor],
+        rebalance_loop: RebalanceLoop,
+        notices: NoticePublisher,
+        record_writer: RecordWriter,
+    ) -> None:
+        """Call `refresh` once the parts can call back."""
         self.mode = mode
-        self.inherited: Record | None = record
-        """The last agent's record, until the first Synchronize has used it."""
-        self.node_labels = dict(record.node_labels)
         self.synchronized = False
         self.on_change: list[Callable[[], None]] = []
-        self.on_dismissal: list[Callable[[str], None]] = []
-        self.on_pod_dismissal: list[Callable[[str], None]] = []
-        self.faults = FaultGuard(metrics, dependencies.watchdog)
-        self.notices_out = NoticePublisher(metrics)
-        self.registry = ContainerRegistry(dependencies.tree, self.faults.report)
-        self.reconcilers = Reconcilers(clock, queues, metrics, self._reap, self._keep_memory)
-        self.record_writer = RecordWriter(dependencies.store, queues.files, clock, self._snapshot)
-        self.reconcilers.quotas.on_change = self.record_writer.touch
-        self.files = PlacementFileReconciler(dependencies.placement_folder, queues.files, clock)
-        self.rebalance_loop = RebalanceLoop(
-            Rebalancer(engine), clock, self.faults, self.reconcilers.is_in_a_hurry, self.flush
-        )
-        self._pressure = MemoryPressureMonitor(dependencies.gauge, queues.readings, clock, self._relieve)
-        self._meter = UsageMonitor(self.registry.containers, queues.readings, clock, self._observe)
-        self._sweeper = Alarm(clock, self._sweep)
-        self._tidier = Alarm(clock, self._tidy)
+        self.on_removal: list[Callable[[str], None]] = []
+        self.on_pod_removal: list[Callable[[str], None]] = []
+        self._engine = engine
+        self._inherited: Record | None = inherited
+        """The last agent's record, until the first Synchronize has used it."""
+        self._node_labels = dict(inherited.node_labels)
+        self._now = clock.now
+        self._faults = faults
+        self._registry = registry
+        self._reconcilers = reconcilers
+        self._monitors = tuple(monitors)
+        self._rebalance_loop = rebalance_loop
+        self._notices = notices
+        self._record_writer = record_writer
         self._version = engine.version
-        self._tidier.within(TIDY_SECONDS)
-        self.refresh()
+        self._node: NodeAssignment | None = None
+        self._drift_alarm = Alarm(clock, self._check_drift)
+        self._tidy_alarm = Alarm(clock, self._tidy)
+        self._tidy_alarm.within(TIDY_SECONDS)
 
-    def now(self) -> float:
-        return self.dependencies.clock.now()
+    @property
+    def knows_containers(self) -> bool:
+        """False before the first Synchronize, when the node looks empty."""
+        return self._inherited is None
+
+    def record(self) -> Record:
+        originals = self._reconcilers.save()
+        return snapshot(
+            self._engine, self.mode, self.description, self._node_labels, originals, self._inherited
+        )
 
     def flush(self) -> None:
         """Act on whatever the engine has decided since the last call."""
-        engine, containers = self.engine, self.registry.containers
+        engine, containers = self._engine, self._registry.containers
         for key, assignment in engine.take_changes().items():
             if container := containers.get(key):
-                self._aim(container, assignment)
+                self._assign(container, assignment)
         if (notices := engine.take_notices()) and self.mode.stage is Stage.PLACING:
-            self.notices_out.announce(notices, self.mode.places)
+            self._notices.publish(notices, self.mode.places)
         if engine.version != self._version:
             self._version = engine.version
-            self.rebalance_loop.poke()
+            self._rebalance_loop.state_changed()
             self._changed()
 
     def refresh(self) -> None:
-        """Work everything out again, after a change of machine, settings, mode or population."""
-        machine, settings = self.engine.machine, self.engine.settings
+        """Work everything out again, after a change of machine, settings, mode or containers."""
+        engine, machine = self._engine, self._engine.machine
         if self.mode.places and self.synchronized:
             self.mode = replace(self.mode, has_pinned=True)
         self.description = describe(machine)
-        self.everything = Assignment(machine.cpus, nodes_with_memory(machine))
-        self.registry.machine_memory = sum(node.size or 0 for node in machine.nodes.values())
-        self.files.everything, self.files.isolated = self.everything, machine.isolated
-        self.reconcilers.configure(self.everything, self.engine.reserved, settings, self.mode)
-        self._pressure.configure(machine, settings.memory.pressure_percent)
-        self._set_timers(settings)
-        for key, container in self.registry.containers.items():
-            assignment = self.engine.assignment(key) if key in self.engine else UNTOUCHED
-            self.reconcilers.reroute(container, self.target(container, assignment))
-            self.noted(container)
+        self.memory_nodes = _nodes_with_memory(machine)
+        self._registry.set_machine(machine)
+        config = NodeConfig(machine, engine.settings, self.mode, engine.reserved, self.memory_nodes)
+        self._reconcilers.configure(config)
+        self._set_timers()
+        for key, container in self._registry.containers.items():
+            container.desired = self._target(
+                container, engine.assignment(key) if key in engine else UNTOUCHED
+            )
+            self._announce(container, Change.REFRESHED)
         self.flush()
         self._changed()
 
-    def target(self, container: TrackedContainer, assignment: Assignment) -> Assignment:
-        """Return what a container is to hold, given what the engine would have it hold."""
-        if self.mode.places:
-            return Assignment(self.engine.reserved, None) if container.own else assignment
-        if not container.unpinning or self.mode.kubelet_conflict:
-            return UNTOUCHED
-        return Assignment(assignment.cpus and self.everything.cpus, assignment.mems and self.everything.mems)
+    def decide(self, activity: str, call: Callable[[], object]) -> None:
+        """Call the engine outside any reply, and act on the outcome."""
+        with self._faults.contained(activity):
+            call()
+        self.flush()
 
-    def noted(self, container: TrackedContainer) -> None:
-        self._pressure.note(container)
-        self.files.note(container)
+    def create(self, container: TrackedContainer) -> None:
+        """Raise Refused if a hard rule cannot be met. The other containers change at the next `flush`."""
+        try:
+            assignment = self._engine.create(self._registry.describe(container), self._now())
+        except Refused:
+            if self.mode.places:
+                raise
+            assignment = UNTOUCHED
+        self._add(container, assignment)
 
-    def dismiss(self, container: TrackedContainer, ended: bool = True) -> None:
-        """`ended` is false if it has only gone missing, and may yet start."""
-        self.registry.remove(container, self.now())
-        self.reconcilers.forget(container)
-        self._pressure.note(container)
-        self.files.forget(container, ended)
-        if ended:
-            self.registry.note_ended(container.id)
-        self.engine.remove(container.id)
-        for listener in self.on_dismissal:
+    def create_late(self, container: TrackedContainer) -> None:
+        """It is too late to refuse this container. Call `place_late` next."""
+        with suppress(Refused):
+            self._engine.create(self._registry.describe(container), self._now())
+        self._add(container, UNTOUCHED)
+
+    def place_late(self, container: TrackedContainer) -> None:
+        if container.id not in self._engine and self.mode.places:
+            self._adopt_again()
+            self.refresh()
+        self.flush()
+
+    def start(self, container: TrackedContainer, proceed: Callable[[], None]) -> None:
+        if container.id in self._engine and not container.started:
+            self._engine.start(container.id, self._now())
+            self._record_writer.touch()
+        self._registry.note_started(container)
+        self._reconcilers.container_changed(container, Change.STARTED)
+        self._reconcilers.check_container(container)
+        self._reconcilers.admit(container, proceed)
+
+    def note_running(self, container: TrackedContainer) -> None:
+        self._registry.note_running(container)
+        self._reconcilers.container_changed(container, Change.RUNNING)
+
+    def update(self, container: TrackedContainer) -> None:
+        """A fault here must not cost the reply, or the runtime would put back a stale cpuset."""
+        if container.id in self._engine:
+            update = partial(self._engine.update, self._registry.describe(container), self._now())
+            self.decide("updating a container", update)
+
+    def note_resized(self, container: TrackedContainer) -> None:
+        self._reconcilers.container_changed(container, Change.RESIZED)
+        self._reconcilers.check_container(container)
+
+    def remove(self, container: TrackedContainer, ended: bool = True) -> None:
+        """`ended` is false if it has only gone missing, and may still start."""
+        self._registry.remove(container, self._now(), ended)
+        self._announce(container, Change.ENDED if ended else Change.MISSING)
+        self._engine.remove(container.id)
+        for listener in self.on_removal:
             listener(container.id)
 
-    def dismiss_pod(self, entry: PodEntry) -> None:
-        for container in list(entry.members.values()):
-            self.dismiss(container)
-        self.registry.drop_pod(entry)
-        pod = entry.reading.pod
-        self.engine.remove_pod(pod.id, pod.uid)
-        for listener in self.on_pod_dismissal:
-            listener(pod.id)
+    def remove_pod(self, pod_id: str, uid: str) -> None:
+        if entry := self._registry.pods.get(pod_id):
+            self._remove_pod(entry)
+        else:
+            self._engine.remove_pod(pod_id, uid)
+
+    def cgroup_vanished(self, container: TrackedContainer) -> None:
+        log.debug("its cgroup has gone, so it has ended", container=container.spec.path)
+        self.decide("removing an ended container", lambda: self.remove(container))
+
+    def add_listed(self, container: TrackedContainer) -> None:
+        """Take a container that Synchronize lists. `adopt` places them all together."""
+        container.unpinning |= self.mode.unpins
+        self._registry.add(container)
+
+    def adopt(self, created_at: Mapping[str, float]) -> None:
+        try:
+            self._adopt_listed(created_at)
+        except Exception as error:
+            self._faults.report("adopting containers", error)
+            self._place_one_by_one()
+
+    def finish_synchronize(self) -> None:
+        self._inherited = None
+        self.set_synchronized(True)
+        self.refresh()
+        self._reconcilers.synchronized()
+        self._drift_alarm.within(0.1)
+
+    def set_synchronized(self, synchronized: bool) -> None:
+        self.synchronized = synchronized
+        self._set_timers()
 
     def reconfigure(self, machine: Machine, settings: Settings, extensions: Extensions | None = None) -> None:
         """Take hotplug or a new configuration. If the engine raises, the caller may offer it again."""
-        hotplug = machine != self.engine.machine
+        hotplug = machine != self._engine.machine
         try:
-            with self.dependencies.watchdog(WHOLE_NODE_TIMEOUTS * self.faults.request_timeout):
-                self.engine.reconfigure(machine, settings, self.now(), extensions)
+            with self._faults.time_limit(WHOLE_NODE_TIMEOUTS):
+                self._engine.reconfigure(machine, settings, self._now(), extensions)
         finally:
-            self.set_mode(replace(self.mode, configured=self.engine.settings.apply))
+            self._set_mode(replace(self.mode, configured=self._engine.settings.apply))
         if hotplug:
-            self.sweep_soon()
+            self._drift_alarm.within(0.1)
 
-    def set_mode(self, mode: Mode) -> None:
+    def set_stage(self, stage: Stage) -> None:
+        mode = replace(self.mode, stage=stage)
+        for container in self._registry.containers.values():
+            if stage is Stage.RELEASING:
+                container.unpinning = mode.unpins
+            elif stage is Stage.RELEASED and container.running:
+                # Another plugin may pin it now. One that has not started may still get its old cpuset.
+                container.unpinning = False
+        self._set_mode(mode)
+
+    def set_kubelet_conflict(self, conflict: str) -> None:
+        if conflict != self.mode.kubelet_conflict:
+            self._set_mode(replace(self.mode, kubelet_conflict=conflict))
+
+    def set_node_labels(self, labels: Mapping[str, str]) -> None:
+        self._node_labels = dict(labels)
+        self._record_writer.touch()
+
+    def set_standing(self, uid: str, standing: Standing) -> None:
+        self._registry.set_standing(uid, standing)
+        self.decide("a pod's priority changed", lambda: self._engine.set_standing(uid, standing))
+
+    def set_budgets(self, allowed: Mapping[str, int]) -> None:
+        self.decide("a disruption budget changed", lambda: self._engine.set_budgets(allowed))
+
+    def keep_memory(self, container: TrackedContainer, mems: NodeSet) -> None:
+        if container.id in self._engine and self.mode.places:
+            self.decide("keeping memory in place", lambda: self._engine.keep_memory(container.id, mems))
+
+    def relieve_memory(self, low: NodeSet) -> None:
+        self.decide("relieving memory", lambda: self._engine.relieve_memory(low, self._now()))
+
+    def observe(self, use: Mapping[str, Use]) -> None:
+        self.decide("noting measured use", lambda: self._engine.observe(use))
+
+    def close(self) -> None:
+        """Leave every container as it is from now on, and write the record a last time."""
+        self._record_writer.finish()
+        self._reconcilers.close()
+        self.synchronized = False
+        self.mode = replace(self.mode, configured="observe", stage=Stage.RELEASED)
+        self.refresh()
+        self._drift_alarm.cancel()
+        self._tidy_alarm.cancel()
+
+    def _add(self, container: TrackedContainer, assignment: Assignment) -> None:
+        """The newest container of a name replaces the older, whose Stop may come late or never."""
+        for other in list(self._registry.others_in_pod(container)):
+            if other.spec.name == container.spec.name:
+                self.remove(other)
+        self._registry.add(container)
+        container.desired = self._target(container, assignment)
+        self._announce(container, Change.CREATED)
+
+    def _remove_pod(self, entry: PodEntry) -> None:
+        for container in list(entry.members.values()):
+            self.remove(container)
+        self._registry.drop_pod(entry)
+        pod = entry.reading.pod
+        self._engine.remove_pod(pod.id, pod.uid)
+        for listener in self.on_pod_removal:
+            listener(pod.id)
+
+    def _target(self, container: TrackedContainer, assignment: Assignment) -> Assignment:
+        """Return what a container should hold in the present mode, given the engine's assignment."""
+        if self.mode.places:
+            return Assignment(self._engine.reserved, None) if container.own else assignment
+        if not container.unpinning or self.mode.kubelet_conflict:
+            return UNTOUCHED
+        return Assignment(
+            assignment.cpus and self._engine.machine.cpus, assignment.mems and self.memory_nodes
+        )
+
+    def _assign(self, container: TrackedContainer, assignment: Assignment) -> None:
+        before, after = container.desired, self._target(container, assignment)
+        if after == before:
+            return
+        container.desired = after
+        if _differ_only_in_cpus(before, after):
+            self._reconcilers.container_changed(container, Change.SHARED_CPUS)
+        else:
+            self._announce(container, Change.DESIRED)
+
+    def _announce(self, container: TrackedContainer, change: Change) -> None:
+        self._reconcilers.container_changed(container, change)
+        for monitor in self._monitors:
+            monitor.container_changed(container)
+
+    def _changed(self) -> None:
+        node = self._engine.node_assignment() if self.mode.places and self.knows_containers else None
+        before, self._node = self._node, node
+        if node is not None and node != before:
+            self._reconcilers.node_changed(node)
+        self._record_writer.touch()
+        for listener in self.on_change:
+            listener()
+
+    def _set_mode(self, mode: Mode) -> None:
         before, self.mode = self.mode, mode
         if (before.apply, before.reason, before.stage) != (mode.apply, mode.reason, mode.stage):
             log.info("the mode has changed", apply=mode.apply, stage=mode.stage.value, reason=mode.reason)
         if mode.places and not before.places:
-            for container in self.registry.containers.values():
+            for container in self._registry.containers.values():
                 container.unpinning = False
-            if any(key not in self.engine for key in self.registry.containers):
-                self.readopt()
+            if any(key not in self._engine for key in self._registry.containers):
+                self._adopt_again()
         self.refresh()
 
-    def readopt(self) -> None:
-        """Give the engine the whole population again, with those that it refused but that run anyway."""
-        with self.faults.contained("adopting containers", WHOLE_NODE_TIMEOUTS):
-            adopt_all(self.engine, self.registry, self.engine.memos(), {}, self.now())
+    def _set_timers(self) -> None:
+        # While the runtime is disconnected the containers are not known, so no optional move is made.
+        settings, active = self._engine.settings, self.synchronized and self.mode.stage is Stage.PLACING
+        self._rebalance_loop.configure(settings.rebalancer.interval_seconds if active else None)
+        for monitor in self._monitors:
+            monitor.configure(self._engine.machine, settings, active)
+        self._drift_alarm.within(settings.drift_interval_seconds)
 
-    def set_synchronized(self, synchronized: bool) -> None:
-        self.synchronized = synchronized
-        self._set_timers(self.engine.settings)
-
-    def set_standing(self, uid: str, standing: Standing) -> None:
-        self.registry.set_standing(uid, standing)
-        self.decide("a pod's priority changed", lambda: self.engine.set_standing(uid, standing))
-
-    def decide(self, activity: str, call: Callable[[], object]) -> None:
-        """Call the engine outside any reply, and act on the outcome."""
-        with self.faults.contained(activity):
-            call()
-        self.flush()
-
-    def close(self) -> None:
-        """Leave every container as it is from now on, and write the record a last time."""
-        self.record_writer.finish()
-        self.files.close()
-        self.synchronized = False
-        self.mode = replace(self.mode, configured="observe", stage=Stage.RELEASED)
-        self.refresh()
-        self._sweeper.cancel()
-        self._tidier.cancel()
-
-    def sweep_soon(self) -> None:
-        self._sweeper.within(0.1)
-
-    def _aim(self, container: TrackedContainer, assignment: Assignment) -> None:
-        desired = self.target(container, assignment)
-        if desired != (before := container.desired):
-            self.reconcilers.aim(container, desired)
-            if desired.mems != before.mems:
-                self._pressure.note(container)
-            self.files.note(container)
-
-    def _changed(self) -> None:
-        self.record_writer.touch()
-        for listener in self.on_change:
-            listener()
-
-    def _set_timers(self, settings: Settings) -> None:
-        # While the runtime is away the population is not known, so nobody is moved by choice.
-        active = self.synchronized and self.mode.stage is Stage.PLACING
-        interval, strategy = settings.rebalancer.interval_seconds, settings.rebalancer.strategies.utilization
-        by_use = active and strategy.enabled and strategy.by == "use"
-        self.rebalance_loop.configure(interval if active else None)
-        self._meter.configure(min(interval, LONGEST_MEASURE_SECONDS) if by_use else None)
-        self._sweeper.within(settings.drift_interval_seconds)
-
-    def _sweep(self) -> None:
-        self._sweeper.within(self.engine.settings.drift_interval_seconds)
-        self.reconcilers.sweep(self.registry.containers.values())
+    def _check_drift(self) -> None:
+        self._drift_alarm.within(self._engine.settings.drift_interval_seconds)
+        self._reconcilers.check_drift()
 
     def _tidy(self) -> None:
-        self._tidier.within(TIDY_SECONDS)
+        self._tidy_alarm.within(TIDY_SECONDS)
         if self.synchronized:
-            self.files.tidy(self.registry.containers)
+            self._reconcilers.tidy()
             self.decide("tidying up", self._forget_leftovers)
 
     def _forget_leftovers(self) -> None:
-        for entry in self.registry.abandoned_pods(self.now()):
-            self.dismiss_pod(entry)
-        # A handler that was cut short may have left one behind.
-        for key in self.engine.ids():
-            if key not in self.registry.containers:
-                self.engine.remove(key)
+        for entry in self._registry.abandoned_pods(self._now()):
+            self._remove_pod(entry)
+        # A handler that was interrupted may have left a container in the engine.
+        for key in self._engine.ids():
+            if key not in self._registry.containers:
+                self._engine.remove(key)
 
-    def _reap(self, container: TrackedContainer) -> None:
-        log.debug("its cgroup has gone, so it has ended", container=container.spec.path)
-        self.decide("reaping a container", lambda: self.dismiss(container))
+    def _adopt_listed(self, created_at: Mapping[str, float]) -> None:
+        engine, inherited, now = self._engine, self._inherited, self._now()
+        if self._registry.containers.keys() != set(engine.ids()):
+            keep_mems = not inherited or inherited.memory_types in ((), engine.settings.memory.default_types)
+            memos = inherited.containers if inherited else engine.memos()
+            found = found_containers(engine, self._registry, memos, created_at, self.memory_nodes)
+            engine.synchronize(found, now, keep_mems=keep_mems)
+            return
+        # If the runtime dropped the agent for a slow Synchronize, the next one must be faster.
+        for key, container in self._registry.containers.items():
+            if container.started:
+                engine.start(key, now)
+            engine.update(self._registry.describe(container), now)
 
-    def _keep_memory(self, container: TrackedContainer, mems: NodeSet) -> None:
-        if container.id in self.engine and self.mode.places:
-            self.decide("keeping memory in place", lambda: self.engine.keep_memory(container.id, mems))
+    def _adopt_again(self) -> None:
+        """Give the engine all containers again, including those that it refused but that run anyway."""
+        with self._faults.contained("adopting containers", WHOLE_NODE_TIMEOUTS):
+            engine = self._engine
+            found = found_containers(engine, self._registry, engine.memos(), {}, self.memory_nodes)
+            engine.synchronize(found, self._now())
 
-    def _relieve(self, low: NodeSet) -> None:
-        self.decide("relieving memory", lambda: self.engine.relieve_memory(low, self.now()))
+    def _place_one_by_one(self) -> None:
+        """Each creation has its own fallback, so one bad container cannot leave the others unplaced."""
+        now = self._now()
+        self._engine.synchronize([], now)
+        for container in self._registry.containers.values():
+            with self._faults.contained("placing a container"), suppress(Refused):
+                self._engine.create(self._registry.describe(container), now)
 
-    def _observe(self, use: Mapping[str, Use]) -> None:
-        self.decide("noting measured use", lambda: self.engine.observe(use))
 
-    def _snapshot(self) -> Record:
-        if self.inherited:
-            containers, quotas = self.inherited.containers, self.inherited.quotas
-            memory_types = self.inherited.memory_types
-        else:
-            memory_types = self.engine.settings.memory.default_types
-            containers = self.engine.memos() if self.mode.places else {}
-            originals = self.reconcilers.quotas.originals()
-            quotas = {
-                "/" + "/".join(parts): (limit or 0, period) for parts, (limit, period) in originals.items()
-            }
-        return Record(
-            format=FORMAT,
-            machine=self.description,
-            node_labels=self.node_labels,
-            has_pinned=self.mode.has_pinned,
-            memory_types=memory_types,
-            containers=containers,
-            quotas=quotas,
-        )
+def _differ_only_in_cpus(before: Assignment, after: Assignment) -> bool:
+    return (
+        before.mems == after.mems
+        and before.exclusive == after.exclusive
+        and before.parked == after.parked
+        and before.unthrottled == after.unthrottled
+    )
+
+
+def _nodes_with_memory(machine: Machine) -> NodeSet:
+    return mask_of(node.id for node in machine.nodes.values() if node.size != 0) or 1

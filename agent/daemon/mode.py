@@ -14,10 +14,10 @@ class Stage(StrEnum):
 class Mode:
     configured: str
     """The `apply` setting."""
-    lack: str = ""
+    unwritable_reason: str = ""
     """Why cpusets cannot be written on this node."""
     kubelet_conflict: str = ""
-    """Why the kubelet would fight over them."""
+    """Why the kubelet would overwrite them."""
     stage: Stage = Stage.PLACING
     has_pinned: bool = False
     """Some agent has changed containers here since the node booted."""
@@ -26,12 +26,12 @@ class Mode:
     def apply(self) -> str:
         if self.kubelet_conflict or self.configured == "observe":
             return "observe"
-        return "runtime" if self.lack else self.configured
+        return "runtime" if self.unwritable_reason else self.configured
 
     @property
     def reason(self) -> str:
         """Why `apply` is not what was configured; empty if it is."""
-        return "" if self.apply == self.configured else self.kubelet_conflict or self.lack
+        return "" if self.apply == self.configured else self.kubelet_conflict or self.unwritable_reason
 
     @property
     def places(self) -> bool:
@@ -49,4 +49,4 @@ class Mode:
 
     @property
     def writes_cgroups(self) -> bool:
-        return not self.lack and self.configured != "runtime"
+        return not self.unwritable_reason and self.configured != "runtime"

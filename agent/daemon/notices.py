@@ -1,4 +1,4 @@
-"""Passes the engine's notices on to the log, the metrics and whoever else listens."""
+"""Passes the engine's notices on to the log, the metrics and other listeners."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ class NoticePublisher:
         self.listeners: list[Callable[[Sequence[Notice]], None]] = []
         self._metrics = metrics
 
-    def announce(self, notices: Sequence[Notice], applied: bool) -> None:
+    def publish(self, notices: Sequence[Notice], applied: bool) -> None:
         for notice in notices:
             self._metrics.count_notice(notice)
             facts = {"reason": notice.reason, "before": notice.before, "after": notice.after}

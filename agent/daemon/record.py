@@ -1,17 +1,20 @@
 """The advisory record: what cgroups do not show. Without it the agent infers, and carries on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import msgspec
 import structlog
 
-from agent.daemon.reconcilers.retry import describe_error
+from agent.daemon.mode import Mode
 from agent.daemon.system.clock import Alarm, Clock
 from agent.daemon.system.state_directory import Store
 from agent.daemon.system.workers import WorkQueue
+from agent.engine.engine import Engine
 from agent.engine.outcomes import Memo
+from agent.text import describe_error
 from cgroups.paths import locate
 from topology.cpuset import parse_list
 from topology.describe import from_description
@@ -19,6 +22,8 @@ from topology.machine import Machine
 
 NAME = "record.json"
 FORMAT = 1
+_QUOTAS = "quotas"
+"""The reconciler of this name has a field of its own in format 1."""
 DEBOUNCE_SECONDS = 0.5
 RETRY_SECONDS = 10.0
 
@@ -38,6 +43,11 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     containers: dict[str, Memo] = {}
     quotas: dict[str, tuple[int, int]] = {}
     """The limit and period that each lifted cgroup had, by its path."""
+    originals: dict[str, dict[str, Any]] = {}
+    """What each other reconciler must put back at a release, by its name."""
+
+    def all_originals(self) -> dict[str, Mapping[str, object]]:
+        return {**self.originals, _QUOTAS: self.quotas}
 
     def previous_machine(self) -> Machine | None:
         return from_description(self.machine) if self.machine else None
@@ -45,6 +55,31 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
 class _Header(msgspec.Struct):
     format: int
+
+
+def snapshot(
+    engine: Engine,
+    mode: Mode,
+    description: dict[str, Any],
+    node_labels: dict[str, str],
+    originals: Mapping[str, Mapping[str, Any]],
+    inherited: Record | None,
+) -> Record:
+    """Give the last agent's record as `inherited` until Synchronize has told the engine of the containers."""
+    if inherited:
+        containers, memory_types = inherited.containers, inherited.memory_types
+    else:
+        containers, memory_types = engine.memos() if mode.places else {}, engine.settings.memory.default_types
+    return Record(
+        format=FORMAT,
+        machine=description,
+        node_labels=node_labels,
+        has_pinned=mode.has_pinned,
+        memory_types=memory_types,
+        containers=containers,
+        quotas=dict(originals.get(_QUOTAS, {})),
+        originals={name: deepcopy(dict(saved)) for name, saved in originals.items() if name != _QUOTAS},
+    )
 
 
 def load_record(store: Store) -> Record:
@@ -77,7 +112,7 @@ class RecordWriter:
     """Writes the record off the loop, shortly after a change."""
 
     def __init__(self, store: Store, queue: WorkQueue, clock: Clock, snapshot: Callable[[], Record]) -> None:
-        self.trouble = ""
+        self.warning = ""
         self._store = store
         self._queue = queue
         self._snapshot = snapshot
@@ -85,24 +120,32 @@ class RecordWriter:
         self._written: Record | None = None
         self._writing = False
         self._stale = False
+        self._finished = False
+        self._waiting: list[Callable[[], None]] = []
 
     def touch(self) -> None:
         if not self._stale:
             self._stale = True
             self._alarm.within(DEBOUNCE_SECONDS)
 
+    def write_then(self, callback: Callable[[], None]) -> None:
+        """Call back once the present state is on disk. While the record cannot be written, this waits."""
+        self._waiting.append(callback)
+        self._stale = True
+        self._alarm.soon()
+
     def finish(self) -> None:
         """Write the state as it is now, and no later one."""
         last = self._snapshot()
         self._snapshot = lambda: last
-        self._stale = True
+        self._stale = self._finished = True
         self._alarm.soon()
 
     def is_idle(self) -> bool:
         return not (self._stale or self._writing)
 
     def is_current(self) -> bool:
-        return self.is_idle() and not self.trouble
+        return self.is_idle() and not self.warning
 
     def _write(self) -> None:
         if self._writing:
@@ -110,20 +153,24 @@ class RecordWriter:
             return
         self._stale = False
         record = self._snapshot()
+        waiting, self._waiting = self._waiting, []
         if record != self._written:
             self._writing = True
             work = partial(self._store.write, NAME, msgspec.json.encode(record))
-            self._queue.submit(work, partial(self._done, record))
+            self._queue.submit(work, partial(self._done, record, waiting))
         else:
-            self.trouble = ""
+            self._done(record, waiting, None)
 
-    def _done(self, record: Record, error: Exception | None) -> None:
+    def _done(self, record: Record, waiting: list[Callable[[], None]], error: Exception | None) -> None:
         self._writing = False
         if error is None:
-            self._written, self.trouble = record, ""
+            self._written, self.warning = record, ""
+            for callback in () if self._finished else waiting:
+                callback()
             return
-        trouble = f"the advisory record cannot be written ({describe_error(error)})"
-        if trouble != self.trouble:
-            log.warning(trouble)
-        self.trouble = trouble
+        self._waiting[:0] = waiting
+        warning = f"the advisory record cannot be written ({describe_error(error)})"
+        if warning != self.warning:
+            log.warning(warning)
+        self.warning = warning
         self._alarm.within(RETRY_SECONDS)

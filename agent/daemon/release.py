@@ -1,20 +1,24 @@
-"""Stops placement and unpins everything, in a way that outlasts a restart of the agent."""
+"""Stops placement and unpins everything, and stays so after a restart of the agent."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import partial
 
 import msgspec
 import structlog
 
+from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
 from agent.daemon.mode import Stage
-from agent.daemon.reconcilers.retry import describe_error
-from agent.daemon.system.clock import Alarm
+from agent.daemon.reconcilers.group import Reconcilers
+from agent.daemon.system.clock import Alarm, Clock, wait_until
 from agent.daemon.system.state_directory import Store
+from agent.daemon.system.workers import WorkQueue
+from agent.text import describe_error
 
 MARKER = "released.json"
 CHECK_SECONDS = 0.05
 LONGEST_CHECK_SECONDS = 2.0
+MOST_LISTED = 10
 
 log = structlog.get_logger()
 
@@ -30,52 +34,95 @@ def load_stage(store: Store, owner: str) -> Stage:
         data = store.read(MARKER)
         marker = _Marker(Stage.PLACING, owner) if data is None else msgspec.json.decode(data, type=_Marker)
     except (OSError, ValueError, RecursionError) as error:
-        # Only a release makes this file, and pinning by surprise is the worse mistake.
+        # Only a release makes this file, and unexpected pinning is the worse mistake.
         log.warning("the release marker is damaged, so the agent stays released", cause=str(error))
         return Stage.RELEASED
     return marker.stage if marker.owner == owner else Stage.PLACING
 
 
 class Release:
-    def __init__(self, controller: Controller, owner: str) -> None:
-        self.stored_reset = False
-        """A Synchronize reply has reset the cpusets that the runtime had stored."""
-        self.trouble = ""
+    def __init__(
+        self,
+        controller: Controller,
+        registry: ContainerRegistry,
+        reconcilers: Reconcilers,
+        store: Store,
+        queue: WorkQueue,
+        clock: Clock,
+        owner: str,
+    ) -> None:
+        self.warning = ""
         self._controller = controller
+        self._registry = registry
+        self._reconcilers = reconcilers
+        self._store = store
+        self._queue = queue
         self._owner = owner
-        self._alarm = Alarm(controller.dependencies.clock, self._check)
+        self._alarm = Alarm(clock, self._check)
         self._wait = CHECK_SECONDS
         self._saving = False
+        self._stored_reset = False
+        """A Synchronize reply has reset the cpusets that the runtime had stored."""
 
-    def begin(self) -> None:
-        """The caller must then bring about a Synchronize, if `needs_synchronize`."""
-        controller = self._controller
-        if controller.mode.stage is not Stage.PLACING:
-            return
-        mode = replace(controller.mode, stage=Stage.RELEASING)
-        for container in controller.registry.containers.values():
-            container.unpinning = mode.unpins
-        self.stored_reset = False
-        controller.set_mode(mode)
-        self._save()
-        self._check_soon()
+    def begin(self) -> int:
+        """Return how many containers it unpins. If `needs_synchronize`, the caller must then reconnect."""
+        if self._controller.mode.stage is Stage.PLACING:
+            self._stored_reset = False
+            self._controller.set_stage(Stage.RELEASING)
+            self._save()
+            self._check_soon()
+        return sum(container.unpinning for container in self._registry.containers.values())
 
     def undo(self) -> None:
         if self._controller.mode.stage is not Stage.PLACING:
-            self._controller.set_mode(replace(self._controller.mode, stage=Stage.PLACING))
+            self._controller.set_stage(Stage.PLACING)
         self._save()
 
     def needs_synchronize(self) -> bool:
-        return self._controller.mode.unpins and not self.stored_reset
+        return self._controller.mode.unpins and not self._stored_reset
 
     def synchronized(self) -> None:
         """Call once a Synchronize reply has gone."""
         if self._controller.mode.stage is Stage.RELEASING:
-            self.stored_reset = True
+            self._stored_reset = True
             self._check_soon()
 
     def is_saved(self) -> bool:
         return not self._saving
+
+    async def wait(self, can_reconnect: bool, seconds: float) -> None:
+        """Return once the release has ended, or can get no further."""
+
+        def has_ended() -> bool:
+            stuck = not can_reconnect and self._reconcilers.is_idle()
+            return (stuck or self._controller.mode.stage is not Stage.RELEASING) and self.is_saved()
+
+        await wait_until(has_ended, seconds)
+
+    def left_undone(self, can_reconnect: bool) -> Iterator[str]:
+        if self.warning:
+            yield self.warning
+        if self._controller.mode.stage is Stage.RELEASED:
+            return
+        if self.needs_synchronize():
+            yield (
+                "the runtime's stored cpusets are not reset yet, so a resize would pin a container again; "
+                + (
+                    "the agent does that once the runtime answers"
+                    if can_reconnect
+                    else "restart the runtime before removing the plugin"
+                )
+            )
+        reconcilers = self._reconcilers
+        stuck = [each for each in self._registry.containers.values() if reconcilers.is_pending(each)]
+        for container in stuck[:MOST_LISTED]:
+            why = "; ".join(reconcilers.warnings(container)) or "a write has not finished"
+            yield f"{container.spec.path} is not unpinned yet: {why}"
+        if len(stuck) > MOST_LISTED:
+            yield f"nor are {len(stuck) - MOST_LISTED} more"
+        if not stuck:
+            yield from (f"{subject} is not back yet" for subject in reconcilers.unfinished())
+        yield from reconcilers.warnings(None)
 
     def _check_soon(self) -> None:
         self._wait = CHECK_SECONDS
@@ -85,29 +132,26 @@ class Release:
         controller = self._controller
         if controller.mode.stage is not Stage.RELEASING:
             return
-        if controller.mode.unpins and (self.needs_synchronize() or not controller.reconcilers.is_idle()):
+        if controller.mode.unpins and (self.needs_synchronize() or not self._reconcilers.is_idle()):
             self._alarm.within(self._wait)
             self._wait = min(self._wait * 1.5, LONGEST_CHECK_SECONDS)
             return
-        # From now on another plugin may pin them. One yet to start may still come up with its old set.
-        for container in controller.registry.containers.values():
-            container.unpinning &= not container.running
-        controller.set_mode(replace(controller.mode, stage=Stage.RELEASED))
+        controller.set_stage(Stage.RELEASED)
         self._save()
 
     def _save(self) -> None:
-        stage, dependencies = self._controller.mode.stage, self._controller.dependencies
+        stage = self._controller.mode.stage
         if self._saving:
             return
         self._saving = True
         if stage is Stage.PLACING:
-            work = partial(dependencies.store.remove, MARKER)
+            work = partial(self._store.remove, MARKER)
         else:
-            work = partial(dependencies.store.write, MARKER, msgspec.json.encode(_Marker(stage, self._owner)))
-        dependencies.queues.files.submit(work, partial(self._stored, stage))
+            work = partial(self._store.write, MARKER, msgspec.json.encode(_Marker(stage, self._owner)))
+        self._queue.submit(work, partial(self._stored, stage))
 
     def _stored(self, stage: Stage, error: Exception | None) -> None:
         self._saving = False
-        self.trouble = f"{MARKER} could not be changed ({describe_error(error)})" if error else ""
+        self.warning = f"{MARKER} could not be changed ({describe_error(error)})" if error else ""
         if stage is not self._controller.mode.stage:
             self._save()

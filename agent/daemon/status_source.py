@@ -7,47 +7,74 @@ from importlib.metadata import version
 
 from msgspec.structs import replace
 
-from agent.daemon.controller import WHOLE_NODE_TIMEOUTS, Controller
+from agent.daemon.containers.registry import ContainerRegistry
+from agent.daemon.controller import Controller
 from agent.daemon.mode import Stage
-from agent.daemon.overview import corrected, node_report
+from agent.daemon.notices import NoticePublisher
+from agent.daemon.rebalance_loop import RebalanceLoop
+from agent.daemon.reconcilers.group import Reconcilers
+from agent.daemon.record import RecordWriter
 from agent.daemon.release import Release
 from agent.daemon.runtime.connection import RuntimeConnection
 from agent.daemon.runtime.plugin import AgentPlugin
-from agent.daemon.system.clock import wait_until
-from agent.engine.outcomes import Notice, NoticeKind
-from agent.engine.report import Explanation, Report
+from agent.daemon.system.clock import Clock, wait_until
+from agent.daemon.system.faults import WHOLE_NODE_TIMEOUTS, FaultGuard
+from agent.engine.engine import Engine
+from agent.engine.outcomes import MOVE_KINDS, Notice
+from agent.engine.report import ContainerReport, Explanation, Report
 from agent.status.source import AgentState, Released, Status, Unavailable, status_of
+from topology.cpuset import format_list
 
 VERSION = version("nearfar")
-PATIENCE_SECONDS = 45.0
+COMMAND_SECONDS = 45.0
 """A new connection waits for containers that are stopping, which by default have 30 s."""
 SLICE_GAP_SECONDS = 0.002
-STATUS_PATIENCE_SECONDS = 1.0
-"""A status is of one moment, so each change restarts it. After this long it is built in one go."""
-_MOVES = {NoticeKind.MOVED, NoticeKind.PREEMPTED, NoticeKind.DEMOTED, NoticeKind.PROMOTED}
-_LISTED = 10
+SLICED_STATUS_SECONDS = 1.0
+"""A status shows one moment, so each change restarts its slices. After this long it is built at once."""
 
 
 class AgentStatusSource:
+    """It only reads the engine, and corrects its reports with what only the daemon knows."""
+
     def __init__(
-        self, controller: Controller, plugin: AgentPlugin, release: Release, connection: RuntimeConnection
+        self,
+        *,
+        engine: Engine,
+        controller: Controller,
+        registry: ContainerRegistry,
+        reconcilers: Reconcilers,
+        rebalance_loop: RebalanceLoop,
+        notices: NoticePublisher,
+        record_writer: RecordWriter,
+        release: Release,
+        plugin: AgentPlugin,
+        connection: RuntimeConnection,
+        clock: Clock,
+        faults: FaultGuard,
     ) -> None:
         self.warnings: list[Callable[[], Iterable[str]]] = []
         self.on_release: list[Callable[[], Awaitable[None]]] = []
+        self._engine = engine
         self._controller = controller
-        self._plugin = plugin
+        self._registry = registry
+        self._reconcilers = reconcilers
+        self._rebalance_loop = rebalance_loop
+        self._notices = notices
+        self._record_writer = record_writer
         self._release = release
+        self._plugin = plugin
         self._connection = connection
+        self._clock = clock
+        self._faults = faults
 
     def ready(self) -> bool:
         return self._controller.synchronized
 
     async def prepare_status(self) -> None:
-        controller = self._controller
-        ends = controller.now() + STATUS_PATIENCE_SECONDS
-        for _ in controller.engine.prepare_report():
-            while controller.rebalance_loop.is_in_the_way():
-                if controller.now() >= ends:
+        ends = self._clock.now() + SLICED_STATUS_SECONDS
+        for _ in self._engine.prepare_report():
+            while self._rebalance_loop.would_delay_reply():
+                if self._clock.now() >= ends:
                     return
                 await asyncio.sleep(SLICE_GAP_SECONDS)
 
@@ -62,15 +89,12 @@ class AgentStatusSource:
             ready=self.ready(),
             released=controller.mode.stage is not Stage.PLACING,
         )
-        warnings = [warning for source in self.warnings for warning in source()]
-        return status_of(
-            node_report(controller, [*warnings, self._release.trouble]), controller.description, agent
-        )
+        return status_of(self._report(), controller.description, agent)
 
     def explain(self, namespace: str, pod: str, name: str) -> Explanation | None:
-        explanation = self._controller.engine.explain(namespace, pod, name)
+        explanation = self._engine.explain(namespace, pod, name)
         if explanation and explanation.container:
-            return replace(explanation, container=corrected(self._controller, explanation.container))
+            return replace(explanation, container=self._corrected(explanation.container))
         return explanation
 
     async def rebalance(self, dry_run: bool) -> list[Notice]:
@@ -79,85 +103,82 @@ class AgentStatusSource:
         if not self.ready():
             raise Unavailable("the agent is not synchronized with the runtime")
         notices: list[Notice] = []
-        # Under churn the rebalancer may never rest; then these are the moves so far.
+        # On a busy node the rebalancer may never finish. Then these are the moves so far.
         with suppress(TimeoutError):
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(COMMAND_SECONDS):
                 await (self._preview(notices) if dry_run else self._rebalance(notices))
-        return [notice for notice in notices if notice.kind in _MOVES]
+        return [notice for notice in notices if notice.kind in MOVE_KINDS]
 
     async def release(self) -> Released:
-        controller, release = self._controller, self._release
-        release.begin()
-        count = sum(container.unpinning for container in controller.registry.containers.values())
-        if release.needs_synchronize() and controller.synchronized:
+        release, can_reconnect = self._release, not self._connection.launched
+        count = release.begin()
+        if release.needs_synchronize() and self._controller.synchronized:
             self._connection.redial()
         for listener in self.on_release:
             await listener()
-        await wait_until(self._release_has_ended, PATIENCE_SECONDS)
-        if controller.mode.stage is Stage.PLACING:
+        await release.wait(can_reconnect, COMMAND_SECONDS)
+        if self._controller.mode.stage is Stage.PLACING:
             raise Unavailable("the release was undone before it had finished")
-        return Released(count, tuple(filter(None, self._left_undone())))
+        return Released(count, tuple(release.left_undone(can_reconnect)))
 
     async def resume(self) -> None:
         self._release.undo()
-        await wait_until(self._release.is_saved, PATIENCE_SECONDS)
-        if self._release.trouble:
-            raise Unavailable(f"{self._release.trouble}, so a restart would stop placing again")
+        await wait_until(self._release.is_saved, COMMAND_SECONDS)
+        if self._release.warning:
+            raise Unavailable(f"{self._release.warning}, so a restart would stop placing again")
 
     async def _rebalance(self, notices: list[Notice]) -> None:
         def collect(new: Sequence[Notice]) -> None:
             notices.extend(new)
 
-        controller, settled = self._controller, asyncio.Event()
-        controller.notices_out.listeners.append(collect)
+        settled = asyncio.Event()
+        self._notices.listeners.append(collect)
         try:
-            controller.rebalance_loop.wake(settled.set)
+            self._rebalance_loop.wake(settled.set)
             await settled.wait()
         finally:
-            controller.notices_out.listeners.remove(collect)
+            self._notices.listeners.remove(collect)
 
     async def _preview(self, notices: list[Notice]) -> None:
-        controller = self._controller
-        watchdog, timeout = controller.dependencies.watchdog, controller.faults.request_timeout
-        with watchdog(WHOLE_NODE_TIMEOUTS * timeout):
-            preview = controller.rebalance_loop.rebalancer.preview()
+        with self._faults.time_limit(WHOLE_NODE_TIMEOUTS):
+            preview = self._rebalance_loop.preview()
             preview.wake()
         more = True
         while more:
             await asyncio.sleep(SLICE_GAP_SECONDS)
-            with watchdog(timeout / 4):
-                more = preview.step(controller.now())
+            with self._faults.time_limit(0.25):
+                more = preview.step(self._clock.now())
             notices += preview.engine.take_notices()
 
-    def _release_has_ended(self) -> bool:
-        stuck = self._connection.launched and self._controller.reconcilers.is_idle()
-        return (stuck or self._controller.mode.stage is not Stage.RELEASING) and self._release.is_saved()
+    def _report(self) -> Report:
+        report = self._engine.report()
+        if self._controller.mode.stage is not Stage.PLACING:
+            # The engine goes on deciding, ready for an undo, but none of its decisions is applied.
+            everything = format_list(self._engine.machine.cpus)
+            report = replace(report, refused=(), shared=everything, moves=(), weight_met=0, weight_total=0)
+        warnings = [warning for source in self.warnings for warning in source()]
+        warnings += [self._release.warning, self._record_writer.warning, *self._reconcilers.warnings(None)]
+        return replace(
+            report,
+            containers=tuple(map(self._corrected, report.containers)),
+            warnings=(*report.warnings, *filter(None, warnings)),
+        )
 
-    def _left_undone(self) -> Iterable[str]:
-        controller = self._controller
-        yield self._release.trouble
-        if controller.mode.stage is Stage.RELEASED:
-            return
-        if self._release.needs_synchronize():
-            yield (
-                "the runtime's stored cpusets are not reset yet, so a resize would pin a container again; "
-                + (
-                    "restart the runtime before removing the plugin"
-                    if self._connection.launched
-                    else "the agent does that once the runtime answers"
-                )
-            )
-        reconcilers = controller.reconcilers
-        stuck = [
-            each for each in controller.registry.containers.values() if not reconcilers.has_finished(each)
-        ]
-        for container in stuck[:_LISTED]:
-            why = "; ".join(reconcilers.warnings(container)) or "a write has not finished"
-            yield f"{container.spec.path} is not unpinned yet: {why}"
-        if len(stuck) > _LISTED:
-            yield f"nor are {len(stuck) - _LISTED} more"
-        if not (stuck or reconcilers.is_idle()):
-            yield "a pod's quota is not back yet"
+    def _corrected(self, report: ContainerReport) -> ContainerReport:
+        container = self._registry.containers.get(report.id)
+        if container is None:
+            return report
+        if warnings := self._reconcilers.warnings(container):
+            report = replace(report, warnings=(*report.warnings, *warnings))
+        if self._controller.mode.stage is not Stage.PLACING:
+            cpus = format_list(container.cpus.held & self._engine.machine.cpus)
+            mems = format_list(container.mems.held & self._controller.memory_nodes)
+            report = replace(report, cpus=cpus, mems=mems, exclusive="", parked="", rules=())
+            return replace(report, mode="shared", home="machine", reason="released")
+        if container.own:
+            reason = "the agent itself, which keeps to the reserved CPUs"
+            return replace(report, cpus=format_list(self._engine.reserved), mode="reserved", reason=reason)
+        return report
 
 
 class WaitingStatusSource:

@@ -6,6 +6,7 @@ import random
 from functools import partial
 
 from agent.daemon.mode import Stage
+from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
 from agent.daemon.record import NAME as RECORD
 from nri_proto.generated import nri_pb2 as api
 from nri_proto.plugin import Refusal
@@ -236,10 +237,8 @@ class Episode:
 
     async def kill(self):
         node, self.owners = self.node, {}
-        intact = (
-            node.agent and node.agent.controller.record_writer.is_current() and self.random.random() < 0.5
-        )
-        if intact and not node.agent.controller.reconcilers.quotas.is_idle():
+        intact = node.agent and node.agent.record_writer.is_current() and self.random.random() < 0.5
+        if intact and not node.agent.reconcilers.get(QuotaReconciler).is_idle():
             # A quota's original is recorded only once the lift has returned.
             self.pod_quotas_known.clear()
         node.kill()
@@ -261,14 +260,14 @@ class Episode:
         await self._catch_up()
         await asyncio.sleep(2)
         controller = node.connected and node.agent.controller
-        if not (controller and controller.mode.places and self._is_at_rest(controller)):
+        if not (controller and controller.mode.places and self._is_at_rest()):
             return
         before = invariants.check_plan(node)
         node.kill()
         await node.connect()
         invariants.check_unmoved(node, before, invariants.check_plan(node))
 
-    def _is_at_rest(self, controller):
+    def _is_at_rest(self):
         node = self.node
         faultless = asyncio.get_running_loop().time() > self.faults_until and not self.suspects
         visible = node.agent.containers.keys() == node.containers.keys() and all(
@@ -277,8 +276,8 @@ class Episode:
         return (
             faultless
             and visible
-            and controller.reconcilers.is_idle()
-            and controller.record_writer.is_current()
+            and node.agent.reconcilers.is_idle()
+            and node.agent.record_writer.is_current()
         )
 
     async def hotplug(self):
@@ -384,7 +383,7 @@ class Episode:
             self._check()
             if before == (len(node.kernel.writes), len(node.updates)):
                 return
-        raise AssertionError(f"moves do not stop: {node.agent.notices[-4:]} {node.kernel.writes[-4:]}")
+        raise AssertionError(f"moves do not stop: {node.agent.heard[-4:]} {node.kernel.writes[-4:]}")
 
     async def _empty_the_node(self):
         for pod in list(self.node.pods.values()):

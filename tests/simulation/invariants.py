@@ -1,8 +1,9 @@
 """What must hold after every step, and once the faults have ended."""
 
 from collections.abc import Collection
+from enum import Enum
 
-from agent.daemon.containers.container import UNTOUCHED
+from agent.daemon.containers.container import UNTOUCHED, TrackedContainer
 from tests.simulation.hard_rules import broken_rules
 from tests.simulation.node import parts_of, quota_text
 from topology.cpuset import format_list, parse_list, union
@@ -142,16 +143,31 @@ def check_nothing_left(node):
     agent = node.agent
     report = agent.engine.report()
     assert not (report.containers or report.refused or agent.engine.memos()), report
-    controller = agent.controller
-    parts = [
-        controller.registry,
-        controller.files,
-        controller._pressure,
-        *vars(controller.reconcilers).values(),
-    ]
+    seen = {id(each): each for each in (agent.counts, agent.clock, node.kernel)}
+    parts = (agent.registry, agent.reconcilers, *agent.monitors)
+    modules = ("agent.daemon.", *(type(each).__module__ for each in (*parts, *agent.reconcilers.members)))
     for part in parts:
-        for name, value in getattr(part, "__dict__", {}).items():
-            if isinstance(value, Collection) and not isinstance(value, str | tuple):
-                assert not value or name in ("_ended", "_floors", "_metrics"), (
-                    f"{type(part).__name__}.{name} leaks {value}"
-                )
+        _check_empty(part, type(part).__name__, modules, seen)
+    for each in agent.reconcilers.members:
+        assert id(each) in seen, f"the reconciler {each.name} was not searched for leaks"
+
+
+# These are not about containers, or have a fixed largest size.
+_MAY_STAY = ("ContainerRegistry._ended", "MemoryPressureMonitor._floors")
+
+
+def _check_empty(value, path, modules, seen):
+    """Follow attributes and tuples to any depth, through the objects of the classes in `modules`."""
+    if id(value) in seen or isinstance(value, str) or path in _MAY_STAY:
+        return
+    seen[id(value)] = value
+    assert not isinstance(value, TrackedContainer), f"{path} leaks {value}"
+    if isinstance(value, tuple):
+        for index, item in enumerate(value):
+            _check_empty(item, f"{path}[{index}]", modules, seen)
+    elif isinstance(value, Collection):
+        assert not value, f"{path} leaks {value}"
+    elif type(value).__module__.startswith(modules) and not isinstance(value, Enum):
+        slots = [name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ())]
+        for name in (*getattr(value, "__dict__", ()), *slots):
+            _check_empty(getattr(value, name, None), f"{type(value).__name__}.{name}", modules, seen)

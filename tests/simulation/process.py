@@ -1,14 +1,11 @@
-"""One run of the real agent, from its start to its death, with the seams replaced."""
+"""One run of the real agent, from its start to its death, with its dependencies replaced."""
 
 from contextlib import nullcontext
+from pathlib import Path
 
-from agent.daemon.controller import Controller, Dependencies
-from agent.daemon.mode import Mode
 from agent.daemon.record import load_record
-from agent.daemon.release import Release, load_stage
-from agent.daemon.runtime.events import EventHandler
-from agent.daemon.runtime.plugin import AgentPlugin
-from agent.daemon.runtime.synchronize import OwnContainer
+from agent.daemon.service.core import Core, Dependencies
+from agent.daemon.system.identity import OwnContainer
 from agent.daemon.system.workers import WorkQueues
 from agent.devices.query import Hints
 from agent.engine.engine import Engine
@@ -44,29 +41,31 @@ class PodInfoSource(dict):
         return self.standing(uid)
 
 
-class Process:
+class Process(Core):
     def __init__(self, node):
         self.clock = ProcessClock()
         self.counts = Counts()
-        self.notices = []
+        self.heard = []
         names = ("cpus", "memory", "readings", "files")
         queues = WorkQueues(*(_queue(self.clock, node, name) for name in names))
         dependencies = Dependencies(
-            self.clock, queues, node.kernel, node.store, node.available_memory, nullcontext, self.counts
+            self.clock,
+            queues,
+            node.kernel,
+            node.store,
+            node.available_memory,
+            nullcontext,
+            self.counts,
+            Path("/nonexistent"),
         )
-        record = load_record(node.store)
-        mode = Mode(node.settings.apply, node.kernel.lack, "", load_stage(node.store, ""), record.has_pinned)
-        self.engine = Engine(node.kernel.machine, node.settings)
-        self.controller = Controller(dependencies, self.engine, mode, record)
-        self.controller.faults.report = _fail
-        self.controller.notices_out.listeners.append(self._hear)
-        self.containers = self.controller.registry.containers
-        self.release = Release(self.controller, "")
-        events = EventHandler(self.controller, OwnContainer())
-        self.plugin = AgentPlugin(self.controller, events, self.release, NoDevices(), node.standings)
+        super().__init__(dependencies, Engine(node.kernel.machine, node.settings), load_record(node.store))
+        self.faults.report = _fail
+        self.notices.listeners.append(self._hear)
+        self.containers = self.registry.containers
+        self.plugin = self.build_plugin(OwnContainer(), NoDevices(), node.standings)
 
     def _hear(self, notices):
-        self.notices += notices
+        self.heard += notices
         for notice in notices:
             assert notice.kind is not NoticeKind.FAULT, notice
 

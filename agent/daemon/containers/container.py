@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from agent.daemon.system.write_state import WriteState
 from agent.devices.query import Hints
 from agent.engine.outcomes import Assignment
 from agent.workload.model import Container
@@ -14,19 +15,14 @@ UNTOUCHED = Assignment(None, None)
 
 
 @dataclass(slots=True)
-class CpusetFileState:
-    """One cpuset file."""
+class CpusetFileState(WriteState):
+    """What the agent knows of one cpuset file."""
 
     held: int = EVERY
     """Its value if `sure`; otherwise every member that it may have."""
     sure: bool = True
     epoch: int = 0
-    """Rises whenever the file may have changed, so that a reading begun earlier is not believed."""
-    writing: bool = False
-    written_at: float = 0.0
-    """When the first attempt at the latest write began."""
-    failures: int = 0
-    retry_at: float = 0.0
+    """Rises whenever the file may have changed, so that the result of an earlier read is ignored."""
 
     def holds(self, wanted: int | None, everything: int) -> bool:
         if self.writing:
@@ -40,6 +36,7 @@ class CpusetFileState:
         return bool(self.held & ~members)
 
     def learn(self, value: int) -> None:
+        """The file certainly holds `value`."""
         self.held = value or EVERY
         self.sure = True
         self.epoch += 1
@@ -62,6 +59,12 @@ class RuntimeSpec:
 
 @dataclass(slots=True, eq=False)
 class TrackedContainer:
+    """The controller sets `desired` and `unpinning`.
+
+    The cpuset reconciler sets `cpus`, `mems`, `direct`, `awaits_cgroup` and `unwritable_reason`.
+    Each topic of the warnings has one writer. The registry sets the rest.
+    """
+
     id: str
     spec: Container
     """As the runtime describes it."""
@@ -83,7 +86,7 @@ class TrackedContainer:
     """It has not started, and had no cgroup when last tried."""
     gone: bool = False
     unpinning: bool = False
-    """A release has it in hand."""
+    """A release is giving it all CPUs and memory nodes."""
     desired: Assignment = UNTOUCHED
     cpus: CpusetFileState = field(default_factory=CpusetFileState)
     mems: CpusetFileState = field(default_factory=CpusetFileState)

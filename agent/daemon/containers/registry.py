@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from agent.daemon.containers.container import EVERY, CpusetFileState, RuntimeSpec, TrackedContainer
+from agent.devices.query import Hints
 from agent.text import quoted
 from agent.workload.from_nri import PodReading, read_container, read_pod
 from agent.workload.model import Container, Resources, Standing
@@ -15,12 +16,13 @@ from cgroups.files import Tree
 from cgroups.paths import locate
 from nri_proto.generated import nri_pb2 as nri
 from nri_proto.watchdog import Overrun
-from topology.cpuset import ListSyntaxError, parse_list
+from topology.cpuset import CpuSet, ListSyntaxError, NodeSet, parse_list
+from topology.machine import Machine
 
 EMPTY_POD_SECONDS = 600.0
 """A restarted runtime never reports the end of older pods. The kubelet retries within five minutes."""
 REMEMBERED_ENDS = 1024
-# Such a runtime keeps its containers in a sandbox, where the host's cgroups do not bind them one by one.
+# Such a runtime keeps its containers in a sandbox, where the host's cgroups do not limit them one by one.
 _SANDBOXED = re.compile("kata|runsc|gvisor|firecracker", re.IGNORECASE)
 
 
@@ -38,25 +40,20 @@ class PodEntry:
     def sandboxed(self) -> bool:
         return bool(_SANDBOXED.search(self.handler))
 
-    def likely_quota(self) -> Quota | None:
-        """Work out the pod's own quota as the kubelet does, for when the record of it is lost."""
-        quotas = [member.stored.quota for member in self.members.values() if member.stored.quota]
-        if not (self.created_quota and quotas):
-            return None
-        now = sum(quota.limit or 0 for quota in quotas)
-        return Quota(max(self.created_quota, now) + self.overhead_quota, quotas[0].period)
-
 
 class ContainerRegistry:
     def __init__(self, tree: Tree, faulted: Callable[[str, Exception], None]) -> None:
         self.containers: dict[str, TrackedContainer] = {}
         self.pods: dict[str, PodEntry] = {}
-        self.machine_memory = 0
+        self._machine_memory = 0
         self._tree = tree
         self._faulted = faulted
         self._sandboxes: dict[str, set[str]] = {}
         """The ids of each pod's sandboxes, by its uid."""
         self._ended: OrderedDict[str, None] = OrderedDict()
+
+    def set_machine(self, machine: Machine) -> None:
+        self._machine_memory = sum(node.size or 0 for node in machine.nodes.values())
 
     def enter_pod(self, sandbox: nri.PodSandbox, standing: Standing, now: float) -> PodEntry:
         entry = self.pods.get(sandbox.id)
@@ -91,8 +88,8 @@ class ContainerRegistry:
         return [entry for entry in self.pods.values() if not entry.members and entry.touched_at < before]
 
     def read(self, entry: PodEntry, message: nri.Container) -> TrackedContainer:
-        """Return a newcomer that is not yet one of the population."""
-        spec = read_container(message, entry.reading, self.machine_memory)
+        """Return a new container. It is not in the registry until `add`."""
+        spec = read_container(message, entry.reading, self._machine_memory)
         stored = _stored(message)
         container = TrackedContainer(message.id, spec, stored, *self._find_cgroup(entry, message))
         container.cpus, container.mems = (
@@ -102,17 +99,37 @@ class ContainerRegistry:
         return container
 
     def reread(self, container: TrackedContainer, message: nri.Container) -> None:
-        container.spec = read_container(message, self.pod_of(container).reading, self.machine_memory)
+        container.spec = read_container(message, self.pod_of(container).reading, self._machine_memory)
         container.stored = _stored(message)
 
     def add(self, container: TrackedContainer) -> None:
         self.containers[container.id] = self.pod_of(container).members[container.id] = container
         self._ended.pop(container.id, None)
 
-    def remove(self, container: TrackedContainer, now: float) -> None:
+    def remove(self, container: TrackedContainer, now: float, ended: bool) -> None:
         entry = self.pod_of(container)
         del self.containers[container.id], entry.members[container.id]
         entry.touched_at = now
+        container.gone = True
+        if ended:
+            self.note_ended(container.id)
+
+    def set_hints(self, container: TrackedContainer, hints: Hints) -> None:
+        container.hints = hints
+
+    def note_own(self, container: TrackedContainer) -> None:
+        container.own = True
+
+    def note_started(self, container: TrackedContainer) -> None:
+        container.started = True
+
+    def note_running(self, container: TrackedContainer) -> None:
+        container.started = container.running = True
+
+    def note_stored(self, container: TrackedContainer, cpus: CpuSet, mems: NodeSet) -> None:
+        """A reply puts these sets in the runtime's spec. An empty set changes nothing."""
+        stored = container.stored
+        container.stored = replace(stored, cpus=cpus or stored.cpus, mems=mems or stored.mems)
 
     def note_ended(self, container_id: str) -> None:
         self._ended[container_id] = None
@@ -125,10 +142,10 @@ class ContainerRegistry:
     def pod_of(self, container: TrackedContainer) -> PodEntry:
         return self.pods[container.spec.pod.id]
 
-    def mates_of(self, container: TrackedContainer) -> Iterable[TrackedContainer]:
-        """Those in its pod's earlier sandboxes too."""
+    def others_in_pod(self, container: TrackedContainer) -> Iterable[TrackedContainer]:
+        """Return the other containers of its pod, including those in earlier sandboxes."""
         for entry in self.entries_of(container.spec.pod.uid):
-            yield from (mate for mate in entry.members.values() if mate is not container)
+            yield from (other for other in entry.members.values() if other is not container)
 
     def describe(self, container: TrackedContainer) -> Container:
         """Return it as the engine should see it now."""

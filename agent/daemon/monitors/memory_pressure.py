@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TypeAlias
 
+from agent.config.model import Settings
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.system.clock import Alarm, Clock
 from agent.daemon.system.workers import WorkQueue
 from topology.cpuset import NodeSet, mask_of
 from topology.machine import Machine, MemoryKind
 
-Gauge: TypeAlias = Callable[[Iterable[int]], Mapping[int, int]]
+ReadAvailable: TypeAlias = Callable[[Iterable[int]], Mapping[int, int]]
 """Returns the bytes available on these nodes. It may block."""
 
 FASTEST_FILL = 4 << 30
@@ -22,9 +23,13 @@ WHILE_LOW_SECONDS = 1.0
 
 class MemoryPressureMonitor:
     def __init__(
-        self, gauge: Gauge, queue: WorkQueue, clock: Clock, relieve: Callable[[NodeSet], None]
+        self,
+        read_available: ReadAvailable,
+        queue: WorkQueue,
+        clock: Clock,
+        relieve: Callable[[NodeSet], None],
     ) -> None:
-        self._gauge = gauge
+        self._read_available = read_available
         self._queue = queue
         self._relieve = relieve
         self._alarm = Alarm(clock, self._sample)
@@ -34,8 +39,8 @@ class MemoryPressureMonitor:
         self._low: NodeSet = 0
         self._sampling = False
 
-    def configure(self, machine: Machine, percent: int) -> None:
-        """Every container must be noted again afterwards."""
+    def configure(self, machine: Machine, settings: Settings, active: bool) -> None:
+        percent = settings.memory.pressure_percent
         nodes = [node for node in machine.nodes.values() if node.size != 0]
         self._dram = mask_of(node.id for node in nodes if node.kind is MemoryKind.DRAM)
         self._floors = {
@@ -44,7 +49,7 @@ class MemoryPressureMonitor:
             if node.size
         }
 
-    def note(self, container: TrackedContainer) -> None:
+    def container_changed(self, container: TrackedContainer) -> None:
         mems = container.desired.mems
         if container.gone or not mems or not self._dram & ~mems:
             self._confined.discard(container)
@@ -56,7 +61,7 @@ class MemoryPressureMonitor:
     def _sample(self) -> None:
         if (self._confined or self._low) and not self._sampling:
             self._sampling = True
-            self._queue.submit(partial(self._gauge, list(self._floors)), self._sampled)
+            self._queue.submit(partial(self._read_available, list(self._floors)), self._sampled)
 
     def _sampled(self, available: Mapping[int, int] | Exception) -> None:
         self._sampling = False

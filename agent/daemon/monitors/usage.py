@@ -4,12 +4,15 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
+from agent.config.model import Settings
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.system.clock import Alarm, Clock
 from agent.daemon.system.workers import WorkQueue
 from agent.engine.outcomes import Use
 from cgroups.cgroup import Cgroup
+from topology.machine import Machine
 
+LONGEST_SECONDS = 10.0
 _Counters = dict[str, tuple[int, int]]
 """Microseconds of CPU so far and bytes of memory, by container id."""
 
@@ -32,11 +35,16 @@ class UsageMonitor:
         self._last_at = 0.0
         self._sampling = False
 
-    def configure(self, interval: float | None) -> None:
-        """None stops it."""
+    def configure(self, machine: Machine, settings: Settings, active: bool) -> None:
+        strategy = settings.rebalancer.strategies.utilization
+        needed = active and strategy.enabled and strategy.by == "use"
+        interval = min(settings.rebalancer.interval_seconds, LONGEST_SECONDS) if needed else None
         if interval != self._interval:
             self._interval, self._last = interval, {}
             self._alarm.soon()
+
+    def container_changed(self, container: TrackedContainer) -> None:
+        """Each sample covers the containers that exist at that time."""
 
     def _sample(self) -> None:
         if self._interval is None:

@@ -1,21 +1,24 @@
 """Lifts the CFS quota of unthrottled containers and of their pods, and puts it back.
 
-Only cpu.max is written. The runtime's spec keeps a container's original, whatever becomes of the agent.
+Only cpu.max is written. The runtime's spec keeps a container's original, even if the agent dies.
+So, unlike a setting of the node, a quota may be lifted before its original is in the record.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+import msgspec
 import structlog
 
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.reconcilers.retry import describe_error
-from agent.daemon.system.workers import WorkQueues
-from agent.status.metrics import Metrics
+from agent.daemon.containers.registry import PodEntry
+from agent.daemon.reconcilers.base import UNREAD, Change, Context, NodeConfig, Reconciler
+from agent.text import describe_error
+from agent.workload.model import Qos
 from cgroups.cgroup import Cgroup, Quota
 from cgroups.errors import Absent
-from cgroups.paths import Parts
+from cgroups.paths import Parts, locate
 
 log = structlog.get_logger()
 
@@ -33,20 +36,43 @@ class _LiftedQuota:
     failure: str = ""
 
 
-class QuotaReconciler:
-    def __init__(self, queues: WorkQueues, metrics: Metrics, progressed: Callable[[], None]) -> None:
-        self.paused = True
-        self.on_change: Callable[[], None] = lambda: None
-        """Called when `originals` may differ."""
-        self._queues = queues
-        self._metrics = metrics
-        self._progressed = progressed
+class QuotaReconciler(Reconciler):
+    name = "quotas"
+    subject = "a pod's quota"
+    follows_shared_cpus = False
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._paused = True
         self._quotas: dict[Parts, _LiftedQuota] = {}
         self._lifted: set[str] = set()
-        self._sweeping = False
+        self._checking = False
+        self._restored: dict[str, tuple[int, int]] | None = None
+        """The last agent's originals. They wait for Synchronize, which says which must stay lifted."""
+
+    def restore(self, saved: Mapping[str, object]) -> None:
+        self._restored = msgspec.convert(saved, dict[str, tuple[int, int]])
+
+    def save(self) -> Mapping[str, object]:
+        """Return the limit and the period of each cgroup, by its path."""
+        if self._restored is not None:
+            return self._restored
+        return {
+            "/" + "/".join(parts): (each.original.limit or 0, each.original.period)
+            for parts, each in self._quotas.items()
+            if each.original
+        }
+
+    def configure(self, config: NodeConfig) -> None:
+        self._paused = not config.mode.changes_containers
+
+    def container_changed(self, container: TrackedContainer, change: Change) -> None:
+        if change is Change.RESIZED:
+            self._resized(container)
+        self.consider(container)
 
     def consider(self, container: TrackedContainer) -> None:
-        """Call after any change to what it wants."""
+        """Lift its quota, or put it back, if the need for that has changed."""
         lift = container.desired.unthrottled and container.started and container.writable
         if lift == (container.id in self._lifted) or not container.cgroup:
             return
@@ -58,18 +84,55 @@ class QuotaReconciler:
             (lifted_quota.lifted_for.add if lift else lifted_quota.lifted_for.discard)(container.id)
             self._align(lifted_quota)
 
-    def remember(self, cgroup: Cgroup, original: Quota) -> None:
+    def read_existing(self, container: TrackedContainer) -> bool:
+        """Return whether its cgroup has no limit, although the runtime gave it one."""
+        quota = container.cgroup.quota() if container.cgroup and _is_liftable(container) else None
+        return quota is not None and not quota.limit
+
+    def adopt(self, found: Mapping[TrackedContainer, object]) -> None:
+        for path, original in (self._restored or {}).items():
+            self._remember(Cgroup(self._context.tree, locate(path)), Quota(*original))
+        self._restored = None
+        for container, lifted in found.items():
+            if not container.gone and (_is_liftable(container) if lifted is UNREAD else lifted):
+                pod_quota = _likely_quota(self._context.registry.pod_of(container))
+                for cgroup in _levels(container):
+                    self._remember(
+                        cgroup, container.stored.quota if cgroup is container.cgroup else pod_quota
+                    )
+
+    def synchronized(self) -> None:
+        self._align_all()
+
+    def check_drift(self) -> None:
+        """The reads share the thread of the cpusets' reads: two threads would compete for the GIL."""
+        if self._checking:
+            # The previous check is still blocked on some cgroup, so check each one separately.
+            self._align_all()
+        elif self._quotas and not self._paused:
+            self._checking = True
+            work = partial(_find_drifted, list(self._quotas.values()))
+            self._context.queues.readings.submit(work, self._checked)
+
+    def blocks_start(self, container: TrackedContainer) -> str:
+        return "its quota to be lifted" if any(each.working for each in self._quotas_of(container)) else ""
+
+    def warnings(self, container: TrackedContainer | None) -> list[str]:
+        return [each.failure for each in self._quotas_of(container) if each.failure] if container else []
+
+    def is_pending(self, container: TrackedContainer) -> bool:
+        return any(each.failure for each in self._quotas_of(container))
+
+    def is_idle(self) -> bool:
+        return all(each.lifted_for and not each.working for each in self._quotas.values())
+
+    def _remember(self, cgroup: Cgroup, original: Quota | None) -> None:
         """An earlier agent may have lifted this. It is put back at the next check, unless it is needed."""
-        lifted_quota = self._quota_of(cgroup)
-        lifted_quota.original = lifted_quota.original or original
+        if original:
+            lifted_quota = self._quota_of(cgroup)
+            lifted_quota.original = lifted_quota.original or original
 
-    def adopt(self, container: TrackedContainer, pod_quota: Quota | None) -> None:
-        """Take over a container that has no limit in its cgroup, though the runtime gave it one."""
-        for cgroup in _levels(container):
-            if original := container.stored.quota if cgroup is container.cgroup else pod_quota:
-                self.remember(cgroup, original)
-
-    def resized(self, container: TrackedContainer) -> None:
+    def _resized(self, container: TrackedContainer) -> None:
         """The runtime and the kubelet write new quotas over ours."""
         for cgroup in _levels(container):
             if lifted_quota := self._quotas.get(cgroup.parts):
@@ -77,44 +140,17 @@ class QuotaReconciler:
                     lifted_quota.original = container.stored.quota
                 self._align(lifted_quota)
 
-    def check_all(self) -> None:
+    def _align_all(self) -> None:
         for lifted_quota in list(self._quotas.values()):
             self._align(lifted_quota)
 
-    def sweep(self) -> None:
-        """Glance at them behind the cpusets, on the same thread: two would spend longer trading the GIL."""
-        if self._sweeping:
-            # The last glance has stalled, and these go round whichever cgroup stalls it.
-            self.check_all()
-        elif self._quotas and not self.paused:
-            self._sweeping = True
-            self._queues.readings.submit(partial(_suspects, list(self._quotas.values())), self._swept)
-
-    def _swept(self, suspects: list[_LiftedQuota] | Exception) -> None:
-        self._sweeping = False
-        if isinstance(suspects, Exception):
-            raise suspects
-        for lifted_quota in suspects:
+    def _checked(self, drifted: list[_LiftedQuota] | Exception) -> None:
+        self._checking = False
+        if isinstance(drifted, Exception):
+            raise drifted
+        for lifted_quota in drifted:
             if self._quotas.get(lifted_quota.cgroup.parts) is lifted_quota:
                 self._align(lifted_quota)
-
-    def originals(self) -> Mapping[Parts, Quota]:
-        return {
-            parts: lifted_quota.original
-            for parts, lifted_quota in self._quotas.items()
-            if lifted_quota.original
-        }
-
-    def is_working_on(self, container: TrackedContainer) -> bool:
-        return any(lifted_quota.working for lifted_quota in self._quotas_of(container))
-
-    def is_idle(self) -> bool:
-        return all(
-            lifted_quota.lifted_for and not lifted_quota.working for lifted_quota in self._quotas.values()
-        )
-
-    def failures(self, container: TrackedContainer) -> list[str]:
-        return [lifted_quota.failure for lifted_quota in self._quotas_of(container) if lifted_quota.failure]
 
     def _quotas_of(self, container: TrackedContainer) -> list[_LiftedQuota]:
         parts = container.cgroup.parts if container.cgroup else ()
@@ -125,17 +161,17 @@ class QuotaReconciler:
 
     def _align(self, lifted_quota: _LiftedQuota) -> None:
         lifted_quota.again = lifted_quota.working
-        if not (lifted_quota.working or self.paused):
+        if not (lifted_quota.working or self._paused):
             lifted_quota.working = True
             lift = bool(lifted_quota.lifted_for)
-            # What a lift finds is noted before it writes, in case the write half succeeds.
+            # The original is noted before the write, in case only a part of the write succeeds.
             found: list[Quota] = []
             work = (
                 partial(_lift, lifted_quota.cgroup, found)
                 if lift
                 else partial(_restore, lifted_quota.cgroup, lifted_quota.original)
             )
-            self._queues.cpus.submit(work, partial(self._aligned, lifted_quota, lift, found))
+            self._context.queues.cpus.submit(work, partial(self._aligned, lifted_quota, lift, found))
 
     def _aligned(
         self, lifted_quota: _LiftedQuota, lifted: bool, found: list[Quota], result: Exception | None
@@ -143,20 +179,20 @@ class QuotaReconciler:
         lifted_quota.working = False
         if found:
             lifted_quota.original = found[0]
-            self.on_change()
+            self._context.save_soon()
         failed = result is not None and not isinstance(result, Absent)
         self._note(lifted_quota, result if failed else None)
         if lifted_quota.again or lifted != bool(lifted_quota.lifted_for):
             self._align(lifted_quota)
         elif not (lifted or failed):
             del self._quotas[lifted_quota.cgroup.parts]
-            self.on_change()
-        self._progressed()
+            self._context.save_soon()
+        self._context.progressed()
 
     def _note(self, lifted_quota: _LiftedQuota, error: Exception | None) -> None:
         failure = ""
         if error:
-            self._metrics.count_write_failures()
+            self._context.metrics.count_write_failures()
             failure = (
                 f"cpu.max of {lifted_quota.cgroup.parts[-1]} could not be written ({describe_error(error)})"
             )
@@ -175,7 +211,7 @@ def _levels(container: TrackedContainer) -> list[Cgroup]:
     return [cgroup, cgroup.parent()] if parent and is_pods else [cgroup]
 
 
-def _suspects(lifted_quotas: list[_LiftedQuota]) -> list[_LiftedQuota]:
+def _find_drifted(lifted_quotas: list[_LiftedQuota]) -> list[_LiftedQuota]:
     return [lifted_quota for lifted_quota in lifted_quotas if not _is_still_lifted(lifted_quota)]
 
 
@@ -200,3 +236,16 @@ def _restore(cgroup: Cgroup, original: Quota | None) -> None:
     quota = cgroup.quota()
     if original and quota and not quota.limit:
         cgroup.set_quota(original)
+
+
+def _is_liftable(container: TrackedContainer) -> bool:
+    return bool(container.stored.quota) and container.spec.pod.qos is Qos.GUARANTEED
+
+
+def _likely_quota(pod: PodEntry) -> Quota | None:
+    """Work out the pod's own quota as the kubelet does, in case the record is lost."""
+    quotas = [member.stored.quota for member in pod.members.values() if member.stored.quota]
+    if not (pod.created_quota and quotas):
+        return None
+    now = sum(quota.limit or 0 for quota in quotas)
+    return Quota(max(pod.created_quota, now) + pod.overhead_quota, quotas[0].period)

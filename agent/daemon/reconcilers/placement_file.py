@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -11,13 +11,13 @@ from pathlib import Path, PurePosixPath
 import structlog
 
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.reconcilers.retry import describe_error
-from agent.daemon.system.clock import Alarm, Clock
+from agent.daemon.reconcilers.base import Change, Context, NodeConfig, Reconciler
+from agent.daemon.system.clock import Alarm
 from agent.daemon.system.state_directory import draft_of, replace_file
-from agent.daemon.system.workers import WorkQueue
-from agent.engine.outcomes import Assignment
+from agent.text import describe_error
+from agent.workload.model import Qos
 from nri_proto.generated import nri_pb2 as nri
-from topology.cpuset import CpuSet, format_list
+from topology.cpuset import format_list
 
 FOLDER = "placements"
 MOUNT_POINT = "/.nearfar"
@@ -31,93 +31,108 @@ _SAFE_ID = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 log = structlog.get_logger()
 
 
-class PlacementFileReconciler:
+class PlacementFileReconciler(Reconciler):
     """Keeps a folder for each container. The folder is mounted, so that the file can be replaced whole."""
 
-    def __init__(self, folder: Path | None, queue: WorkQueue, clock: Clock) -> None:
-        self.host_folder: PurePosixPath | None = None
+    name = "placement_file"
+    subject = "a placement file"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._folder = context.state_folder / FOLDER if context.state_folder else None
+        self._host_folder: PurePosixPath | None = None
         """Where the runtime sees the folder. While that is unknown nothing is mounted: starts would fail."""
-        self.everything = Assignment(0, 0)
-        self.isolated: CpuSet = 0
-        self._folder = folder
-        self._queue = queue
-        self._alarm = Alarm(clock, self._write)
-        self._served: set[str] = set()
+        self._registry = context.registry
+        self._queue = context.queues.files
+        self._alarm = Alarm(context.clock, self._write)
+        self._with_file: set[str] = set()
         self._stale: dict[str, TrackedContainer] = {}
         self._writing = False
         self._warned = False
 
-    def locate(self, own_mounts: Iterable[nri.Mount] | None) -> None:
-        """Give the mounts of the agent's own container, or None if it runs on the host."""
-        folder = self._folder
-        if folder is None or own_mounts is None:
-            self.host_folder = PurePosixPath(folder) if folder else None
-            return
-        covering = [mount for mount in own_mounts if folder.is_relative_to(mount.destination)]
-        mount = max(covering, key=lambda mount: len(mount.destination), default=None)
-        if mount and mount.source.startswith("/"):
-            self.host_folder = PurePosixPath(mount.source, folder.relative_to(mount.destination))
+    def configure(self, config: NodeConfig) -> None:
+        self._config = config
 
-    def is_seen_by(self, pid: int) -> bool:
-        """Tell whether that process finds the folder at the same path, as on a node in a container."""
-        with suppress(OSError):
-            if self._folder and pid:
-                return self._folder.parent.samefile(f"/proc/{pid}/root{self._folder.parent}")
-        return False
+    def container_changed(self, container: TrackedContainer, change: Change) -> None:
+        if container.gone:
+            self._forget(container, change is Change.ENDED)
+        elif change in (Change.SHARED_CPUS, Change.DESIRED, Change.REFRESHED):
+            self._mark_stale(container)
+
+    def synchronized(self) -> None:
+        self.tidy()
+
+    def tidy(self) -> None:
+        """Take over the folders that an earlier agent made, and delete those of containers long gone."""
+        if self._folder:
+            self._queue.submit(partial(_tidy, self._folder, set(self._registry.containers)), self._tidied)
+
+    def close(self) -> None:
+        self._with_file.clear()
+
+    def locate(self, own: nri.Container | None, contained: bool, runtime_pid: int) -> None:
+        """Find the folder's path on the host. `own` is the agent's container, if the runtime lists it."""
+        if (folder := self._folder) and own is not None:
+            covering = [mount for mount in own.mounts if folder.is_relative_to(mount.destination)]
+            mount = max(covering, key=lambda mount: len(mount.destination), default=None)
+            if mount and mount.source.startswith("/"):
+                self._host_folder = PurePosixPath(mount.source, folder.relative_to(mount.destination))
+        elif folder and (not contained or _is_seen_by(runtime_pid, folder.parent)):
+            self._host_folder = PurePosixPath(folder)
+        if self._host_folder is None and self._config.settings.placement_file != "none":
+            log.info("containers get no placement file: the host's path of the agent's folder is unknown")
 
     def mount_for(self, container: TrackedContainer) -> dict[str, str]:
         """Return the mount to add to a new container. Its source must exist first, so this makes it."""
-        if not (self._folder and self.host_folder and _SAFE_ID.fullmatch(container.id)):
+        if not (self._host_folder and self._gets_file(container) and _SAFE_ID.fullmatch(container.id)):
             return {}
         try:
             _make_folder(f"{self._folder}/{container.id}")
         except OSError as error:
             self._warn(error)
             return {}
-        self._served.add(container.id)
+        self._with_file.add(container.id)
         self._queue.submit(
             partial(self._write_all, {container.id: self._text(container)}), self._first_written
         )
-        return {MOUNT_POINT: f"{self.host_folder}/{container.id}"}
+        # Only the later write is retried if it fails.
+        self._mark_stale(container)
+        return {MOUNT_POINT: f"{self._host_folder}/{container.id}"}
 
-    def note(self, container: TrackedContainer) -> None:
-        if container.id in self._served:
+    def _gets_file(self, container: TrackedContainer) -> bool:
+        scope = self._config.settings.placement_file
+        wanted = scope == "all" or (scope == "guaranteed" and container.spec.pod.qos is Qos.GUARANTEED)
+        return wanted and self._config.mode.places and not self._registry.pod_of(container).sandboxed
+
+    def _mark_stale(self, container: TrackedContainer) -> None:
+        if container.id in self._with_file:
             if not self._stale:
                 self._alarm.within(DEBOUNCE_SECONDS)
             self._stale[container.id] = container
 
-    def forget(self, container: TrackedContainer, ended: bool) -> None:
+    def _forget(self, container: TrackedContainer, ended: bool) -> None:
         self._stale.pop(container.id, None)
-        if container.id in self._served:
-            self._served.remove(container.id)
+        if container.id in self._with_file:
+            self._with_file.remove(container.id)
             if ended:
                 self._queue.submit(partial(_remove, Path(f"{self._folder}/{container.id}")), lambda _: None)
 
-    def close(self) -> None:
-        self._served.clear()
-
-    def tidy(self, containers: Mapping[str, TrackedContainer]) -> None:
-        """Take over the folders that an earlier agent made, and delete those of containers long gone."""
-        if self._folder:
-            self._queue.submit(
-                partial(_tidy, self._folder, set(containers)), partial(self._tidied, containers)
-            )
-
-    def _tidied(self, containers: Mapping[str, TrackedContainer], kept: list[str] | Exception) -> None:
+    def _tidied(self, kept: list[str] | Exception) -> None:
+        containers = self._registry.containers
         for key in () if isinstance(kept, Exception) else kept:
-            if key in containers and key not in self._served:
-                self._served.add(key)
-                self.note(containers[key])
+            if key in containers and key not in self._with_file:
+                self._with_file.add(key)
+                self._mark_stale(containers[key])
 
     def _text(self, container: TrackedContainer) -> str:
         desired = container.desired
-        cpus = desired.cpus or container.cpus.held & (self.everything.cpus or 0)
+        cpus = desired.cpus or container.cpus.held & self._config.machine.cpus
         sets = {
             "CPUS": cpus,
             "EXCLUSIVE_CPUS": cpus & desired.exclusive,
             "SHARED_CPUS": cpus & ~desired.exclusive,
-            "ISOLATED_CPUS": cpus & self.isolated,
-            "MEMS": desired.mems or container.mems.held & (self.everything.mems or 0),
+            "ISOLATED_CPUS": cpus & self._config.machine.isolated,
+            "MEMS": desired.mems or container.mems.held & self._config.memory_nodes,
         }
         return "".join(f"{name}={format_list(value)}\n" for name, value in sets.items())
 
@@ -142,7 +157,7 @@ class PlacementFileReconciler:
         self._writing = False
         if error:
             self._warn(error)
-            self._stale.update({key: container for key, container in batch.items() if key in self._served})
+            self._stale.update({key: container for key, container in batch.items() if key in self._with_file})
             self._alarm.within(RETRY_SECONDS)
 
     def _warn(self, error: Exception) -> None:
@@ -151,6 +166,13 @@ class PlacementFileReconciler:
             log.warning(
                 "placement files cannot be written", folder=str(self._folder), cause=describe_error(error)
             )
+
+
+def _is_seen_by(pid: int, folder: Path) -> bool:
+    """Tell whether that process finds the folder at the same path, as on a node in a container."""
+    with suppress(OSError):
+        return bool(pid) and folder.samefile(f"/proc/{pid}/root{folder}")
+    return False
 
 
 def _make_folder(path: str) -> None:

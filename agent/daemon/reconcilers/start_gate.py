@@ -1,4 +1,4 @@
-"""The one bounded wait: an exclusive container starts once nobody else can run on its CPUs."""
+"""Holds an exclusive container's start until every reconciler is ready for it, or a deadline has passed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,18 +20,18 @@ class _Waiter:
 
 
 class StartGate:
-    def __init__(self, clock: Clock, metrics: Metrics, obstacle: Callable[[TrackedContainer], str]) -> None:
-        """`obstacle` says what a container is still waiting for, or returns an empty text."""
+    def __init__(self, clock: Clock, metrics: Metrics, waits_for: Callable[[TrackedContainer], str]) -> None:
+        """`waits_for` says what a container is still waiting for, or returns an empty text."""
         self._clock = clock
         self._metrics = metrics
-        self._obstacle = obstacle
+        self._waits_for = waits_for
         self._waiters: dict[object, _Waiter] = {}
 
     def is_holding(self) -> bool:
         return bool(self._waiters)
 
     def admit(self, container: TrackedContainer, seconds: float, proceed: Callable[[], None]) -> None:
-        if not self._obstacle(container):
+        if not self._waits_for(container):
             proceed()
             return
         ticket = object()
@@ -40,7 +40,7 @@ class StartGate:
 
     def check(self) -> None:
         for ticket, waiter in list(self._waiters.items()):
-            if not self._obstacle(waiter.container):
+            if not self._waits_for(waiter.container):
                 del self._waiters[ticket]
                 waiter.deadline.cancel()
                 waiter.proceed()
@@ -48,8 +48,8 @@ class StartGate:
     def _give_up(self, ticket: object, seconds: float) -> None:
         waiter = self._waiters.pop(ticket)
         waiter.proceed()
-        if obstacle := self._obstacle(waiter.container):
-            warning = f"started after waiting {seconds * 1000:.0f} ms for {obstacle}"
+        if waits_for := self._waits_for(waiter.container):
+            warning = f"started after waiting {seconds * 1000:.0f} ms for {waits_for}"
             waiter.container.warnings_by_topic["start"] = warning
             self._metrics.count_late_start()
             log.warning(warning, container=waiter.container.spec.path)

@@ -10,19 +10,24 @@ from typing import Protocol
 import structlog
 
 from agent.daemon.containers.container import TrackedContainer
+from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
 from agent.daemon.mode import Stage
+from agent.daemon.rebalance_loop import RebalanceLoop
 from agent.daemon.release import Release
 from agent.daemon.runtime.events import EventHandler
-from agent.daemon.runtime.synchronize import ListedContainer, list_containers, read_cgroups
+from agent.daemon.runtime.synchronize import ListedContainer, Synchronizer, list_containers
+from agent.daemon.system.clock import Clock
+from agent.daemon.system.faults import FaultGuard
 from agent.devices.query import PodQuery, Query
 from agent.devices.resolver import DeviceResolver
+from agent.status.metrics import Metrics
 from agent.workload.from_nri import uid_of
 from agent.workload.model import Standing
 from nri_proto.generated.nri_pb2 import CONTAINER_RUNNING, Container, LinuxResources, PodSandbox
 from nri_proto.plugin import Creation, Plugin, RuntimeInfo, Updates
 
-# Shares of the runtime's timeout.
+# These are fractions of the runtime's timeout.
 CGROUP_READ_TIMEOUTS = 0.25
 """For reads that have stalled. Giving up on one may move its container, since the stored cpuset is stale."""
 LOOKUP_TIMEOUTS = 0.4
@@ -48,11 +53,18 @@ class NoCluster:
 class AgentPlugin(Plugin):
     def __init__(
         self,
+        *,
         controller: Controller,
+        registry: ContainerRegistry,
         events: EventHandler,
+        synchronizer: Synchronizer,
         release: Release,
+        rebalance_loop: RebalanceLoop,
         devices: DeviceResolver,
-        standings: PodInfoSource,
+        pod_info: PodInfoSource,
+        clock: Clock,
+        faults: FaultGuard,
+        metrics: Metrics,
     ) -> None:
         self.runtime: RuntimeInfo | None = None
         """The latest, even once it has gone."""
@@ -60,17 +72,20 @@ class AgentPlugin(Plugin):
         self.on_connected: list[Callable[[RuntimeInfo], None]] = []
         self.on_failed_synchronize: list[Callable[[], None]] = []
         self._controller = controller
-        self._registry = controller.registry
+        self._registry = registry
         self._events = events
+        self._synchronizer = synchronizer
         self._release = release
+        self._rebalance_loop = rebalance_loop
         self._devices = devices
-        self._standings = standings
+        self._pod_info = pod_info
+        self._clock = clock
+        self._faults = faults
+        self._metrics = metrics
         self._reply_releases = False
-        controller.on_dismissal.append(devices.forget)
-        controller.on_pod_dismissal.append(devices.forget_pod)
 
     async def synchronize(self, pods: Sequence[PodSandbox], containers: Sequence[Container]) -> Updates:
-        # Nearly all that this allocates stays, so one collection after the reply does for dozens during it.
+        # Nearly all that this allocates stays. One collection after the reply replaces dozens during it.
         gc.disable()
         try:
             return await self._synchronize(pods, containers)
@@ -80,22 +95,21 @@ class AgentPlugin(Plugin):
     async def _synchronize(self, pods: Sequence[PodSandbox], containers: Sequence[Container]) -> Updates:
         controller = self._controller
         # Synchronize is abandoned soon after the timeout, and the next would meet the same slow reads.
-        deadline = asyncio.get_running_loop().time() + controller.faults.request_timeout
+        deadline = asyncio.get_running_loop().time() + self._faults.request_timeout
         listing = list_containers(
-            self._registry, pods, containers, self._standings.standing, controller.now()
+            self._registry, pods, containers, self._pod_info.standing, self._clock.now()
         )
         await self._find_all_devices(listing.listed_containers)
-        patience = CGROUP_READ_TIMEOUTS * controller.faults.request_timeout
-        queue = controller.dependencies.queues.readings
-        await read_cgroups(listing.listed_containers, self._events.identity, queue, patience, deadline)
-        updates = self._events.synchronize(listing)
+        stall_seconds = CGROUP_READ_TIMEOUTS * self._faults.request_timeout
+        await self._synchronizer.read_cgroups(listing, stall_seconds, deadline)
+        updates = self._synchronizer.synchronize(listing, self.runtime.pid if self.runtime else 0)
         self._reply_releases = controller.mode.stage is Stage.RELEASING
         log.info("synchronized", containers=len(self._registry.containers), apply=controller.mode.apply)
         return updates
 
     async def create_container(self, pod: PodSandbox, container: Container) -> Creation:
         tracked = await self._receive(pod, container)
-        await _until(partial(self._events.clear_ended_mates, tracked))
+        await _until(partial(self._events.remove_ended_in_pod, tracked))
         try:
             return self._events.create(tracked)
         finally:
@@ -109,7 +123,7 @@ class AgentPlugin(Plugin):
                 return
             tracked = await self._receive(pod, container)
             self._events.create_late(tracked)
-        await _until(partial(self._events.start, tracked))
+        await _until(partial(self._controller.start, tracked))
 
     async def post_start_container(self, pod: PodSandbox, container: Container) -> None:
         heard_of = container.id in self._registry.containers or self._registry.has_ended(container.id)
@@ -139,23 +153,23 @@ class AgentPlugin(Plugin):
 
     def connected(self, runtime: RuntimeInfo) -> None:
         self.runtime, self.is_connected = runtime, True
-        self._events.runtime_pid = runtime.pid
-        self._controller.faults.request_timeout = runtime.request_timeout
-        self._controller.rebalance_loop.runtime_is_calling = runtime.is_calling
-        self._controller.dependencies.metrics.count_connection()
+        self._faults.request_timeout = runtime.request_timeout
+        self._rebalance_loop.runtime_is_calling = runtime.is_calling
+        self._metrics.count_connection()
         for listener in self.on_connected:
             listener(runtime)
 
     def disconnected(self, reason: str) -> None:
         self.is_connected = False
         # A reply that was made but never written leaves its containers unchanged.
-        self._controller.reconcilers.reply_lost()
+        self._events.reply_lost()
         self._controller.set_synchronized(False)
 
     def replied(self, method: str, seconds: float) -> None:
         releases, self._reply_releases = self._reply_releases, False
-        self._controller.dependencies.metrics.observe_reply(method, seconds)
+        self._metrics.observe_reply(method, seconds)
         self._events.replied()
+        self._rebalance_loop.note_event()
         if method != "Synchronize":
             return
         if not self._controller.synchronized:
@@ -166,22 +180,23 @@ class AgentPlugin(Plugin):
 
     def faulted(self, method: str, error: Exception) -> None:
         self._reply_releases = False
-        self._controller.dependencies.metrics.count_fault()
-        self._controller.reconcilers.reply_lost()
+        self._metrics.count_fault()
+        self._events.reply_lost()
 
     async def _receive(self, pod: PodSandbox, container: Container) -> TrackedContainer:
-        faults, uid = self._controller.faults, uid_of(pod)
+        faults, uid = self._faults, uid_of(pod)
         deadline = self._lookup_deadline()
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
-                    await self._standings.wait_for_standing(uid)
+                    await self._pod_info.wait_for_standing(uid)
         except Exception as error:
             faults.report("waiting for a pod's priority", error)
-        entry = self._registry.enter_pod(pod, self._standings.standing(uid), self._controller.now())
+        entry = self._registry.enter_pod(pod, self._pod_info.standing(uid), self._clock.now())
         tracked = self._registry.read(entry, container)
         try:
-            tracked.hints = await self._devices.resolve(_query(tracked, pod, container), deadline)
+            hints = await self._devices.resolve(_query(tracked, pod, container), deadline)
+            self._registry.set_hints(tracked, hints)
         except Exception as error:
             faults.report("finding a container's devices", error)
         return tracked
@@ -193,12 +208,12 @@ class AgentPlugin(Plugin):
             ]
             found = await self._devices.resolve_all(queries, self._lookup_deadline())
             for listed, hints in zip(listed_containers, found, strict=True):
-                listed.container.hints = hints
+                self._registry.set_hints(listed.container, hints)
         except Exception as error:
-            self._controller.faults.report("finding containers' devices", error)
+            self._faults.report("finding containers' devices", error)
 
     def _lookup_deadline(self) -> float:
-        return asyncio.get_running_loop().time() + LOOKUP_TIMEOUTS * self._controller.faults.request_timeout
+        return asyncio.get_running_loop().time() + LOOKUP_TIMEOUTS * self._faults.request_timeout
 
 
 def _query(container: TrackedContainer, pod: PodSandbox, message: Container) -> Query:

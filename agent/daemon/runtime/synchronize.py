@@ -1,45 +1,34 @@
-"""What Synchronize lists, and what the cgroups of the containers new to the agent really hold."""
+"""Takes in what Synchronize lists, and reads the cgroups of the containers that are new to the agent."""
 
 import asyncio
-import os
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
-from agent.daemon.containers.container import EVERY, TrackedContainer
+from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import ContainerRegistry
+from agent.daemon.controller import Controller
 from agent.daemon.reconcilers.cpuset.drift import CpusetValues
+from agent.daemon.reconcilers.cpuset.reconciler import CpusetReconciler
+from agent.daemon.reconcilers.group import Reconcilers
+from agent.daemon.reconcilers.placement_file import PlacementFileReconciler
+from agent.daemon.system.identity import OwnContainer
 from agent.daemon.system.workers import WorkQueue
 from agent.workload.from_nri import uid_of
-from agent.workload.model import Qos, Standing
+from agent.workload.model import Standing
 from cgroups.errors import Absent, NoController
 from nri_proto.generated import nri_pb2 as nri
+from nri_proto.plugin import Pinning
 
 
 @dataclass(frozen=True, slots=True)
-class OwnContainer:
-    """How the agent knows its own container."""
-
-    pid: int = 0
-    """Looked for in each cgroup; 0 unless the agent is at the root of a cgroup namespace."""
-    ids: frozenset[str] = frozenset()
-    """The container ids in its cgroup path, which it sees without such a namespace."""
-    contained: bool = False
-    """It runs in some container, so its paths may not be the host's."""
-
-
-def find_own_container() -> OwnContainer:
-    membership = ""
-    with suppress(OSError):
-        membership = Path("/proc/self/cgroup").read_text(errors="replace").strip()
-    namespaced = membership in ("0::/", "0::/container")
-    ids = frozenset(re.findall("[0-9a-f]{64}", membership))
-    marked = any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv")))
-    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ
-    return OwnContainer(os.getpid() if namespaced else 0, ids, bool(namespaced or ids or marked or in_pod))
+class CgroupState:
+    cpuset: CpusetValues
+    own: bool
+    """The agent's process is in it."""
+    readings: Mapping[str, object]
+    """What each reconciler read, by its name."""
 
 
 @dataclass(slots=True)
@@ -49,32 +38,113 @@ class ListedContainer:
     message: nri.Container
     known: bool
     """It was here at the last connection, so the agent already knows what it holds."""
-    cgroup_state: "CgroupState | Exception | None" = None
-    """Filled in off the loop; None if there was no time, or no cgroup to read."""
+    cgroup_state: CgroupState | Exception | None = None
+    """Read on a worker thread; None if there was no time, or no cgroup to read."""
 
     @property
     def unread(self) -> bool:
         answered = isinstance(self.cgroup_state, CgroupState | Absent | NoController)
         return self.container.cgroup is not None and not (self.known or answered)
 
-    @property
-    def may_be_unthrottled(self) -> bool:
-        if isinstance(self.cgroup_state, CgroupState):
-            return self.cgroup_state.quota_lifted
-        return self.unread and _has_liftable_quota(self.container)
-
-
-@dataclass(frozen=True, slots=True)
-class CgroupState:
-    reading: CpusetValues
-    quota_lifted: bool
-    own: bool
-
 
 @dataclass(slots=True)
 class RuntimeListing:
     pod_ids: set[str] = field(default_factory=set)
     listed_containers: list[ListedContainer] = field(default_factory=list)
+
+
+class Synchronizer:
+    def __init__(
+        self,
+        controller: Controller,
+        registry: ContainerRegistry,
+        reconcilers: Reconcilers,
+        identity: OwnContainer,
+        queue: WorkQueue,
+    ) -> None:
+        self._controller = controller
+        self._registry = registry
+        self._reconcilers = reconcilers
+        self._cpusets = reconcilers.get(CpusetReconciler)
+        self._placement_files = reconcilers.get(PlacementFileReconciler)
+        self._identity = identity
+        self._queue = queue
+
+    async def read_cgroups(self, listing: RuntimeListing, stall_seconds: float, deadline: float) -> None:
+        """Read the new containers' cgroups until `deadline`, or until none has answered for `stall_seconds`.
+
+        The reads get `stall_seconds` even if the deadline has passed. The next drift check reads the rest.
+        """
+        unread = {each.container: each for each in listing.listed_containers if each.unread}
+        finished = asyncio.Event()
+
+        def found(container: TrackedContainer, cgroup_state: CgroupState | Exception) -> None:
+            unread.pop(container).cgroup_state = cgroup_state
+            if not unread:
+                finished.set()
+
+        for container in unread:
+            self._queue.submit(partial(self._read_cgroup, container), partial(found, container))
+        before, now = None, asyncio.get_running_loop().time
+        deadline = max(deadline, now() + stall_seconds)
+        while unread and len(unread) != before and now() < deadline:
+            before = len(unread)
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(min(now() + stall_seconds, deadline)):
+                    await finished.wait()
+
+    def synchronize(self, listing: RuntimeListing, runtime_pid: int) -> dict[str, Pinning]:
+        """Make the listed containers the agent's own, and return the updates for the reply."""
+        controller, listed = self._controller, listing.listed_containers
+        self._replace_containers(listing)
+        controller.adopt({each.container.id: each.message.created_at / 1e9 for each in listed})
+        self._reconcilers.adopt(_readings(listed))
+        own = next((each.message for each in listed if each.container.own), None)
+        self._placement_files.locate(own, self._identity.contained, runtime_pid)
+        controller.finish_synchronize()
+        updates = self._cpusets.take_updates()
+        return self._cpusets.reset_stale_specs() | updates if controller.mode.unpins else updates
+
+    def _read_cgroup(self, container: TrackedContainer) -> CgroupState:
+        cgroup, pid = container.cgroup, self._identity.pid
+        assert cgroup
+        cpuset, own = CpusetValues(cgroup.cpus(), cgroup.mems()), False
+        with suppress(OSError):
+            own = bool(pid) and cgroup.holds_process(pid)
+        return CgroupState(cpuset, own, self._reconcilers.read_existing(container))
+
+    def _replace_containers(self, listing: RuntimeListing) -> None:
+        listed_ids = {listed.container.id for listed in listing.listed_containers}
+        for key, container in list(self._registry.containers.items()):
+            if key not in listed_ids:
+                self._controller.remove(container, ended=container.running)
+        for listed in listing.listed_containers:
+            if not listed.container.gone:
+                self._note_state(listed)
+                self._controller.add_listed(listed.container)
+        for pod_id, entry in list(self._registry.pods.items()):
+            if pod_id not in listing.pod_ids:
+                self._controller.remove_pod(pod_id, entry.reading.pod.uid)
+
+    def _note_state(self, listed: ListedContainer) -> None:
+        """Note what the runtime's message and the cgroup say about a container."""
+        container, state = listed.container, listed.cgroup_state
+        if listed.message.state != nri.CONTAINER_CREATED:
+            if listed.known and not container.started:
+                self._cpusets.started_unnoticed(container)
+            self._registry.note_running(container)
+        if container.id in self._identity.ids or (isinstance(state, CgroupState) and state.own):
+            self._registry.note_own(container)
+        if state is not None:
+            self._cpusets.found(container, state.cpuset if isinstance(state, CgroupState) else state)
+
+
+def _readings(listed: Sequence[ListedContainer]) -> dict[TrackedContainer, Mapping[str, object] | None]:
+    return {
+        each.container: each.cgroup_state.readings if isinstance(each.cgroup_state, CgroupState) else None
+        for each in listed
+        if each.unread or isinstance(each.cgroup_state, CgroupState)
+    }
 
 
 def list_containers(
@@ -89,7 +159,7 @@ def list_containers(
     for message in {message.id: message for message in messages}.values():
         if message.state == nri.CONTAINER_STOPPED:
             continue
-        sandbox = by_id.get(message.pod_sandbox_id) or _stand_in(message)
+        sandbox = by_id.get(message.pod_sandbox_id) or _missing_pod(message)
         listing.pod_ids.add(sandbox.id)
         entry = registry.enter_pod(sandbox, standing_of(uid_of(sandbox)), now)
         known = registry.containers.get(message.id)
@@ -107,7 +177,7 @@ def _without_abandoned(
 ) -> list[ListedContainer]:
     """The kubelet replaces a container that it created and did not start, and the runtime lists both.
 
-    If one that is left out does start, it is placed then.
+    If the container that is left out here starts after all, it is placed then.
     """
 
     def name(listed: ListedContainer) -> tuple[str, str]:
@@ -116,92 +186,19 @@ def _without_abandoned(
     def has_started(listed: ListedContainer) -> bool:
         return listed.message.state != nri.CONTAINER_CREATED
 
-    def claim(listed: ListedContainer) -> tuple[bool, int, bool]:
+    def rank(listed: ListedContainer) -> tuple[bool, int, bool]:
         return not registry.has_ended(listed.container.id), listed.message.created_at, has_started(listed)
 
     if all(map(has_started, listed_containers)):
         return listed_containers
-    best = {name(listed): listed for listed in sorted(listed_containers, key=claim)}
+    best = {name(listed): listed for listed in sorted(listed_containers, key=rank)}
     return [listed for listed in listed_containers if has_started(listed) or best[name(listed)] is listed]
 
 
-def _stand_in(message: nri.Container) -> nri.PodSandbox:
+def _missing_pod(message: nri.Container) -> nri.PodSandbox:
     """A container listed without its pod must still be kept off other containers' exclusive CPUs."""
     name, namespace, uid = (
         message.labels.get(f"io.kubernetes.pod.{key}", "") for key in ("name", "namespace", "uid")
     )
     linux = nri.LinuxPodSandbox(cgroup_parent=message.linux.cgroups_path)
     return nri.PodSandbox(id=message.pod_sandbox_id, name=name, namespace=namespace, uid=uid, linux=linux)
-
-
-async def read_cgroups(
-    listed_containers: Sequence[ListedContainer],
-    identity: OwnContainer,
-    queue: WorkQueue,
-    patience: float,
-    deadline: float,
-) -> None:
-    """Read the newcomers' cgroups until `deadline`, or until none has answered for `patience` seconds.
-
-    They get `patience` even if the deadline has passed. A sweep reads the rest.
-    """
-    unread = {each.container: each for each in listed_containers if each.unread}
-    finished = asyncio.Event()
-
-    def found(container: TrackedContainer, cgroup_state: CgroupState | Exception) -> None:
-        unread.pop(container).cgroup_state = cgroup_state
-        if not unread:
-            finished.set()
-
-    for container in unread:
-        queue.submit(partial(_look_at, container, identity), partial(found, container))
-    before, now = None, asyncio.get_running_loop().time
-    deadline = max(deadline, now() + patience)
-    while unread and len(unread) != before and now() < deadline:
-        before = len(unread)
-        with suppress(TimeoutError):
-            async with asyncio.timeout_at(min(now() + patience, deadline)):
-                await finished.wait()
-
-
-def _look_at(container: TrackedContainer, identity: OwnContainer) -> CgroupState:
-    cgroup = container.cgroup
-    assert cgroup
-    reading = CpusetValues(cgroup.cpus(), cgroup.mems())
-    lifted = own = False
-    with suppress(OSError):
-        own = bool(identity.pid) and cgroup.holds_process(identity.pid)
-        if _has_liftable_quota(container):
-            quota = cgroup.quota()
-            lifted = quota is not None and not quota.limit
-    return CgroupState(reading, lifted, own)
-
-
-def _has_liftable_quota(container: TrackedContainer) -> bool:
-    return bool(container.stored.quota) and container.spec.pod.qos is Qos.GUARANTEED
-
-
-def settle(listed: ListedContainer, identity: OwnContainer) -> None:
-    """Put the message's state and the survey's finding into the resident."""
-    container, cgroup_state = listed.container, listed.cgroup_state
-    if listed.message.state != nri.CONTAINER_CREATED:
-        if listed.known and not container.started:
-            container.cpus.doubt(container.stored.cpus)
-            container.mems.doubt(container.stored.mems)
-        container.started = container.running = True
-        container.awaits_cgroup = False
-    container.own |= container.id in identity.ids
-    if isinstance(cgroup_state, CgroupState):
-        container.cpus.learn(cgroup_state.reading.cpus)
-        container.mems.learn(cgroup_state.reading.mems)
-        container.own |= cgroup_state.own
-    elif isinstance(cgroup_state, Absent | NoController):
-        container.unwritable_reason = (cgroup_state.strerror or "") if container.started else ""
-
-
-def doubt_the_unread(listed_containers: Sequence[ListedContainer]) -> None:
-    """The stored cpuset was the best guess to place them by, but they may be on any CPU."""
-    for listed in listed_containers:
-        if listed.unread:
-            listed.container.cpus.doubt(EVERY)
-            listed.container.mems.sure = False

@@ -1,4 +1,4 @@
-"""Time, behind a seam that the simulation replaces."""
+"""Time, behind an interface that the simulation replaces."""
 
 import asyncio
 import time
@@ -37,14 +37,14 @@ class LoopClock:
 class Alarm:
     """One callback with at most one call pending, at the earliest time asked for."""
 
-    def __init__(self, clock: Clock, ring: Callable[[], None]) -> None:
+    def __init__(self, clock: Clock, callback: Callable[[], None]) -> None:
         self._clock = clock
-        self._ring = ring
+        self._callback = callback
         self._timer: Timer | None = None
         self._due = 0.0
 
     def soon(self) -> None:
-        """Ring once the current callback has returned."""
+        """Call back once the current callback has returned."""
         if self._timer is None or self._due:
             self._arm(0.0, 0.0)
 
@@ -65,7 +65,7 @@ class Alarm:
 
     def _fire(self) -> None:
         self._timer = None
-        self._ring()
+        self._callback()
 
 
 async def wait_until(holds: Callable[[], bool], seconds: float) -> None:

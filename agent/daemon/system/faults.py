@@ -1,4 +1,4 @@
-"""Keeps a bug, or a third party's code that hangs, from taking the agent with it."""
+"""Keeps a bug, or a third party's code that hangs, from stopping the agent."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -12,6 +12,8 @@ from agent.status.metrics import Metrics
 
 T = TypeVar("T")
 EXTENSION_SECONDS = 0.25
+WHOLE_NODE_TIMEOUTS = 5.0
+"""Work on all containers may take longer than a reply may. A reconnect does less harm than a failure."""
 Watchdog: TypeAlias = Callable[[float], AbstractContextManager[object]]
 """Raises an Exception inside a block that runs for longer than so many seconds."""
 
@@ -25,11 +27,15 @@ class FaultGuard:
         self._metrics = metrics
         self._watchdog = watchdog
 
+    def time_limit(self, timeouts: float) -> AbstractContextManager[object]:
+        """Raise an Exception in a block that holds the loop for longer than this many request timeouts."""
+        return self._watchdog(timeouts * self.request_timeout)
+
     @contextmanager
     def contained(self, activity: str, timeouts: float = 0.25) -> Iterator[None]:
         """Log and count what the block raises. It may hold the loop for this many request timeouts."""
         try:
-            with self._watchdog(timeouts * self.request_timeout):
+            with self.time_limit(timeouts):
                 yield
         except Exception as error:
             self.report(activity, error)

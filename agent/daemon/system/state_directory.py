@@ -25,7 +25,7 @@ class StateDirectory:
         self._lock: int | None = None
 
     def try_lock(self) -> bool:
-        """Become the one agent that may act. The kernel lets go when this process ends, however it ends."""
+        """Become the one agent that may act. The kernel frees the lock however this process ends."""
         self.path.mkdir(parents=True, exist_ok=True)
         fd = os.open(self.path / LOCK, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         try:

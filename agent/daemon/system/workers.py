@@ -1,4 +1,4 @@
-"""Blocking work off the event loop, behind a seam that the simulation replaces."""
+"""Blocking work off the event loop, behind an interface that the simulation replaces."""
 
 import asyncio
 import threading
@@ -41,7 +41,7 @@ class _Worker:
 
 
 class ThreadQueue:
-    """One thread works through a whole batch and wakes the loop once. Another joins only if it stalls.
+    """One thread works through a whole batch and wakes the loop once. A second starts only if it stalls.
 
     The threads are daemons, unlike an executor's, so that a stalled write cannot hold up the agent's exit.
     """
@@ -63,18 +63,18 @@ class ThreadQueue:
 
     def _launch(self) -> None:
         self._launching = False
-        if self._waiting and not self._is_moving() and (worker := self._idle_worker()):
+        if self._waiting and not self._is_progressing() and (worker := self._idle_worker()):
             worker.awake = True
             worker.busy_since = time.monotonic()
             worker.wake.put(None)
-        if self._waiting or self._is_moving() or self._finished:
+        if self._waiting or self._is_progressing() or self._finished:
             self._check = self._check or self._loop.call_later(STALL_SECONDS, self._check_progress)
         elif self._check:
-            # Most of an idle agent's time goes on waking up.
+            # Waking up is most of the CPU time of an idle agent.
             self._check.cancel()
             self._check = None
 
-    def _is_moving(self) -> bool:
+    def _is_progressing(self) -> bool:
         recent = time.monotonic() - STALL_SECONDS
         return any(worker.awake and worker.busy_since > recent for worker in self._workers)
 
@@ -90,7 +90,7 @@ class ThreadQueue:
         self._check = None
         self._deliver()
 
-    def _rested(self, worker: _Worker) -> None:
+    def _worker_finished(self, worker: _Worker) -> None:
         worker.awake = False
         self._deliver()
 
@@ -109,7 +109,7 @@ class ThreadQueue:
             while self._run_next(worker):
                 pass
             try:
-                self._loop.call_soon_threadsafe(self._rested, worker)
+                self._loop.call_soon_threadsafe(self._worker_finished, worker)
             except RuntimeError:
                 return  # The loop has closed.
 

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from structlog.testing import capture_logs
 
-from agent.daemon import config_watcher, service
+from agent.daemon import config_watcher
+from agent.daemon.service import process
 from tests.unit.daemon.rig import Rig
 
 
@@ -28,6 +29,6 @@ def logs():
 def quick_polls(monkeypatch):
     monkeypatch.setattr(config_watcher, "POLL_SECONDS", 0.02)
     monkeypatch.setattr(config_watcher, "SETTLE_SECONDS", 0.02)
-    monkeypatch.setattr(service, "KUBELET_POLL_SECONDS", 0.02)
-    monkeypatch.setattr(service, "LOCK_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(process, "KUBELET_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(process, "LOCK_POLL_SECONDS", 0.02)
     monkeypatch.setattr("topology.watch._GLANCE_SECONDS", 0.05)

@@ -5,7 +5,7 @@ import threading
 import time
 from contextlib import suppress
 
-from agent.daemon.service import Options, Service
+from agent.daemon.service.process import Options, Service
 from cgroups.files import MountedTree
 from tests.support.files import write_whole
 from tests.support.kubelet import make_container, make_pod
@@ -133,4 +133,4 @@ class Rig:
         return next(each for each in self.status().containers if each.id == container.id)
 
     async def settled(self):
-        await eventually(self.service.controller.reconcilers.has_written_all)
+        await eventually(self.service.core.reconcilers.has_written_all)

@@ -53,7 +53,7 @@ class Scene(Node):
         return self.pods[container.pod_sandbox_id]
 
     def warnings(self, container):
-        return " ".join(self.agent.controller.reconcilers.warnings(self.agent.containers[container.id]))
+        return " ".join(self.agent.reconcilers.warnings(self.agent.containers[container.id]))
 
     def written(self, name):
         """Return the last part of the path, and the value, of each write to a file."""

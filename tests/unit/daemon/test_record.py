@@ -87,14 +87,14 @@ async def test_a_full_disk_is_reported_and_the_write_retried():
     node.store.full = True
     db = await node.exclusive("db")
     await sleep(1)
-    assert "No space left" in node.agent.controller.record_writer.trouble
+    assert "No space left" in node.agent.record_writer.warning
     assert (
-        node.agent.controller.record_writer.is_idle(),
-        node.agent.controller.record_writer.is_current(),
+        node.agent.record_writer.is_idle(),
+        node.agent.record_writer.is_current(),
     ) == (True, False)
     node.store.full = False
     await sleep(11)
-    assert (db.id in load_record(node.store).containers, node.agent.controller.record_writer.trouble) == (
+    assert (db.id in load_record(node.store).containers, node.agent.record_writer.warning) == (
         True,
         "",
     )

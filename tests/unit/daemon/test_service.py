@@ -174,7 +174,7 @@ async def test_a_second_agent_waits_and_takes_over(rig, monkeypatch):
     rig.configure("reserved: {strict: true}")
     await rig.stop()
     await rig.ready()
-    assert second.controller.engine.settings.reserved.strict, "it starts from the file as it is now"
+    assert second.core.engine.settings.reserved.strict, "it starts from the file as it is now"
     assert (rig.report(db).cpus, rig.report(db).mems) == held
     assert (rig.state / "status.sock").is_socket()
 

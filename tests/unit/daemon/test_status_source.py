@@ -49,7 +49,7 @@ async def test_a_new_installation_is_not_bound_by_the_last_ones_release(rig):
 
 
 async def test_a_release_without_the_runtime_says_what_is_left_and_finishes_later(rig, monkeypatch):
-    monkeypatch.setattr(status_source, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(status_source, "COMMAND_SECONDS", 0.1)
     await rig.start()
     db = await rig.exclusive("db")
     await rig.runtime.shut_down()
@@ -64,10 +64,10 @@ async def test_a_release_without_the_runtime_says_what_is_left_and_finishes_late
 
 
 async def test_a_status_gives_way_to_the_runtime_and_is_still_of_one_moment(rig, monkeypatch):
-    monkeypatch.setattr(status_source, "STATUS_PATIENCE_SECONDS", 1000)
+    monkeypatch.setattr(status_source, "SLICED_STATUS_SECONDS", 1000)
     await rig.start()
     _, old = await rig.sharer("web"), await rig.exclusive("old", 7)
-    rebalance_loop = rig.service.controller.rebalance_loop
+    rebalance_loop = rig.service.core.rebalance_loop
     rebalance_loop.runtime_is_calling = lambda: True
     preparing = asyncio.create_task(rig.service.status_source.prepare_status())
     await rig.runtime.stop(old)
@@ -81,10 +81,10 @@ async def test_a_status_gives_way_to_the_runtime_and_is_still_of_one_moment(rig,
 
 
 async def test_a_status_comes_even_if_the_runtime_never_rests(rig, monkeypatch):
-    monkeypatch.setattr(status_source, "STATUS_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(status_source, "SLICED_STATUS_SECONDS", 0.01)
     await rig.start()
     await rig.sharer("web")
-    rig.service.controller.rebalance_loop.runtime_is_calling = lambda: True
+    rig.service.core.rebalance_loop.runtime_is_calling = lambda: True
     await rig.service.status_source.prepare_status()
     assert [each.pod for each in rig.status().containers] == ["web"]
 
@@ -93,7 +93,7 @@ async def test_a_dry_run_names_the_move_and_makes_none(rig):
     await rig.start()
     big, waiting = await rig.exclusive("big", 6), await rig.exclusive("waiting", 3)
     assert await rig.service.status_source.rebalance(False) == []
-    rebalance_loop = rig.service.controller.rebalance_loop
+    rebalance_loop = rig.service.core.rebalance_loop
     rebalance_loop.configure(None)
     await rig.runtime.stop(big)
     (move,) = await rig.service.status_source.rebalance(True)

@@ -1,45 +1,46 @@
-"""Brings cpuset.cpus to what is wanted, in an order that never puts a stranger on an exclusive CPU."""
+"""Writes cpuset.cpus, in an order that never puts another container on an exclusive CPU."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.reconcilers.retry import RetriedWrites
+from agent.daemon.reconcilers.cpuset.writes import CpusetWrites
 from agent.daemon.system.clock import Alarm, Clock
 from cgroups.cgroup import Cgroup
 from topology.cpuset import CpuSet
 
-PATIENCE_SECONDS = 0.5
+OVERDUE_SECONDS = 0.5
 """How long a write that stalls or fails may keep others from the CPUs that it is to free."""
 CLEARING_SECONDS = 0.1
 GROWTH_BATCH = 32
 """Widenings go in batches, so that a shrink never queues behind hundreds of them."""
 GROWTH_PAUSE_SECONDS = 0.02
-"""A mass widening waits this long, since a newcomer often takes the same CPUs again at once."""
+"""A mass widening waits this long, since a new container often takes the same CPUs again at once."""
 
 
 @dataclass(slots=True)
 class _Round:
     now: float
     leaving: CpuSet = 0
-    """CPUs that somebody has yet to get off."""
+    """CPUs that some container has yet to leave."""
     leaving_exclusive: CpuSet = 0
-    """Those of them that were exclusive to it."""
+    """Those of them that were exclusive to that container."""
     moving: bool = False
     """Some write will free CPUs soon."""
     blocked: list[TrackedContainer] = field(default_factory=list)
 
     def contested(self, container: TrackedContainer) -> CpuSet:
+        """Return the CPUs that it wants, but may not get until another container has left them."""
         barred = self.leaving_exclusive | self.leaving & container.desired.exclusive
         return barred and barred & (container.desired.cpus or 0) & ~container.cpus.held
 
 
 class CpuWriter:
-    def __init__(self, writes: RetriedWrites, clock: Clock, progressed: Callable[[], None]) -> None:
+    def __init__(self, writes: CpusetWrites, clock: Clock, progressed: Callable[[], None]) -> None:
         self.online: CpuSet = 0
-        self.stand_aside_cpus: CpuSet = 0
-        """CPUs that are never exclusive, where a container can stand aside."""
+        self.reserved: CpuSet = 0
+        """These are never exclusive, so a container can wait on them during a swap."""
         self._writes = writes
         self._clock = clock
         self._progressed = progressed
@@ -48,7 +49,7 @@ class CpuWriter:
         self._growing: dict[str, TrackedContainer] = {}
         self._grow_at = self._shrunk_at = 0.0
         self._exclusive: dict[str, CpuSet] = {}
-        """What each container is to hold exclusively, and what it did so hold and has not yet left."""
+        """Each container's exclusive CPUs, and its former ones until it has left them."""
 
     def consider(self, container: TrackedContainer) -> None:
         """Call after any change to what it wants or holds."""
@@ -77,7 +78,7 @@ class CpuWriter:
         return not (self._shrinking or self._growing)
 
     def is_clearing(self) -> bool:
-        """Whether CPUs are being vacated, by writes that have not stalled."""
+        """Whether containers are being moved off CPUs, by writes that have not stalled."""
         return bool(self._shrinking) and self._clock.now() < self._shrunk_at + CLEARING_SECONDS
 
     def intruder(self, container: TrackedContainer) -> TrackedContainer | None:
@@ -93,11 +94,11 @@ class CpuWriter:
         for key, other in self._shrinking.items():
             if other is not container:
                 wanted &= ~(_leaving(other) & self._exclusive.get(key, 0))
-        return wanted or self.stand_aside_cpus
+        return wanted or self.reserved
 
     def _advance(self) -> None:
         if not self.is_idle():
-            state = self._survey()
+            state = self._begin_round()
             for container in self._shrinking.values():
                 if self._step(container, state):
                     state.moving, self._shrunk_at = True, state.now
@@ -106,13 +107,13 @@ class CpuWriter:
             self._grow(state)
         self._progressed()
 
-    def _survey(self) -> _Round:
+    def _begin_round(self) -> _Round:
         state = _Round(self._clock.now())
-        first_overdue = state.now + PATIENCE_SECONDS
+        first_overdue = state.now + OVERDUE_SECONDS
         for key, container in self._shrinking.items():
             file_state = container.cpus
             if file_state.writing or file_state.failures:
-                overdue_at = file_state.written_at + PATIENCE_SECONDS
+                overdue_at = file_state.written_at + OVERDUE_SECONDS
                 if overdue_at <= state.now:
                     continue
                 first_overdue = min(first_overdue, overdue_at)
@@ -137,19 +138,19 @@ class CpuWriter:
         if contested and not (free and _leaving(container)):
             state.blocked.append(container)
             return False
-        self._send(container, free, state.now)
+        self._send(container, free)
         return True
 
     def _break_cycle(self, state: _Round) -> None:
-        """Containers that swap CPUs wait for each other, so one of them steps aside for a moment."""
+        """Containers that swap CPUs wait for each other, so one of them goes to the reserved CPUs first."""
         awaited = 0
         for container in state.blocked:
             awaited |= state.contested(container)
         in_the_way = [container for container in state.blocked if _leaving(container) & awaited]
         container = min(in_the_way, key=lambda other: bool(other.desired.exclusive), default=state.blocked[0])
-        aside = self.stand_aside_cpus & ~awaited & ~state.leaving_exclusive
+        aside = self.reserved & ~awaited & ~state.leaving_exclusive
         usable = aside and aside != container.cpus.held
-        self._send(container, aside if usable else container.desired.cpus or 0, state.now)
+        self._send(container, aside if usable else container.desired.cpus or 0)
 
     def _grow(self, state: _Round) -> None:
         if len(self._growing) > GROWTH_BATCH and self._grow_at > state.now:
@@ -162,15 +163,15 @@ class CpuWriter:
                 self._alarm.within(GROWTH_PAUSE_SECONDS)
                 return
 
-    def _send(self, container: TrackedContainer, cpus: CpuSet, now: float) -> None:
+    def _send(self, container: TrackedContainer, cpus: CpuSet) -> None:
         assert container.cgroup
         work = partial(_write_cpus, container.cgroup, cpus, container.cpus.sure)
-        self._writes.send(container, container.cpus, cpus, work, self._written, now)
+        self._writes.send(container, container.cpus, cpus, work, self._written)
 
     def _written(self, container: TrackedContainer) -> None:
         key, file_state = container.id, container.cpus
         if file_state.sure and file_state.held == container.desired.cpus and key not in self._exclusive:
-            # The usual end of each of a sharer's writes, and there are hundreds at a time.
+            # The fast path: hundreds of writes for shared containers end like this at a time.
             if self._shrinking.pop(key, None) or self._growing.pop(key, None):
                 self._alarm.soon()
         elif not container.gone:

@@ -10,9 +10,9 @@ from agent.engine.outcomes import Assignment
 from cgroups.cgroup import Cgroup
 from topology.cpuset import CpuSet, NodeSet
 
-MOST_SWEEPS_AT_ONCE = 8
+MOST_PASSES_AT_ONCE = 8
 THOROUGH_EVERY = 60
-"""Sweeps. In between, the effective sets are read only where something has changed or is amiss."""
+"""Passes. In between, the effective sets are read only where something has changed or is wrong."""
 
 
 class CpusetValues(NamedTuple):
@@ -24,10 +24,10 @@ class CpusetValues(NamedTuple):
     effective_mems: NodeSet = 0
 
 
-class _Glance(NamedTuple):
+class _PassResult(NamedTuple):
     suspects: list[TrackedContainer]
     verified: dict[TrackedContainer, int]
-    """Those written since the last look that hold what they should, with the epoch at which they did."""
+    """Containers that were written since the last pass and are correct, each with its epoch."""
 
 
 class DriftChecker:
@@ -37,17 +37,17 @@ class DriftChecker:
         read: Callable[[TrackedContainer, CpusetValues], None],
         unread: Callable[[TrackedContainer, Exception], None],
     ) -> None:
-        """`read` gets only readings that no write or event has overtaken."""
+        """`read` gets a reading only if no write or event came while it was being taken."""
         self._queue = queue
         self._read = read
         self._unread = unread
         self._reading: set[TrackedContainer] = set()
         self._again: set[TrackedContainer] = set()
         self._verified: dict[TrackedContainer, int] = {}
-        self._sweeps = 0
-        self._sweeping = 0
-        self._glancing: set[TrackedContainer] = set()
-        """Those that a sweep's thread is reading now. If it stalls there, the next sweep goes round them."""
+        self._passes = 0
+        self._passes_running = 0
+        self._in_pass: set[TrackedContainer] = set()
+        """The containers that a pass is reading now. If that read blocks, the next pass skips them."""
 
     def inspect(self, container: TrackedContainer) -> None:
         if container in self._reading:
@@ -57,31 +57,32 @@ class DriftChecker:
             done = partial(self._done, container, _epoch(container), container.started)
             self._queue.submit(partial(_read_thoroughly, container.cgroup), done)
 
-    def sweep(self, containers: Iterable[TrackedContainer]) -> None:
-        """Glance at every cgroup off the loop, and inspect only those that call for it."""
-        if self._sweeping < MOST_SWEEPS_AT_ONCE:
-            self._sweeps += 1
-            self._sweeping += 1
-            self._queue.submit(partial(self._glance_at_all, list(containers), self._sweeps), self._swept)
+    def check_all(self, containers: Iterable[TrackedContainer]) -> None:
+        """Check every cgroup quickly on a worker thread, and inspect those that look wrong."""
+        if self._passes_running < MOST_PASSES_AT_ONCE:
+            self._passes += 1
+            self._passes_running += 1
+            self._queue.submit(partial(self._quick_pass, list(containers), self._passes), self._pass_done)
 
     def forget(self, container: TrackedContainer) -> None:
         self._verified.pop(container, None)
 
-    def _glance_at_all(self, containers: list[TrackedContainer], first_turn: int) -> _Glance:
-        """This runs beside the loop, so it may be wrong about one that is changing; that does no harm."""
-        glance = _Glance([], {})
+    def _quick_pass(self, containers: list[TrackedContainer], first_turn: int) -> _PassResult:
+        """This runs on a worker thread. It may misjudge a container that is changing, which does no harm."""
+        result = _PassResult([], {})
         for turn, container in enumerate(containers, first_turn):
-            if container.cgroup and container not in self._glancing:
+            if container.cgroup and container not in self._in_pass:
                 epoch = _epoch(container)
                 changed = self._verified.get(container) != epoch
-                # Only a third party can change nodes that the runtime would put back as they are.
-                spared = container.stored.mems == container.mems.held and not container.desired.exclusive
-                with_mems = changed or not spared or turn % 2 == 0
+                # A shared container's memory nodes are checked on every second pass, if the runtime's
+                # spec has the same nodes: then only a third party can change them.
+                stable = container.stored.mems == container.mems.held and not container.desired.exclusive
+                with_mems = changed or not stable or turn % 2 == 0
                 if turn % THOROUGH_EVERY == 0 or not self._looks_right(container, changed, with_mems):
-                    glance.suspects.append(container)
+                    result.suspects.append(container)
                 elif changed:
-                    glance.verified[container] = epoch
-        return glance
+                    result.verified[container] = epoch
+        return result
 
     def _looks_right(self, container: TrackedContainer, changed: bool, with_mems: bool) -> bool:
         cgroup, cpus, mems = container.cgroup, container.cpus, container.mems
@@ -93,7 +94,7 @@ class DriftChecker:
             or container.awaits_cgroup
         ):
             return False
-        self._glancing.add(container)
+        self._in_pass.add(container)
         try:
             return (
                 cpus.sure
@@ -105,14 +106,14 @@ class DriftChecker:
         except OSError:
             return False
         finally:
-            self._glancing.discard(container)
+            self._in_pass.discard(container)
 
-    def _swept(self, glance: _Glance | Exception) -> None:
-        self._sweeping -= 1
-        if isinstance(glance, Exception):
-            raise glance
-        self._verified.update((each, epoch) for each, epoch in glance.verified.items() if not each.gone)
-        for container in glance.suspects:
+    def _pass_done(self, result: _PassResult | Exception) -> None:
+        self._passes_running -= 1
+        if isinstance(result, Exception):
+            raise result
+        self._verified.update((each, epoch) for each, epoch in result.verified.items() if not each.gone)
+        for container in result.suspects:
             if container not in self._reading:
                 self.inspect(container)
 

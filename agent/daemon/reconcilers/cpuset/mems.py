@@ -1,10 +1,10 @@
-"""Brings cpuset.mems to what is wanted. Dropping a node migrates pages, so those go one at a time."""
+"""Writes cpuset.mems. A write that drops a node migrates pages, so only one of those runs at a time."""
 
 from collections.abc import Callable
 from functools import partial
 
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.reconcilers.retry import RetriedWrites
+from agent.daemon.reconcilers.cpuset.writes import CpusetWrites
 from agent.daemon.system.clock import Alarm, Clock
 from cgroups.cgroup import Cgroup
 from topology.cpuset import NodeSet
@@ -14,7 +14,7 @@ RECONSIDER_SECONDS = 1.0
 
 class MemoryWriter:
     def __init__(
-        self, writes: RetriedWrites, clock: Clock, too_large: Callable[[TrackedContainer, NodeSet], None]
+        self, writes: CpusetWrites, clock: Clock, too_large: Callable[[TrackedContainer, NodeSet], None]
     ) -> None:
         self.online: NodeSet = 0
         self.migrate_limit = 0
@@ -47,20 +47,20 @@ class MemoryWriter:
             if container.mems.retry_at > now:
                 self._alarm.within(container.mems.retry_at - now)
             elif not container.mems.writing:
-                self._step(container, now)
+                self._step(container)
 
-    def _step(self, container: TrackedContainer, now: float) -> None:
+    def _step(self, container: TrackedContainer) -> None:
         assert container.cgroup and container.desired.mems
         wanted, file_state = container.desired.mems, container.mems
         held = file_state.held & self.online
         if held & ~wanted and not self._migrating:
             self._migrating = True
             work = partial(_migrate, container.cgroup, wanted, self.online, self.migrate_limit)
-            self._writes.send(container, file_state, wanted, work, partial(self._migrated, wanted), now)
+            self._writes.send(container, file_state, wanted, work, partial(self._migrated, wanted))
         elif wanted & ~held or not held & ~wanted:
-            # Adding nodes moves no page, and a container that is running out must not wait its turn.
+            # Adding nodes moves no page, and a container that is short of memory must not wait.
             work = partial(_widen, container.cgroup, wanted, self.online)
-            self._writes.send(container, file_state, wanted, work, self._written, now)
+            self._writes.send(container, file_state, wanted, work, self._written)
 
     def _migrated(self, wanted: NodeSet, container: TrackedContainer) -> None:
         self._migrating = False

@@ -1,6 +1,6 @@
 """Changes for containers whose cgroups are not written, carried by the next reply to the runtime."""
 
-from dataclasses import replace
+from collections.abc import Callable
 
 from agent.daemon.containers.container import EVERY, TrackedContainer
 from agent.daemon.system.clock import Clock
@@ -13,11 +13,12 @@ GRACE_SECONDS_EACH = 0.1
 
 
 class RuntimeUpdates:
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, stored: Callable[[TrackedContainer, CpuSet, NodeSet], None]) -> None:
         self.online_cpus: CpuSet = 0
         self.online_mems: NodeSet = 0
         self._clock = clock
-        self._served: set[TrackedContainer] = set()
+        self._stored = stored
+        self._containers: set[TrackedContainer] = set()
         self._pending: dict[str, TrackedContainer] = {}
         self._applied_by: dict[TrackedContainer, float] = {}
         self._sent_early: set[TrackedContainer] = set()
@@ -27,19 +28,19 @@ class RuntimeUpdates:
         """Call after any change to what it wants or holds."""
         self._pending.pop(container.id, None)
         if container.direct or container.gone:
-            self._served.discard(container)
+            self._containers.discard(container)
             self._sent_early.discard(container)
             self._applied_by.pop(container, None)
             return
         if not container.own:
-            self._served.add(container)
+            self._containers.add(container)
         cpus_held = container.cpus.holds(container.desired.cpus, self.online_cpus)
         if not (cpus_held and container.mems.holds(self.mems_for(container), self.online_mems)):
             self._pending[container.id] = container
 
-    def serves_anybody(self) -> bool:
+    def has_containers(self) -> bool:
         """Tell whether a placement can lead to updates. The agent's own CPUs do not depend on any."""
-        return bool(self._served)
+        return bool(self._containers)
 
     def is_pending(self, container: TrackedContainer) -> bool:
         return container.id in self._pending
@@ -73,7 +74,7 @@ class RuntimeUpdates:
         self._in_reply.clear()
 
     def reply_lost(self) -> list[TrackedContainer]:
-        """Return those whom the lost reply was to change."""
+        """Return the containers that the lost reply was to change."""
         lost = [container for container in self._in_reply if not container.gone]
         self._in_reply.clear()
         for container in lost:
@@ -86,7 +87,7 @@ class RuntimeUpdates:
         self.consider(container)
 
     def deliver(self, container: TrackedContainer) -> Pinning:
-        """Return what it should hold, and count on the runtime to apply that."""
+        """Return what it should hold, and assume that the runtime applies it."""
         self._pending.pop(container.id, None)
         self._in_reply.append(container)
         pinning = self.store(container)
@@ -98,12 +99,8 @@ class RuntimeUpdates:
 
     def store(self, container: TrackedContainer, cpus: CpuSet = 0) -> Pinning:
         """Return what it should hold, with `cpus` if given, and note that the runtime's spec has that."""
-        cpus, mems, stored = (
-            cpus or container.desired.cpus or 0,
-            self.mems_for(container) or 0,
-            container.stored,
-        )
-        container.stored = replace(stored, cpus=cpus or stored.cpus, mems=mems or stored.mems)
+        cpus, mems = cpus or container.desired.cpus or 0, self.mems_for(container) or 0
+        self._stored(container, cpus, mems)
         return Pinning(format_list(cpus), format_list(mems))
 
     def mems_for(self, container: TrackedContainer) -> NodeSet | None:

@@ -4,6 +4,7 @@ from asyncio import sleep
 
 import pytest
 
+from agent.daemon.reconcilers.base import Change
 from agent.engine.outcomes import Assignment
 from agent.workload.model import Standing
 from tests.simulation.node import parts_of
@@ -110,6 +111,12 @@ async def test_a_cgroup_that_the_runtime_is_still_making_has_not_drifted():
     assert (node.agent.counts["count_drift_repairs"], node.cpus(db).bit_count()) == (1, 2)
 
 
+def assign(node, container, desired):
+    tracked = node.agent.containers[container.id]
+    tracked.desired = desired
+    node.agent.reconcilers.container_changed(tracked, Change.DESIRED)
+
+
 @pytest.mark.parametrize("rotation", [2, 3])
 @virtual
 async def test_exclusive_containers_that_trade_cpus_never_overlap(rotation):
@@ -124,9 +131,7 @@ async def test_exclusive_containers_that_trade_cpus_never_overlap(rotation):
     node.kernel.before_write = check
     wanted = sets[1:] + sets[:1]
     for container, cpus in zip(containers, wanted, strict=True):
-        node.agent.controller.reconcilers.aim(
-            node.agent.containers[container.id], Assignment(cpus, None, cpus)
-        )
+        assign(node, container, Assignment(cpus, None, cpus))
     await sleep(0.02)
     assert [node.cpus(each) for each in containers] == wanted
     assert len(node.written("cpuset.cpus")) == rotation + 1, "one steps aside, on the reserved CPU"
@@ -141,7 +146,7 @@ async def test_a_grant_waits_for_the_shrink_but_not_for_ever(stall, granted_afte
     old, new = node.cpus(db), 1 << (node.cpus(web).bit_length() - 1)
     node.stall_once("cpus", stall)
     for container, desired in ((web, Assignment(0xFF & ~new, None)), (db, Assignment(new, None, new))):
-        node.agent.controller.reconcilers.aim(node.agent.containers[container.id], desired)
+        assign(node, container, desired)
     await sleep(granted_after - 0.01)
     assert (node.cpus(db), node.cpus(web) & old) == (old, 0)
     await sleep(0.02)

@@ -111,7 +111,7 @@ async def test_a_floating_container_keeps_its_extra_nodes_over_a_restart_and_hot
     node = await Scene.begin(machine=f"{MACHINE},pmem=8Gi")
     web = await node.sharer("web")
     controller = node.agent.controller
-    controller.decide("widening", lambda: controller.engine.keep_memory(web.id, 0b1111))
+    controller.decide("widening", lambda: node.agent.engine.keep_memory(web.id, 0b1111))
     await sleep(1)
     await node.restart()
     assert node.files(web)["cpuset.mems"] == "0-3"

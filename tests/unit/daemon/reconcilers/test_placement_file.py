@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from agent.daemon.runtime.synchronize import OwnContainer
+from agent.daemon.system.identity import OwnContainer
 from tests.support.kubelet import make_container, make_pod, make_resources
 from tests.unit.daemon.rig import WatchedTree, eventually
 

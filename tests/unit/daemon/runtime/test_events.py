@@ -93,9 +93,9 @@ async def test_a_pod_whose_end_is_never_told_is_forgotten():
     node = await Scene.begin()
     await node.stop(await node.exclusive("db"))
     await sleep(400)
-    assert len(node.agent.controller.registry.pods) == 1, "it may be in a crash loop"
+    assert len(node.agent.registry.pods) == 1, "it may be in a crash loop"
     await sleep(300)
-    assert node.agent.controller.registry.pods == {}
+    assert node.agent.registry.pods == {}
 
 
 @virtual
@@ -151,7 +151,7 @@ async def test_a_bug_in_adoption_still_leaves_everybody_placed(monkeypatch):
     web, db = await node.sharer("web"), await node.exclusive("db")
     synchronize, faults = Engine.synchronize, []
     monkeypatch.setattr(Engine, "synchronize", lambda self, found, now: synchronize(self, found and 1, now))
-    node.agent.controller.faults.report = lambda activity, error: faults.append(activity)
+    node.agent.faults.report = lambda activity, error: faults.append(activity)
     await node.connect()
     await sleep(1)
     assert (faults, node.cpus(db).bit_count(), node.cpus(web) & node.cpus(db)) == (
@@ -182,8 +182,8 @@ async def test_a_removal_lets_a_container_join_its_partner_within_two_seconds_un
 async def test_a_rebalancer_that_keeps_failing_is_tried_ever_more_seldom():
     node = await Scene.begin()
     faults = []
-    node.agent.controller.faults.report = lambda activity, error: faults.append(activity)
-    node.agent.controller.rebalance_loop.rebalancer.step = None
+    node.agent.faults.report = lambda activity, error: faults.append(activity)
+    node.agent.rebalance_loop._rebalancer.step = None
     db = await node.exclusive("db")
     await sleep(100)
     assert (set(faults), len(faults) < 10, exclusive_count(node, db)) == ({"rebalancing"}, True, 2)
@@ -200,7 +200,7 @@ async def test_an_instance_that_was_never_started_takes_nothing_at_synchronize(a
     async def create():
         await sleep(10)
         container = make_container(pod, cpu=2000)
-        container.created_at = int(node.agent.controller.now() * 1e9) if timestamps else 0
+        container.created_at = int(node.agent.clock.now() * 1e9) if timestamps else 0
         return await node.create(pod, container)
 
     await create()

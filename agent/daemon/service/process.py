@@ -1,9 +1,9 @@
-"""Puts the agent together, runs it, and ends it cleanly."""
+"""Connects the core to the real node, runs the agent, and ends it cleanly."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,21 +12,16 @@ import structlog
 
 from agent.config.model import Settings
 from agent.daemon.config_watcher import ConfigWatcher
-from agent.daemon.controller import Controller, Dependencies
-from agent.daemon.mode import Mode
-from agent.daemon.reconcilers.placement_file import FOLDER
 from agent.daemon.record import Record, load_record
-from agent.daemon.release import Release, load_stage
 from agent.daemon.runtime.connection import RuntimeConnection
-from agent.daemon.runtime.events import EventHandler
-from agent.daemon.runtime.plugin import AgentPlugin, NoCluster
-from agent.daemon.runtime.synchronize import OwnContainer
-from agent.daemon.status_source import VERSION, AgentStatusSource, WaitingStatusSource
+from agent.daemon.runtime.plugin import NoCluster
+from agent.daemon.service.core import Core, Dependencies
+from agent.daemon.status_source import VERSION, WaitingStatusSource
 from agent.daemon.system.clock import LoopClock, wait_until
 from agent.daemon.system.faults import bounded
+from agent.daemon.system.identity import OwnContainer
 from agent.daemon.system.state_directory import StateDirectory
 from agent.daemon.system.workers import run_on, thread_queues
-from agent.devices.query import Hints
 from agent.devices.resolver import DeviceResolver
 from agent.engine.engine import Engine
 from agent.engine.profiles import Extensions
@@ -147,46 +142,47 @@ class Service:
 
     def _assemble(self, machine: Machine, record: Record) -> None:
         options, config_watcher = self._options, self._config_watcher
-        owner = options.environ.get("POD_UID", "")
         settings = config_watcher.settings
-        kubelet_conflict = static_managers(options.kubelet_dir) or ""
-        mode = Mode(
-            settings.apply,
-            self._tree.lack,
-            kubelet_conflict,
-            load_stage(self._store, owner),
-            record.has_pinned,
-        )
         engine = Engine(machine, settings, bounded(config_watcher.extensions, interrupt_after))
-        self.controller = controller = Controller(self._dependencies(), engine, mode, record)
-        self._events = EventHandler(controller, options.identity)
-        self._devices = DeviceResolver(options.sysfs, machine, settings.devices, self._hints_changed)
+        kubelet_conflict = static_managers(options.kubelet_dir) or ""
+        self.core = Core(
+            self._dependencies(), engine, record, kubelet_conflict, options.environ.get("POD_UID", "")
+        )
+        self._controller = self.core.controller
+        self._devices = DeviceResolver(
+            options.sysfs, machine, settings.devices, self.core.events.hints_changed
+        )
         self._watcher.interval = settings.rescan_interval_seconds
         config_watcher.on_change = self._settings_changed
         if options.access:
             from agent.daemon.cluster_sync import ClusterSync
 
-            self._cluster_sync = ClusterSync(options.access, controller, config_watcher)
-        self._assemble_front(Release(controller, owner))
+            self._cluster_sync = ClusterSync(
+                options.access, engine, self._controller, self.core.registry, config_watcher
+            )
+        self._connect_runtime_and_status()
+        mode = self._controller.mode
         facts = {"cpus": machine.cpus.bit_count(), "apply": mode.apply, "stage": mode.stage.value}
         log.info("nearfar has started", version=VERSION, **facts)
         if mode.reason:
             log.warning(f"applying by {mode.apply}, not by {mode.configured}", reason=mode.reason)
         self.assembled.set()
 
-    def _assemble_front(self, release: Release) -> None:
-        options = self._options
-        standings = self._cluster_sync.cluster if self._cluster_sync else NoCluster()
-        plugin = AgentPlugin(self.controller, self._events, release, self._devices, standings)
+    def _connect_runtime_and_status(self) -> None:
+        options, core, sync = self._options, self.core, self._cluster_sync
+        plugin = core.build_plugin(options.identity, self._devices, sync.cluster if sync else NoCluster())
         self._connection = RuntimeConnection(
             plugin, options.plugin_index, options.nri_socket, options.environ
         )
         plugin.on_connected.append(self._connected)
         plugin.on_failed_synchronize.append(self._connection.redial_later)
-        self.status_source = AgentStatusSource(self.controller, plugin, release, self._connection)
+        self.status_source = core.build_status_source(plugin, self._connection)
         self.status_source.warnings.append(self._config_watcher.warnings)
-        if self._cluster_sync:
-            self._cluster_sync.attend(self.status_source)
+        if sync:
+            self._controller.on_change.append(sync.placement_changed)
+            core.notices.listeners.append(sync.record_events)
+            self.status_source.warnings.append(sync.cluster.warnings)
+            self.status_source.on_release.append(sync.cluster.withdraw)
 
     def _dependencies(self) -> Dependencies:
         return Dependencies(
@@ -194,10 +190,11 @@ class Service:
             queues=self._queues,
             tree=self._tree,
             store=self._store,
-            gauge=partial(available_memory, self._options.sysfs),
+            read_available=partial(available_memory, self._options.sysfs),
             watchdog=interrupt_after,
             metrics=self._metrics,
-            placement_folder=self._store.path / FOLDER,
+            sysfs=self._options.sysfs,
+            state_folder=self._store.path,
         )
 
     def _start_background(self, stack: AsyncExitStack) -> None:
@@ -216,41 +213,36 @@ class Service:
             try:
                 return await part()
             except Exception as error:
-                self.controller.faults.report(activity, error)
+                self.core.faults.report(activity, error)
             await asyncio.sleep(RESTART_SECONDS)
 
     async def _follow_kubelet(self) -> None:
         """The kubelet may start, or change its policy, after the agent has."""
-        controller, read = self.controller, partial(static_managers, self._options.kubelet_dir)
+        read = partial(static_managers, self._options.kubelet_dir)
         while True:
             await asyncio.sleep(KUBELET_POLL_SECONDS)
-            kubelet_conflict = await run_on(self._queues.files, read) or ""
-            if kubelet_conflict != controller.mode.kubelet_conflict:
-                controller.set_mode(replace(controller.mode, kubelet_conflict=kubelet_conflict))
+            conflict = await run_on(self._queues.files, read)
+            self._controller.set_kubelet_conflict(conflict or "")
 
     async def _drain(self) -> None:
-        """Finish the moves under way, so that no exclusive CPU is left with a stranger on it."""
-        controller = self.controller
-        await wait_until(controller.reconcilers.has_written_all, DRAIN_SECONDS)
-        controller.close()
-        await wait_until(controller.record_writer.is_idle, DRAIN_SECONDS)
+        """Finish the moves under way, so that no other container is left on an exclusive CPU."""
+        await wait_until(self.core.reconcilers.has_written_all, DRAIN_SECONDS)
+        self._controller.close()
+        await wait_until(self.core.record_writer.is_idle, DRAIN_SECONDS)
 
     def _connected(self, runtime: RuntimeInfo) -> None:
         if runtime.config.strip() and self._options.config is None:
             self._config_watcher.use_text(runtime.config)
 
-    def _hints_changed(self, container_id: str, hints: Hints) -> None:
-        self._events.hints_changed(container_id, hints)
-
     def _machine_changed(self, machine: Machine) -> None:
-        settings = self.controller.engine.settings
-        self.controller.reconfigure(machine, settings)
+        settings = self.core.engine.settings
+        self._controller.reconfigure(machine, settings)
         self._devices.reconfigure(machine, settings.devices)
-        log.info("the hardware has changed", cpus=self.controller.description["cpus"])
+        log.info("the hardware has changed", cpus=self._controller.description["cpus"])
 
     def _settings_changed(self, settings: Settings, extensions: Extensions) -> None:
-        machine = self.controller.engine.machine
-        self.controller.reconfigure(machine, settings, bounded(extensions, interrupt_after))
+        machine = self.core.engine.machine
+        self._controller.reconfigure(machine, settings, bounded(extensions, interrupt_after))
         self._devices.reconfigure(machine, settings.devices)
         self._watcher.interval = settings.rescan_interval_seconds
         if self._cluster_sync:

@@ -1,0 +1,35 @@
+"""Lists the containers for `Engine.synchronize`, each with the cpuset that it already has."""
+
+from collections.abc import Mapping
+
+from agent.daemon.containers.container import EVERY, CpusetFileState
+from agent.daemon.containers.registry import ContainerRegistry
+from agent.engine.engine import Engine
+from agent.engine.outcomes import Found, Memo
+from topology.cpuset import NodeSet
+
+
+def found_containers(
+    engine: Engine,
+    registry: ContainerRegistry,
+    memos: Mapping[str, Memo],
+    created_at: Mapping[str, float],
+    memory_nodes: NodeSet,
+) -> list[Found]:
+    found = []
+    for key, container in registry.containers.items():
+        if key in engine:
+            # A decision counts for more than the cgroup, which may not have been written yet.
+            assignment = engine.assignment(key)
+            cpus, mems = assignment.cpus or 0, assignment.mems or 0
+        else:
+            # A container that was placed on all memory nodes needed no write, so its file may be empty.
+            unwritten = memory_nodes if key in memos else 0
+            cpus, mems = _held(container.cpus), _held(container.mems) or unwritten
+        spec = registry.describe(container)
+        found.append(Found(spec, cpus, mems, memos.get(key), created_at.get(key, 0.0), container.started))
+    return found
+
+
+def _held(file_state: CpusetFileState) -> int:
+    return 0 if file_state.held == EVERY else file_state.held

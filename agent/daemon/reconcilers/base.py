@@ -1,0 +1,155 @@
+"""The interface of a reconciler, which keeps one kind of kernel setting or file as it should be."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import ClassVar
+
+from agent.config.model import Settings
+from agent.daemon.containers.container import TrackedContainer
+from agent.daemon.containers.registry import ContainerRegistry
+from agent.daemon.mode import Mode
+from agent.daemon.system.clock import Clock
+from agent.daemon.system.workers import WorkQueues
+from agent.engine.outcomes import NodeAssignment
+from agent.status.metrics import Metrics
+from cgroups.files import Tree
+from topology.cpuset import CpuSet, NodeSet
+from topology.machine import Machine
+
+UNREAD = object()
+"""Stands for the result of `Reconciler.read_existing` if the cgroup did not answer in time."""
+
+
+class Change(Enum):
+    """What has happened to a container."""
+
+    CREATED = auto()
+    DESIRED = auto()
+    """Its `desired` assignment has changed."""
+    SHARED_CPUS = auto()
+    """Only the shared CPUs in `desired` have changed. This happens to hundreds of containers at a time."""
+    REFRESHED = auto()
+    """Anything may have changed: the machine, the settings, the mode, or whether its cgroup is writable."""
+    STARTED = auto()
+    """Its cgroup exists, and its program has not run yet."""
+    RUNNING = auto()
+    RESIZED = auto()
+    """The runtime has written new values to its cgroup."""
+    ENDED = auto()
+    MISSING = auto()
+    """The runtime no longer lists it, but it may still start. It is `gone`, like one that has ended."""
+
+
+@dataclass(frozen=True, slots=True)
+class NodeConfig:
+    machine: Machine
+    settings: Settings
+    mode: Mode
+    reserved_cpus: CpuSet
+    memory_nodes: NodeSet
+    """The NUMA nodes that have memory."""
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What every reconciler is given."""
+
+    clock: Clock
+    queues: WorkQueues
+    metrics: Metrics
+    registry: ContainerRegistry
+    tree: Tree
+    sysfs: Path
+    state_folder: Path | None
+    progressed: Callable[[], None]
+    """Call when `blocks_start` may have a new answer."""
+    save_soon: Callable[[], None]
+    """Call when `save` may have a new answer."""
+    save_then: Callable[[Callable[[], None]], None]
+    """Write the record now, and call back once it is on disk. Overwrite a node's setting only after that."""
+    writable_changed: Callable[[TrackedContainer], None]
+    """Call when a container's cgroup has become writable, or is no longer."""
+    cgroup_vanished: Callable[[TrackedContainer], None]
+    """Call when a started container's cgroup has been removed."""
+    keep_memory: Callable[[TrackedContainer, NodeSet], None]
+    """Call when a container has too much memory to migrate, with the nodes that it keeps."""
+
+
+class Reconciler:
+    """Every method does nothing by default. All but `read_existing` run on the loop, and must not block.
+
+    Write while `mode.places`. Put the originals back while `mode.unpins`. In any other mode, change nothing.
+    """
+
+    name: ClassVar[str]
+    """The key of its originals in the record. It must not change after a release."""
+    subject: ClassVar[str]
+    """What it writes, for messages such as "a pod's quota is not back yet"."""
+    follows_shared_cpus: ClassVar[bool] = True
+    """False if it has no use for `Change.SHARED_CPUS`."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def restore(self, saved: Mapping[str, object]) -> None:
+        """Take what `save` returned in an earlier agent, before any other call. May raise ValueError."""
+
+    def save(self) -> Mapping[str, object]:
+        """Return the original values that a release must put back, as plain JSON values."""
+        return {}
+
+    def configure(self, config: NodeConfig) -> None:
+        """`Change.REFRESHED` follows for every container."""
+
+    def container_changed(self, container: TrackedContainer, change: Change) -> None: ...
+
+    def node_changed(self, node: NodeAssignment) -> None:
+        """Called only while the agent places containers, and not before the first Synchronize."""
+
+    def read_existing(self, container: TrackedContainer) -> object:
+        """Read the cgroup of a container that Synchronize lists for the first time, on a worker thread."""
+        return None
+
+    def adopt(self, found: Mapping[TrackedContainer, object]) -> None:
+        """Take the results of `read_existing`: None after an OSError, or UNREAD. `configure` follows."""
+
+    def synchronized(self) -> None:
+        """Every container that Synchronize listed now has its desired assignment."""
+
+    def check_drift(self) -> None:
+        """Read everything back, and repair what differs. Called on a timer."""
+
+    def check_container(self, container: TrackedContainer) -> None:
+        """The same for one container, after the runtime has written to its cgroup."""
+
+    def tidy(self) -> None:
+        """Remove what is left of containers that ended unnoticed. Called once a minute."""
+
+    def blocks_start(self, container: TrackedContainer) -> str:
+        """Return what an exclusive container's start must wait for, such as "its cpuset to be written"."""
+        return ""
+
+    def warnings(self, container: TrackedContainer | None) -> list[str]:
+        """None asks about the node."""
+        return []
+
+    def is_pending(self, container: TrackedContainer) -> bool:
+        """Whether this container has yet to get what it should. A release lists those."""
+        return False
+
+    def is_idle(self) -> bool:
+        """Whether everything is as it should be. A release waits for this."""
+        return True
+
+    def has_written_all(self) -> bool:
+        """Like `is_idle`, without the changes that wait for the runtime. A shutdown waits for this."""
+        return self.is_idle()
+
+    def is_urgent(self) -> bool:
+        """Whether a start will soon wait for writes under way. The rebalancer pauses for those."""
+        return False
+
+    def close(self) -> None:
+        """The agent is ending. Leave everything as it is."""

@@ -1,0 +1,248 @@
+"""Gives each container its cpuset: by writing its cgroup, or else through the replies to the runtime."""
+
+from collections.abc import Mapping
+
+import structlog
+
+from agent.daemon.containers.container import EVERY, UNTOUCHED, CpusetFileState, TrackedContainer
+from agent.daemon.reconcilers.base import UNREAD, Change, Context, NodeConfig, Reconciler
+from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
+from agent.daemon.reconcilers.cpuset.drift import CpusetValues, DriftChecker, withholds
+from agent.daemon.reconcilers.cpuset.mems import MemoryWriter
+from agent.daemon.reconcilers.cpuset.runtime_updates import RuntimeUpdates
+from agent.daemon.reconcilers.cpuset.writes import CpusetWrites
+from agent.daemon.reconcilers.retry import RetriedWrites
+from agent.daemon.system.workers import WorkQueue
+from agent.text import describe_error
+from cgroups.errors import Absent, NoController
+from nri_proto.plugin import Pinning
+from topology.cpuset import CpuSet, format_list
+
+log = structlog.get_logger()
+
+
+class CpusetReconciler(Reconciler):
+    """It must come first in the list, because it sets `container.direct`, which the others read."""
+
+    name = "cpuset"
+    subject = "a cpuset"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        clock, queues = context.clock, context.queues
+
+        def writes(name: str, queue: WorkQueue) -> CpusetWrites:
+            return CpusetWrites(RetriedWrites(name, queue, clock, context.metrics), self._unreachable)
+
+        self._writes_cgroups = False
+        self._updates = RuntimeUpdates(clock, context.registry.note_stored)
+        self._cpus = CpuWriter(writes("cpuset.cpus", queues.cpus), clock, context.progressed)
+        self._memory = MemoryWriter(writes("cpuset.mems", queues.memory), clock, context.keep_memory)
+        self._drift = DriftChecker(queues.readings, self._read, self._unreachable)
+
+    def configure(self, config: NodeConfig) -> None:
+        self._cpus.online = self._updates.online_cpus = config.machine.cpus
+        self._memory.online = self._updates.online_mems = config.memory_nodes
+        self._cpus.reserved = config.reserved_cpus
+        self._memory.migrate_limit = config.settings.memory.migrate_limit_mib << 20
+        self._writes_cgroups = config.mode.writes_cgroups
+
+    def container_changed(self, container: TrackedContainer, change: Change) -> None:
+        match change:
+            case Change.SHARED_CPUS if container.writable:
+                self._cpus.consider(container)
+            case Change.SHARED_CPUS | Change.DESIRED:
+                # Its cgroup may have been made since the last try.
+                container.awaits_cgroup = False
+                self._consider(container)
+            case Change.CREATED:
+                # `answer_create` or `creation_missed` follows.
+                self._choose_route(container)
+            case Change.REFRESHED:
+                self._choose_route(container)
+                self._consider(container)
+            case Change.STARTED:
+                container.awaits_cgroup = False
+                if container.cgroup:
+                    container.cgroup.forget_layout()
+                self._runtime_wrote(container)
+            case Change.RUNNING:
+                self._updates.now_running(container)
+            case Change.RESIZED:
+                self._runtime_wrote(container)
+            case Change.ENDED | Change.MISSING:
+                self._drift.forget(container)
+                self._consider(container)
+
+    def adopt(self, found: Mapping[TrackedContainer, object]) -> None:
+        for container, reading in found.items():
+            if reading is UNREAD:
+                # The engine has placed it by the cpuset in the runtime's spec, but it may be on any CPU.
+                container.cpus.doubt(EVERY)
+                container.mems.sure = False
+
+    def check_drift(self) -> None:
+        self._drift.check_all(self._context.registry.containers.values())
+
+    def check_container(self, container: TrackedContainer) -> None:
+        self._drift.inspect(container)
+
+    def blocks_start(self, container: TrackedContainer) -> str:
+        if other := self._cpus.intruder(container):
+            return f"{other.spec.path} to leave its CPUs"
+        return "its cpuset to be written" if self._cpus.is_pending(container) else ""
+
+    def warnings(self, container: TrackedContainer | None) -> list[str]:
+        warnings = []
+        if container and container.unwritable_reason and container.desired != UNTOUCHED:
+            warnings.append(
+                f"unverified: {container.unwritable_reason}, so its cpuset goes through the runtime"
+            )
+        if container and self._updates.is_pending(container):
+            warnings.append("its new cpuset waits for the runtime's next create, update or stop")
+        return warnings
+
+    def is_pending(self, container: TrackedContainer) -> bool:
+        return any(part.is_pending(container) for part in (self._cpus, self._memory, self._updates))
+
+    def is_idle(self) -> bool:
+        return self.has_written_all() and self._updates.is_idle()
+
+    def has_written_all(self) -> bool:
+        return self._cpus.is_idle() and self._memory.is_idle()
+
+    def is_urgent(self) -> bool:
+        return self._cpus.is_clearing()
+
+    # The methods below are for the replies to the runtime.
+
+    def answer_create(self, container: TrackedContainer) -> Pinning | None:
+        pinning = None if container.desired == UNTOUCHED else self._updates.deliver(container)
+        self._consider(container)
+        return pinning
+
+    def creation_missed(self, container: TrackedContainer) -> None:
+        container.cpus.sure = container.mems.sure = False
+        self._consider(container)
+
+    def answer_update(self, container: TrackedContainer) -> Pinning | None:
+        """Without this the runtime would put back the cpuset that it stored at the creation."""
+        if container.desired == UNTOUCHED:
+            return None
+        if not container.direct:
+            return self._updates.deliver(container)
+        return self._store(container, self._cpus.safe_to_grant(container))
+
+    def reset_stale_specs(self) -> dict[str, Pinning]:
+        """After a release, the cpusets that the runtime has stored would come back at the next resize."""
+        containers = self._context.registry.containers
+        return {key: self._store(each) for key, each in containers.items() if _has_stale_spec(each)}
+
+    def uses_replies(self) -> bool:
+        """Whether some container gets its cpuset only through replies."""
+        return self._updates.has_containers()
+
+    def take_updates(self) -> dict[str, Pinning]:
+        return self._updates.take()
+
+    def reply_sent(self) -> None:
+        self._updates.reply_sent()
+
+    def reply_lost(self) -> None:
+        for container in self._updates.reply_lost():
+            self._consider(container)
+
+    def started_unnoticed(self, container: TrackedContainer) -> None:
+        """It started while the runtime was disconnected, so its cgroup got the cpuset of its spec."""
+        container.cpus.doubt(container.stored.cpus)
+        container.mems.doubt(container.stored.mems)
+        container.awaits_cgroup = False
+
+    def found(self, container: TrackedContainer, reading: CpusetValues | Exception) -> None:
+        """Take what the cgroup held when Synchronize first listed the container."""
+        if isinstance(reading, CpusetValues):
+            container.cpus.learn(reading.cpus)
+            container.mems.learn(reading.mems)
+        elif isinstance(reading, Absent | NoController):
+            container.unwritable_reason = (reading.strerror or "") if container.started else ""
+
+    def _store(self, container: TrackedContainer, cpus: CpuSet = 0) -> Pinning:
+        """Return a cpuset for the runtime's spec. The runtime writes it to the cgroup too."""
+        pinning = self._updates.store(container, cpus)
+        if container.direct:
+            self._runtime_wrote(container)
+        return pinning
+
+    def _choose_route(self, container: TrackedContainer) -> None:
+        reachable = container.cgroup is not None and not (container.unwritable_reason or container.own)
+        container.direct = self._writes_cgroups and reachable
+
+    def _consider(self, container: TrackedContainer) -> None:
+        if container.cpus.may_lie_outside(self._cpus.online):
+            # If all its own CPUs are offline, the kernel lets it run on all the others.
+            container.cpus.doubt(EVERY)
+        self._cpus.consider(container)
+        self._memory.consider(container)
+        self._updates.consider(container)
+
+    def _runtime_wrote(self, container: TrackedContainer) -> None:
+        """The cgroup now holds the cpuset of the runtime's spec, whatever the agent wrote before."""
+        if container.direct:
+            stored = container.stored
+            for file_state, value in ((container.cpus, stored.cpus), (container.mems, stored.mems)):
+                if value and not file_state.holds(value, EVERY):
+                    file_state.doubt(value)
+        self._consider(container)
+
+    def _read(self, container: TrackedContainer, reading: CpusetValues) -> None:
+        container.warnings_by_topic.pop("read", None)
+        if container.unwritable_reason or container.awaits_cgroup:
+            container.unwritable_reason, container.awaits_cgroup = "", False
+            self._context.writable_changed(container)
+        if not container.direct and self._updates.is_in_transit(container):
+            return
+        self._compare(container, "cpuset.cpus", container.cpus, reading.cpus)
+        self._compare(container, "cpuset.mems", container.mems, reading.mems)
+        self._check_effective(container, reading)
+
+    def _compare(
+        self, container: TrackedContainer, name: str, file_state: CpusetFileState, value: int
+    ) -> None:
+        if file_state.sure and file_state.held == (value or EVERY):
+            return
+        was_pending = self.is_pending(container)
+        file_state.learn(value)
+        self._consider(container)
+        # Before the start the runtime may still be filling in a new cgroup.
+        if self.is_pending(container) and container.started and not was_pending:
+            self._context.metrics.count_drift_repairs()
+            log.info("repairing drift", container=container.spec.path, file=name, found=format_list(value))
+
+    def _check_effective(self, container: TrackedContainer, reading: CpusetValues) -> None:
+        desired, known = container.desired, container.warnings_by_topic.pop("effective", "")
+        pairs = (
+            ("CPUs", desired.cpus, reading.effective_cpus),
+            ("memory nodes", desired.mems, reading.effective_mems),
+        )
+        for what, wanted, granted in pairs:
+            if wanted and withholds(granted, wanted) and not self.is_pending(container):
+                warning = f"the kernel grants {what} {format_list(granted)}, not {format_list(wanted)}"
+                container.warnings_by_topic["effective"] = f"{warning}; a parent cgroup may be narrower"
+                if not known:
+                    log.warning(warning, container=container.spec.path)
+                return
+
+    def _unreachable(self, container: TrackedContainer, error: Exception) -> None:
+        """A started container's cgroup could not be opened."""
+        if isinstance(error, Absent) and container.cgroup and container.cgroup.seen:
+            self._context.cgroup_vanished(container)
+        elif not isinstance(error, Absent | NoController):
+            container.warnings_by_topic["read"] = f"its cgroup could not be read ({describe_error(error)})"
+        elif not container.unwritable_reason:
+            container.unwritable_reason = describe_error(error)
+            self._context.writable_changed(container)
+
+
+def _has_stale_spec(container: TrackedContainer) -> bool:
+    pairs = ((container.stored.cpus, container.desired.cpus), (container.stored.mems, container.desired.mems))
+    return any(stored and wanted and stored != wanted for stored, wanted in pairs)

@@ -1,0 +1,177 @@
+"""Builds and connects the parts that the real agent and the simulation share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent.daemon.containers.registry import ContainerRegistry
+from agent.daemon.controller import Controller
+from agent.daemon.mode import Mode
+from agent.daemon.monitors.base import Monitor
+from agent.daemon.monitors.memory_pressure import MemoryPressureMonitor, ReadAvailable
+from agent.daemon.monitors.usage import UsageMonitor
+from agent.daemon.notices import NoticePublisher
+from agent.daemon.rebalance_loop import RebalanceLoop
+from agent.daemon.reconcilers.base import Change, Context, Reconciler
+from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
+from agent.daemon.reconcilers.cpuset.reconciler import CpusetReconciler
+from agent.daemon.reconcilers.group import Reconcilers
+from agent.daemon.reconcilers.placement_file import PlacementFileReconciler
+from agent.daemon.record import Record, RecordWriter
+from agent.daemon.release import Release, load_stage
+from agent.daemon.runtime.connection import RuntimeConnection
+from agent.daemon.runtime.events import EventHandler
+from agent.daemon.runtime.plugin import AgentPlugin, PodInfoSource
+from agent.daemon.runtime.synchronize import Synchronizer
+from agent.daemon.status_source import AgentStatusSource
+from agent.daemon.system.clock import Clock
+from agent.daemon.system.faults import FaultGuard, Watchdog
+from agent.daemon.system.identity import OwnContainer
+from agent.daemon.system.state_directory import Store
+from agent.daemon.system.workers import WorkQueues
+from agent.devices.resolver import DeviceResolver
+from agent.engine.engine import Engine
+from agent.rebalancer.rebalancer import Rebalancer
+from agent.status.metrics import Metrics
+from cgroups.files import Tree
+
+RECONCILERS: tuple[type[Reconciler], ...] = (
+    CpusetReconciler,
+    QuotaReconciler,
+    PlacementFileReconciler,
+)
+"""Every event reaches them in this order."""
+
+
+@dataclass(frozen=True, slots=True)
+class Dependencies:
+    """All that the agent's core touches outside itself. The simulation replaces each."""
+
+    clock: Clock
+    queues: WorkQueues
+    tree: Tree
+    store: Store
+    read_available: ReadAvailable
+    watchdog: Watchdog
+    metrics: Metrics
+    sysfs: Path
+    state_folder: Path | None = None
+
+
+class Core:
+    """The controller and most of its parts need each other, so their callbacks look it up when called."""
+
+    def __init__(
+        self,
+        outside: Dependencies,
+        engine: Engine,
+        record: Record,
+        kubelet_conflict: str = "",
+        owner: str = "",
+    ) -> None:
+        """`owner` is the agent's pod, if it has one."""
+        clock, queues, store = outside.clock, outside.queues, outside.store
+        self._outside = outside
+        self.engine = engine
+        self.faults = FaultGuard(outside.metrics, outside.watchdog)
+        self.notices = NoticePublisher(outside.metrics)
+        self.registry = ContainerRegistry(outside.tree, self.faults.report)
+        self.record_writer = RecordWriter(store, queues.files, clock, lambda: self.controller.record())
+        self.reconcilers: Reconcilers = self._build_reconcilers()
+        self.reconcilers.restore(record.all_originals())
+        self.monitors = self._build_monitors()
+        self.rebalance_loop = RebalanceLoop(
+            Rebalancer(engine),
+            clock,
+            self.faults,
+            self.reconcilers.is_urgent,
+            lambda: self.controller.flush(),
+        )
+        stage = load_stage(store, owner)
+        self.controller: Controller = Controller(
+            engine=engine,
+            mode=Mode(engine.settings.apply, outside.tree.lack, kubelet_conflict, stage, record.has_pinned),
+            inherited=record,
+            clock=clock,
+            faults=self.faults,
+            registry=self.registry,
+            reconcilers=self.reconcilers,
+            monitors=self.monitors,
+            rebalance_loop=self.rebalance_loop,
+            notices=self.notices,
+            record_writer=self.record_writer,
+        )
+        self.controller.refresh()
+        self.release = Release(
+            self.controller, self.registry, self.reconcilers, store, queues.files, clock, owner
+        )
+        cpusets, files = self.reconcilers.get(CpusetReconciler), self.reconcilers.get(PlacementFileReconciler)
+        self.events = EventHandler(self.controller, self.registry, cpusets, files, clock, queues.readings)
+
+    def build_plugin(
+        self, identity: OwnContainer, devices: DeviceResolver, pod_info: PodInfoSource
+    ) -> AgentPlugin:
+        outside, controller = self._outside, self.controller
+        controller.on_removal.append(devices.forget)
+        controller.on_pod_removal.append(devices.forget_pod)
+        return AgentPlugin(
+            controller=controller,
+            registry=self.registry,
+            events=self.events,
+            synchronizer=Synchronizer(
+                controller, self.registry, self.reconcilers, identity, outside.queues.readings
+            ),
+            release=self.release,
+            rebalance_loop=self.rebalance_loop,
+            devices=devices,
+            pod_info=pod_info,
+            clock=outside.clock,
+            faults=self.faults,
+            metrics=outside.metrics,
+        )
+
+    def build_status_source(self, plugin: AgentPlugin, connection: RuntimeConnection) -> AgentStatusSource:
+        return AgentStatusSource(
+            engine=self.engine,
+            controller=self.controller,
+            registry=self.registry,
+            reconcilers=self.reconcilers,
+            rebalance_loop=self.rebalance_loop,
+            notices=self.notices,
+            record_writer=self.record_writer,
+            release=self.release,
+            plugin=plugin,
+            connection=connection,
+            clock=self._outside.clock,
+            faults=self.faults,
+        )
+
+    def _build_reconcilers(self) -> Reconcilers:
+        outside = self._outside
+        context = Context(
+            clock=outside.clock,
+            queues=outside.queues,
+            metrics=outside.metrics,
+            registry=self.registry,
+            tree=outside.tree,
+            sysfs=outside.sysfs,
+            state_folder=outside.state_folder,
+            progressed=lambda: self.reconcilers.progressed(),
+            save_soon=self.record_writer.touch,
+            save_then=self.record_writer.write_then,
+            writable_changed=lambda container: self.reconcilers.container_changed(
+                container, Change.REFRESHED
+            ),
+            cgroup_vanished=lambda container: self.controller.cgroup_vanished(container),
+            keep_memory=lambda container, mems: self.controller.keep_memory(container, mems),
+        )
+        return Reconcilers((kind(context) for kind in RECONCILERS), outside.clock, outside.metrics)
+
+    def _build_monitors(self) -> tuple[Monitor, ...]:
+        outside, containers = self._outside, self.registry.containers
+        queue, clock = outside.queues.readings, outside.clock
+        return (
+            MemoryPressureMonitor(
+                outside.read_available, queue, clock, lambda low: self.controller.relieve_memory(low)
+            ),
+            UsageMonitor(containers, queue, clock, lambda use: self.controller.observe(use)),
+        )
