@@ -79,7 +79,9 @@ def _words(words):
 
 def describe_command(command):
     arguments, options, traits = [], [], {}
-    for each in command.get_params(
+    # A command keeps the help option of its first use, and other tests call it outside the group.
+    fresh = click.Command(command.name, params=command.params, add_help_option=command.add_help_option)
+    for each in fresh.get_params(
         click.Context(command, parent=click.Context(nearfar, **nearfar.context_settings))
     ):
         info = each.to_info_dict()
