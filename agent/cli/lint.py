@@ -6,13 +6,12 @@ import click
 
 from agent.cli import options
 from agent.cli.configs import chosen_configuration
-from agent.cli.errors import FOUND, unusable_on, warn
+from agent.cli.errors import FOUND, UnusableInput, unusable_on, warn
 from agent.cli.output import print_json
 from agent.config.load import ConfigError, Configuration
 from agent.config.model import Settings
 from agent.extensions import load_extensions
 from agent.manifests.lint import Problem, lint
-from agent.manifests.objects import ManifestError
 from agent.manifests.templates import Survey, survey_manifests
 from agent.text import printable
 
@@ -30,23 +29,34 @@ def command(ctx: click.Context, files: tuple[str, ...], config: Path | None, as_
     """Check the annotations in manifests.
 
     FILE is a YAML or JSON file, a folder of them, or - for standard input. The exit status is 1 if
-    anything is found. An error refuses the pod's containers; with a warning they still start.
+    anything is found. An error refuses a container on every machine. A file that cannot be read makes
+    the status 2, and the others are still checked.
     """
     if not files and config is None:
         raise click.UsageError("Name a manifest, a folder, - for standard input, or --config.")
-    with unusable_on(ConfigError, ManifestError):
+    with unusable_on(ConfigError):
         variants = _checked_variants(chosen_configuration(config, files)) if config else None
-        survey = survey_manifests(files) if files else Survey()
+    survey = survey_manifests(files) if files else Survey()
     problems = lint(survey, variants)
     for remark in survey.skipped:
         warn(str(remark))
-    if as_json:
-        print_json({"findings": problems, "checked": len(survey.templates)})
-    else:
-        for problem in problems:
-            click.echo(printable(f"{problem.file}:{problem.line}: {problem.severity}: {problem.message}"))
-        click.echo(_summary(problems, len(survey.templates)) if files else "The configuration is valid.")
+    checked = sum(bool(each.container_names or each.annotations) for each in survey.templates)
+    errors = list(map(str, survey.errors))
+    if checked or problems or not errors:
+        _report(problems, checked if files else None, errors, as_json)
+    if errors:
+        raise UnusableInput("\n".join(errors))
     ctx.exit(FOUND if problems else 0)
+
+
+def _report(problems: list[Problem], checked: int | None, unreadable: list[str], as_json: bool) -> None:
+    if as_json:
+        print_json({"findings": problems, "checked": checked or 0, "unreadable": unreadable})
+        return
+    for problem in problems:
+        click.echo(printable(f"{problem.file}:{problem.line}: {problem.severity}: {problem.message}"))
+    summary = "The configuration is valid." if checked is None else _summary(problems, checked)
+    click.echo(summary + " Some input could not be read." * bool(unreadable))
 
 
 def _checked_variants(configuration: Configuration) -> list[Settings]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from agent.documents.node import Node
-from agent.manifests.objects import KubeObject, located
+from agent.manifests.objects import KubeObject, ManifestError, noting
 from agent.rules.selectors import Selector
 
 _PERCENTAGE = re.compile(r"(100|[0-9]{1,2})%")
@@ -40,17 +40,21 @@ class Budget(NamedTuple):
         return max(pods - self.min_available.of(pods), 0) if self.min_available else 0
 
 
-def read_budgets(objects: Iterable[KubeObject]) -> list[Budget]:
-    return [_read_budget(source) for source in objects if source.kind == "PodDisruptionBudget"]
+def read_budgets(objects: Iterable[KubeObject], errors: list[ManifestError]) -> list[Budget]:
+    budgets = []
+    for source in objects:
+        if source.kind == "PodDisruptionBudget":
+            with noting(errors, source.file):
+                budgets.append(_read_budget(source))
+    return budgets
 
 
 def _read_budget(source: KubeObject) -> Budget:
-    with located(source.file):
-        spec = source.node.at("spec")
-        least, most = _amount(spec.at("minAvailable")), _amount(spec.at("maxUnavailable"))
-        if least and most:
-            raise spec.key_error("a budget takes minAvailable or maxUnavailable, not both")
-        selector = Selector.read(spec.at("selector"))
+    spec = source.node.at("spec")
+    least, most = _amount(spec.at("minAvailable")), _amount(spec.at("maxUnavailable"))
+    if least and most:
+        raise spec.key_error("a budget takes minAvailable or maxUnavailable, not both")
+    selector = Selector.read(spec.at("selector"))
     if not selector.requirements and source.api_version == "policy/v1beta1":
         # In that version an empty selector matched no pod, rather than all.
         selector = Selector(None)

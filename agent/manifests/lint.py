@@ -1,25 +1,40 @@
 """Checks the annotations of the pod templates in manifests."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from agent.config.checks import profile_names
 from agent.config.model import Settings
+from agent.manifests.refusals import Member, label_values, members_of, refusals
+from agent.manifests.sidecars import costly_sidecars
 from agent.manifests.templates import Survey, Template
 from agent.rules.compile import CompiledPod, compile_pod
 from agent.rules.container_names import unknown_names
 from agent.rules.context import Finding
 from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS, PLATFORM_KEYS
+from agent.rules.model import CpuOperator
+from agent.rules.satisfiable import Values, can_hold
 from agent.text import closest, did_you_mean, quoted, suggestion
+
+Severity = Literal["error", "warning"]
+
+_LIKELY_SETTINGS = (Settings(), Settings(trusted_namespaces=("*",)))
+"""What stands in for a configuration that is not given."""
+_KNOWN_LABELS = (*BUILT_IN_KEYS, *KUBERNETES_KEYS, *PLATFORM_KEYS)
+_NEED_A_LABEL = (CpuOperator.IN, CpuOperator.EXISTS, CpuOperator.GT, CpuOperator.LT)
+_NODE_LABEL = re.compile(
+    r"(.*\.)?(kubernetes\.io|k8s\.io|k8s\.aws|karpenter\.sh|amazonaws\.com|azure\.com|google\.com|gke\.io|nvidia\.com)/"
+)
 
 
 class Problem(Struct, frozen=True):
     file: str
     line: int
-    severity: Literal["error", "warning"]
-    """An error refuses the pod's containers."""
+    severity: Severity
+    """An error refuses a container on every machine."""
     message: str
     object: str | None = None
     """As in Deployment/default/web."""
@@ -37,36 +52,80 @@ def lint(survey: Survey, variants: Sequence[Settings] | None) -> list[Problem]:
 def _lint_template(template: Template, variants: Sequence[Settings] | None) -> Iterator[Problem]:
     rules = compile_pod(template.annotations)
     source = template.workload.source
-    findings = [*rules.findings, *unknown_names(rules, template.container_names)]
-    findings += _misspelt_labels(rules) if variants is None else _not_configured(rules, variants)
-    for finding in findings:
+    name = f"{source.kind}/{source.namespace}/{template.workload.name}"
+    for finding in dict.fromkeys(_findings(template, rules, variants)):
+        severity: Severity = "error" if finding.refuses else "warning"
         yield Problem(
-            file=source.file,
-            line=template.line_of(finding),
-            severity="error" if finding.refuses else "warning",
-            message=finding.message,
-            object=f"{source.kind}/{source.namespace}/{template.workload.name}",
-            annotation=finding.annotation,
+            source.file, template.line_of(finding), severity, finding.message, name, finding.annotation
         )
+    for remark in costly_sidecars(template, rules, variants or _LIKELY_SETTINGS):
+        yield Problem(remark.file, remark.line, "warning", remark.cause, name)
 
 
-def _misspelt_labels(rules: CompiledPod) -> Iterator[Finding]:
-    """Without a configuration any label may be the operator's, so only near misses count."""
-    for label, mention in rules.cpu_labels.items():
-        guess = closest(label, [*BUILT_IN_KEYS, *KUBERNETES_KEYS, *PLATFORM_KEYS], cutoff=0.75)
-        if guess and guess != label:
-            yield Finding(
-                *mention, f"{quoted(label)} is not a built-in CPU label; did you mean {quoted(guess)}?"
-            )
+def _findings(
+    template: Template, rules: CompiledPod, variants: Sequence[Settings] | None
+) -> Iterator[Finding]:
+    yield from rules.findings
+    for finding in unknown_names(rules, template.container_names):
+        # An operator may add containers, so there only a likely slip counts.
+        if finding.container or not template.workload.partial:
+            yield finding
+    if not rules.has_placement:
+        return
+    if variants is None:
+        yield from _unlikely_labels(template, rules)
+    else:
+        yield from _not_configured(template, rules, variants)
+    each_node = [list(refusals(template, rules, each)) for each in variants or _LIKELY_SETTINGS]
+    if all(each_node):
+        yield from each_node[0]
 
 
-def _not_configured(rules: CompiledPod, variants: Sequence[Settings]) -> Iterator[Finding]:
+def _unlikely_labels(template: Template, rules: CompiledPod) -> Iterator[Finding]:
+    """Any label may be the operator's, so only near misses and the labels of nodes count."""
+    causes = {}
+    for label in rules.cpu_labels.keys() - _KNOWN_LABELS:
+        if guess := closest(label, _KNOWN_LABELS, cutoff=0.86 if "/" in label else 0.75):
+            causes[label] = f"{quoted(label)} is not a built-in CPU label; did you mean {quoted(guess)}?"
+        elif _NODE_LABEL.match(label):
+            causes[label] = f"{quoted(label)} is a label of nodes, not of CPUs; use it in the pod's spec."
+    needed = _needed_labels(template, rules, _LIKELY_SETTINGS, causes.keys())
+    for label, cause in sorted(causes.items()):
+        fate = " The container is refused unless the configuration defines it." * (label in needed)
+        yield Finding(*rules.cpu_labels[label], cause + fate)
+
+
+def _not_configured(
+    template: Template, rules: CompiledPod, variants: Sequence[Settings]
+) -> Iterator[Finding]:
     labels = {key for settings in variants for zone in settings.zones for key in zone.labels}
-    labels.update(BUILT_IN_KEYS, KUBERNETES_KEYS, PLATFORM_KEYS)
-    for label, mention in rules.cpu_labels.items():
-        if label not in labels:
-            yield Finding(*mention, f"no CPU has the label {quoted(label)}{did_you_mean(label, labels)}")
+    labels.update(_KNOWN_LABELS)
+    missing = [label for label in rules.cpu_labels if label not in labels]
+    needed = _needed_labels(template, rules, variants, missing)
+    for label in missing:
+        cause = f"no CPU has the label {quoted(label)}{did_you_mean(label, labels)}"
+        yield Finding(*rules.cpu_labels[label], cause, refuses=label in needed)
     profiles = dict.fromkeys(name for settings in variants for name in profile_names(settings))
     for profile, mention in rules.profiles.items():
         if profile not in profiles:
             yield Finding(*mention, f"there is no profile {quoted(profile)}{suggestion(profile, profiles)}")
+
+
+def _needed_labels(
+    template: Template, rules: CompiledPod, variants: Sequence[Settings], absent: Collection[str]
+) -> set[str]:
+    """Return those of the absent labels for want of which a container is refused on every node."""
+    needed = set(absent)
+    for settings in variants if absent else ():
+        values = {**label_values(settings), **dict.fromkeys(absent, (None,))}
+        needed &= {label for each in members_of(template, rules, settings) for label in _needs(each, values)}
+    return needed
+
+
+def _needs(member: Member, values: Values) -> Iterator[str]:
+    if member.rules.within:
+        yield member.rules.within
+    yield from (rule.topology_key for rule in member.peer_rules(attracting=True))
+    for rule in member.cpu_rules:
+        if not can_hold([rule], values):
+            yield from (each.key for term in rule.terms for each in term if each.operator in _NEED_A_LABEL)

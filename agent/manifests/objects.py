@@ -59,32 +59,44 @@ def located(file: str) -> Iterator[None]:
         raise ManifestError(printable(f"{error.filename or file}: {error.strerror}")) from None
 
 
-def read_objects(paths: Sequence[str], remarks: list[Remark], skipped: list[Remark]) -> list[KubeObject]:
+@contextmanager
+def noting(errors: list[ManifestError], file: str) -> Iterator[None]:
+    """Note what makes a file or an object unusable, and go on to the next."""
+    try:
+        with located(file):
+            yield
+    except ManifestError as error:
+        errors.append(error)
+
+
+def read_objects(
+    paths: Sequence[str], remarks: list[Remark], skipped: list[Remark], errors: list[ManifestError]
+) -> list[KubeObject]:
     """Return the objects in order. Documents that are not objects at all are noted in `skipped`."""
     objects: list[KubeObject] = []
-    for path in dict.fromkeys(found for given in paths for found in _files_of(given)):
+    for path in dict.fromkeys(found for given in paths for found in _files_of(given, errors)):
         file = STANDARD_INPUT if path == "-" else path
-        with located(file):
+        with noting(errors, file):
             for document in _documents_of(path, file, remarks):
-                objects += _objects_in(document, file, skipped)
-    if not objects:
+                with noting(errors, file):
+                    objects += _objects_in(document, file, skipped)
+    if not objects and not errors:
         names = ", ".join(STANDARD_INPUT if path == "-" else path for path in paths)
-        raise ManifestError(
-            str(skipped[0]) if skipped else printable(f"{names}: no Kubernetes objects found")
-        )
+        cause = str(skipped.pop(0)) if skipped else printable(f"{names}: no Kubernetes objects found")
+        errors.append(ManifestError(cause))
     return objects
 
 
-def _files_of(path: str) -> Iterator[str]:
+def _files_of(path: str, errors: list[ManifestError]) -> Iterator[str]:
     if path == "-" or not os.path.isdir(path):
         yield path
         return
-    with located(path):
+    with noting(errors, path):
         for entry in sorted(Path(path).iterdir()):
             if entry.name.startswith("."):
                 continue
             if entry.is_dir() and not entry.is_symlink():
-                yield from _files_of(str(entry))
+                yield from _files_of(str(entry), errors)
             elif entry.suffix.lower() in _SUFFIXES and entry.is_file():
                 yield str(entry)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from agent.manifests.objects import KubeObject, Remark, located
+from agent.manifests.objects import KubeObject, ManifestError, Remark, noting
 from agent.manifests.workloads import Workload
 from agent.rules.affinity import INT32
 from agent.text import did_you_mean, quoted
@@ -24,13 +24,13 @@ _SYSTEM_CLASSES = {
 
 
 class PriorityClasses:
-    def __init__(self, objects: Iterable[KubeObject]) -> None:
+    def __init__(self, objects: Iterable[KubeObject], errors: list[ManifestError]) -> None:
         self._classes = dict(_SYSTEM_CLASSES)
         defaults = []
         for source in objects:
             if source.kind != "PriorityClass":
                 continue
-            with located(source.file):
+            with noting(errors, source.file):
                 found = _PriorityClass(source.node.at("value").integer(*INT32), preempts(source.node))
                 is_default = source.node.at("globalDefault")
                 self._classes[source.name] = found

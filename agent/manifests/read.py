@@ -3,19 +3,21 @@
 import hashlib
 import itertools
 import uuid
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from agent.devices.named import named_hints
+from agent.devices.found import hints_from
+from agent.devices.query import Hints
 from agent.manifests.budgets import Budget
-from agent.manifests.objects import ManifestError, Remark
+from agent.manifests.gpus import GpuPool, TooFewGpus, sightings_of
+from agent.manifests.objects import KubeObject, ManifestError, Remark
 from agent.manifests.templates import Template, survey_manifests
-from agent.manifests.workloads import MOST_REPLICAS, Replica, without_parents
+from agent.manifests.workloads import MOST_REPLICAS, Replica, Workload, without_parents
 from agent.rules.compile import compile_pod
 from agent.rules.container_names import unknown_names
 from agent.workload.model import Container, Pod, Resources
-from topology.machine import Machine
+from topology.machine import Device, Machine
 
 __all__ = ["ManifestError", "Manifests", "PlannedPod", "read_manifests"]
 
@@ -38,15 +40,18 @@ class Manifests:
 
 
 def read_manifests(paths: Sequence[str], machine: Machine | None = None) -> Manifests:
-    """Read files, folders and "-" for standard input. With a machine, nearDevices is looked up in it."""
+    """Read files, folders and "-" for standard input. With a machine, containers get its devices."""
     survey = survey_manifests(paths)
+    if survey.errors:
+        raise survey.errors[0]
+    gpus = GpuPool(machine) if machine else None
     remarks = survey.remarks + survey.skipped
     budgets = {budget.path: budget for budget in survey.budgets}
     pods: list[PlannedPod] = []
     for template, replicas in _named_replicas(_templates_to_run(survey.templates, remarks)):
-        builder = _PodBuilder(template, machine, list(budgets.values()))
-        remarks += builder.remarks
+        builder = _PodBuilder(template, machine, gpus, list(budgets.values()))
         pods += map(builder.build, replicas)
+        remarks += builder.remarks()
     selected = Counter(path for planned in pods for path in planned.pod.standing.budgets)
     warnings = list(dict.fromkeys(map(str, remarks)))
     if not pods:
@@ -59,19 +64,36 @@ def read_manifests(paths: Sequence[str], machine: Machine | None = None) -> Mani
 def _templates_to_run(templates: list[Template], remarks: list[Remark]) -> list[Template]:
     """As under `kubectl apply`, a later object replaces an earlier one of its name."""
     childless = set(map(id, without_parents([template.workload for template in templates])))
-    distinct: dict[object, Template] = {}
+    latest: dict[object, KubeObject] = {}
+    of_object: defaultdict[int, list[Template]] = defaultdict(list)
     for template in templates:
         if id(template.workload) not in childless:
             continue
         source = template.workload.source
-        key = (source.kind, source.namespace, source.name or id(source))
-        if earlier := distinct.get(key):
-            place = f"{earlier.workload.source.file}, line {earlier.workload.source.node.line}"
+        key = (
+            template.workload.custom and source.group,
+            source.kind,
+            source.namespace,
+            source.name or id(source),
+        )
+        if (earlier := latest.get(key)) and earlier is not source:
+            place = f"{earlier.file}, line {earlier.node.line}"
             remarks.append(
                 source.remark(source.node, f"the {source.kind} {source.name} replaces that of {place}")
             )
-        distinct[key] = template
-    return list(distinct.values())
+        latest[key] = source
+        of_object[id(source)].append(template)
+    chosen = [template for source in latest.values() for template in of_object[id(source)]]
+    remarks += [_left_out(template.workload) for template in chosen if template.workload.left_out]
+    return [template for template in chosen if template.workload.replicas or not template.workload.custom]
+
+
+def _left_out(workload: Workload) -> Remark:
+    source = workload.source
+    line = workload.error.line if workload.error else workload.template.key_line
+    return Remark(
+        source.file, line, f"pods of the {source.kind} {workload.name} are left out: {workload.left_out}"
+    )
 
 
 def _named_replicas(templates: list[Template]) -> list[tuple[Template, list[Replica]]]:
@@ -93,26 +115,38 @@ def _named_replicas(templates: list[Template]) -> list[tuple[Template, list[Repl
 
 def _has_made_up_names(template: Template) -> bool:
     source = template.workload.source
-    return not source.name or source.kind not in ("Pod", "StatefulSet")
+    return template.workload.custom or not source.name or source.kind not in ("Pod", "StatefulSet")
 
 
 class _PodBuilder:
-    def __init__(self, template: Template, machine: Machine | None, budgets: list[Budget]) -> None:
+    def __init__(
+        self, template: Template, machine: Machine | None, gpus: GpuPool | None, budgets: list[Budget]
+    ) -> None:
         self._template = template
         self._machine = machine
+        self._gpus = gpus
         self._budgets = budgets
         # Holding the compiled rules lets every replica share them.
         self._rules = compile_pod(template.annotations)
         self._misnamed = unknown_names(self._rules, template.container_names)
-        self.remarks = [
-            Remark(
-                template.workload.source.file,
-                template.line_of(finding),
-                f"{finding.annotation}: {finding.cause}",
+        self._without_gpus: list[TooFewGpus] = []
+
+    def remarks(self) -> Iterator[Remark]:
+        """Yield what there is to say about the pods that were built."""
+        template = self._template
+        workload, file = template.workload, template.workload.source.file
+        for finding in self._misnamed:
+            if finding.container is None:
+                yield Remark(file, template.line_of(finding), f"{finding.annotation}: {finding.cause}")
+        if lacking := self._without_gpus:
+            count = len(workload.replicas)
+            whom = (
+                f"{len(lacking)} of the {count} pods of " * (count > 1)
+                + f"the {workload.source.kind} {workload.name}"
             )
-            for finding in self._misnamed
-            if finding.container is None
-        ]
+            yield Remark(file, lacking[0].request.line, f"no GPUs for {whom}: {lacking[0]}")
+        for resource, line in template.devices.others.items() if self._machine else ():
+            yield Remark(file, line, f"a plan has no devices for {resource}; name them in nearDevices")
 
     def build(self, replica: Replica) -> PlannedPod:
         template = self._template
@@ -131,26 +165,45 @@ class _PodBuilder:
             total=template.shape.total,
             standing=replace(template.standing, budgets=budgets),
         )
+        gpus, lack = self._allocate_gpus()
         init, staying = (
-            tuple(self._container(pod, name, resources) for name, resources in group.items())
+            tuple(self._container(pod, name, each, gpus.get(name, []), lack) for name, each in group.items())
             for group in (template.shape.init, template.shape.containers)
         )
         return PlannedPod(pod, init, staying)
 
-    def _container(self, pod: Pod, name: str, resources: Resources) -> Container:
-        wanted = pod.rules.for_container(name).near_devices
-        devices, warnings = named_hints(self._machine, wanted) if self._machine and wanted else ((), ())
+    def _allocate_gpus(self) -> tuple[dict[str, list[Device]], TooFewGpus | None]:
+        """A pod that gets none is still placed, since a copy of sysfs may lack the devices."""
+        requests = self._template.devices.gpus
+        try:
+            return self._gpus.allocate(
+                requests, self._template.shape.init
+            ) if self._gpus and requests else {}, None
+        except TooFewGpus as lack:
+            self._without_gpus.append(lack)
+            return {}, lack
+
+    def _container(
+        self, pod: Pod, name: str, resources: Resources, gpus: list[Device], lack: TooFewGpus | None
+    ) -> Container:
+        rules, request = pod.rules.for_container(name), self._template.devices.gpus.get(name)
+        hints = Hints()
+        if self._machine and (rules.near_devices or gpus):
+            seen = sightings_of(request.resource, gpus) if request and gpus else ()
+            hints = hints_from(self._machine, seen, rules.preferences.hints, rules.near_devices)
         return Container(
             id=_runtime_id(f"{pod.uid}/{name}"),
             name=name,
             pod=pod,
             resources=resources,
             labels=_kubelet_labels(pod.namespace, pod.name, pod.uid) | {"io.kubernetes.container.name": name},
-            devices=devices,
+            devices=hints.devices,
             warnings=(
-                *warnings,
+                *hints.warnings,
+                *([f"it is placed without GPUs: {lack}"] if request and lack else []),
                 *(finding.message for finding in self._misnamed if finding.container == name),
             ),
+            holds_gpu=request is not None,
         )
 
 

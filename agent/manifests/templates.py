@@ -4,17 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from agent.documents.node import Node
+from agent.documents.node import DocumentError, Node
 from agent.manifests.budgets import Budget, read_budgets
-from agent.manifests.objects import KubeObject, Remark, located, read_objects
+from agent.manifests.custom_kinds import custom_workloads
+from agent.manifests.gpus import DeviceRequests, read_device_requests
+from agent.manifests.objects import KubeObject, ManifestError, Remark, noting, read_objects
 from agent.manifests.priorities import PriorityClasses
-from agent.manifests.workloads import Workload, find_workloads
+from agent.manifests.shapes import is_meant_for_us, peek
+from agent.manifests.workloads import Workload, is_built_in_workload, may_hold_pods, read_workload
 from agent.rules.annotation_keys import is_ours
 from agent.rules.context import Finding
 from agent.rules.selectors import read_label_map
-from agent.workload.model import Standing
+from agent.workload.model import Qos, Resources, Standing
 from agent.workload.pod_info import read_standing
 from agent.workload.pod_resources import PodShape, read_shape
+
+_NO_CONTAINERS = PodShape(Qos.BEST_EFFORT, Resources(), {}, {})
 
 
 class Template(NamedTuple):
@@ -23,6 +28,7 @@ class Template(NamedTuple):
     annotations: dict[str, str]
     shape: PodShape
     standing: Standing
+    devices: DeviceRequests
 
     @property
     def container_names(self) -> list[str]:
@@ -44,22 +50,46 @@ class Survey:
     """Mistakes in the manifests."""
     skipped: list[Remark] = field(default_factory=list)
     """What may well be right, but is missing from a plan."""
+    errors: list[ManifestError] = field(default_factory=list)
+    """One for each file or object that cannot be used."""
 
 
 def survey_manifests(paths: Sequence[str]) -> Survey:
     survey = Survey()
-    objects = read_objects(paths, survey.remarks, survey.skipped)
-    classes = PriorityClasses(objects)
-    survey.budgets = read_budgets(objects)
-    for workload in find_workloads(objects, survey.remarks, survey.skipped):
-        with located(workload.source.file):
-            metadata, spec = workload.template.at("metadata"), workload.template.at("spec")
-            shape = read_shape(spec)
-            standing = classes.apply(read_standing(spec, shape, workload.owner), workload, survey.skipped)
-            annotations = _annotations(metadata.at("annotations"), workload.source, survey.remarks)
-            labels = _labels(metadata.at("labels"))
-        survey.templates.append(Template(workload, labels, annotations, shape, standing))
+    objects = read_objects(paths, survey.remarks, survey.skipped, survey.errors)
+    classes = PriorityClasses(objects, survey.errors)
+    survey.budgets = read_budgets(objects, survey.errors)
+    for source in objects:
+        with noting(survey.errors, source.file):
+            if is_built_in_workload(source):
+                survey.templates.append(_template(read_workload(source, survey.remarks), classes, survey))
+            elif may_hold_pods(source, survey.skipped):
+                workloads = custom_workloads(source, survey.remarks, survey.skipped)
+                survey.templates += [_custom_template(each, classes, survey) for each in workloads]
     return survey
+
+
+def _template(workload: Workload, classes: PriorityClasses, survey: Survey) -> Template:
+    metadata, spec = workload.template.at("metadata"), workload.template.at("spec")
+    shape, devices = read_shape(spec), read_device_requests(spec)
+    standing = classes.apply(read_standing(spec, shape, workload.owner), workload, survey.skipped)
+    labels = _labels(metadata.at("labels"))
+    annotations = _annotations(metadata.at("annotations"), workload.source, survey.remarks)
+    return Template(workload, labels, annotations, shape, standing, devices)
+
+
+def _custom_template(workload: Workload, classes: PriorityClasses, survey: Survey) -> Template:
+    """If the rest of it cannot be read, its annotations can still be checked."""
+    if not (workload.error or workload.template.at("spec").is_null):
+        try:
+            return _template(workload, classes, survey)
+        except DocumentError as error:
+            workload = workload if workload.partial else workload.unreadable(error)
+    node = peek(workload.template, "metadata", "annotations")
+    annotations = _annotations(node, workload.source, survey.remarks) if is_meant_for_us(node) else {}
+    if workload.error and annotations:
+        survey.remarks.append(Remark(workload.source.file, workload.error.line, workload.error.cause))
+    return Template(workload, {}, annotations, _NO_CONTAINERS, Standing(), DeviceRequests({}, {}))
 
 
 def _labels(node: Node) -> dict[str, str]:

@@ -40,7 +40,7 @@ def check_name(node: Node, *, required: bool = False) -> None:
 
 def check_workload(root: Node, template: Node) -> None:
     job = root.at("spec", "jobTemplate")
-    for node in (root, job, template):
+    for node in (root, job):
         _check_fields(node, _OBJECT)
         _check_fields(node.at("metadata"), _METADATA)
     check_name(root.at("metadata", "name"))
@@ -48,6 +48,12 @@ def check_workload(root: Node, template: Node) -> None:
     if template is not root:
         for node in (root, job):
             _check_fields(node.at("spec"), _WORKLOAD_SPEC)
+    check_template(template)
+
+
+def check_template(template: Node) -> None:
+    _check_fields(template, _OBJECT)
+    _check_fields(template.at("metadata"), _METADATA)
     spec = template.at("spec")
     _check_fields(spec, _POD_SPEC)
     for container in spec.at("initContainers").items() + spec.at("containers").items():

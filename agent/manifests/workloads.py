@@ -1,13 +1,13 @@
-"""The objects that make pods: where their template is, and which pods they would make."""
+"""Kubernetes' own objects that make pods: where their template is, and which pods they would make."""
 
 import hashlib
-from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
-from agent.documents.node import Node
+from agent.documents.node import DocumentError, Node
 from agent.manifests.objects import KubeObject, Remark, located
+from agent.manifests.shapes import our_keys
 from agent.manifests.validation import check_name, check_workload
-from agent.rules.annotation_keys import is_ours
 from agent.text import closest, quoted
 from agent.workload.pod_info import controller_of
 
@@ -21,6 +21,8 @@ _TEMPLATE_PATHS = {
     "CronJob": ("spec", "jobTemplate", *_TEMPLATE),
 }
 _OTHER_KINDS = ("PriorityClass", "PodDisruptionBudget", "List")
+_WITHOUT_PODS = ("CustomResourceDefinition", "ControllerRevision")
+_HASH_LABELS = {"Deployment": TEMPLATE_HASH, "Rollout": "rollouts-pod-template-hash"}
 _GROUPS = ("", "apps", "batch", "extensions", "policy", "scheduling.k8s.io")
 
 
@@ -37,48 +39,47 @@ class Workload(NamedTuple):
     name: str
     owner: str
     replicas: list[Replica]
+    custom: bool = False
+    """It is in a kind that Kubernetes itself does not have."""
+    partial: bool = False
+    """Its pods may get more containers, or their resources, from elsewhere."""
+    left_out: str = ""
+    """Why a plan has none of its pods, if that needs saying."""
+    error: DocumentError | None = None
+    """Why only its annotations are read."""
+
+    def unreadable(self, error: DocumentError) -> "Workload":
+        return self._replace(replicas=[], partial=True, left_out=error.cause, error=error)
 
 
-def find_workloads(
-    objects: Iterable[KubeObject], remarks: list[Remark], skipped: list[Remark]
-) -> list[Workload]:
-    workloads = []
-    for source in objects:
-        with located(source.file):
-            if source.group in _GROUPS and source.kind in _TEMPLATE_PATHS:
-                workloads.append(_read_workload(source, remarks))
-            else:
-                _check_other_kind(source, skipped)
-    return workloads
+def is_built_in_workload(source: KubeObject) -> bool:
+    return source.group in _GROUPS and source.kind in _TEMPLATE_PATHS
 
 
-def _check_other_kind(source: KubeObject, skipped: list[Remark]) -> None:
+def may_hold_pods(source: KubeObject, skipped: list[Remark]) -> bool:
+    """Check an object that is no built-in workload, and say whether to look for pod templates in it."""
     kind = source.node.at("kind")
     if source.kind in _OTHER_KINDS:
         check_name(source.node.at("metadata", "name"), required=source.kind != "List")
-        return
-    guess = closest(source.kind, [*_TEMPLATE_PATHS, *_OTHER_KINDS], cutoff=0.85)
-    if guess and source.group in _GROUPS:
+        return False
+    if source.group in _GROUPS and (guess := _slip_for(source.kind)):
         raise kind.error(f"unknown kind {quoted(source.kind)}; did you mean {quoted(guess)}?")
     if source.kind == "LimitRange":
         skipped.append(source.remark(kind, "the defaults of a LimitRange are not applied"))
-    elif source.kind in _TEMPLATE_PATHS or _holds_our_annotation(source.node):
+    # The group of a custom kind has a dot, so this one is a slip.
+    elif source.kind in _TEMPLATE_PATHS and "." not in source.group:
         skipped.append(source.remark(kind, f"the pods of {source.api_version} {source.kind} are not read"))
+    else:
+        return source.kind not in _WITHOUT_PODS
+    return False
 
 
-def _holds_our_annotation(node: Node) -> bool:
-    if isinstance(node.value, dict):
-        if node.key == "annotations":
-            return bool(_our_keys(node))
-        return any(map(_holds_our_annotation, node.value.values()))
-    return isinstance(node.value, list) and any(map(_holds_our_annotation, node.value))
+@lru_cache(maxsize=256)
+def _slip_for(kind: str) -> str | None:
+    return closest(kind, [*_TEMPLATE_PATHS, *_OTHER_KINDS], cutoff=0.85)
 
 
-def _our_keys(annotations: Node) -> list[str]:
-    return [key for key in annotations.entries() if is_ours(key)]
-
-
-def _read_workload(source: KubeObject, remarks: list[Remark]) -> Workload:
+def read_workload(source: KubeObject, remarks: list[Remark]) -> Workload:
     template = source.node.at(*_TEMPLATE_PATHS[source.kind])
     check_workload(source.node, template)
     remarks += _misplaced_annotations(source, template)
@@ -91,25 +92,28 @@ def _read_workload(source: KubeObject, remarks: list[Remark]) -> Workload:
         return Workload(
             source, template, name, controller_of(metadata), [] if finished else [Replica(name, {})]
         )
-    revision = _revision(template)
+    revision = revision_of(template)
     owner = {"Deployment": f"ReplicaSet/{name}-{revision}", "CronJob": f"Job/{name}"}.get(source.kind)
     replicas = [_replica(source.kind, name, ordinal, revision) for ordinal in _ordinals(source)]
     return Workload(source, template, name, owner or f"{source.kind}/{name}", replicas)
 
 
-def _misplaced_annotations(source: KubeObject, template: Node) -> list[Remark]:
-    labels = template.at("metadata", "labels")
-    remarks = [
+def labels_meant_as_annotations(source: KubeObject, labels: Node) -> list[Remark]:
+    return [
         source.remark(labels.at(key), f"{key} is a label here; it belongs under annotations")
-        for key in _our_keys(labels)
+        for key in (our_keys(labels) if isinstance(labels.value, dict) else ())
     ]
+
+
+def _misplaced_annotations(source: KubeObject, template: Node) -> list[Remark]:
+    remarks = labels_meant_as_annotations(source, template.at("metadata", "labels"))
     path = _TEMPLATE_PATHS[source.kind]
     for depth in range(0, len(path), 2):
         annotations = source.node.at(*path[:depth], "metadata", "annotations")
         advice = f"does not reach the pods from here; put it under {'.'.join(path)}.metadata.annotations"
         remarks += [
             source.remark(annotations.at(key), f"{key} {advice}")
-            for key in _our_keys(annotations)
+            for key in our_keys(annotations)
             if key not in template.at("metadata", "annotations").entries()
         ]
     return remarks
@@ -128,13 +132,13 @@ def _ordinals(source: KubeObject) -> range:
         return range(start, start + _count(spec.at("replicas"), 1))
     job = spec.at("jobTemplate", "spec") if source.kind == "CronJob" else spec
     suspended = any(not flag.is_null and flag.boolean() for flag in (spec.at("suspend"), job.at("suspend")))
-    if suspended or _has_ended(source.node.at("status")):
+    if suspended or has_ended(source.node.at("status")):
         return range(0)
     parallelism, completions = _count(job.at("parallelism"), 1), job.at("completions")
     return range(parallelism if completions.is_null else min(parallelism, completions.integer(0)))
 
 
-def _has_ended(status: Node) -> bool:
+def has_ended(status: Node) -> bool:
     """A Job that has failed gets no completionTime."""
     return not status.at("completionTime").is_null or any(
         (condition.at("type").text(), condition.at("status").text()) == ("Failed", "True")
@@ -159,7 +163,7 @@ def _replica(kind: str, name: str, ordinal: int, revision: str) -> Replica:
     return Replica(pod_name, labels.get(kind, {}))
 
 
-def _revision(template: Node) -> str:
+def revision_of(template: Node) -> str:
     """Stand in for the controller's hash of a template, from what stays the same however it is formatted."""
     labels = sorted((key, node.text()) for key, node in template.at("metadata", "labels").entries().items())
     images = [item.at("image").text() for item in template.at("spec", "containers").items()]
@@ -175,10 +179,9 @@ def without_parents(workloads: list[Workload]) -> list[Workload]:
             parent = controller_of(metadata)
             parents.add((workload.source.namespace, parent))
             if parent.startswith("ReplicaSet/"):
-                suffix = "-" + metadata.at("labels", TEMPLATE_HASH).text()
-                parents.add(
-                    (workload.source.namespace, "Deployment/" + parent.partition("/")[2].removesuffix(suffix))
-                )
+                for kind, label in _HASH_LABELS.items():
+                    name = parent.partition("/")[2].removesuffix("-" + metadata.at("labels", label).text())
+                    parents.add((workload.source.namespace, f"{kind}/{name}"))
     return [
         item
         for item in workloads

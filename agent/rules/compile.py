@@ -50,6 +50,15 @@ class CompiledPod:
             self._containers[named] = self._assemble(named)
         return self._containers[named]
 
+    @property
+    def has_placement(self) -> bool:
+        return bool(self._placement)
+
+    def place_of(self, field: str, container: str) -> Mention:
+        """Return where a field of nearfar/placement that holds for the container stands."""
+        entries = (self._placement.get(name) for name in (container, "*"))
+        return next(entry.places[field] for entry in entries if entry and field in entry.places)
+
     def _keys_to_read(self, annotations: Mapping[str, str]) -> list[AnnotationKey]:
         parsed = {text: parse_key(text) for text in annotations}
         for text in [text for text, key in parsed.items() if key is None][:_GUESSES]:

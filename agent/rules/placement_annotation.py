@@ -37,6 +37,8 @@ class Entry:
     whole_cores: bool | None = None
     near_devices: list[str] = field(default_factory=list)
     profile: str | None = None
+    places: dict[str, Mention] = field(default_factory=dict)
+    """Where each field stands."""
 
 
 def merge_entries(common: Entry, own: Entry) -> ContainerRules:
@@ -88,6 +90,7 @@ def _check_name(name: str, node: Node, reading: Reading) -> None:
 def _read_entry(node: Node, reading: Reading, labels: Mapping[str, str]) -> Entry:
     entry = Entry()
     for name, child in _flat_fields(node).items():
+        entry.places[name] = Mention(reading.annotation, child.key_line)
         match name:
             case "nodeName" if child.text():
                 entry.node_name = read_node_name(child, reading)

@@ -2,7 +2,9 @@
 
 import yaml
 
+from agent.manifests.lint import lint
 from agent.manifests.read import read_manifests
+from agent.manifests.templates import survey_manifests
 
 
 def container(name="app", **limits):
@@ -31,10 +33,20 @@ def controller(kind, name="web", **spec):
     return obj(kind, name, "apps/v1", spec={"template": template(labels={"app": name}), **spec})
 
 
-def read(folder, *objects, machine=None):
+def _written(folder, objects):
     path = folder / "objects.yaml"
     path.write_text(yaml.safe_dump_all(objects))
-    return read_manifests([str(path)], machine)
+    return [str(path)]
+
+
+def read(folder, *objects, machine=None):
+    return read_manifests(_written(folder, objects), machine)
+
+
+def findings(folder, *objects, variants=None):
+    survey = survey_manifests(_written(folder, objects))
+    assert survey.errors == []
+    return lint(survey, variants)
 
 
 def required_cpus(*terms):

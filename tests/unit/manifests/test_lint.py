@@ -103,3 +103,26 @@ def test_unusable_input():
     result = lint("-", text="kind: [")
     assert (result.exit_code, result.stdout) == (2, "")
     assert "standard input, line 1: invalid YAML" in result.stderr
+
+
+def test_it_goes_on_past_what_it_cannot_read(tmp_path):
+    bad_rule = MANIFEST.replace("within:", "withn:")
+    (tmp_path / "a.yaml").write_text("kind: [")
+    (tmp_path / "b.yaml").write_bytes(b"kind: Pod\n\xe9")
+    (tmp_path / "c.yaml").write_text("spec: {}\n---\nkind: Pod\nmetadata: {name: p}\n---\n" + bad_rule)
+    result = lint(tmp_path / "gone.yaml", tmp_path)
+    places = [line.removeprefix(f"nearfar: {tmp_path}/").split(":")[0] for line in result.stderr.splitlines()]
+    assert places == ["gone.yaml", "a.yaml, line 1", "b.yaml, line 2", "c.yaml, line 1", "c.yaml, line 3"]
+    assert result.exit_code == 2
+    assert result.stdout.startswith(f"{tmp_path}/c.yaml:20: error: ")
+    assert result.stdout.endswith("1 workload checked: 1 error, 0 warnings. Some input could not be read.\n")
+    printed = json.loads(lint("--json", tmp_path).stdout)
+    assert (len(printed["findings"]), len(printed["unreadable"])) == (1, 4)
+
+
+def test_a_rule_that_refuses_everywhere_has_its_line_in_the_file():
+    result = lint("-", text=MANIFEST.replace("profile: tight", "wholeCores: true"))
+    assert result.exit_code == 1
+    assert result.stdout.startswith(
+        'standard input:16: error: nearfar/placement, line 4: the container "app"'
+    )

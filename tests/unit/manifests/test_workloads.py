@@ -5,7 +5,7 @@ import pytest
 from agent.manifests.read import ManifestError
 from agent.rules.model import HintSource
 from agent.workload.model import DeviceHint
-from tests.unit.manifests.samples import controller, obj, pod, read, template
+from tests.unit.manifests.samples import controller, obj, pod, read
 from topology.machine import Device
 from topology.synthetic import synthetic_machine
 
@@ -154,14 +154,10 @@ def test_a_misspelt_container_is_warned_of(tmp_path):
 
 
 def test_what_a_plan_leaves_out_is_warned_of(tmp_path):
-    foreign = obj(
-        "Job", "j", "batch.volcano.sh/v1", spec={"tasks": [template(annotations={"nearfar/movable": "t"})]}
-    )
     quiet = [obj(kind, "x") for kind in ("Service", "ConfigMap", "PodTemplate", "Node")]
     mistyped = controller("Deployment") | {"apiVersion": "app/v1"}
-    manifests = read(tmp_path, pod(), foreign, mistyped, obj("LimitRange", "l"), *quiet)
+    manifests = read(tmp_path, pod(), mistyped, obj("LimitRange", "l"), *quiet)
     assert [warning.rpartition(": ")[2] for warning in manifests.warnings] == [
-        "the pods of batch.volcano.sh/v1 Job are not read",
         "the pods of app/v1 Deployment are not read",
         "the defaults of a LimitRange are not applied",
     ]
