@@ -10,6 +10,7 @@ from agent.cli.errors import FOUND, UnusableInput, unusable_on, warn
 from agent.cli.output import print_json
 from agent.config.load import ConfigError, Configuration
 from agent.config.model import Settings
+from agent.documents.files import collector_paused
 from agent.extensions import load_extensions
 from agent.manifests.lint import Problem, lint
 from agent.manifests.templates import Survey, survey_manifests
@@ -25,6 +26,7 @@ from agent.text import printable
 )
 @options.as_json
 @click.pass_context
+@collector_paused()
 def command(ctx: click.Context, files: tuple[str, ...], config: Path | None, as_json: bool) -> None:
     """Check the annotations in manifests.
 

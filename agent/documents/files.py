@@ -1,8 +1,10 @@
 """Turns files into documents, however an editor, a shell or a tool saved them."""
 
+import gc
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
 from agent.documents.node import DocumentError, Node
@@ -16,6 +18,18 @@ _FALSE_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 _JSON_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|.)", re.IGNORECASE)
 _RAW_ONLY_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _SPACE = re.compile(r"\s*")
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A large file makes millions of nodes and no cycles, and the garbage collector would walk them often."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def read_text(stream: BinaryIO) -> str:

@@ -90,6 +90,12 @@ class Parser:
     def _node(self, event: Any, next_event: Callable[[], Any], depth: int) -> Node:
         line = event.start_mark.line + self._first_line
         kind = type(event)
+        # Three in four values are such scalars, which need no record of what an anchor holds.
+        if kind is yaml.ScalarEvent and not (event.tag or event.anchor):
+            self._grow(1, depth, line)
+            if depth > self._deepest:
+                self._deepest = depth
+            return Node(event.value, line, event.style or "")
         if kind is yaml.AliasEvent:
             return self._alias(event.anchor, line, depth)
         if event.tag and not event.tag.startswith(_STANDARD_TAG):

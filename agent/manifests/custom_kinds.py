@@ -25,6 +25,8 @@ _ANNOTATIONS_OF_A_SPEC = (
 
 def custom_workloads(source: KubeObject, remarks: list[Remark], skipped: list[Remark]) -> list[Workload]:
     parts = parts_of(source.node)
+    if not any(parts) and "." not in source.group:
+        return []
     name = source.name or peek(source.node, "metadata", "generateName").text_or(source.kind.lower())
     base = Workload(source, source.node, name.rstrip("-"), f"{source.kind}/{name}", [], custom=True)
     templates = [path[:-1] for path in parts.pod_specs if _is_in_a_template(path)]

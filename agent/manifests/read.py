@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from agent.devices.found import hints_from
 from agent.devices.query import Hints
+from agent.documents.files import collector_paused
 from agent.manifests.budgets import Budget
 from agent.manifests.gpus import GpuPool, TooFewGpus, sightings_of
 from agent.manifests.objects import KubeObject, ManifestError, Remark
@@ -39,6 +40,7 @@ class Manifests:
     warnings: list[str]
 
 
+@collector_paused()
 def read_manifests(paths: Sequence[str], machine: Machine | None = None) -> Manifests:
     """Read files, folders and "-" for standard input. With a machine, containers get its devices."""
     survey = survey_manifests(paths)

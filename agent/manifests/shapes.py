@@ -28,7 +28,7 @@ def parts_of(root: Node) -> Parts:
             parts.pod_specs.append(path)
         elif node.key.lower().endswith("annotations") and is_meant_for_us(node):
             parts.annotations.append(node)
-        elif _names_cpu(node) or not _IMAGE_FIELDS.isdisjoint(node.entries()):
+        elif not _IMAGE_FIELDS.isdisjoint(node.entries()) or _names_cpu(node):
             parts.signs.append(node)
     return parts
 
@@ -55,9 +55,10 @@ def dotted(path: Path) -> str:
 
 def _mappings(path: Path) -> Iterator[Path]:
     yield path
-    in_pod_spec = _is_pod_spec(path)
     for key, child in path[-1].entries().items():
-        if (key == "status" and len(path) == 1) or (key in ("containers", "initContainers") and in_pod_spec):
+        if isinstance(child.value, str) or (key == "status" and len(path) == 1):
+            continue
+        if key in ("containers", "initContainers") and _is_pod_spec(path):
             continue
         for item in child.value if isinstance(child.value, list) else [child]:
             if isinstance(item.value, dict):
@@ -77,5 +78,5 @@ def _is_pod_spec(path: Path) -> bool:
 
 
 def _names_cpu(node: Node) -> bool:
-    sides = ("requests", "limits") if "resources" in node.key.lower() else ()
-    return any(not peek(node, side, "cpu").is_null for side in sides)
+    sides = ("requests", "limits")
+    return "resources" in node.key.lower() and any(not peek(node, side, "cpu").is_null for side in sides)

@@ -1,3 +1,4 @@
+import gc
 import io
 import json
 
@@ -159,3 +160,9 @@ def test_missing_and_empty_input(tmp_path):
         read_manifests([str(tmp_path / "gone")])
     with pytest.raises(ManifestError, match="no Kubernetes objects found"):
         read_manifests([str(tmp_path)])
+
+
+def test_the_garbage_collector_runs_again_after_a_bad_file(tmp_path):
+    with pytest.raises(ManifestError):
+        read_manifests([str(tmp_path / "gone")])
+    assert gc.isenabled()
