@@ -14,6 +14,8 @@ _PCI_FOLDER = "bus/pci/devices"
 _BRIDGE_CLASS = 0x06
 _KINDS_BY_CLASS = {0x01: "storage", 0x02: "network", 0x03: "gpu", 0x10: "accelerator", 0x12: "accelerator"}
 _KINDS_BY_SUBCLASS = {0x0B40: "accelerator", 0x0C04: "storage", 0x0C06: "network"}
+# Matrox, ASPEED and Huawei make servers' console chips; the others are hypervisors' screens.
+_SCREEN_VENDORS = frozenset({"102b", "1a03", "19e5", "1013", "1234", "1414", "15ad", "1af4", "1b36", "1d0f"})
 
 # The classes whose members users know by name, and what comes before that name.
 _NAME_PREFIXES = {
@@ -64,6 +66,11 @@ def cpus_near(nodes: Mapping[int, MemoryNode], number: int) -> CpuSet:
 def local_devices(machine: Machine) -> list[Device]:
     """Return the devices that are nearer to some CPUs than to others."""
     return [device for device in machine.devices if device.cpus not in (0, machine.cpus)]
+
+
+def is_screen(device: Device) -> bool:
+    """Whether it has a GPU's PCI class, but only drives a console."""
+    return device.kind == "gpu" and device.vendor in _SCREEN_VENDORS
 
 
 def has_local_nic(machine: Machine) -> bool:

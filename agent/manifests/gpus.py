@@ -10,6 +10,7 @@ from agent.documents.node import Node
 from agent.rules.model import HintSource
 from agent.workload.quantity import QuantityError, parse_cpu
 from topology.machine import Device, Machine
+from topology.pci import is_screen
 
 _WHOLE = re.compile(
     r"[^/]+/gpu|gpu\.intel\.com/(i915|xe)"
@@ -24,8 +25,6 @@ _SHARE = re.compile(
 )
 _AMOUNT_OF_A_SHARE = re.compile("mem|core|tiles|milli|ratio|percent", re.IGNORECASE)
 _VENDORS = {"nvidia.com": "10de", "amd.com": "1002", "intel.com": "8086"}
-# Matrox, ASPEED and Huawei make servers' console chips; the others are hypervisors' screens.
-_SCREENS = frozenset({"102b", "1a03", "19e5", "1013", "1234", "1414", "15ad", "1af4", "1b36", "1d0f"})
 
 
 class GpuRequest(NamedTuple):
@@ -89,7 +88,7 @@ class TooFewGpus(Exception):
 class GpuPool:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        self._gpus = [x for x in machine.devices if x.kind == "gpu" and x.vendor not in _SCREENS]
+        self._gpus = [x for x in machine.devices if x.kind == "gpu" and not is_screen(x)]
         self._taken: set[Device] = set()
         self._shares: Counter[Device] = Counter()
 

@@ -1,5 +1,6 @@
 """Whole pictures: a heading, the machine, and what there is to say about it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from agent.cli.pictures.canvas import GREY, Canvas, Paint
@@ -9,14 +10,19 @@ from agent.cli.views.cpumap import MAP_LEVELS
 from agent.cli.views.nesting import Branch, floor_plan, telling_levels
 from agent.cli.views.owners import Occupancy, Tenancy, Use, path_of
 from agent.cli.views.placement import agent_caveat, headline, listed_rules, verdict
+from agent.engine.report import ContainerReport
 from agent.status.source import Status
 from topology.describe import from_description
-from topology.machine import Machine
+from topology.machine import Device, Machine
+from topology.pci import is_screen
 
 _WIDTH, _MARGIN = 920, 24
 _INNER = _WIDTH - 2 * _MARGIN
 _LONGEST_LIST = 20
 _SHARERS_NAMED = 6
+_DEVICES_NAMED = 8
+_DEVICE_MARKS = {"gpu": "GPU", "accelerator": "accel", "network": "NIC", "storage": "disk"}
+_DEVICE = Paint("#ffffff", "#3e4c59")
 _OWNER_PAINTS = (
     Paint("#8ec5ff", "#3b82d6"),
     Paint("#9be3a8", "#3a9d55"),
@@ -97,29 +103,55 @@ def placement_picture(status: Status) -> str:
     machine = from_description(status.machine)
     occupancy = Occupancy(status, machine)
     root = floor_plan(machine, MAP_LEVELS)
-    sharers = occupancy.sharers_by_branch(root)
+    sharers = occupancy.sharers_by_cpus()
+    devices = hardware.devices_by_branch(machine, root)
+    shared_notes = defaultdict(list)
+    for cpus in sorted(sharers, key=lambda cpus: (cpus.bit_count(), cpus)):
+        group = sharers[cpus]
+        anywhere = all(map(occupancy.roams, group))
+        where = f"anywhere, {words.cpus(cpus)}" if anywhere else words.cpus(cpus) if cpus else "its own CPUs"
+        note = Note(f"{_names(occupancy, group)} (shared, {where})", Cell(_FREE))
+        shared_notes[(root if anywhere else root.around(cpus)).cpus].append(note)
 
     def notes_of(branch: Branch) -> Iterator[Note]:
         for owner in occupancy.owners_on(branch.loose):
             yield Note(occupancy.short_name(owner.container), _cell(Tenancy(Use.EXCLUSIVE, owner)))
-        if homed := sharers.get(branch.cpus):
-            names = ", ".join(map(occupancy.short_name, homed[:_SHARERS_NAMED]))
-            listed = names if len(homed) <= _SHARERS_NAMED else words.count(len(homed), "container")
-            anywhere = branch is root and all(map(occupancy.roams, homed))
-            yield Note(f"{listed} (shared{', anywhere' if anywhere else ''})", Cell(_FREE))
+        yield from shared_notes[branch.cpus]
+        yield from _device_notes(devices.get(branch.cpus, []))
+
+    def cell_of(cpu: int) -> Cell:
+        cell = _cell(occupancy.tenancies[cpu])
+        here = [each for cpus, group in sharers.items() if cpus >> cpu & 1 for each in group]
+        return cell._replace(tip=f"{cell.tip}, {_names(occupancy, here)}") if here else cell
 
     poster = _Poster(
         headline(status), hardware.summary(machine), agent_caveat(status.agent) if status.agent else ""
     )
-    floor = Floor(
-        poster.canvas, machine, lambda cpu: _cell(occupancy.tenancies[cpu]), lambda at: [*notes_of(at)]
-    )
-    poster.add_floor(floor, root)
+    poster.add_floor(Floor(poster.canvas, machine, cell_of, lambda at: [*notes_of(at)]), root)
     poster.add_notes(
         [Note(use.meaning, _cell(Tenancy(use)), GREY) for use in occupancy.uses() if use is not Use.EXCLUSIVE]
     )
     _add_findings(poster, status)
     return poster.finish()
+
+
+def _names(occupancy: Occupancy, containers: Sequence[ContainerReport]) -> str:
+    if len(containers) > _SHARERS_NAMED:
+        return words.count(len(containers), "container")
+    return ", ".join(map(occupancy.short_name, containers))
+
+
+def _device_notes(devices: Sequence[Device]) -> Iterator[Note]:
+    """Yield a note for each kind of device that a container may want to be near."""
+    for kind, mark in _DEVICE_MARKS.items():
+        of_kind = (device for device in devices if device.kind == kind and not is_screen(device))
+        names = [
+            device.names[0].removeprefix("/dev/") if device.names else device.address for device in of_kind
+        ]
+        if len(names) > _DEVICES_NAMED:
+            names[_DEVICES_NAMED - 1 :] = [f"and {len(names) - _DEVICES_NAMED + 1} more"]
+        if names:
+            yield Note(", ".join(names), Cell(_DEVICE, mark))
 
 
 def _cell(tenancy: Tenancy) -> Cell:

@@ -50,13 +50,17 @@ def attachments(machine: Machine, root: Branch) -> dict[CpuSet, list[str]]:
     lines: dict[CpuSet, list[str]] = defaultdict(list)
     for node in machine.nodes.values():
         lines[root.around(nearest_cpus(machine, node)).cpus] += _node_lines(node)
+    for cpus, near in devices_by_branch(machine, root).items():
+        lines[cpus] += _device_lines(near)
+    return {cpus: found for cpus, found in lines.items() if found}
+
+
+def devices_by_branch(machine: Machine, root: Branch) -> dict[CpuSet, list[Device]]:
     devices: dict[CpuSet, list[Device]] = defaultdict(list)
     for device in machine.devices:
         home = machine.nodes.get(device.node) if device.node is not None else None
         devices[root.around(device.cpus or (nearest_cpus(machine, home) if home else 0)).cpus].append(device)
-    for cpus, near in devices.items():
-        lines[cpus] += _device_lines(near)
-    return {cpus: found for cpus, found in lines.items() if found}
+    return devices
 
 
 def _node_lines(node: MemoryNode) -> Iterator[str]:

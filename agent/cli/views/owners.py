@@ -109,6 +109,13 @@ class Occupancy:
     def owners_on(self, cpus: CpuSet) -> Sequence[Owner]:
         return [owner for owner in self.owners if owner.cpus & cpus]
 
+    def sharers_by_cpus(self) -> dict[CpuSet, list[ContainerReport]]:
+        """Return the containers by the CPUs that they share. A mixed one is among them."""
+        found: dict[CpuSet, list[ContainerReport]] = {}
+        for sharer in self.sharers:
+            found.setdefault(parse_list(sharer.cpus) & ~parse_list(sharer.exclusive), []).append(sharer)
+        return found
+
     def sharers_by_branch(self, root: Branch) -> dict[CpuSet, list[ContainerReport]]:
         """Return those with no exclusive CPU, by the CPUs of the smallest branch around their home."""
         found: dict[CpuSet, list[ContainerReport]] = {}

@@ -7,7 +7,7 @@ from agent.cli.pictures.canvas import text_width
 from agent.cli.pictures.pages import placement_picture, topology_picture
 from agent.engine.report import RefusalReport
 from tests.unit.cli.reading import SVG, cells_of, words_of
-from tests.unit.cli.reports import HOSTILE, LARGE, SMALL, crowded, owner, status
+from tests.unit.cli.reports import HOSTILE, LARGE, SMALL, container, crowded, owner, status
 from topology.cpuset import members
 from topology.synthetic import synthetic_machine
 
@@ -72,3 +72,38 @@ def test_long_text_is_wrapped_not_lost():
 def test_the_topology_picture_has_devices_and_memory():
     words = words_of(topology_picture(synthetic_machine("sockets=2,cores=2,memory=8Gi,hbm=1Gi,nic=1")))
     assert {"8 GiB", "numa/2: no CPUs, 1 GiB HBM", "network: eth0 at 0000:01:00.0"} <= set(words)
+
+
+def box_around(picture, text):
+    """Return the CPUs in the smallest box that holds a text."""
+    sheet = ElementTree.fromstring(picture)
+    (label,) = [each for each in sheet.iter(f"{SVG}text") if each.text == text]
+
+    def holds(box, shape):
+        return box[0] <= float(shape.get("x")) < box[2] and box[1] <= float(shape.get("y")) < box[3]
+
+    *_, box = (corners(shape) for shape in sheet.iter(f"{SVG}rect") if holds(corners(shape), label))
+    return sorted(cpu for cpu, cell in cells_of(picture).items() if holds(box, cell))
+
+
+def test_a_placement_shows_each_device_beside_its_cpus():
+    machine = synthetic_machine("sockets=2,cores=4,gpu=1,1,nic=" + ",".join("0" * 20))
+    picture = placement_picture(status(machine=machine))
+    assert box_around(picture, "nvidia0, nvidia1") == [4, 5, 6, 7]
+    assert {"GPU", "NIC"} <= set(words_of(picture))
+    assert "eth6, and 13 more" in " ".join(words_of(picture))
+
+
+def test_a_shared_container_is_shown_with_the_cpus_that_it_has():
+    picture = placement_picture(
+        status(
+            owner("a/b/db", "8-14"),
+            container("a/b/cache", "15", home="socket/0"),
+            container("a/b/mixed", "16-19", "16", mode="mixed"),
+            container("a/b/web", "0-7,15,17-31"),
+        )
+    )
+    assert box_around(picture, "cache (shared, CPU 15)") == list(range(8, 16))
+    assert box_around(picture, "mixed (shared, CPUs 17-19)") == list(range(16, 24))
+    assert "web (shared, anywhere, CPUs 0-7,15,17-31)" in words_of(picture)
+    assert cells_of(picture)[15][0].text == "CPU 15: shared, cache, web"
