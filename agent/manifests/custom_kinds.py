@@ -9,7 +9,7 @@ from agent.documents.node import DocumentError, Node
 from agent.manifests.custom_replicas import replicas_of, roles_of
 from agent.manifests.objects import KubeObject, Remark
 from agent.manifests.shapes import Parts, Path, dotted, our_keys, parts_of, peek
-from agent.manifests.validation import check_template
+from agent.manifests.validation import check_name, check_template
 from agent.manifests.workloads import Workload, labels_meant_as_annotations
 
 # These describe pods that other objects make.
@@ -78,6 +78,7 @@ def _from_template(base: Workload, path: Path, role: str) -> Workload:
             left_out=f"{dotted(path)} is a pattern for other objects' pods", partial=True
         )
     try:
+        check_name(base.source.node.at("metadata", "name"))
         _name_containers(template.at("spec"))
         check_template(template)
         replicas = replicas_of(base.source, base.name, role, path)

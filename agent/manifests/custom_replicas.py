@@ -30,7 +30,7 @@ def _count_at(node: Node, child: Node) -> int:
         for flag in (peek(node, "runPolicy", "suspend"), node.at("suspend"))
     ):
         return 0
-    field = next((name for name in _COUNTS if node.at(name).is_number), "replicas")
+    field = next((name for name in _COUNTS if _has_count(node, name)), "replicas")
     count = max(_number(node, field, 1), _number(node, "minReplicas", 0))
     count = min(count, _number(node, "completions" if field == "parallelism" else "maxReplicas", count))
     # A LeaderWorkerSet's size includes its leader.
@@ -40,8 +40,15 @@ def _count_at(node: Node, child: Node) -> int:
 
 
 def _number(node: Node, field: str, default: int) -> int:
+    return node.at(field).integer(0) if _has_count(node, field) else default
+
+
+def _has_count(node: Node, field: str) -> bool:
+    """Other text is a mistake in a count, but a size may be 10Gi and instances may be a list."""
     value = node.at(field)
-    return value.integer(0) if value.is_number else default
+    if not isinstance(value.value, str) or value.is_null:
+        return False
+    return field != "size" or value.is_number or value.text().isdecimal()
 
 
 def roles_of(paths: Sequence[Path]) -> list[str]:

@@ -4,7 +4,7 @@ import os
 import pytest
 from click.testing import CliRunner
 
-from agent.cli.lint import command
+from agent.cli.main import nearfar
 
 MANIFEST = """\
 apiVersion: apps/v1
@@ -29,7 +29,7 @@ spec:
 
 
 def lint(*arguments, text=MANIFEST):
-    return CliRunner().invoke(command, [*map(str, arguments)], input=text, catch_exceptions=False)
+    return CliRunner().invoke(nearfar, ["lint", *map(str, arguments)], input=text, catch_exceptions=False)
 
 
 def test_a_clean_manifest():
