@@ -114,7 +114,7 @@ def check_converged(node, pod_quotas_known):
     for key, container in node.containers.items():
         tracked, stored = agent.containers[key], container.linux.resources
         desired = tracked.desired
-        assert desired != UNTOUCHED or agent.engine.assignment(key) == UNTOUCHED
+        assert desired != UNTOUCHED or plan_of(node).get(key) == UNTOUCHED, f"{key} is not placed"
         if not node.has_cgroup(container):
             assert desired.cpus in (None, parse_list(stored.cpu.cpus) or node.kernel.machine.cpus), (
                 f"{key}'s spec"

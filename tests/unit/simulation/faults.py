@@ -1,0 +1,210 @@
+"""A fault for each check of the simulation. Each function plants one, given pytest's monkeypatch."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from msgspec import structs
+
+from agent.daemon.controller import Controller
+from agent.daemon.mode import Mode
+from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
+from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
+from agent.daemon.reconcilers.cpuset.drift import DriftChecker
+from agent.daemon.reconcilers.cpuset.runtime_updates import RuntimeUpdates
+from agent.daemon.reconcilers.group import Reconcilers
+from agent.engine.engine import Engine
+from agent.rules.compile import compile_pod
+from cgroups.cgroup import Cgroup
+from tests.simulation import catalogue
+from tests.simulation.episode import Episode
+from tests.simulation.node import Node
+from tests.simulation.process import NoDevices
+
+
+class Fault(NamedTuple):
+    check: str
+    """Words from the source of the one assertion that must fail."""
+    plant: Callable
+    steps: tuple[str, ...] = ()
+    """The only steps to take beside creating containers. They bring the fault out soon."""
+    says: str = ""
+    """What the failure must say as well."""
+
+
+def wrapping(owner, name, wrapper):
+    """The wrapper gets the original method before its arguments."""
+
+    def plant(patch):
+        original = getattr(owner, name)
+        patch.setattr(owner, name, lambda *args, **more: wrapper(original, *args, **more))
+
+    return plant
+
+
+def skipping(owner, name, result=None):
+    return wrapping(owner, name, lambda *_, **__: result)
+
+
+def failing(owner, name):
+    return wrapping(owner, name, lambda *_, **__: 1 / 0)
+
+
+def together(*plants):
+    return lambda patch: [plant(patch) for plant in plants]
+
+
+def assigning(change):
+    """The engine gives out changed assignments, by every way that it has."""
+
+    def one(original, *args):
+        return change(original(*args))
+
+    def many(original, engine):
+        return {key: change(each) for key, each in original(engine).items()}
+
+    return together(
+        wrapping(Engine, "create", one),
+        wrapping(Engine, "assignment", one),
+        wrapping(Engine, "take_changes", many),
+    )
+
+
+def ignoring(placement):
+    """Every pod has this rule, and the engine does not see it."""
+
+    def draw(original, *args):
+        pod = original(*args)
+        pod.annotations["nearfar/placement"] = placement
+        return pod
+
+    def create(original, engine, container, now):
+        return original(engine, replace(container, pod=replace(container.pod, rules=compile_pod({}))), now)
+
+    return together(wrapping(catalogue, "draw_pod", draw), wrapping(Engine, "create", create))
+
+
+def _report_without_rules(original, engine):
+    report = original(engine)
+    return structs.replace(report, containers=[structs.replace(x, rules=()) for x in report.containers])
+
+
+def _place_anew(_, engine, found, now, **__):
+    for container in reversed([each.container for each in found]):
+        engine.create(replace(container, pod=replace(container.pod, rules=compile_pod({}))), now)
+
+
+def _losing_pod_quotas(*, lifts):
+    def set_quota(original, cgroup, quota):
+        if not ("pod" in cgroup.parts[-1] and (quota.limit is None) == lifts):
+            original(cgroup, quota)
+
+    return wrapping(Cgroup, "set_quota", set_quota)
+
+
+def _remember_the_container(original, reconcilers, container, change):
+    reconcilers.last = container
+    original(reconcilers, container, change)
+
+
+def _hide_a_reconciler(patch):
+    """The list of reconcilers is kept where the search for leaks does not look."""
+    hidden = {}
+    members = property(lambda self: hidden[self], hidden.__setitem__)
+    patch.setattr(Reconcilers, "members", members, raising=False)
+
+
+def _widen_first(original, cgroup, wanted):
+    original(cgroup, 0xFFF)
+    original(cgroup, wanted)
+
+
+def _without_cgroups(original, *args):
+    pod = original(*args)
+    pod.runtime_handler = "kata"
+    return pod
+
+
+def _misread_cpus(original, cgroup):
+    return original(cgroup) ^ 1
+
+
+async def _resolve_slowly(original, *args):
+    await asyncio.sleep(1)
+    return await original(*args)
+
+
+def _rule_fault(word, placement):
+    return Fault("was admitted against its rules", ignoring(placement), says=word)
+
+
+def _peer_rule(attracts):
+    return next(rule for rule, meaning in catalogue.PEER_RULES.items() if meaning[0] == attracts)
+
+
+FAULTS = {
+    "the engine keeps an ended container": Fault(
+        "a container that has gone", skipping(Engine, "remove"), ("stop",)
+    ),
+    "no CPU": Fault("has no CPU", assigning(lambda x: x._replace(cpus=0))),
+    "no memory node": Fault("has no memory node", assigning(lambda x: x._replace(mems=0))),
+    "an offline CPU": Fault("has an offline CPU", assigning(lambda x: x._replace(cpus=1 << 40))),
+    "one CPU is parked twice": Fault("has two owners", assigning(lambda x: x._replace(parked=1 << 40))),
+    "shared containers keep a granted CPU": Fault(
+        "on another's exclusive CPU", assigning(lambda x: x if x.exclusive else x._replace(cpus=0xFFF))
+    ),
+    "decisions are dropped": Fault("was not passed on", skipping(Engine, "take_changes", {})),
+    "reports lack the rules": Fault(
+        "is broken unreported", wrapping(Engine, "report", _report_without_rules), ("stop", "configure")
+    ),
+    "within is ignored": _rule_fault("within", catalogue.WITHIN),
+    "a selector is ignored": _rule_fault("tier", catalogue.GOLD),
+    "wholeCores is ignored": _rule_fault("wholeCores", catalogue.WHOLE_CORES),
+    "an affinity is ignored": _rule_fault("near", _peer_rule(True)),
+    "an anti-affinity is ignored": _rule_fault("away from", _peer_rule(False)),
+    "a start does not wait": Fault("started beside", skipping(CpuWriter, "intruder"), ("stall", "mend")),
+    "a write passes through all CPUs": Fault("was given CPUs", wrapping(Cgroup, "set_cpus", _widen_first)),
+    "a restart places anew": Fault(
+        "a restart moved", wrapping(Engine, "synchronize", _place_anew), ("stop", "restart_at_rest")
+    ),
+    "a running container is forgotten": Fault(
+        "is not the runtime's",
+        wrapping(Controller, "note_running", lambda _, self, container: self.remove(container)),
+    ),
+    "the agent only observes": Fault("is not placed", lambda patch: patch.setattr(Mode, "places", False)),
+    "no update goes through the runtime": Fault(
+        "'s spec",
+        together(wrapping(catalogue, "draw_pod", _without_cgroups), skipping(RuntimeUpdates, "take", {})),
+    ),
+    "CPUs drift unseen": Fault("CPUs are not the plan's", skipping(Reconcilers, "check_drift"), ("drift",)),
+    "memory nodes are not written": Fault("'s memory", skipping(Cgroup, "set_mems"), ("stop",)),
+    "no quota is lifted": Fault("{key}'s quota", skipping(QuotaReconciler, "consider")),
+    "a pod's quota is not lifted": Fault("quota binds", _losing_pod_quotas(lifts=True)),
+    "a pod's quota is not put back": Fault("quota is not back", _losing_pod_quotas(lifts=False), ("stop",)),
+    "the engine keeps a pod's refusals": Fault("report.refused", skipping(Engine, "remove_pod")),
+    "a reconciler is out of sight": Fault("was not searched for leaks", _hide_a_reconciler),
+    "a container leaks": Fault(
+        "isinstance(value, TrackedContainer)",
+        wrapping(Reconcilers, "container_changed", _remember_the_container),
+    ),
+    "an entry leaks": Fault("assert not value", skipping(DriftChecker, "forget")),
+    "a right cpuset is written for ever": Fault(
+        "moves do not stop", wrapping(Cgroup, "cpus", _misread_cpus), ("stop", "remove_pod")
+    ),
+    "a reply is slow": Fault("{method} waited", wrapping(NoDevices, "resolve", _resolve_slowly)),
+    "a reply repeats its updates": Fault(
+        "two updates for one container",
+        wrapping(Node, "_apply", lambda original, node, updates: original(node, [*updates, *updates])),
+        ("configure",),
+    ),
+    "an empty cpuset is written": Fault(
+        "an empty {name} was written",
+        wrapping(Cgroup, "set_cpus", lambda _, cgroup, cpus: cgroup._write("cpuset.cpus", "")),
+    ),
+    "the engine fails": Fault("NoticeKind.FAULT", failing(Engine, "_admit")),
+    "the daemon fails": Fault("a fault while", failing(Engine, "set_standing"), ("change_standing",)),
+    "a deadlock": Fault(
+        "everything waits for ever", wrapping(Episode, "run", lambda *_: asyncio.Event().wait())
+    ),
+}

@@ -1,0 +1,17 @@
+"""A quick run of the simulation; `make simulate` runs it for longer."""
+
+import pytest
+
+from tests.simulation.episode import simulate
+
+
+@pytest.mark.parametrize("seed", [0, 8, 90, 152, 20585, 21389, 31002, 31179])
+def test_the_invariants_hold(seed):
+    assert simulate(seed) > 100
+
+
+def test_a_seed_replays_exactly():
+    first, second = [], []
+    for trace in (first, second):
+        simulate(7, 40, trace.append)
+    assert first == second
