@@ -2,6 +2,7 @@
 
 import errno
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from cgroups.paths import Parts
 from topology.cpuset import CpuSet, ListSyntaxError, NodeSet, format_list, parse_list
 
 DEFAULT_PERIOD = 100_000
+_NO_LIMIT = 1 << 62
+"""Some kernels show a huge page limit that was never set as a number above this, and not as "max"."""
 _QUOTA = re.compile(r"(?:max|(\d{1,20}))(?: (\d{1,20}))?")
 
 
@@ -80,6 +83,18 @@ class Cgroup:
         text = _optional(self._own, "memory.current")
         return int(text) if text.isdigit() else None
 
+    def hugepage_limits(self, page_sizes: Iterable[int]) -> dict[int, int] | None:
+        """Return bytes by page size, or None unless every one of these sizes has a limit."""
+        texts = {size: _optional(self._own, f"{_hugetlb(size)}.max") for size in page_sizes}
+        if all(text.isdigit() and int(text) < _NO_LIMIT for text in texts.values()):
+            return {size: int(text) for size, text in texts.items()}
+        return None
+
+    def uses_hugepages(self, page_sizes: Iterable[int]) -> bool:
+        """Tell whether it has touched or reserved any. By default `memory_used` leaves them out."""
+        names = (f"{_hugetlb(size)}.{count}" for size in page_sizes for count in ("current", "rsvd.current"))
+        return any(_optional(self._own, name) not in ("", "0") for name in names)
+
     def cpu_used(self) -> int | None:
         """Return microseconds since the cgroup was made."""
         return _keyed(_optional(self._own, "cpu.stat"), "usage_usec")
@@ -104,7 +119,7 @@ class Cgroup:
         return levels
 
     def _crun_child(self) -> tuple[Directory, ...]:
-        if not self.parts[-1].endswith(".scope"):
+        if not (self.parts and self.parts[-1].endswith(".scope")):
             return ()
         child = self._tree.directory((*self.parts, "container"))
         try:
@@ -131,6 +146,12 @@ def _optional(directory: Directory, name: str) -> str:
         return directory.read(name)
     except NoController:
         return ""
+
+
+def _hugetlb(page_size: int) -> str:
+    """Return the start of the file names for one page size, such as hugetlb.2MB."""
+    shift, unit = (30, "GB") if page_size >= 1 << 30 else (20, "MB") if page_size >= 1 << 20 else (10, "KB")
+    return f"hugetlb.{page_size >> shift}{unit}"
 
 
 def _format_set(mask: int) -> str:

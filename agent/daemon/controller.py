@@ -9,7 +9,7 @@ import structlog
 
 from agent.config.model import Settings
 from agent.daemon.containers.container import UNTOUCHED, TrackedContainer
-from agent.daemon.containers.found import found_containers
+from agent.daemon.containers.found import found_containers, nodes_with_memory
 from agent.daemon.containers.registry import ContainerRegistry, PodEntry
 from agent.daemon.mode import Mode, Stage
 from agent.daemon.monitors.base import Monitor
@@ -24,7 +24,7 @@ from agent.engine.engine import Engine
 from agent.engine.outcomes import Assignment, NodeAssignment, Refused, Use
 from agent.engine.profiles import Extensions
 from agent.workload.model import Standing
-from topology.cpuset import NodeSet, mask_of
+from topology.cpuset import NodeSet
 from topology.describe import describe
 from topology.machine import Machine
 
@@ -105,7 +105,7 @@ class Controller:
         if self.mode.places and self.synchronized:
             self.mode = replace(self.mode, has_pinned=True)
         self.description = describe(machine)
-        self.memory_nodes = _nodes_with_memory(machine)
+        self.memory_nodes = nodes_with_memory(machine)
         self._registry.set_machine(machine)
         config = NodeConfig(machine, engine.settings, self.mode, engine.reserved, self.memory_nodes)
         self._reconcilers.configure(config)
@@ -164,6 +164,11 @@ class Controller:
         if container.id in self._engine:
             update = partial(self._engine.update, self._registry.describe(container), self._now())
             self.decide("updating a container", update)
+
+    def update_pod(self, uid: str) -> None:
+        for entry in self._registry.entries_of(uid):
+            for container in entry.members.values():
+                self.update(container)
 
     def note_resized(self, container: TrackedContainer) -> None:
         self._reconcilers.container_changed(container, Change.RESIZED)
@@ -242,6 +247,7 @@ class Controller:
     def set_standing(self, uid: str, standing: Standing) -> None:
         self._registry.set_standing(uid, standing)
         self.decide("a pod's priority changed", lambda: self._engine.set_standing(uid, standing))
+        self.update_pod(uid)
 
     def set_budgets(self, allowed: Mapping[str, int]) -> None:
         self.decide("a disruption budget changed", lambda: self._engine.set_budgets(allowed))
@@ -392,7 +398,3 @@ def _differ_only_in_cpus(before: Assignment, after: Assignment) -> bool:
         and before.parked == after.parked
         and before.unthrottled == after.unthrottled
     )
-
-
-def _nodes_with_memory(machine: Machine) -> NodeSet:
-    return mask_of(node.id for node in machine.nodes.values() if node.size != 0) or 1

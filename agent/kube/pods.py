@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple, TypedDict
@@ -15,6 +16,7 @@ from agent.rules.selectors import Selector
 from agent.text import printable
 from agent.workload.model import Standing
 from agent.workload.pod_info import selector_of, standing_of
+from agent.workload.quantity import QuantityError, parse_bytes
 
 log = structlog.get_logger()
 
@@ -57,8 +59,19 @@ class _PodSpec(TypedDict, total=False):
     overhead: Any
 
 
+class _ContainerStatus(msgspec.Struct, rename="camel"):
+    name: str = ""
+    allocated_resources: dict[str, str] = {}
+
+
+class _PodStatus(msgspec.Struct, rename="camel"):
+    init_container_statuses: list[_ContainerStatus] = []
+    container_statuses: list[_ContainerStatus] = []
+
+
 class _Pod(_Named):
     spec: _PodSpec
+    status: _PodStatus = msgspec.field(default_factory=_PodStatus)
 
 
 class _BudgetSpec(msgspec.Struct):
@@ -243,11 +256,24 @@ def _runtime_uid(metadata: _Metadata) -> str:
 
 def _read(pod: _Pod) -> Standing:
     try:
-        return standing_of({"spec": pod.spec, "metadata": {"ownerReferences": pod.metadata.owner_references}})
+        standing = standing_of(
+            {"spec": pod.spec, "metadata": {"ownerReferences": pod.metadata.owner_references}}
+        )
     except DocumentError as error:
         path = f"{pod.metadata.namespace}/{pod.metadata.name}"
         log.warning("only a pod's priority can be read", pod=printable(path), cause=printable(error.cause))
         return Standing(pod.spec.get("priority"), preempts=pod.spec.get("preemptionPolicy") != "Never")
+    return _as_allocated(standing, pod.status)
+
+
+def _as_allocated(standing: Standing, status: _PodStatus) -> Standing:
+    """The spec can ask for a resize that the kubelet has not granted, and never will."""
+    containers = dict(standing.containers)
+    for each in (*status.init_container_statuses, *status.container_statuses):
+        if each.name in containers and (memory := each.allocated_resources.get("memory")):
+            with suppress(QuantityError):
+                containers[each.name] = replace(containers[each.name], memory_request=parse_bytes(memory))
+    return replace(standing, containers=containers)
 
 
 def _selects(selector: bytes, labels: Mapping[str, str]) -> bool:

@@ -8,21 +8,11 @@ from typing import NamedTuple
 from agent.devices.found import Sighting
 from agent.documents.node import Node
 from agent.rules.model import HintSource
+from agent.workload.gpu_names import is_gpu_resource, is_whole_gpu
 from agent.workload.quantity import QuantityError, parse_cpu
 from topology.machine import Device, Machine
 from topology.pci import is_screen
 
-_WHOLE = re.compile(
-    r"[^/]+/gpu|gpu\.intel\.com/(i915|xe)"
-    # NVIDIA's plugins can name the resource after the model, as in nvidia.com/A100.
-    r"|nvidia\.com/(gpu[-_]\w[\w-]*|(tesla|rtx|nvidia|[ghtvlabp]{1,2}|ad|tu)[-_]?\d[\w-]*|(tesla|rtx|nvidia)[\w-]+)",
-    re.IGNORECASE,
-)
-# MIG, time slicing, partitions and vGPUs. The machine does not show how many of these a GPU has.
-_SHARE = re.compile(
-    r"nvidia\.com/(mig-.*|.*\.shared)|amd\.com/[cdqst]px_nps\d|.*/(.*[-_.])?[vq]?gpu.*|gpu\.intel\.com/.*",
-    re.IGNORECASE,
-)
 _AMOUNT_OF_A_SHARE = re.compile("mem|core|tiles|milli|ratio|percent", re.IGNORECASE)
 _VENDORS = {"nvidia.com": "10de", "amd.com": "1002", "intel.com": "8086"}
 
@@ -48,7 +38,7 @@ def read_device_requests(spec: Node) -> DeviceRequests:
         resources = container.at("resources")
         amounts = resources.at("requests").entries() | resources.at("limits").entries()
         extended = {name: node for name, node in amounts.items() if "/" in name and not node.is_null}
-        of_gpus = {name for name in extended if _WHOLE.fullmatch(name) or _SHARE.fullmatch(name)}
+        of_gpus = {name for name in extended if is_gpu_resource(name)}
         found.others.update({name: node.key_line for name, node in extended.items() if name not in of_gpus})
         if resources.at("claims").items():
             found.others["resource claims"] = resources.at("claims").key_line
@@ -62,7 +52,7 @@ def _gpu_request(amounts: Mapping[str, Node]) -> GpuRequest | None:
     sizes = [name for name in amounts if _AMOUNT_OF_A_SHARE.search(name.partition("/")[2])]
     for name, node in amounts.items():
         if name not in sizes and (count := _count(node)):
-            return GpuRequest(name, count, bool(_WHOLE.fullmatch(name)) and not sizes, node.key_line)
+            return GpuRequest(name, count, is_whole_gpu(name) and not sizes, node.key_line)
     return next((GpuRequest(name, 1, False, amounts[name].key_line) for name in sizes), None)
 
 

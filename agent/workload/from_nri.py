@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from agent.rules.compile import CompiledPod, compile_pod, stand_in_rules
 from agent.rules.container_names import name_warnings
+from agent.workload.gpu_signs import shows_gpu
 from agent.workload.model import Container, Pod, Qos, Resources, Standing
 from agent.workload.resource_annotation import read_override
 from nri_proto.generated import nri_pb2 as nri
@@ -41,14 +42,18 @@ def read_pod(sandbox: nri.PodSandbox, standing: Standing, *, after_fault: bool =
         labels=labels,
         total=resources_of(sandbox.linux.pod_resources, qos),
         standing=standing,
+        # With `cgroupsPerQOS: false` the parent is empty.
+        qos_known="kubepods" in sandbox.linux.cgroup_parent or qos is not Qos.GUARANTEED,
     )
     return PodReading(pod, rules, *read_override({} if after_fault else annotations))
 
 
 def read_container(message: nri.Container, reading: PodReading, machine_memory: int) -> Container:
-    linux = message.linux
-    resources = resources_of(linux.resources, reading.pod.qos)
-    if reading.pod.qos is Qos.BURSTABLE:
+    linux, pod = message.linux, reading.pod
+    if not pod.qos_known:
+        pod = replace(pod, qos=pod.standing.qos or _likely_qos(linux))
+    resources = resources_of(linux.resources, pod.qos)
+    if pod.qos is Qos.BURSTABLE:
         resources = _with_memory_request(resources, linux.oom_score_adj.value, machine_memory)
     warnings = reading.warnings + name_warnings(reading.rules, message.name, reading.pod.standing.containers)
     if declared := reading.declared.get(message.name):
@@ -58,7 +63,26 @@ def read_container(message: nri.Container, reading: PodReading, machine_memory: 
             resources = _refined(resources, declared)
     # CRI-O takes the name from a label that only the kubelet sets, and namesakes would replace each other.
     name = message.name or message.id
-    return Container(message.id, name, reading.pod, resources, _copied(message.labels), (), warnings)
+    return Container(
+        id=message.id,
+        name=name,
+        pod=pod,
+        resources=resources,
+        labels=_copied(message.labels),
+        warnings=warnings,
+        holds_gpu=shows_gpu(message),
+        # The kubelet lists every page size, even with a limit of 0. By default, containerd drops the list.
+        hugepages_known=bool(linux.resources.hugepage_limits),
+    )
+
+
+def _likely_qos(linux: nri.LinuxContainer) -> Qos:
+    """Read the class from the OOM score. Node-critical pods of any class have the Guaranteed score."""
+    score = linux.oom_score_adj.value
+    if score >= 1000:
+        return Qos.BEST_EFFORT
+    lacks_limit = score < 0 and linux.resources.memory.limit.value <= 0
+    return Qos.BURSTABLE if score >= 2 or lacks_limit else Qos.GUARANTEED
 
 
 def _copied(entries: Mapping[str, str]) -> dict[str, str]:
@@ -101,7 +125,8 @@ def resources_of(values: nri.LinuxResources, qos: Qos) -> Resources:
         return Resources(request, limit, 0, memory, hugepages)
     if _shares_hide_request(shares, limit):
         request = limit
-    return Resources(request, request, memory, memory, hugepages)
+    # Under pod-level resources, a container of a Guaranteed pod can have a limit above its request.
+    return Resources(request, max(request, limit), memory, memory, hugepages)
 
 
 def _shares_of(milli: int) -> int:

@@ -42,6 +42,12 @@ class Standing:
     """The PodDisruptionBudgets that select it, as namespace/name."""
     containers: Mapping[str, Resources] = field(default_factory=dict)
     """The containers that run side by side (so no plain init container), where they are known."""
+    guaranteed: frozenset[str] | None = None
+    """With pod-level resources, the containers whose own requests equal their own limits. Otherwise None."""
+    gpu_holders: frozenset[str] = frozenset()
+    # These two never change, and are known whenever `containers` is.
+    init_containers: Mapping[str, Resources] = field(default_factory=dict, compare=False)
+    qos: Qos | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +63,8 @@ class Pod:
     total: Resources = Resources()
     """The whole pod's resources, known before its first container."""
     standing: Standing = Standing()
+    qos_known: bool = True
+    """False if the pod has no cgroup of its own to show its class. Then its spec decides."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,13 +95,51 @@ class Container:
     def path(self) -> str:
         return f"{self.pod.namespace}/{self.pod.name}/{self.name}"
 
+    @property
+    def is_guaranteed(self) -> bool:
+        """With pod-level resources, a Guaranteed pod can have containers that may burst."""
+        pod, resources = self.pod, self.resources
+        if pod.qos is not Qos.GUARANTEED or resources.cpu_limit > resources.cpu_request:
+            return False
+        return pod.standing.guaranteed is None or self.name in pod.standing.guaranteed
+
     def as_specified(self) -> "Container":
-        """The kubelet passes a pod-level limit off as the request of each container that makes none."""
-        resources, spec = self.resources, self.pod.standing.containers.get(self.name)
+        """Add what only the pod's spec shows. Return this same object if that changes nothing."""
+        pod, standing = self.pod, self.pod.standing
+        spec = standing.containers.get(self.name) or standing.init_containers.get(self.name)
+        if spec is None and standing.guaranteed is not None:
+            # An ephemeral container requests nothing, but the kubelet gives it the pod's limits.
+            spec = Resources()
         if spec is None:
             return self
-        if not spec.cpu_request and 0 < spec.cpu_limit == resources.cpu_request:
-            resources = replace(resources, cpu_request=0)
-        if spec.memory_request < spec.memory_limit == resources.memory_request:
-            resources = replace(resources, memory_request=spec.memory_request)
-        return self if resources is self.resources else replace(self, resources=resources)
+        if not pod.qos_known and standing.qos:
+            pod = replace(pod, qos=standing.qos, qos_known=True)
+        resources = self.resources
+        if pod.qos is not Qos.GUARANTEED or not (
+            standing.guaranteed is None or self.name in standing.guaranteed
+        ):
+            resources = _with_requests_of(spec, resources, pod_level=standing.guaranteed is not None)
+        if not self.hugepages_known:
+            resources = replace(resources, hugepages=spec.hugepages)
+        holds_gpu = self.holds_gpu or self.name in standing.gpu_holders
+        if (
+            self.hugepages_known
+            and pod is self.pod
+            and (resources, holds_gpu) == (self.resources, self.holds_gpu)
+        ):
+            return self
+        return replace(self, pod=pod, resources=resources, holds_gpu=holds_gpu, hugepages_known=True)
+
+
+def _with_requests_of(spec: Resources, given: Resources, *, pod_level: bool) -> Resources:
+    """Correct the runtime's values for a container that may burst. `spec` may hold a pending resize."""
+    return Resources(
+        # The kubelet passes a pod-level limit off as the request of each container that makes none.
+        cpu_request=min(spec.cpu_request, given.cpu_request) if pod_level else given.cpu_request,
+        # With `cpuCFSQuota: false` the runtime gets no limit.
+        cpu_limit=max(spec.cpu_limit, given.cpu_limit),
+        # The OOM score is only a guess: a sidecar has that of the app, and a resize does not change it.
+        memory_request=min(spec.memory_request, given.memory_limit or spec.memory_request),
+        memory_limit=given.memory_limit,
+        hugepages=given.hugepages,
+    )

@@ -38,6 +38,10 @@ def read_standing(spec: Node, shape: PodShape, owner: str) -> Standing:
             kind in volume.entries() for volume in spec.at("volumes").items() for kind in _LOCAL_VOLUMES
         ),
         containers=shape.containers,
+        init_containers=shape.init,
+        guaranteed=shape.guaranteed,
+        gpu_holders=shape.gpu_holders,
+        qos=shape.qos,
     )
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from agent.documents.node import Node
 from agent.text import did_you_mean, quoted
+from agent.workload.gpu_names import is_gpu_resource
 from agent.workload.model import Qos, Resources
 from agent.workload.quantity import QuantityError, parse_bytes, parse_cpu
 
@@ -37,6 +38,7 @@ class _Member(NamedTuple):
     name: str
     needs: _Needs
     stays: bool
+    has_gpu: bool
 
 
 class PodShape(NamedTuple):
@@ -46,6 +48,9 @@ class PodShape(NamedTuple):
     """The containers that run to their end, one by one."""
     containers: dict[str, Resources]
     """Those that run side by side, sidecars first."""
+    guaranteed: frozenset[str] | None = None
+    """With pod-level resources, the containers whose own requests equal their own limits."""
+    gpu_holders: frozenset[str] = frozenset()
 
 
 def read_resources(node: Node) -> Resources:
@@ -58,11 +63,14 @@ def read_shape(spec: Node) -> PodShape:
     own = _pod_level(spec.at("resources"), members)
     deciding = [own] if _has_compute(own) else [member.needs for member in members]
     resources = {member.name: _under(member.needs, own).resources for member in members}
+    guaranteed = frozenset(member.name for member in members if _qos([member.needs]) is Qos.GUARANTEED)
     return PodShape(
         qos=_qos(deciding),
         total=_total(members, own, _read_amounts(spec.at("overhead"))).resources,
         init={member.name: resources[member.name] for member in members if not member.stays},
         containers={member.name: resources[member.name] for member in members if member.stays},
+        guaranteed=guaranteed if _has_compute(own) else None,
+        gpu_holders=frozenset(member.name for member in members if member.has_gpu),
     )
 
 
@@ -78,8 +86,14 @@ def _read_members(spec: Node) -> list[_Member]:
             if name in members:
                 raise item.at("name").error(f"two containers are named {quoted(name)}")
             stays = group == "containers" or item.at("restartPolicy").text() == "Always"
-            members[name] = _Member(name, _read_needs(item.at("resources")), stays)
+            resources = item.at("resources")
+            members[name] = _Member(name, _read_needs(resources), stays, _asks_for_gpu(resources))
     return list(members.values())
+
+
+def _asks_for_gpu(resources: Node) -> bool:
+    amounts = resources.at("requests").entries() | resources.at("limits").entries()
+    return any(is_gpu_resource(name) and _spelling(amount) != "0" for name, amount in amounts.items())
 
 
 def _read_needs(node: Node) -> _Needs:
@@ -136,7 +150,7 @@ def _pod_level(node: Node, members: list[_Member]) -> _Needs:
 
 def _under(needs: _Needs, pod: _Needs) -> _Needs:
     """The kubelet gives a container without a limit that of its pod."""
-    inherited = {name: pod.limits[name] for name in _COMPUTE if not needs.limits[name]}
+    inherited = {name: limit for name, limit in pod.limits.items() if not needs.limits[name]}
     return _Needs(needs.requests, Counter({**needs.limits, **inherited}))
 
 

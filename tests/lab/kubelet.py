@@ -73,14 +73,25 @@ class StandInKubelet:
         return self.pods[-1]
 
     def create(
-        self, pod: Pod, name: str, cpus: float, *, memory_mib: int = 64, script: str = ""
+        self,
+        pod: Pod,
+        name: str,
+        cpus: float,
+        *,
+        memory_mib: int = 64,
+        script: str = "",
+        mounts: dict[str, str] | None = None,
     ) -> Container:
-        """The container runs `script`, or sleeps."""
+        """The container runs `script`, or sleeps. `mounts` has a folder of the guest for each destination."""
         attempt = pod.attempts[name] = pod.attempts.get(name, -1) + 1
         config = {
             "metadata": {"name": name, "attempt": attempt},
             "image": {"name": BUSYBOX_IMAGE},
             "command": ["sh", "-c", script] if script else [],
+            "mounts": [
+                {"destination": at, "source": source, "read_only": True}
+                for at, source in (mounts or {}).items()
+            ],
             "labels": {"io.kubernetes.container.name": name},
             "log_path": f"{name}-{attempt}.log",
             "linux": {

@@ -61,8 +61,8 @@ class RuntimeSpec:
 class TrackedContainer:
     """The controller sets `desired` and `unpinning`.
 
-    The cpuset reconciler sets `cpus`, `mems`, `direct`, `awaits_cgroup` and `unwritable_reason`.
-    Each topic of the warnings has one writer. The registry sets the rest.
+    The cpuset reconciler sets `cpus`, `mems`, `direct`, `awaits_cgroup`, `escapes_cpuset` and
+    `unwritable_reason`. Each topic of the warnings has one writer. The registry sets the rest.
     """
 
     id: str
@@ -84,6 +84,8 @@ class TrackedContainer:
     """The runtime has finished starting it."""
     awaits_cgroup: bool = False
     """It has not started, and had no cgroup when last tried."""
+    escapes_cpuset: bool = False
+    """A parent cgroup has none of its CPUs, so the kernel runs it on all of the parent's."""
     gone: bool = False
     unpinning: bool = False
     """A release is giving it all CPUs and memory nodes."""
@@ -96,6 +98,14 @@ class TrackedContainer:
     @property
     def writable(self) -> bool:
         return self.direct and not (self.awaits_cgroup or self.gone)
+
+    def pod_cgroup(self) -> Cgroup | None:
+        """Return its cgroup's parent, unless that is not one pod's, such as kubepods."""
+        if self.cgroup is None or len(self.cgroup.parts) < 2:
+            return None
+        parent = self.cgroup.parts[-2].replace("_", "-")
+        is_pods = self.spec.pod.uid.replace("_", "-") in parent or "pod" in parent.replace("kubepods", "")
+        return self.cgroup.parent() if is_pods else None
 
     @property
     def held_cpus(self) -> CpuSet:

@@ -6,7 +6,8 @@ from agent.daemon.containers.container import EVERY, CpusetFileState
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.engine.engine import Engine
 from agent.engine.outcomes import Found, Memo
-from topology.cpuset import NodeSet
+from topology.cpuset import NodeSet, mask_of
+from topology.machine import Machine
 
 
 def found_containers(
@@ -29,6 +30,10 @@ def found_containers(
         spec = registry.describe(container)
         found.append(Found(spec, cpus, mems, memos.get(key), created_at.get(key, 0.0), container.started))
     return found
+
+
+def nodes_with_memory(machine: Machine) -> NodeSet:
+    return mask_of(node.id for node in machine.nodes.values() if node.size != 0) or 1
 
 
 def _held(file_state: CpusetFileState) -> int:

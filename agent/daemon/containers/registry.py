@@ -2,7 +2,7 @@
 
 import re
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from agent.daemon.containers.container import EVERY, CpusetFileState, RuntimeSpec, TrackedContainer
@@ -34,6 +34,8 @@ class PodEntry:
     """Its containers' quotas at its creation, in microseconds; 0 if it has none."""
     overhead_quota: int
     touched_at: float = 0.0
+    hugepages: tuple[tuple[int, int], ...] | None = None
+    """The limits in its cgroup, by page size. None if they were not read, or there are none."""
     members: dict[str, TrackedContainer] = field(default_factory=dict)
 
     @property
@@ -45,6 +47,8 @@ class ContainerRegistry:
     def __init__(self, tree: Tree, faulted: Callable[[str, Exception], None]) -> None:
         self.containers: dict[str, TrackedContainer] = {}
         self.pods: dict[str, PodEntry] = {}
+        self.page_sizes: tuple[int, ...] = ()
+        """The sizes of huge pages for which the machine has a pool."""
         self._machine_memory = 0
         self._tree = tree
         self._faulted = faulted
@@ -54,6 +58,8 @@ class ContainerRegistry:
 
     def set_machine(self, machine: Machine) -> None:
         self._machine_memory = sum(node.size or 0 for node in machine.nodes.values())
+        sizes = {size for node in machine.nodes.values() for size, pool in node.hugepages.items() if pool}
+        self.page_sizes = tuple(sorted(sizes))
 
     def enter_pod(self, sandbox: nri.PodSandbox, standing: Standing, now: float) -> PodEntry:
         entry = self.pods.get(sandbox.id)
@@ -117,6 +123,16 @@ class ContainerRegistry:
     def set_hints(self, container: TrackedContainer, hints: Hints) -> None:
         container.hints = hints
 
+    def lacks_hugepages(self, container: TrackedContainer) -> bool:
+        """Whether its huge pages matter on this machine, and only its pod's cgroup can tell them."""
+        return bool(self.page_sizes) and not self.describe(container).as_specified().hugepages_known
+
+    def has_hugepages(self, container: TrackedContainer) -> bool:
+        return bool(self.describe(container).as_specified().resources.hugepages)
+
+    def set_hugepages(self, entry: PodEntry, limits: Mapping[int, int]) -> None:
+        entry.hugepages = tuple((size, limit) for size, limit in sorted(limits.items()) if limit)
+
     def note_own(self, container: TrackedContainer) -> None:
         container.own = True
 
@@ -149,8 +165,14 @@ class ContainerRegistry:
 
     def describe(self, container: TrackedContainer) -> Container:
         """Return it as the engine should see it now."""
-        spec, hints = container.spec, container.hints
-        pod = self.pod_of(container).reading.pod
+        spec, hints, entry = container.spec, container.hints, self.pod_of(container)
+        pod = entry.reading.pod
+        if not pod.qos_known:
+            pod = replace(pod, qos=spec.pod.qos)
+        if entry.hugepages is not None and not replace(spec, pod=pod).as_specified().hugepages_known:
+            # The limit is the whole pod's, and any of its containers may use all of it.
+            resources = replace(spec.resources, hugepages=entry.hugepages)
+            spec = replace(spec, resources=resources, hugepages_known=True)
         if container.own:
             # The agent runs on the reserved CPUs, so it must not be granted others.
             return replace(spec, pod=pod, resources=Resources())

@@ -31,7 +31,7 @@ class Change(Enum):
     SHARED_CPUS = auto()
     """Only the shared CPUs in `desired` have changed. This happens to hundreds of containers at a time."""
     REFRESHED = auto()
-    """Anything may have changed: the machine, the settings, the mode, or whether its cgroup is writable."""
+    """Anything may have changed: the machine, the settings, the mode, or whether its cpuset can be set."""
     STARTED = auto()
     """Its cgroup exists, and its program has not run yet."""
     RUNNING = auto()
@@ -70,7 +70,7 @@ class Context:
     save_then: Callable[[Callable[[], None]], None]
     """Write the record now, and call back once it is on disk. Overwrite a node's setting only after that."""
     writable_changed: Callable[[TrackedContainer], None]
-    """Call when a container's cgroup has become writable, or is no longer."""
+    """Call when `writable` or `escapes_cpuset` of a container has changed."""
     cgroup_vanished: Callable[[TrackedContainer], None]
     """Call when a started container's cgroup has been removed."""
     keep_memory: Callable[[TrackedContainer, NodeSet], None]

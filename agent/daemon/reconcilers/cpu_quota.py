@@ -73,7 +73,9 @@ class QuotaReconciler(Reconciler):
 
     def consider(self, container: TrackedContainer) -> None:
         """Lift its quota, or put it back, if the need for that has changed."""
-        lift = container.desired.unthrottled and container.started and container.writable
+        # Only a cpuset that holds may replace the quota.
+        confined = container.writable and not container.escapes_cpuset
+        lift = container.desired.unthrottled and container.started and confined
         if lift == (container.id in self._lifted) or not container.cgroup:
             return
         (self._lifted.add if lift else self._lifted.discard)(container.id)
@@ -202,13 +204,7 @@ class QuotaReconciler(Reconciler):
 
 
 def _levels(container: TrackedContainer) -> list[Cgroup]:
-    """Return its cgroup and its pod's. A parent that is not one pod's, such as kubepods, is left out."""
-    cgroup = container.cgroup
-    if cgroup is None:
-        return []
-    parent = cgroup.parts[-2].replace("_", "-") if len(cgroup.parts) > 1 else ""
-    is_pods = container.spec.pod.uid.replace("_", "-") in parent or "pod" in parent.replace("kubepods", "")
-    return [cgroup, cgroup.parent()] if parent and is_pods else [cgroup]
+    return [cgroup for cgroup in (container.cgroup, container.pod_cgroup()) if cgroup]
 
 
 def _find_drifted(lifted_quotas: list[_LiftedQuota]) -> list[_LiftedQuota]:

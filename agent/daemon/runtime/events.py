@@ -61,6 +61,22 @@ class EventHandler:
 
         self._queue.submit(partial(_ended_among, holders), checked)
 
+    def read_hugepages(self, container: TrackedContainer, done: Callable[[], None]) -> None:
+        """Read the huge page limits in its pod's cgroup. They count even if they come after its creation."""
+        cgroup = container.pod_cgroup()
+        if cgroup is None:
+            done()
+            return
+        entry = self._registry.pod_of(container)
+
+        def was_read(limits: dict[int, int] | Exception | None) -> None:
+            if isinstance(limits, dict):
+                self._registry.set_hugepages(entry, limits)
+                self._controller.update_pod(container.spec.pod.uid)
+            done()
+
+        self._queue.submit(partial(cgroup.hugepage_limits, self._registry.page_sizes), was_read)
+
     def create(self, container: TrackedContainer) -> Creation:
         """Raise Refusal if a hard rule cannot be met."""
         if known := self._registry.containers.get(container.id):

@@ -27,11 +27,13 @@ from agent.workload.model import Standing
 from nri_proto.generated.nri_pb2 import CONTAINER_RUNNING, Container, LinuxResources, PodSandbox
 from nri_proto.plugin import Creation, Plugin, RuntimeInfo, Updates
 
-# These are fractions of the runtime's timeout.
+# These two are fractions of the runtime's timeout.
 CGROUP_READ_TIMEOUTS = 0.25
 """For reads that have stalled. Giving up on one may move its container, since the stored cpuset is stale."""
 LOOKUP_TIMEOUTS = 0.4
-"""For a pod's priority and its devices together, whatever the configuration allows them."""
+"""For a pod's spec and its devices together, whatever the configuration allows them."""
+HUGEPAGE_READ_SECONDS = 0.1
+"""After this, the container is placed with every pool open to it."""
 
 log = structlog.get_logger()
 
@@ -199,6 +201,10 @@ class AgentPlugin(Plugin):
             self._registry.set_hints(tracked, hints)
         except Exception as error:
             faults.report("finding a container's devices", error)
+        if self._registry.lacks_hugepages(tracked):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(HUGEPAGE_READ_SECONDS):
+                    await _until(partial(self._events.read_hugepages, tracked))
         return tracked
 
     async def _find_all_devices(self, listed_containers: Sequence[ListedContainer]) -> None:

@@ -29,6 +29,7 @@ class CgroupState:
     """The agent's process is in it."""
     readings: Mapping[str, object]
     """What each reconciler read, by its name."""
+    pod_hugepages: Mapping[int, int] | None = None
 
 
 @dataclass(slots=True)
@@ -84,7 +85,8 @@ class Synchronizer:
                 finished.set()
 
         for container in unread:
-            self._queue.submit(partial(self._read_cgroup, container), partial(found, container))
+            page_sizes = self._registry.page_sizes if self._registry.lacks_hugepages(container) else ()
+            self._queue.submit(partial(self._read_cgroup, container, page_sizes), partial(found, container))
         before, now = None, asyncio.get_running_loop().time
         deadline = max(deadline, now() + stall_seconds)
         while unread and len(unread) != before and now() < deadline:
@@ -105,13 +107,17 @@ class Synchronizer:
         updates = self._cpusets.take_updates()
         return self._cpusets.reset_stale_specs() | updates if controller.mode.unpins else updates
 
-    def _read_cgroup(self, container: TrackedContainer) -> CgroupState:
+    def _read_cgroup(self, container: TrackedContainer, page_sizes: Sequence[int]) -> CgroupState:
         cgroup, pid = container.cgroup, self._identity.pid
         assert cgroup
         cpuset, own = CpusetValues(cgroup.cpus(), cgroup.mems()), False
         with suppress(OSError):
             own = bool(pid) and cgroup.holds_process(pid)
-        return CgroupState(cpuset, own, self._reconcilers.read_existing(container))
+        hugepages = None
+        if page_sizes and (pod_cgroup := container.pod_cgroup()):
+            with suppress(OSError):
+                hugepages = pod_cgroup.hugepage_limits(page_sizes)
+        return CgroupState(cpuset, own, self._reconcilers.read_existing(container), hugepages)
 
     def _replace_containers(self, listing: RuntimeListing) -> None:
         listed_ids = {listed.container.id for listed in listing.listed_containers}
@@ -135,6 +141,8 @@ class Synchronizer:
             self._registry.note_running(container)
         if container.id in self._identity.ids or (isinstance(state, CgroupState) and state.own):
             self._registry.note_own(container)
+        if isinstance(state, CgroupState) and state.pod_hugepages is not None:
+            self._registry.set_hugepages(self._registry.pod_of(container), state.pod_hugepages)
         if state is not None:
             self._cpusets.found(container, state.cpuset if isinstance(state, CgroupState) else state)
 

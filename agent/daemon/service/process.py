@@ -12,6 +12,7 @@ import structlog
 
 from agent.config.model import Settings
 from agent.daemon.config_watcher import ConfigWatcher
+from agent.daemon.containers.parent_cpuset import ParentCpuset, likely_parents, read_parent_cpuset
 from agent.daemon.record import Record, load_record
 from agent.daemon.runtime.connection import RuntimeConnection
 from agent.daemon.runtime.plugin import NoCluster
@@ -80,6 +81,7 @@ class Service:
         self._config_watcher = ConfigWatcher(options.config, self._metrics)
         self._watcher = MachineWatcher(options.sysfs, self._machine_changed)
         self._cluster_sync: ClusterSync | None = None
+        self._parent = ParentCpuset()
 
     async def run(self) -> None:
         """Run until cancelled, or until a runtime that launched the agent lets it go."""
@@ -91,7 +93,8 @@ class Service:
             record = load_record(self._store)
             self._config_watcher.set_labels(record.node_labels)
             machine = await self._watcher.start(record.previous_machine())
-            self._assemble(machine, record)
+            self._parent = read_parent_cpuset(self._tree, likely_parents(()), machine)
+            self._assemble(self._parent.usable_part(machine), record)
             stack.callback(self._devices.close)
             stack.push_async_callback(self._drain)
             self._start_background(stack)
@@ -177,7 +180,7 @@ class Service:
         plugin.on_connected.append(self._connected)
         plugin.on_failed_synchronize.append(self._connection.redial_later)
         self.status_source = core.build_status_source(plugin, self._connection)
-        self.status_source.warnings.append(self._config_watcher.warnings)
+        self.status_source.warnings += [self._config_watcher.warnings, lambda: self._parent.warnings()]
         if sync:
             self._controller.on_change.append(sync.placement_changed)
             core.notices.listeners.append(sync.record_events)
@@ -217,12 +220,24 @@ class Service:
             await asyncio.sleep(RESTART_SECONDS)
 
     async def _follow_kubelet(self) -> None:
-        """The kubelet may start, or change its policy, after the agent has."""
+        """The kubelet may start, or change its policy or its cgroups, after the agent has."""
         read = partial(static_managers, self._options.kubelet_dir)
         while True:
             await asyncio.sleep(KUBELET_POLL_SECONDS)
             conflict = await run_on(self._queues.files, read)
             self._controller.set_kubelet_conflict(conflict or "")
+            await self._follow_parent_cpuset()
+
+    async def _follow_parent_cpuset(self) -> None:
+        parents = likely_parents(self.core.registry.containers.values())
+        read = partial(read_parent_cpuset, self._tree, parents, self._watcher.machine)
+        parent = await run_on(self._queues.files, read)
+        if parent != self._parent:
+            self._set_machine(parent.usable_part(self._watcher.machine))
+            self._parent = parent
+            log.info(
+                "the cpuset of the pods' parent cgroup has changed", cpus=self._controller.description["cpus"]
+            )
 
     async def _drain(self) -> None:
         """Finish the moves under way, so that no other container is left on an exclusive CPU."""
@@ -235,10 +250,13 @@ class Service:
             self._config_watcher.use_text(runtime.config)
 
     def _machine_changed(self, machine: Machine) -> None:
+        self._set_machine(self._parent.usable_part(machine))
+        log.info("the hardware has changed", cpus=self._controller.description["cpus"])
+
+    def _set_machine(self, machine: Machine) -> None:
         settings = self.core.engine.settings
         self._controller.reconfigure(machine, settings)
         self._devices.reconfigure(machine, settings.devices)
-        log.info("the hardware has changed", cpus=self._controller.description["cpus"])
 
     def _settings_changed(self, settings: Settings, extensions: Extensions) -> None:
         machine = self.core.engine.machine

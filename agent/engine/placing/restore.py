@@ -104,6 +104,10 @@ def _restore(state: State, container: ContainerState, claim: Placement, keep_mem
     else:
         charges = state.memory.spread_charge(claim.mems, placement.footprint, container.spec.resources)
         placement = placement.with_mems(placement.mems, charges)
+        if not state.memory.has_pools_for(claim.mems, container.spec.resources):
+            # It was pinned while its huge pages were not known.
+            mended = with_memory(state, container, placement)
+            placement = mended.with_mems(mended.mems | claim.mems, mended.memory)
     state.place(container, claim if placement == claim else placement)
 
 

@@ -6,7 +6,7 @@ from enum import Enum
 from agent.config.model import Settings
 from agent.rules.glob import glob_matches
 from agent.rules.model import Preferences
-from agent.workload.model import Container, Qos
+from agent.workload.model import Container
 
 MILLI = 1000
 
@@ -46,7 +46,7 @@ def demand_of(container: Container, wanted: Preferences, trusted: bool, settings
 
     whole, fraction = divmod(request, MILLI)
     prefers_shared = settings.prefer_shared_cpus if wanted.shared is None else wanted.shared
-    if container.pod.qos is not Qos.GUARANTEED or not whole or prefers_shared:
+    if not container.is_guaranteed or not whole or prefers_shared:
         return Demand(shared=request)
     if whole > 1 and fraction and wanted.shared is None:
         return Demand(shared=request)

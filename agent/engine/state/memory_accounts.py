@@ -85,11 +85,21 @@ class MemoryAccounts:
             self._nearest[cpus, among] = found
         return found
 
-    def by_distance(self, cpus: CpuSet, among: NodeSet) -> list[int]:
+    def has_pools_for(self, nodes: NodeSet, resources: Resources) -> bool:
+        """Whether the pools of these nodes would hold its huge pages if no other container had any."""
+        return all(sum(self.size(x, page) for x in _ids(nodes)) >= size for page, size in resources.hugepages)
+
+    def by_distance(self, cpus: CpuSet, among: NodeSet, above: int = 0) -> list[int]:
+        """Among equally near nodes, those numbered from `above` come first, then the emptiest."""
         origins = self._origins(cpus)
         return sorted(
             members(among),
-            key=lambda node: (min((_distance(x, node) for x in origins), default=0), -self.free(node), node),
+            key=lambda node: (
+                min((_distance(x, node) for x in origins), default=0),
+                node < above,
+                -self.free(node),
+                node,
+            ),
         )
 
     def _origins(self, cpus: CpuSet) -> list[MemoryNode]:
@@ -99,7 +109,8 @@ class MemoryAccounts:
         """Add the nearest of `among` until the limit fits and some node is not running out."""
         if nodes & ~self.low and self.holds(nodes, resources):
             return nodes
-        for node in self.by_distance(cpus, among & ~nodes):
+        # Adding a lower number shifts the bindings that a running container's processes gave themselves.
+        for node in self.by_distance(cpus, among & ~nodes, nodes.bit_length() if nodes & self.low else 0):
             nodes |= 1 << node
             if nodes & ~self.low and self.holds(nodes, resources):
                 break

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
+from tests.lab import huge_pages
 from tests.lab.guest import Guest
 from tests.lab.host import LabError, eventually, free_port, run
 from tests.lab.kubernetes.control_plane import NODE, SERVICE_ADDRESS, ControlPlane, binaries
@@ -43,6 +44,8 @@ def prepare(guest: Guest) -> None:
     # busy one's turn to end. With a kubelet, which is never idle, that makes everything crawl.
     _confine_services(guest, "0")
     guest.run("rm -rf /run/nearfar")
+    # The kubelet counts the pool only when it starts.
+    huge_pages.set_pool(guest, huge_pages.POOL_MIB)
     guest.put(binaries() / "kubelet", "/usr/local/bin/kubelet")
 
 
@@ -92,6 +95,7 @@ def leave(guest: Guest, plane: ControlPlane) -> None:
         systemctl stop kubelet api-service.socket api-service recorder shipped || true
         rm -rf {CNI_FILE} /var/lib/kubelet/pki /run/nearfar
     """)
+    huge_pages.set_pool(guest, 0)
     _confine_services(guest, "0-15")
 
 

@@ -3,11 +3,13 @@
 import json
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from agent.workload.quantity import parse_bytes, parse_cpu
+from tests.lab import huge_pages
 from tests.lab.host import CHECKOUT, LabError
 from tests.lab.kubernetes import workloads
 from tests.lab.kubernetes.cluster import SYSTEM, ids, soon
@@ -89,6 +91,26 @@ def test_the_service_account_can_do_no_more_than_it_needs(cluster):
 def test_the_doctor_finds_nothing_wrong_from_inside_the_pod(cluster):
     said = cluster.in_agent("nearfar", "doctor")
     assert {"nri", "cgroup", "udev", "kubelet", "agent"} <= set(re.findall(r"^ok +(\w+)", said, re.MULTILINE))
+
+
+def test_a_container_far_from_the_pool_can_use_the_huge_pages_in_its_spec(cluster):
+    cluster.apply(workloads.huge_page_pod("pages", placement(**{"*": {"nodeName": "numa/1"}})))
+
+    def first_words():
+        with suppress(LabError):
+            if said := cluster.kubectl("logs", "pages", "--container=db"):
+                return said
+        raise AssertionError("it has printed nothing yet")
+
+    assert soon(first_words) == "touched\n"
+    soon(lambda: cluster.pod("app=pages"))
+    pid = cluster.read("pages/db", "cgroup.procs")
+    assert huge_pages.touched_mib(cluster.guest, pid) == {huge_pages.POOL_NODE: huge_pages.USED_MIB}
+    assert cluster.allowed()["pages/db"] < NUMA[1]
+    assert cluster.allowed("Mems")["pages/logs"] == {1}, "only the spec says that this one has none"
+    limit = cluster.read("pages/db", "../hugetlb.2MB.max")
+    assert int(limit) == huge_pages.USED_MIB << 20, "without an API server, the agent reads this"
+    cluster.kubectl("delete", "pod", "pages", "--grace-period=1")
 
 
 def test_an_annotated_deployment_is_pinned_as_asked(cluster):

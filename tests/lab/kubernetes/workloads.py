@@ -2,6 +2,7 @@
 
 import json
 
+from tests.lab import huge_pages
 from tests.lab.images import BUSYBOX_IMAGE
 
 
@@ -33,6 +34,18 @@ def pod(app: str, *containers: dict, annotations: dict | None = None, **spec) ->
             **spec,
         },
     }
+
+
+def huge_page_pod(app: str, annotations: dict) -> dict:
+    """Its container `db` maps and touches huge pages. Its container `logs` has none."""
+    mounts = list(enumerate(huge_pages.MOUNTS.items()))
+    db = container("db", exclusive=1) | {
+        "command": ["sh", "-c", huge_pages.SCRIPT],
+        "volumeMounts": [{"name": f"host-{n}", "mountPath": at, "readOnly": True} for n, (at, _) in mounts],
+    }
+    db["resources"]["limits"]["hugepages-2Mi"] = f"{huge_pages.USED_MIB}Mi"
+    volumes = [{"name": f"host-{n}", "hostPath": {"path": source}} for n, (_, source) in mounts]
+    return pod(app, db, container("logs", exclusive=1), annotations=annotations, volumes=volumes)
 
 
 def deployment(template: dict) -> dict:

@@ -3,24 +3,36 @@
 from collections.abc import Callable
 from functools import partial
 
+import structlog
+
 from agent.daemon.containers.container import TrackedContainer
+from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.reconcilers.cpuset.writes import CpusetWrites
 from agent.daemon.system.clock import Alarm, Clock
 from cgroups.cgroup import Cgroup
-from topology.cpuset import NodeSet
+from topology.cpuset import NodeSet, format_list, members
 
 RECONSIDER_SECONDS = 1.0
+_USUAL_PAGE_SIZES = (2 << 20, 1 << 30)
+"""With overcommit, a container can have these without a pool."""
+
+log = structlog.get_logger()
 
 
 class MemoryWriter:
     def __init__(
-        self, writes: CpusetWrites, clock: Clock, too_large: Callable[[TrackedContainer, NodeSet], None]
+        self,
+        writes: CpusetWrites,
+        clock: Clock,
+        registry: ContainerRegistry,
+        too_large: Callable[[TrackedContainer, NodeSet], None],
     ) -> None:
         self.online: NodeSet = 0
         self.migrate_limit = 0
         """Bytes."""
         self._writes = writes
         self._clock = clock
+        self._registry = registry
         self._too_large = too_large
         self._alarm = Alarm(clock, self._advance)
         self._pending: dict[str, TrackedContainer] = {}
@@ -53,16 +65,21 @@ class MemoryWriter:
         assert container.cgroup and container.desired.mems
         wanted, file_state = container.desired.mems, container.mems
         held = file_state.held & self.online
+        before = held if container.running and file_state.sure else 0
         if held & ~wanted and not self._migrating:
             self._migrating = True
-            work = partial(_migrate, container.cgroup, wanted, self.online, self.migrate_limit)
-            self._writes.send(container, file_state, wanted, work, partial(self._migrated, wanted))
+            if container.started and self._registry.has_hugepages(container):
+                work = partial(_widen, container.cgroup, wanted, self.online)
+            else:
+                sizes = {*self._registry.page_sizes, *_USUAL_PAGE_SIZES}
+                work = partial(_migrate, container.cgroup, wanted, self.online, self.migrate_limit, sizes)
+            self._writes.send(container, file_state, wanted, work, partial(self._migrated, wanted, before))
         elif wanted & ~held or not held & ~wanted:
             # Adding nodes moves no page, and a container that is short of memory must not wait.
             work = partial(_widen, container.cgroup, wanted, self.online)
-            self._writes.send(container, file_state, wanted, work, self._written)
+            self._writes.send(container, file_state, wanted, work, partial(self._written, before))
 
-    def _migrated(self, wanted: NodeSet, container: TrackedContainer) -> None:
+    def _migrated(self, wanted: NodeSet, before: NodeSet, container: TrackedContainer) -> None:
         self._migrating = False
         self._alarm.soon()
         file_state = container.mems
@@ -75,11 +92,28 @@ class MemoryWriter:
             self._too_large(container, file_state.held & self.online)
             if container.desired.mems == wanted:
                 file_state.retry_at = self._clock.now() + RECONSIDER_SECONDS
-        self._written(container)
+        self._written(before, container)
 
-    def _written(self, container: TrackedContainer) -> None:
+    def _written(self, before: NodeSet, container: TrackedContainer) -> None:
         if not container.gone:
+            if before and container.mems.sure:
+                self._warn_of_rebinding(container, before, container.mems.held & self.online)
             self.consider(container)
+
+    def _warn_of_rebinding(self, container: TrackedContainer, before: NodeSet, after: NodeSet) -> None:
+        """The kernel keeps a process's own binding by its position in cpuset.mems, not by node number."""
+        shifted = [
+            (old, new) for old, new in zip(members(before), members(after), strict=False) if old != new
+        ]
+        # Other shared containers are moved often, and have no reason to bind themselves.
+        may_bind = container.desired.exclusive or self._registry.has_hugepages(container)
+        if shifted and may_bind and not before & ~after:
+            warning = (
+                f"its memory nodes grew from {format_list(before)} to {format_list(after)}; if a process had "
+                f"bound itself to node {shifted[0][0]}, the kernel has now bound it to node {shifted[0][1]}"
+            )
+            container.warnings_by_topic["rebinding"] = warning
+            log.warning(warning, container=container.spec.path)
 
 
 def _widen(cgroup: Cgroup, wanted: NodeSet, online: NodeSet) -> NodeSet:
@@ -87,8 +121,9 @@ def _widen(cgroup: Cgroup, wanted: NodeSet, online: NodeSet) -> NodeSet:
     return _put(cgroup, held, (held or online) & online | wanted, online)
 
 
-def _migrate(cgroup: Cgroup, wanted: NodeSet, online: NodeSet, limit: int) -> NodeSet:
-    if (cgroup.memory_used() or 0) > limit:
+def _migrate(cgroup: Cgroup, wanted: NodeSet, online: NodeSet, limit: int, page_sizes: set[int]) -> NodeSet:
+    """Huge pages are never moved: a device may be using them, and the new nodes may have none free."""
+    if (cgroup.memory_used() or 0) > limit or cgroup.uses_hugepages(page_sizes):
         return _widen(cgroup, wanted, online)
     return _put(cgroup, cgroup.mems(), wanted, online)
 

@@ -37,7 +37,9 @@ class CpusetReconciler(Reconciler):
         self._writes_cgroups = False
         self._updates = RuntimeUpdates(clock, context.registry.note_stored)
         self._cpus = CpuWriter(writes("cpuset.cpus", queues.cpus), clock, context.progressed)
-        self._memory = MemoryWriter(writes("cpuset.mems", queues.memory), clock, context.keep_memory)
+        self._memory = MemoryWriter(
+            writes("cpuset.mems", queues.memory), clock, context.registry, context.keep_memory
+        )
         self._drift = DriftChecker(queues.readings, self._read, self._unreachable)
 
     def configure(self, config: NodeConfig) -> None:
@@ -204,6 +206,11 @@ class CpusetReconciler(Reconciler):
         self._compare(container, "cpuset.cpus", container.cpus, reading.cpus)
         self._compare(container, "cpuset.mems", container.mems, reading.mems)
         self._check_effective(container, reading)
+        wanted, granted = container.desired.cpus or 0, reading.effective_cpus
+        escapes = bool(wanted and granted and not wanted & granted)
+        if escapes != container.escapes_cpuset and not self.is_pending(container):
+            container.escapes_cpuset = escapes
+            self._context.writable_changed(container)
 
     def _compare(
         self, container: TrackedContainer, name: str, file_state: CpusetFileState, value: int

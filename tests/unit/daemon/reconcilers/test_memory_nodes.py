@@ -129,3 +129,27 @@ async def test_a_kind_of_memory_that_was_closed_while_the_agent_was_away_is_take
     node.settings = Settings()
     await node.restart()
     assert node.files(web)["cpuset.mems"] == "0-1"
+
+
+@pytest.mark.parametrize("home", [0, 1])
+@virtual
+async def test_a_widening_that_shifts_a_processs_own_binding_is_reported(home):
+    node = await Scene.begin()
+    db = await node.exclusive("db", annotations={"nearfar/placement": f"'*': {{nodeName: numa/{home}}}"})
+    node.low_nodes = {home}
+    await sleep(3)
+    warning = (
+        "its memory nodes grew from 1 to 0-1; "
+        "if a process had bound itself to node 1, the kernel has now bound it to node 0"
+    )
+    assert mems(node, db) == "0-1"
+    assert (warning in node.warnings(db), "bound" in node.warnings(db)) == (bool(home), bool(home))
+
+
+@virtual
+async def test_memory_pressure_adds_an_equally_near_node_that_shifts_no_binding():
+    node = await Scene.begin(machine="sockets=1,nodes=4,cores=2,threads=2,memory=4Gi")
+    db = await node.exclusive("db", annotations={"nearfar/placement": "'*': {nodeName: numa/1}"})
+    node.low_nodes = {1}
+    await sleep(3)
+    assert (mems(node, db), node.warnings(db)) == ("1-2", "")
