@@ -93,7 +93,7 @@ def leave(guest: Guest, plane: ControlPlane) -> None:
         plane.kubectl("delete", "pods", "--all", "--all-namespaces", "--grace-period=1", "--timeout=3m")
     guest.run(f"""
         systemctl stop kubelet api-service.socket api-service recorder shipped || true
-        rm -rf {CNI_FILE} /var/lib/kubelet/pki /run/nearfar
+        rm -rf {CNI_FILE} /var/lib/kubelet/pki /var/lib/kubelet/pod-resources /run/nearfar
     """)
     huge_pages.set_pool(guest, 0)
     _confine_services(guest, "0-15")
