@@ -41,13 +41,19 @@ def hints_from(
     for sighting, hint in located:
         addresses = {device.address for name in sighting.hardware for device in devices_named(machine, name)}
         # A device plugin's ids are mostly opaque, so its device is known again only by where it is.
-        repeats = addresses <= counted if addresses else any(hint.cpus == other.cpus for other in hints)
+        repeats = (
+            addresses <= counted
+            if addresses
+            else any(hint.cpus == x.cpus and hint.source is not x.source for x in hints)
+        )
         if hint.name in near:
             counted |= addresses
         elif hint.cpus not in (0, machine.cpus) and not repeats and _allowed(sighting, policy):
             hints.append(hint)
             counted |= addresses
-    return Hints(tuple(hints), warnings)
+    known = {hint.name for _, hint in located}
+    missing = tuple(name for name in near if name not in known and not devices_named(machine, name))
+    return Hints(tuple(hints), warnings, missing)
 
 
 def _cpus(machine: Machine, sighting: Sighting) -> CpuSet:

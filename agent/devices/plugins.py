@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 from agent.devices.found import Sighting
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from agent.kube.podresources import Allocation, Allocations
 
 _CALL_SECONDS = 5.0
+# Some plugins count a GPU in shares of its memory, with an id for each.
+_MOST_DEVICES = 32
 # The kubelet limits the rate of calls, and its socket is dead while it restarts.
 _RETRY_PAUSES = (0.5, 4.0)
 
@@ -36,7 +39,7 @@ class PluginDevices:
         else:
             allocations = await self._listing(socket_path)
         containers = allocations.get((namespace, name), {})
-        return {container: list(map(_sighting, given)) for container, given in containers.items()}
+        return {name: [x for each in given for x in _sightings(each)] for name, given in containers.items()}
 
     def close(self) -> None:
         for task in filter(None, (self._running, self._next)):
@@ -59,10 +62,20 @@ class PluginDevices:
         return await list_allocations(socket_path, _CALL_SECONDS)
 
 
-def _sighting(allocation: "Allocation") -> Sighting:
-    # SR-IOV plugins use PCI addresses as ids, and some give no NUMA node.
-    addresses = frozenset(filter(PCI_ADDRESS.fullmatch, allocation.ids))
+def _sightings(allocation: "Allocation") -> list[Sighting]:
+    """Return one for each device, since each counts towards the CPUs that its node gives."""
+    ids, nodes = allocation.ids or ("",), allocation.nodes
     paths = (f"podresourceapi:{allocation.resource}",)
-    return Sighting(
-        allocation.resource, HintSource.POD_RESOURCES, addresses, frozenset(allocation.nodes), paths
-    )
+    # The kubelet does not say which device is on which node, where it lists several of both.
+    places = [[node] for node in nodes] if len(ids) >= len(nodes) > 1 else [list(nodes)]
+    return [
+        # SR-IOV plugins use PCI addresses as ids, and some give no NUMA node.
+        Sighting(
+            allocation.resource,
+            HintSource.POD_RESOURCES,
+            frozenset(filter(PCI_ADDRESS.fullmatch, [id_])),
+            frozenset(place),
+            paths,
+        )
+        for id_, place in zip(ids[:_MOST_DEVICES], cycle(places), strict=False)
+    ]

@@ -1,11 +1,11 @@
 """What the resolver is asked, and what it answers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from agent.rules.model import HintPolicy
-from agent.workload.model import DeviceHint
+from agent.rules.model import HintPolicy, PodRules
+from agent.workload.model import Container, DeviceHint
 
 
 class DeviceNode(Protocol):
@@ -58,9 +58,23 @@ class Query:
     """Its nearDevices."""
     devices: Sequence[DeviceNode] = ()
     mounts: Sequence[Mount] = ()
+    pod_rules: PodRules | None = None
+    """With these, the answer has the devices of its pod mates too."""
 
 
 @dataclass(frozen=True, slots=True)
 class Hints:
     devices: tuple[DeviceHint, ...] = ()
     warnings: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    """Named devices that do not exist."""
+    of_mates: Mapping[str, tuple[DeviceHint, ...]] = field(default_factory=dict)
+
+    def added_to(self, container: Container) -> Container:
+        return replace(
+            container,
+            devices=self.devices,
+            warnings=container.warnings + self.warnings,
+            missing_devices=self.missing,
+            mates_devices=self.of_mates,
+        )

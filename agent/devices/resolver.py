@@ -3,19 +3,22 @@
 import asyncio
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent.config.model import Devices
 from agent.devices.files import files_of
 from agent.devices.found import hints_from
-from agent.devices.lookups import Lookup, Lookups
+from agent.devices.lookups import EVERY_CONTAINER, Lookup, Lookups
 from agent.devices.mount_table import MountTable
 from agent.devices.query import Hints, Query
-from agent.rules.model import HintPolicy
+from agent.rules.model import HintPolicy, HintSource, PodRules
+from agent.workload.model import DeviceHint
 from topology.machine import Machine
 
 _NO_HINTS = Hints()
+_MOST_MATES = 16
+_OF_THE_POD = (HintSource.POD_RESOURCES, HintSource.INTERFACES)
 
 
 @dataclass(slots=True)
@@ -27,6 +30,7 @@ class _Case:
     policy: HintPolicy
     near: tuple[str, ...]
     lookups: list[Lookup]
+    pod_rules: PodRules | None
     told: Hints | None = None
     """None while its first answer is awaited."""
 
@@ -91,9 +95,9 @@ class DeviceResolver:
         if self._lookups.traces_files and (files := files_of(query)):
             lookups.insert(0, self._lookups.of_files(query.pod, files, table))
         lookups = [lookup for lookup in lookups if lookup.task or lookup.found or lookup.trouble]
-        if not lookups and not query.near:
+        if not (lookups or query.near or _names_devices(query.pod_rules)):
             return None
-        case = _Case(query.pod.id, query.name, query.policy, query.near, lookups)
+        case = _Case(query.pod.id, query.name, query.policy, query.near, lookups, query.pod_rules)
         self._cases[query.id] = self._by_pod.setdefault(query.pod.id, {})[query.id] = case
         return case
 
@@ -110,16 +114,44 @@ class DeviceResolver:
     def _hints(self, case: _Case) -> Hints:
         sightings = [sighting for lookup in case.lookups for sighting in lookup.sightings(case.name)]
         hints = hints_from(self._machine, sightings, case.policy, case.near)
+        hints = replace(hints, of_mates=self._of_mates(case))
         if any(lookup.task for lookup in case.lookups):
             # A name that the machine lacks may yet turn out to be one of the pod's own.
-            return Hints(hints.devices)
+            return replace(hints, warnings=())
         # A failed search concerns only a container that asked for hints, or lacks one that it named.
         concerned = case.policy.requested or case.policy.strict or hints.warnings
         troubles = tuple(lookup.trouble for lookup in case.lookups if lookup.trouble and concerned)
-        return Hints(hints.devices, hints.warnings + troubles)
+        return replace(hints, warnings=hints.warnings + troubles)
+
+    def _of_mates(self, case: _Case) -> dict[str, tuple[DeviceHint, ...]]:
+        """The kubelet allocates a whole pod's devices before it creates the first container."""
+        if case.pod_rules is None:
+            return {}
+        allocated = [
+            name for lookup in case.lookups for name in lookup.found or () if name != EVERY_CONTAINER
+        ]
+        found = {}
+        for name in [x for x in dict.fromkeys([*allocated, *case.pod_rules.names]) if x != case.name][
+            :_MOST_MATES
+        ]:
+            rules = case.pod_rules.for_container(name)
+            sightings = [
+                x for lookup in case.lookups for x in lookup.sightings(name) if x.source in _OF_THE_POD
+            ]
+            if devices := hints_from(
+                self._machine, sightings, rules.preferences.hints, rules.near_devices
+            ).devices:
+                found[name] = devices
+        return found
 
     def _review_pod(self, pod_id: str) -> None:
         for container_id, case in list(self._by_pod.get(pod_id, {}).items()):
             if case.told is not None and (hints := self._hints(case)) != case.told:
                 case.told = hints
                 self._on_late(container_id, hints)
+
+
+def _names_devices(rules: PodRules | None) -> bool:
+    return rules is not None and any(
+        rules.for_container(name).near_devices for name in rules.names[:_MOST_MATES]
+    )

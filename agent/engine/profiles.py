@@ -36,6 +36,12 @@ class ZoneView:
     """How many L3 caches its exclusive CPUs would lie in."""
     whole_cores: float = 1.0
     """The share of the whole cores it could use that it would get."""
+    cache_fill: float = 0.0
+    """How full the L3 caches of its exclusive CPUs would be, from 0 to 1. 0 if a NUMA node has only one."""
+    zone_fill: float = 0.0
+    """The same for the zone that `within` confines it to."""
+    huge_page_load: float = 0.0
+    """Like `memory_load`, for the fullest of the pools that it asks for. Above 1 they do not fit."""
 
 
 Filter: TypeAlias = Callable[[Container, ZoneView], str | None]
@@ -61,7 +67,13 @@ SAFETY_FILTERS = (
 )
 """They enforce exclusivity and hard rules, so they run in every profile."""
 FILTERS: dict[str, Filter] = {
-    "localMemory": lambda _, zone: "too little local memory" if zone.memory_load > 1 else None,
+    "localMemory": lambda _, zone: (
+        "too little local memory"
+        if zone.memory_load > 1
+        else "too few local huge pages"
+        if zone.huge_page_load > 1
+        else None
+    ),
 }
 RULE_SCORERS = ("affinity", "devices")
 """Their points are rule weights, and are compared before all others."""
@@ -71,11 +83,16 @@ SCORERS: dict[str, Scorer] = {
     "leastRequested": lambda _, zone: 100 - 50 * (zone.cpu_load + zone.memory_load),
     "mostRequested": lambda _, zone: 50 * (zone.cpu_load + zone.memory_load),
     "balanced": lambda _, zone: 100 - 50 * abs(zone.cpu_load - zone.memory_load),
+    "fullestCache": lambda _, zone: 100 * zone.cache_fill,
+    "tightestZone": lambda _, zone: 100 * zone.zone_fill,
     "spreadReplicas": lambda _, zone: 100 / (1 + zone.replicas),
 }
-_COMMON = {"affinity": 1, "devices": 1, "fewestCaches": 40, "wholeCores": 10}
+_LOAD_SCORERS = ("leastRequested", "mostRequested", "balanced")
+_TIGHTEST = "tightestZone"
+"""For a container that must lie in one zone, it takes the place of the load scorers."""
+_COMMON = {"affinity": 1, "devices": 1, "fewestCaches": 40, "wholeCores": 10, "fullestCache": 2, _TIGHTEST: 2}
 SHIPPED = {
-    "spread": _COMMON | {"spreadReplicas": 4, "leastRequested": 2, "balanced": 1},
+    "spread": _COMMON | {"spreadReplicas": 8, "leastRequested": 2, "balanced": 1},
     "pack": _COMMON | {"mostRequested": 2},
 }
 
@@ -86,6 +103,8 @@ class Profile:
     weights: Mapping[str, int]
     filters: tuple[tuple[str, Filter], ...]
     scorers: tuple[tuple[str, int, Scorer], ...]
+    confined_scorers: tuple[tuple[str, int, Scorer], ...] = ()
+    """Those for an exclusive container that must lie in one zone."""
 
     @property
     def packs(self) -> bool:
@@ -101,11 +120,13 @@ class Profiles:
         for name in {**SHIPPED, **settings.profiles}:
             own = settings.profiles.get(name)
             weights = own.scorers if own and own.scorers is not None else SHIPPED.get(name, SHIPPED["spread"])
+            used = [(x, n, scorers[x]) for x, n in weights.items() if n and x not in RULE_SCORERS]
             self.by_name[name] = Profile(
                 name,
                 weights,
                 tuple((x, filters[x]) for x in (own.filters if own else ()) if x not in SAFETY_FILTERS),
-                tuple((x, n, scorers[x]) for x, n in weights.items() if n and x not in RULE_SCORERS),
+                tuple(x for x in used if x[0] != _TIGHTEST),
+                tuple(x for x in used if x[0] not in _LOAD_SCORERS or not weights.get(_TIGHTEST)),
             )
         self.default = self.by_name[settings.default_profile]
 

@@ -15,6 +15,8 @@ class RuleReport(Struct, frozen=True):
     matched: tuple[str, ...] = ()
     """As namespace/pod/container. Only explain fills this and `unmet_with`."""
     unmet_with: tuple[str, ...] = ()
+    distance: str = ""
+    """To the device or the farthest partner; for an anti-affinity, the nearest. Empty for other rules."""
 
 
 class ContainerReport(Struct, frozen=True):
@@ -106,6 +108,8 @@ class CandidateReport(Struct, frozen=True):
     refusal: str | None
     scores: dict[str, float]
     """Each scorer's weighted points, in the order in which they are compared."""
+    meanings: dict[str, str] = {}
+    """The same in words, such as "fits in 1 L3 cache"."""
 
 
 class Explanation(Struct, frozen=True):

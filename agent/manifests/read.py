@@ -172,6 +172,11 @@ class _PodBuilder:
             tuple(self._container(pod, name, each, gpus.get(name, []), lack) for name, each in group.items())
             for group in (template.shape.init, template.shape.containers)
         )
+        devices = {x.name: x.devices for x in staying if x.devices}
+        if devices:
+            staying = tuple(
+                replace(x, mates_devices={k: v for k, v in devices.items() if k != x.name}) for x in staying
+            )
         return PlannedPod(pod, init, staying)
 
     def _allocate_gpus(self) -> tuple[dict[str, list[Device]], TooFewGpus | None]:
@@ -206,6 +211,7 @@ class _PodBuilder:
                 *(finding.message for finding in self._misnamed if finding.container == name),
             ),
             holds_gpu=request is not None,
+            missing_devices=hints.missing,
         )
 
 

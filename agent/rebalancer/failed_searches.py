@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from agent.engine.candidates.home_level import home_level
+from agent.engine.nearness.memory import memory_distance
 from agent.engine.state.container import ContainerState
 from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
@@ -23,6 +24,8 @@ class Situation(NamedTuple):
 def situation_of(state: State, movers: Sequence[ContainerState], kind: Hashable) -> Situation | None:
     """Return None where more than the room in whole zones may decide."""
     if state.layout.taints or state.layout.isolated or any(x.has_hard_rules or x.rules.cpus for x in movers):
+        return None
+    if any(x.placement and memory_distance(state, x.footprint, x.placement.memory) for x in movers):
         return None
     parties = [(x.spec.id, x.spec.resources, x.spec.devices, x.priority, x.footprint) for x in movers]
     others = [(x.spec.id, x.footprint) for mover in movers for x in partners(mover)]

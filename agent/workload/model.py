@@ -90,6 +90,10 @@ class Container:
     """On some machines a GPU's memory is a NUMA node, which its driver must be able to use."""
     hugepages_known: bool = True
     """False if nothing says whether it has huge pages: then no pool may be closed to it."""
+    missing_devices: tuple[str, ...] = ()
+    """The names in its nearDevices that the machine does not have."""
+    mates_devices: Mapping[str, tuple[DeviceHint, ...]] = field(default_factory=dict)
+    """By name, what is known of the devices of the pod's other containers, which may be still to come."""
 
     @property
     def path(self) -> str:

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from agent.cli.views import words
 from agent.cli.views.owners import path_of
-from agent.cli.views.page import BAD, FAINT, GOOD, HEADING, WARNING, Page, Part, line, section, table
+from agent.cli.views.page import BAD, FAINT, GOOD, HEADING, WARNING, Page, Part, line, section
 from agent.cli.views.placement import verdict, where
 from agent.engine.report import CandidateReport, ContainerReport, Explanation, RuleReport
 
@@ -58,27 +58,26 @@ def _candidates(candidates: Sequence[CandidateReport], page: Page) -> Iterator[T
 
 
 def _scores(scored: Sequence[CandidateReport], page: Page) -> Iterator[Text]:
-    """A column for each scorer that tells zones apart, in the order of comparison; if too wide, sentences."""
-    scorers = list(dict.fromkeys(name for candidate in scored for name in candidate.scores))
-    telling = [name for name in scorers if len({each.scores.get(name, 0) for each in scored}) > 1]
-    rows: list[list[Part]] = [
-        [_zone(each), *(words.decimal(each.scores.get(name, 0)) for name in telling)] for each in scored
-    ]
-    lines = table(["ZONE", *telling], rows, numbers=range(1, len(telling) + 1))
-    if all(text.cell_len <= page.width for text in lines):
-        yield from lines
-    else:
-        for zone, *points in rows:
-            listed = ", ".join(f"{name}={each}" for name, each in zip(telling, points, strict=True))
-            yield from page.wrap("  ", zone, f": {listed}", hang="    ")
-    if alike := [name for name in scorers if name not in telling]:
-        listed = ", ".join(f"{name}={words.decimal(scored[0].scores.get(name, 0))}" for name in alike)
-        lead = "The same for each" if len(scored) > 1 else "Points"
-        yield from page.wrap("  ", (f"{lead}: {listed}", FAINT), hang="    ")
+    """A line for each group of equal zones, with what sets it apart, in the order of comparison."""
+    names = list(dict.fromkeys(name for candidate in scored for name in candidate.scores))
+    telling = [name for name in names if len({_meaning(each, name) for each in scored}) > 1]
+    groups: dict[tuple[bool, str], list[str]] = {}
+    for each in scored:
+        groups.setdefault((each.chosen, ", ".join(_meaning(each, name) for name in telling)), []).append(
+            each.zone
+        )
+    for (chosen, listed), zones in groups.items():
+        lead: Part = (f"{zones[0]} (chosen)", GOOD) if chosen else ", ".join(zones)
+        yield from page.wrap("  ", lead, f": {listed}" if listed else "", hang="    ")
+    # A score of 0 for every zone is one that the container has no use for.
+    if alike := [name for name in names if name not in telling and scored[0].scores.get(name)]:
+        listed = ", ".join(_meaning(scored[0], name) for name in alike)
+        yield from page.wrap("  ", (f"{'Each' if len(scored) > 1 else 'It'}: {listed}", FAINT), hang="    ")
 
 
-def _zone(candidate: CandidateReport) -> Part:
-    return (f"{candidate.zone} (chosen)", GOOD) if candidate.chosen else candidate.zone
+def _meaning(candidate: CandidateReport, name: str) -> str:
+    """An older agent sends only the number."""
+    return candidate.meanings.get(name) or f"{name}={words.decimal(candidate.scores.get(name, 0))}"
 
 
 def _rule(rule: RuleReport, placed: bool, page: Page) -> Iterator[Text]:
@@ -87,6 +86,8 @@ def _rule(rule: RuleReport, placed: bool, page: Page) -> Iterator[Text]:
     yield from page.wrap(lead, rule.rule)
     indent = " " * max(lead.cell_len, 4)
     yield from page.wrap(indent, (f"from {rule.source}", FAINT))
+    if rule.distance:
+        yield from page.wrap(indent, f"distance: {rule.distance}")
     for label, paths in (("matches", rule.matched), ("not met with", rule.unmet_with)):
         if paths:
             yield from page.wrap(indent, f"{label} {', '.join(paths)}")

@@ -25,6 +25,8 @@ REMEMBERED_ENDS = 1024
 # Such a runtime keeps its containers in a sandbox, where the host's cgroups do not limit them one by one.
 _SANDBOXED = re.compile("kata|runsc|gvisor|firecracker", re.IGNORECASE)
 
+_NO_HINTS = Hints()
+
 
 @dataclass(slots=True, eq=False)
 class PodEntry:
@@ -176,9 +178,8 @@ class ContainerRegistry:
         if container.own:
             # The agent runs on the reserved CPUs, so it must not be granted others.
             return replace(spec, pod=pod, resources=Resources())
-        if pod is spec.pod and not (hints.devices or hints.warnings):
-            return spec
-        return replace(spec, pod=pod, devices=hints.devices, warnings=spec.warnings + hints.warnings)
+        spec = spec if pod is spec.pod else replace(spec, pod=pod)
+        return spec if hints == _NO_HINTS else hints.added_to(spec)
 
     def _read_pod(self, sandbox: nri.PodSandbox, standing: Standing) -> PodReading:
         try:

@@ -233,6 +233,7 @@ def _query(container: TrackedContainer, pod: PodSandbox, message: Container) -> 
         near=rules.near_devices,
         devices=message.linux.devices,
         mounts=message.mounts,
+        pod_rules=container.spec.pod.rules,
     )
 
 

@@ -1,5 +1,8 @@
 """Choose exactly so many CPUs from a free set, in the fewest sockets, nodes, caches and cores."""
 
+from collections.abc import Iterable
+from itertools import product
+
 from agent.engine.state.zones import Zones
 from topology.cpuset import CpuSet, first
 
@@ -14,7 +17,37 @@ def pick(zones: Zones, free: CpuSet, count: int, beside: CpuSet = 0) -> CpuSet:
             break
         if level is zones.cores:
             picked, free, count = close, free & ~close, count - close.bit_count()
-    return picked | _descend(zones, free, count, 0)
+    return picked | _most_compact(zones, free, count)
+
+
+def pick_preferring(
+    zones: Zones, free: CpuSet, count: int, beside: CpuSet, unwanted: Iterable[CpuSet]
+) -> CpuSet:
+    """Like `pick`, with as few as can be of each `unwanted` set. An earlier set matters more."""
+    picked = 0
+    for cpus in unwanted:
+        better = free & ~cpus
+        if better.bit_count() >= count:
+            free = better
+        else:
+            picked, free, count = picked | better, free & cpus, count - better.bit_count()
+    return picked | pick(zones, free, count, beside | picked)
+
+
+def _most_compact(zones: Zones, free: CpuSet, count: int) -> CpuSet:
+    """A stranger on the sibling thread costs more than one more cache, and less than one more node."""
+    picks = [_descend(zones, free, count, 0)]
+    whole = zones.whole_cores(free)
+    if len(zones.cores.split(picks[0])) > -(-count // zones.threads) and whole.bit_count() >= count:
+        picks.append(_descend(zones, whole, count, 0))
+    if zones.spread(picks[0]) and zones.below_nodes < len(zones.above_cores):
+        # Taking the largest node whole also takes its half-empty caches.
+        for level, usable in product((zones.nodes, zones.sockets), (free, whole)):
+            if (part := usable & level.cover(picks[0])).bit_count() >= count:
+                picks.append(_descend(zones, part, count, zones.below_nodes))
+    if len(picks) == 1:
+        return picks[0]
+    return min(picks, key=lambda x: (zones.spread(x), len(zones.cores.split(x)), len(zones.caches.split(x))))
 
 
 def _descend(zones: Zones, free: CpuSet, count: int, depth: int) -> CpuSet:
@@ -72,7 +105,7 @@ def _pick_cores(zones: Zones, free: CpuSet, count: int) -> CpuSet:
 
 
 def least_useful(zones: Zones, free: CpuSet, count: int) -> CpuSet:
-    """Choose CPUs to leave to the sharers: threads of broken cores first, then core by core."""
+    """Choose CPUs to leave to the shared containers: threads of broken cores first, then core by core."""
     left = first(free & ~zones.whole_cores(free), count)
     for core in zones.cores.split(free & ~left) if left.bit_count() < count else ():
         left |= first(core & free & ~left, count - left.bit_count())

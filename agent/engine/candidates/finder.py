@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 
 from agent.engine.candidates.fit import ExclusiveFit, Fit, SearchOptions, SharedFit
 from agent.engine.candidates.home_level import avoided_cpus, home_level, shown_home
 from agent.engine.candidates.memory_nodes import with_memory
+from agent.engine.candidates.narrowing import Narrowing
 from agent.engine.candidates.scoring import Candidate, Rank, Scoring
+from agent.engine.candidates.shared_room import is_squeezed
 from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.base import AllowedCpus
 from agent.engine.constraints.hard.pod_affinity import affinity_floors
@@ -20,8 +23,7 @@ from agent.engine.state.wording import count_of, singular
 from agent.engine.state.zones import Domains
 from topology.cpuset import CpuSet, union
 
-_MOST_FIRST_RULES = 8
-_ONLY_CHOICE = Rank(0, 0, True, 0, 0, 0, 0.0, 0)
+_ONLY_CHOICE = Rank(0, 0, True, 0, 0, 0, 0, 0.0, 0)
 
 
 class CandidateFinder:
@@ -49,7 +51,8 @@ class CandidateFinder:
         self._exclusive = bool(container.demand.exclusive) and not options.short
         self._bound = container.has_hard_rules and not options.relaxed
         self.home = None if self._exclusive or options.float_for_now else home_level(state, container)
-        self._unfit: dict[CpuSet, None] = {}
+        self._unfit: dict[CpuSet, str | None] = {}
+        """Each with the reason, where that is not simply a lack of CPUs."""
         self._shortage = "have no shared CPU"
         self._worst_loss = worst_loss
         self._outweighed: dict[CpuSet, None] = {}
@@ -60,7 +63,7 @@ class CandidateFinder:
 
     @cached_property
     def _scoring(self) -> Scoring:
-        return Scoring(self._state, self._container, self.weights, self.home)
+        return Scoring(self._state, self._container, self.weights, self.home, self.allowed.within)
 
     @cached_property
     def candidates(self) -> list[Candidate]:
@@ -79,10 +82,22 @@ class CandidateFinder:
         return sorted(found, key=lambda candidate: candidate.rank)
 
     def fits(self) -> bool:
-        """Whether there is any option, found without ranking them."""
+        """Whether there is any candidate, found without ranking them."""
         fits = self._exclusive_fits() if self._exclusive else self._shared_fits()
         areas = self.allowed.within.split(self._allowed) if self.allowed.within else (self._allowed,)
-        return any(fit.holds(area & self._allowed) for fit in fits for area in areas)
+        tests = (self._narrowing(fit).holds if self.allowed.requirements else fit.holds for fit in fits)
+        return any(holds(area & self._allowed) for holds in tests for area in areas)
+
+    def _narrowing(self, fit: Fit) -> Narrowing:
+        return Narrowing(
+            self._state,
+            self._container,
+            fit,
+            self.weights,
+            self.allowed.requirements,
+            exclusive=self._exclusive,
+            around=self._options.around,
+        )
 
     def _exclusive_fits(self) -> list[ExclusiveFit]:
         layout, container = self._state.layout, self._container
@@ -96,8 +111,10 @@ class CandidateFinder:
         else:
             kinds = [False]
         floors = [] if self._options.relaxed else affinity_floors(self._state, container)
+        # Only these change which CPUs are picked, and `fits` is quicker without the weights.
+        weights = self.weights if container.spec.devices or layout.machine.efficiency else None
         fits = [
-            ExclusiveFit(self._state, container, self._options, isolated=kind, floors=floors)
+            ExclusiveFit(self._state, container, self._options, isolated=kind, floors=floors, weights=weights)
             for kind in kinds
         ]
         self._shortage = fits[-1].shortage
@@ -117,8 +134,12 @@ class CandidateFinder:
         ways = [(request, min(limit, widest))]
         if self._bound:
             ways += [(request, 0), (0, min(limit, widest)), (0, 0)] if self._options.short else [(request, 0)]
-        for charge, width in dict.fromkeys(ways):
-            fit = SharedFit(state, container, usable, charge, width)
+        # A hard rule may leave it nothing roomier. Without one, the whole machine always is.
+        roomy = [True, False] if self._bound else [True]
+        for (charge, width), roomy_only in product(
+            dict.fromkeys(ways), [False] if container.demand.exclusive else roomy
+        ):
+            fit = SharedFit(state, container, usable, charge, width, roomy=roomy_only)
             self._shortage = fit.shortage
             yield fit
 
@@ -158,66 +179,53 @@ class CandidateFinder:
     def _scan(self, fit: Fit) -> list[Candidate]:
         candidates: list[Candidate] = []
         seen: set[CpuSet] = set()
-        wanted = self.weights.strongest_first(exclusive=self._exclusive)
+        narrowing = self._narrowing(fit)
         for zone, narrowest in self._zones():
             area = zone & self._allowed
             if area and area in seen:
                 continue
             seen.add(area)
-            if not narrowest and candidates:
-                # A wider zone is worth a look only if it could meet more weight than those inside it.
-                losses = [candidate.rank.loss for candidate in candidates if candidate.zone | zone == zone]
-                if losses and min(losses) <= self.weights.least_loss(zone):
-                    continue
+            if not narrowest and candidates and not self._may_do_better(zone, candidates):
+                continue
             if not fit.holds(area):
                 self._unfit[zone] = None
+            elif self.allowed.requirements and (failed := narrowing.failed_requirement(area)):
+                self._unfit[zone] = failed.reason
             elif self._is_outweighed(zone, area):
                 self._outweighed[zone] = None
-            elif (
-                candidate := self._candidate(fit, zone, self._narrowed(fit, area, wanted), narrowest)
-            ) is None:
+            elif (candidate := self._candidate(fit, zone, narrowing.best_part(area), narrowest)) is None:
                 self._unfit[zone] = None
             elif narrowest or not any(_repeats(candidate, other) for other in candidates):
                 candidates.append(candidate)
         return candidates
 
+    def _may_do_better(self, zone: CpuSet, found: list[Candidate]) -> bool:
+        """A wider zone is worth a look only if it could give more than those inside it."""
+        inside = [candidate for candidate in found if candidate.zone | zone == zone]
+        if other_type := self.weights.other_core_type:
+            inside = [candidate for candidate in inside if not candidate.footprint & other_type]
+        return not inside or min(x.rank.loss for x in inside) > self.weights.least_loss(zone)
+
     def _is_outweighed(self, zone: CpuSet, area: CpuSet) -> bool:
         if self._worst_loss is None or self.weights.touch:
             return False
-        # A wide zone meets no more weight than the best of its parts.
-        return self.weights.least_loss(area) > self._worst_loss or not zone & ~union(self._outweighed)
-
-    def _narrowed(self, fit: Fit, area: CpuSet, wanted: list[CpuSet]) -> CpuSet:
-        """Return the part of an area that grants the most wishes and still holds the container."""
-        cutting = [cpus for cpus in wanted if 0 != area & cpus != area]
-        if self._options.around and self._container.rules.preferences.movable is False:
-            cutting = [cpus for cpus in cutting if not self._options.around & ~cpus]
-        best = self._grant_in_turn(fit, area, cutting) if cutting else area
-        if len(cutting) > 2 and not self._exclusive:
-            # Lighter wishes may outweigh the heaviest together. Cells find that for the exclusive.
-            for cpus in cutting[1:_MOST_FIRST_RULES]:
-                best = min(best, self._grant_in_turn(fit, area, [cpus, *cutting]), key=self.weights.loss)
-        return best
-
-    def _grant_in_turn(self, fit: Fit, area: CpuSet, wanted: list[CpuSet]) -> CpuSet:
-        for cpus in wanted:
-            part = area & cpus
-            if (
-                part
-                and part != area
-                and fit.holds(part)
-                and all(x & part or not x & area for x in self.weights.touch)
-            ):
-                area = part
-        return area
+        if self.weights.least_loss(area) > self._worst_loss:
+            return True
+        return self.weights.narrower_is_no_worse and not zone & ~union(self._outweighed)
 
     def _candidate(self, fit: Fit, zone: CpuSet, area: CpuSet, narrowest: bool) -> Candidate | None:
-        if self._exclusive and narrowest and not (self.allowed.yielding or self.weights.touch):
+        if self._exclusive and narrowest and not self._pick_matters(area):
             return self._scoring.candidate(zone, area, area, fit)
         shape = fit.shape(area)
         if not self._spares_floaters(shape.footprint, shape.held):
             return None
         return self._scoring.candidate(zone, area, shape.footprint, fit)
+
+    def _pick_matters(self, area: CpuSet) -> bool:
+        weights = self.weights
+        if self.allowed.yielding or weights.touch or weights.enclosures or weights.other_core_type:
+            return True
+        return bool(weights.devices and not weights.devices.is_uniform(area))
 
     @cached_property
     def _floater_spans(self) -> tuple[set[CpuSet], list[Domains]]:
@@ -228,14 +236,16 @@ class CandidateFinder:
         """Whether each floating container that must give way would keep a CPU."""
         if not self.allowed.yielding:
             return True
-        spans, partitions = self._floater_spans
-        left = self._state.capacity.pool & ~held & ~union(level.cover(cpus) for level in partitions)
+        spans, levels = self._floater_spans
+        left = self._state.capacity.pool & ~held & ~union(level.cover(cpus) for level in levels)
         return all(span & left for span in spans)
 
     def why_not(self, zone: CpuSet) -> str:
         """Complete "these zones ..." for a zone that does not hold the container."""
         layout = self._state.layout
-        # Reserved CPUs are of no use to an exclusive container, so a bar need not cover them to be the cause.
+        if reason := self._unfit.get(zone):
+            return reason
+        # An exclusive container cannot use reserved CPUs, so the cause need not cover them.
         usable = zone & ~layout.reserved or zone if self._exclusive else zone
         left = usable
         for exclusion in self.allowed.exclusions:
@@ -246,6 +256,8 @@ class CandidateFinder:
             return f"have fewer than {wanted} CPUs in all"
         if self.allowed.yielding and not self._spares_floaters(zone, 0):
             return "hold the last shared CPUs of a container that the anti-affinity keeps away"
+        if not self._exclusive and is_squeezed(self._state, self._container, left & layout.ordinary):
+            return "have only a few shared CPUs left, while other zones are idle"
         if left != usable:
             widest = max(self.allowed.exclusions, key=lambda x: (x.cpus & usable).bit_count())
             return f"{self._shortage} once CPUs that {widest.reason} are left out"
@@ -270,7 +282,7 @@ class CandidateFinder:
         return candidate.placement
 
     def _floats(self, candidate: Candidate) -> bool:
-        """Whether nothing but others' rules and taints keeps the option from the whole machine."""
+        """Whether nothing but others' rules and taints keeps the candidate from the whole machine."""
         if self._bound or candidate.zone != self._state.layout.cpus or candidate is self._reserved_candidate:
             return False
         return not self._allowed & ~candidate.area & ~avoided_cpus(self._state, self._container)
@@ -303,7 +315,7 @@ class CandidateFinder:
             return Reason("it runs on the reserved CPUs")
         layout, scoring = self._state.layout, self._scoring
         rows = [
-            CandidateRow(layout.describe(x.zone)[0], None, scoring.points(x), x is candidate)
+            CandidateRow(layout.describe(x.zone)[0], None, scoring.points(x), x is candidate, x.lacks)
             for x in self.candidates
         ]
         fitting = {x.zone for x in self.candidates}
@@ -324,9 +336,9 @@ class CandidateFinder:
                 cause = scoring.decider(candidate, self.candidates[1] if len(self.candidates) > 1 else None)
             zone = shown_home(layout, shape)
             reason = f"{what} in {'the machine' if zone == MACHINE else zone}, because {cause}"
-        return Reason(reason, scoring.columns, tuple(rows))
+        return Reason(reason, scoring.columns, tuple(rows), self._container.profile.weights)
 
 
 def _repeats(wide: Candidate, narrow: Candidate) -> bool:
     """Whether a wider zone has come down to CPUs that a narrower one offers already."""
-    return not wide.footprint & ~narrow.footprint and wide.rank[:5] >= narrow.rank[:5]
+    return not wide.footprint & ~narrow.footprint and wide.rank[:6] >= narrow.rank[:6]

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple, Protocol
 
-from agent.engine.candidates.cpu_picker import least_useful, pick
+from agent.engine.candidates.cpu_picker import least_useful, pick_preferring
+from agent.engine.candidates.shared_room import is_squeezed
+from agent.engine.constraints.weights import RuleWeights
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Placement
@@ -48,8 +50,17 @@ class SharedFit:
     isolated = False
 
     def __init__(
-        self, state: State, container: ContainerState, usable: CpuSet, charge: int, width: int
+        self,
+        state: State,
+        container: ContainerState,
+        usable: CpuSet,
+        charge: int,
+        width: int,
+        *,
+        roomy: bool = False,
     ) -> None:
+        """`width` is the least of shared CPU that it needs. With `roomy` it must not be squeezed either."""
+        self._state, self._container, self._roomy = state, container, roomy
         self._capacity = state.capacity
         self._usable = usable
         self._kept = container.placement or Placement()
@@ -71,7 +82,9 @@ class SharedFit:
         span = area & self._usable
         if self._kept.exclusive & ~area or (span & self._capacity.pool).bit_count() * MILLI < self._width:
             return False
-        return not self._charge or self._capacity.room(span) >= self._charge
+        if self._charge and self._capacity.room(span) < self._charge:
+            return False
+        return not (self._roomy and is_squeezed(self._state, self._container, span))
 
     def shape(self, area: CpuSet) -> Placement:
         return Placement(self._kept.exclusive, self._kept.parked, area & self._usable, charge=self._charge)
@@ -86,12 +99,15 @@ class ExclusiveFit:
         *,
         isolated: bool,
         floors: Sequence[CpuSet] = (),
+        weights: RuleWeights | None = None,
     ) -> None:
         """Each of `floors` must keep one shared CPU."""
         self.isolated = isolated
         self._layout, self._capacity = layout, capacity = state.layout, state.capacity
         self._kept = container.placement or Placement()
         self._avoid = options.avoid
+        self._devices = weights.devices if weights else None
+        self._other_core_type = weights.other_core_type if weights else 0
         self._floors = [(cpus, 0, (cpus & capacity.pool).bit_count() - 1) for cpus in floors]
         self._fraction = container.demand.shared
         self._whole = container.rules.whole_cores and not options.relaxed
@@ -120,7 +136,7 @@ class ExclusiveFit:
         )
 
     def takeable(self, area: CpuSet) -> CpuSet:
-        """Return CPUs of which any `need` can go, leaving each set of sharers what it must keep."""
+        """Return CPUs of which any `need` can go, leaving each set of shared containers what it must keep."""
         free = area & self.free
         if self.starves or free.bit_count() < self.need:
             return 0
@@ -151,16 +167,32 @@ class ExclusiveFit:
     def shape(self, area: CpuSet) -> Placement:
         exclusive, parked = self._kept.exclusive, self._kept.parked
         if self.need:
-            free = self.takeable(area)
-            if (free & ~self._avoid).bit_count() >= self.need and not self._whole:
-                free &= ~self._avoid
-            picked = pick(self._layout, free, self.need, exclusive)
+            picked = self._pick(self.takeable(area))
             exclusive |= picked
             parked |= self._layout.with_siblings(picked) & ~picked if self._whole else 0
         span = area & self._layout.ordinary if self._fraction else 0
         return Placement(exclusive, parked, span, charge=self._fraction)
 
-    def whole_core_share(self, area: CpuSet) -> float:
-        """Return how much of what could be whole cores would be, without picking the CPUs."""
+    def _pick(self, free: CpuSet) -> CpuSet:
+        kept, picked = self._kept.exclusive, 0
+        for part, count in (
+            self._devices.split(free, self.need, kept) if self._devices else [(free, self.need)]
+        ):
+            avoid = self._avoid if (part & ~self._avoid).bit_count() >= count and not self._whole else 0
+            unwanted = (avoid, self._layout.beside_reserved, self._other_core_type)
+            picked |= pick_preferring(self._layout, part, count, kept | picked, unwanted)
+        return picked
+
+    def fill(self, zone: CpuSet, size: int) -> float:
+        """Return 1 if the container would take the zone's last free CPU, and less for each that is left."""
+        left = (
+            min((zone & self.free).bit_count(), self._capacity.room(zone) // MILLI)
+            if not self.isolated
+            else (zone & self.free).bit_count()
+        )
+        return min(max(1 - (left - self.need) / size, 0.0), 1.0)
+
+    def whole_core_share(self, cpus: CpuSet) -> float:
+        """Return how much of what could be whole cores would be, among the free ones of these CPUs."""
         wanted = self.need - self.need % self._layout.threads
-        return min(self._layout.whole_cores(area & self.free).bit_count() / wanted, 1.0) if wanted else 1.0
+        return min(self._layout.whole_cores(cpus & self.free).bit_count() / wanted, 1.0) if wanted else 1.0

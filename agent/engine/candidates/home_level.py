@@ -6,7 +6,7 @@ from agent.engine.state.placement import MACHINE, Placement
 from agent.engine.state.selector_index import rules_matching
 from agent.engine.state.state import State
 from agent.engine.state.zones import Domains
-from agent.rules.model import TaintEffect
+from agent.rules.model import Strength, TaintEffect
 from agent.workload.model import Qos
 from topology.machine import Level
 
@@ -16,7 +16,13 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
     layout, rules = state.layout, container.rules
     if container.demand.preserved:
         return None
-    named = [layout.domains_for(rule.topology_key) for rule in container.peers]
+    # A soft rule about cores, or any rule of another, does not shut a container into one core.
+    named = [
+        _at_least_a_cache(layout, x.topology_key)
+        if x.strength is Strength.PREFERRED
+        else layout.domains_for(x.topology_key)
+        for x in container.peers
+    ]
     if rules.within:
         named.append(layout.domains_for(rules.within))
     if state.settings.shared_level != Level.MACHINE.value:
@@ -27,9 +33,7 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
             for owner, rule, _ in rules_matching(container)
             if owner.may_constrain(container)
         }
-        # Another's rule about cores does not shut this container into one core.
-        finest = len(layout.cells.domains)
-        named += [x if len(x.domains) <= finest else layout.cells for x in map(layout.domains_for, keys)]
+        named += [_at_least_a_cache(layout, key) for key in keys]
     if not named and not rules.cpus and container.spec.name in container.spec.pod.rules.names:
         # The pod mate whose rule names it may be still to come.
         named += _mates_levels(state, container)
@@ -48,10 +52,15 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
     return None
 
 
+def _at_least_a_cache(layout: Layout, key: str) -> Domains:
+    level = layout.domains_for(key)
+    return level if len(level.domains) <= len(layout.cells.domains) else layout.cells
+
+
 def _mates_levels(state: State, container: ContainerState) -> list[Domains]:
     pod_rules = container.spec.pod.rules
     return [
-        state.layout.domains_for(rule.topology_key)
+        _at_least_a_cache(state.layout, rule.topology_key)
         for name in pod_rules.names
         for rule in pod_rules.for_container(name).peers
         if any(x.anchor and x.anchor[0] == "name" for x in rule.conditions)

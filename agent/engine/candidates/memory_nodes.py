@@ -2,32 +2,15 @@
 
 from dataclasses import replace
 
+from agent.engine.nearness.devices import leading_hints
+from agent.engine.nearness.memory import wanted_nodes
 from agent.engine.state.container import ContainerState
-from agent.engine.state.placement import Placement
+from agent.engine.state.memory_accounts import ANY_NODE, charged_size
+from agent.engine.state.placement import MemoryCharge, Placement
 from agent.engine.state.state import State
+from agent.rules.model import HintSource
 from topology.cpuset import NodeSet, union
 from topology.machine import MemoryKind
-
-
-def cold_until(container: ContainerState) -> float | None:
-    """Return when its cold start ends: never while it has not started, None if it has none."""
-    duration, started = container.rules.preferences.cold_start, container.history.started_at
-    if not duration:
-        return None
-    return float("inf") if started is None else started + duration
-
-
-def wanted_nodes(state: State, container: ContainerState) -> list[NodeSet]:
-    """Return the nodes of each kind of memory that the container may use now."""
-    memory, ends = state.memory, cold_until(container)
-    usual = state.settings.memory.default_types if ends is None else (MemoryKind.DRAM, MemoryKind.PMEM)
-    kinds = container.rules.preferences.memory_kinds or usual
-    if kinds == (MemoryKind.DRAM,):
-        return [memory.default]
-    found = {kind: nodes for kind in MemoryKind if kind in kinds and (nodes := memory.of_kind(kind))}
-    if ends is not None and state.now < ends and len(found) > 1:
-        found.pop(MemoryKind.DRAM, None)
-    return list(found.values()) or [memory.default]
 
 
 def with_memory(state: State, container: ContainerState, placement: Placement) -> Placement:
@@ -42,8 +25,10 @@ def with_memory(state: State, container: ContainerState, placement: Placement) -
         # If the kind that it asked for is too small or running out, another is better than an OOM kill.
         nodes = memory.widen(nodes, cpus, memory.default, resources)
     if placement.floats:
-        return placement.with_mems(nodes if nodes == allowed else nodes | memory.default, ())
+        nodes |= _must_stay_open(state, container) | (0 if nodes == allowed else memory.default)
+        return placement.with_mems(nodes, tuple(MemoryCharge(ANY_NODE, *x) for x in resources.hugepages))
     charges = memory.spread_charge(nodes, cpus, resources)
+    nodes |= _must_stay_open(state, container) | _nodes_of_devices(state, container, allowed)
 
     pin = container.rules.preferences.pin_memory
     if pin is None:
@@ -54,7 +39,33 @@ def with_memory(state: State, container: ContainerState, placement: Placement) -
     if old and not old.floats and memory.local(old.footprint & state.layout.cpus) == memory.local(cpus):
         # Its pages are where they should be, and narrowing would only migrate them.
         nodes |= old.mems & (allowed | memory.default)
+        if _is_current(old, container, nodes):
+            # Pages that had to go to a remote node stay there when a local one has room again.
+            charges = old.memory
     return placement.with_mems(nodes, charges)
+
+
+def _is_current(old: Placement, container: ContainerState, nodes: NodeSet) -> bool:
+    """Whether the charges still add up to what the container asks for, on nodes that it may use."""
+    resources = container.spec.resources
+    asked = charged_size(resources) + sum(size for _, size in resources.hugepages)
+    return asked == sum(x.size for x in old.memory) and all(nodes >> x.node & 1 for x in old.memory)
+
+
+def _must_stay_open(state: State, container: ContainerState) -> NodeSet:
+    """Return the nodes without which it may fail, wherever its CPUs are."""
+    spec, memory = container.spec, state.memory
+    # One that runs without a pool already has shown that it does not need it.
+    had = container.committed.mems if container.committed and container.committed.mems else -1
+    nodes = 0 if spec.hugepages_known else memory.with_pools & had
+    return nodes | memory.of_kind(MemoryKind.HBM) if spec.holds_gpu else nodes
+
+
+def _nodes_of_devices(state: State, container: ContainerState, allowed: NodeSet) -> NodeSet:
+    """A driver puts its buffers next to its device."""
+    hints = leading_hints(state.layout, container) if container.spec.devices else ()
+    cpus = union(hint.cpus for hint in hints if hint.source is not HintSource.MOUNTS)
+    return state.memory.local(cpus) & allowed if cpus else 0
 
 
 def refresh_memory(state: State, container: ContainerState) -> bool:

@@ -3,19 +3,17 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from agent.engine.candidates.crowding import Crowding
 from agent.engine.candidates.fit import ExclusiveFit, Fit
 from agent.engine.constraints.weights import UNIT, RuleWeights, missed
+from agent.engine.nearness.memory import expected_memory_distance
+from agent.engine.profiles import ZoneView
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Placement
-from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
 from agent.engine.state.zone_load import ZoneViews
 from agent.engine.state.zones import Domains
 from topology.cpuset import CpuSet
-
-_MOST_COMPANIONS = 16
-_TIERS = ("affinity", "devices", "fewestZones", "nearness", "room")
 
 
 class Rank(NamedTuple):
@@ -26,6 +24,7 @@ class Rank(NamedTuple):
     loss: int
     not_isolated: bool
     spread: int
+    memory_distance: int
     nearness: int
     crowding: int
     score: float
@@ -41,80 +40,112 @@ class Candidate:
     fit: Fit
     rank: Rank
     points: list[float]
+    lacks: tuple[str, ...] = ()
     placement: Placement | None = None
 
 
+class _Step(NamedTuple):
+    why: str
+    """Completes "because ...", where this step decides."""
+    columns: tuple[str, ...] = ()
+    """Its scores in explain."""
+
+
+_STEPS = {
+    "own_loss": _Step("it meets the most weight of rules, devices and soft taints", ("affinity", "devices")),
+    "loss": _Step("other namespaces' rules steer it there"),
+    "not_isolated": _Step("it has isolated CPUs"),
+    "spread": _Step("it lies in the fewest zones", ("fewestZones",)),
+    "memory_distance": _Step("its memory is nearest there", ("memory",)),
+    "nearness": _Step(
+        "it is nearest to what the container should be near and farthest from the rest", ("nearness",)
+    ),
+    "crowding": _Step("it leaves the most room for the container and for others", ("room",)),
+    "score": _Step("it scores best under the {profile} profile"),
+    "containers": _Step("it has the fewest containers among equal zones"),
+}
+_COLUMNS = tuple(column for name in Rank._fields for column in _STEPS[name].columns)
+
+
 def spread_of(state: State, cpus: CpuSet, home: Domains | None) -> int:
-    """Count the zones beyond the first that a container lies in; `home` is a sharer's level."""
-    if home:
-        return max(len(home.split(cpus)) - 1, 0)
-    return len(state.layout.sockets.split(cpus)) + len(state.layout.nodes.split(cpus)) - 2
+    """Count the zones beyond the first that a container lies in; `home` is a shared container's level."""
+    return max(len(home.split(cpus)) - 1, 0) if home else state.layout.spread(cpus)
 
 
 class Scoring:
     def __init__(
-        self, state: State, container: ContainerState, weights: RuleWeights, home: Domains | None
+        self,
+        state: State,
+        container: ContainerState,
+        weights: RuleWeights,
+        home: Domains | None,
+        within: Domains | None,
     ) -> None:
         self._state = state
         self._container = container
         self._weights = weights
         self._home = home
         self._views = ZoneViews(state, container)
-        self._need = container.demand.total + _companions(container)
-        uid = container.spec.pod.uid
-        self._promised = [x for pod, rooms in state.lasting.promised.items() if pod != uid for x in rooms]
-        self._crowdings: dict[CpuSet, int] = {}
+        self._crowding = Crowding(state, container)
+        self._memory_distances: dict[CpuSet, int] = {}
+        confined = within if within and len(within.domains) > 1 and container.demand.exclusive else None
+        self._within = confined
+        self._scorers = container.profile.confined_scorers if confined else container.profile.scorers
 
     def candidate(self, zone: CpuSet, area: CpuSet, cpus: CpuSet, fit: Fit) -> Candidate:
-        layout, container = self._state.layout, self._container.spec
+        layout, weights = self._state.layout, self._weights
         view = self._views.view(zone if zone == cpus else layout.cells.cover(cpus) & zone)
+        lacks = self._crowding.of(layout.near.cover(cpus))
         if isinstance(fit, ExclusiveFit):
-            view.caches = len(layout.caches.split(cpus))
-            view.whole_cores = fit.whole_core_share(area)
-        points = [weight * score(container, view) for _, weight, score in self._container.profile.scorers]
-        loss = self._weights.loss(cpus)
+            self._add_shape(view, cpus, fit)
+            if (
+                cpus & layout.beside_reserved
+                and (cpus & fit.free & ~layout.beside_reserved).bit_count() < fit.need
+            ):
+                lacks += ("the container, except beside a reserved CPU",)
+        points = [weight * score(self._container.spec, view) for _, weight, score in self._scorers]
+        loss = weights.loss(cpus)
         rank = Rank(
-            loss - missed(self._weights.foreign, cpus),
+            loss - missed(weights.foreign, cpus),
             loss,
             not fit.isolated,
             spread_of(self._state, cpus, self._home),
-            missed(self._weights.nearness, cpus),
-            self._crowding(layout.near.cover(cpus)),
+            self._memory_distance(layout.nodes.cover(cpus)),
+            weights.remoteness(cpus),
+            len(lacks),
             -round(sum(points), 6),
             view.containers,
         )
-        return Candidate(zone, area, cpus, fit, rank, points)
+        return Candidate(zone, area, cpus, fit, rank, points, lacks)
 
-    def _crowding(self, around: CpuSet) -> int:
-        """Count what would lack room: its memory, its partners to come, other pods' mates, sharers."""
-        crowding = self._crowdings.get(around)
-        if crowding is None:
-            state, own = self._state, self._container.demand.total
-            crowding = int(not state.memory.holds(state.memory.local(around), self._container.spec.resources))
-            promised = sum(milli for cpus, milli in self._promised if cpus & around) if self._promised else 0
-            if promised or self._need > own:
-                room = state.capacity.room(around & state.layout.ordinary)
-                crowding += (self._need > own and room < self._need) + (
-                    promised > 0 and room < own + promised
-                )
-            if taken := self._container.demand.exclusive:
-                left = ((around & state.capacity.pool).bit_count() - taken) * MILLI
-                crowding += _cramps_a_sharer(state, around, left)
-            self._crowdings[around] = crowding
-        return crowding
+    def _add_shape(self, view: ZoneView, cpus: CpuSet, fit: ExclusiveFit) -> None:
+        layout = self._state.layout
+        view.caches = len(layout.caches.split(cpus))
+        view.whole_cores = fit.whole_core_share(cpus)
+        if layout.cells.largest < min(layout.nodes.largest, layout.sockets.largest):
+            view.cache_fill = fit.fill(layout.cells.cover(cpus), layout.cells.largest)
+        if self._within:
+            view.zone_fill = fit.fill(self._within.cover(cpus), self._within.largest)
+
+    def _memory_distance(self, nodes: CpuSet) -> int:
+        if nodes not in self._memory_distances:
+            self._memory_distances[nodes] = expected_memory_distance(self._state, self._container, nodes)
+        return self._memory_distances[nodes]
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return _TIERS + tuple(name for name, _, _ in self._container.profile.scorers)
+        return _COLUMNS + tuple(name for name, _, _ in self._scorers)
 
     def points(self, candidate: Candidate) -> tuple[float, ...]:
+        """Return a number for each of `columns`; more is better."""
         weights, rank = self._weights, candidate.rank
         rule_loss = weights.rule_loss(candidate.footprint)
         return (
-            (sum(weights.rules.values()) - rule_loss) / UNIT,
-            (sum(weights.devices.values()) - rank.loss + rule_loss) / UNIT,
+            (sum(weights.rules.values()) + sum(weights.enclosures.values()) - rule_loss) / UNIT,
+            (weights.device_weight - rank.loss + rule_loss) / UNIT,
             -rank.spread,
-            (sum(weights.nearness.values()) - rank.nearness) / UNIT,
+            -rank.memory_distance,
+            (sum(weights.nearness.values()) + weights.core_type_weight - rank.nearness) / UNIT,
             -rank.crowding,
             *candidate.points,
         )
@@ -122,45 +153,16 @@ class Scoring:
     def decider(self, best: Candidate, runner_up: Candidate | None) -> str:
         if runner_up is None:
             return "no other zone fits"
-        reasons = (
-            "it meets the most weight of rules, devices and soft taints",
-            "other namespaces' rules steer it there",
-            "it has isolated CPUs",
-            "it lies in the fewest zones",
-            "it is nearest to what the container is drawn to and farthest from the rest",
-            "it has room for the container's memory and for containers still to come",
-            f"it scores best under the {self._container.profile.name} profile",
-            "it has the fewest containers among equal zones",
-        )
-        differing = (why for why, a, b in zip(reasons, best.rank, runner_up.rank, strict=True) if a != b)
-        first_among_equals = "it is the first of equal zones"
-        if self._weights.rules and best.rank.loss < sum(self._weights.rules.values()):
-            first_among_equals += " that meet the most rule weight"
-        return next(differing, first_among_equals)
-
-
-def _cramps_a_sharer(state: State, home: CpuSet, left: int) -> bool:
-    for sharer in state.by_span.get(home & state.layout.ordinary, ()):
-        placement = sharer.placement
-        if (
-            sharer.spec.resources.cpu_limit > left
-            and placement
-            and not (placement.floats or placement.exclusive)
-        ):
-            return True
-    return False
-
-
-def _companions(container: ContainerState) -> int:
-    """Sum the requests of the containers that are drawn to this one and have no home yet."""
-    if not (container.own_rules or container.matched_by):
-        return 0
-    found = [container]
-    for member in found:
-        if len(found) > _MOST_COMPANIONS:
-            break
-        for other in partners(member, attracting=True):
-            homeless = other.placement is None or (other.placement.floats and member.may_constrain(other))
-            if homeless and len(found) <= _MOST_COMPANIONS and other not in found:
-                found.append(other)
-    return sum(other.demand.total for other in found[1:])
+        weights = self._weights
+        if best.rank.own_loss != runner_up.rank.own_loss and weights.rule_loss(
+            best.footprint
+        ) == weights.rule_loss(runner_up.footprint):
+            return "it is nearest to the container's devices"
+        for name, a, b in zip(Rank._fields, best.rank, runner_up.rank, strict=True):
+            if a != b:
+                return _STEPS[name].why.replace("{profile}", self._container.profile.name)
+        if weights.devices:
+            return "it is the first of equal zones that are nearest to the container's devices"
+        if weights.rules and best.rank.loss < sum(weights.rules.values()):
+            return "it is the first of equal zones that meet the most rule weight"
+        return "it is the first of equal zones"

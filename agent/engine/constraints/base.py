@@ -1,6 +1,6 @@
 """What a hard rule must tell the engine."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import ClassVar, NamedTuple, cast
@@ -24,6 +24,14 @@ class Exclusion(NamedTuple):
     """It would be lifted if the containers there left."""
 
 
+class Requirement(NamedTuple):
+    """A test of a whole place, for a rule that single CPUs neither meet nor break."""
+
+    is_met: Callable[[CpuSet], bool]
+    reason: str
+    """Completes "these zones ...", for those with no place that passes."""
+
+
 @dataclass(slots=True)
 class AllowedCpus:
     """What the hard rules leave open to one container."""
@@ -31,6 +39,7 @@ class AllowedCpus:
     narrowing: bool = True
     """Whether floating containers may be narrowed to make way for it."""
     exclusions: list[Exclusion] = field(default_factory=list)
+    requirements: list[Requirement] = field(default_factory=list)
     beside_peers: CpuSet = -1
     """What the rules between containers alone allow."""
     within: Domains | None = None

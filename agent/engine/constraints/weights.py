@@ -1,24 +1,27 @@
-"""The soft side of a request. Every preference becomes "stay inside these CPUs", with a weight."""
+"""What soft rules ask of one container. Most become "stay inside these CPUs", with a weight."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from agent.engine.nearness.devices import DeviceDistance, device_distance, leading_hints
+from agent.engine.nearness.partners import Enclosure, attraction, levels_of, repulsion
 from agent.engine.state.container import ContainerState, SelectorGroup
 from agent.engine.state.layout import Layout
 from agent.engine.state.selector_index import rules_matching, targets
 from agent.engine.state.state import State
 from agent.engine.state.zones import Domains
-from agent.rules.model import EVERY_LEVEL, NEAR_LEVEL, HintSource, PeerRule, Strength, TaintEffect
-from topology.cpuset import CpuSet
+from agent.rules.model import HintSource, PeerRule, Strength, TaintEffect
+from topology.cpuset import CpuSet, first
 
-UNIT = 60
-"""One point of rule weight. It divides evenly among up to six levels, so sums stay exact."""
+UNIT = 60 << 24
+"""One point of rule weight. It divides evenly among up to six levels, and finely enough for any distance."""
 STEERING = 100 * UNIT
 """A PreferNoSchedule taint, or a hard rule from a namespace that may not bind this container."""
-BINDING = 10**9
+BINDING = 10**8 * UNIT
 """A neighbour's required affinity: more than any sum of preferences."""
+_DISTANCE_PART = 5
 _COHESION = UNIT // 10
 """Less than any rule, so that one between the pod's own containers wins."""
 
@@ -42,32 +45,73 @@ class RuleWeights:
     rules: Weights = field(default_factory=_no_weights)
     foreign: Weights = field(default_factory=_no_weights)
     """The part of `rules` that comes from containers with no right to move this one."""
-    devices: Weights = field(default_factory=_no_weights)
+    enclosures: dict[Enclosure, int] = field(default_factory=dict)
+    devices: DeviceDistance | None = None
+    device_weight: int = 0
+    free_excess: int = 0
+    """Of the nearest place that it could have now."""
     nearness: Weights = field(default_factory=_no_weights)
     """Counts only among places that meet the same weight."""
     foreign_nearness: Weights = field(default_factory=_no_weights)
+    other_core_type: CpuSet = 0
+    core_type_weight: int = 0
+    """It counts as nearness, by the share of the CPUs that are of the other type."""
     touch: Weights = field(default_factory=_no_weights)
     """Domains in which a neighbour's required affinity needs this container to have a CPU."""
 
+    @property
+    def narrower_is_no_worse(self) -> bool:
+        """Whether a part of a place always meets as much weight as the whole."""
+        return not (self.touch or self.enclosures or self.devices)
+
     def rule_loss(self, cpus: CpuSet) -> int:
         loss = missed(self.rules, cpus)
-        return loss + sum(n for domain, n in self.touch.items() if not cpus & domain) if self.touch else loss
+        if self.touch or self.enclosures:
+            loss += sum(n for domain, n in self.touch.items() if not cpus & domain)
+            loss += sum(n for enclosure, n in self.enclosures.items() if not enclosure.is_met(cpus))
+        return loss
 
     def loss(self, cpus: CpuSet) -> int:
-        return self.rule_loss(cpus) + missed(self.devices, cpus)
+        loss = self.rule_loss(cpus)
+        return loss + self._device_loss(self.devices, self.devices.excess(cpus)) if self.devices else loss
 
-    def least_loss(self, zone: CpuSet) -> int:
-        """Return what is lost wherever in this zone the container goes."""
+    def _device_loss(self, devices: DeviceDistance, excess: int) -> int:
+        """Most of the weight is for being as near as can be, and the rest falls with the distance.
+
+        Where others have the best CPUs, the nearest free ones take their place, and win by as much.
+        """
+        steps = (excess > 0) + (excess > self.free_excess > 0)
+        rest = self.device_weight // _DISTANCE_PART
+        return steps * (self.device_weight - rest) + rest * excess // devices.worst
+
+    def least_rule_loss(self, zone: CpuSet) -> int:
+        """Return what is lost by any place that touches this zone and nothing else that a rule wants."""
         loss = 0
-        for by_cpus in (self.rules, self.devices, self.touch):
+        for by_cpus in (self.rules, self.touch):
             for wanted, weight in by_cpus.items():
                 if not wanted & zone:
                     loss += weight
         return loss
 
+    def least_loss(self, zone: CpuSet) -> int:
+        """Return what is lost wherever in this zone the container goes."""
+        loss = self.least_rule_loss(zone)
+        if self.enclosures:
+            loss += sum(n for x, n in self.enclosures.items() if x.partner & ~x.level.cover(zone))
+        return (
+            loss + self._device_loss(self.devices, self.devices.least_excess(zone)) if self.devices else loss
+        )
+
+    def remoteness(self, cpus: CpuSet) -> int:
+        """Return the nearness that these CPUs miss."""
+        total = missed(self.nearness, cpus)
+        if wrong := cpus & self.other_core_type:
+            total += self.core_type_weight * wrong.bit_count() // cpus.bit_count()
+        return total
+
     def strongest_first(self, *, exclusive: bool) -> list[CpuSet]:
         merged = _no_weights()
-        for by_cpus in (self.rules, self.devices, self.touch):
+        for by_cpus in (self.rules, self.touch):
             for wanted, weight in by_cpus.items():
                 merged[wanted] += weight
         order = sorted(
@@ -76,15 +120,6 @@ class RuleWeights:
         if exclusive:
             order += sorted(self.nearness, key=lambda wanted: -self.nearness[wanted])
         return [wanted for wanted in order if wanted]
-
-
-def wanted_cpus(level: Domains, attracts: bool, other: CpuSet) -> CpuSet:
-    """Return where a container must stay to meet a weighted rule towards one on `other`."""
-    return level.holder(other) if attracts else ~level.cover(other)
-
-
-def levels_of(layout: Layout, key: str) -> tuple[Domains, ...]:
-    return layout.all_grades or (layout.near,) if key == EVERY_LEVEL else (layout.domains_for(key),)
 
 
 def own_links(container: ContainerState) -> dict[tuple[ContainerState, str], int]:
@@ -103,6 +138,8 @@ def weights_of(state: State, container: ContainerState) -> RuleWeights:
         _add_peers(state, container, weights)
         if len(state.by_pod[container.spec.pod.uid]) > 1:
             _add_mates(state, container, weights)
+        if not (container.movable or container.committed):
+            _add_fellow_owners(state, container, weights)
     layout, scale = state.layout, container.profile.weights
     for rule in container.rules.cpus:
         if rule.strength is Strength.PREFERRED:
@@ -110,38 +147,90 @@ def weights_of(state: State, container: ContainerState) -> RuleWeights:
     for taint, cpus in layout.taints.items():
         if taint.effect == TaintEffect.PREFER_NO_SCHEDULE and not container.toleration(taint):
             weights.rules[~cpus] += STEERING
-    if weight := state.settings.devices.weight * scale.get("devices", 0) * UNIT:
-        for hint in container.spec.devices:
-            if hint.cpus:
-                # A disk behind a mount counts for less than a device that the container drives itself.
-                weights.devices[hint.cpus] += weight // 2 if hint.source is HintSource.MOUNTS else weight
+    if container.spec.devices:
+        _add_devices(state, container, weights)
     if container.demand.exclusive and layout.machine.efficiency:
-        _add_core_type(layout, container, weights)
+        weights.other_core_type = other_core_type(layout, container)
+        asked = container.rules.preferences.cpu_priority in ("high", "low")
+        weights.core_type_weight = STEERING if asked else _COHESION // 10
     return weights
 
 
-def _add_core_type(layout: Layout, container: ContainerState, weights: RuleWeights) -> None:
-    wanted = container.rules.preferences.cpu_priority
-    cpus = layout.machine.efficiency if wanted == "low" else ~layout.machine.efficiency
-    weights.nearness[cpus] += STEERING if wanted in ("high", "low") else 1
+def other_core_type(layout: Layout, container: ContainerState) -> CpuSet:
+    efficiency = layout.machine.efficiency
+    return (
+        layout.cpus & ~efficiency
+        if efficiency and container.rules.preferences.cpu_priority == "low"
+        else efficiency
+    )
+
+
+def _add_devices(state: State, container: ContainerState, weights: RuleWeights) -> None:
+    weight = state.settings.devices.weight * container.profile.weights.get("devices", 0) * UNIT
+    if not (weight or container.rules.preferences.hints.strict):
+        return
+    leading = leading_hints(state.layout, container)
+    for hint in container.spec.devices:
+        # A disk behind a mount counts for less than a device that the container drives itself.
+        share = weight // 2 if hint.source is HintSource.MOUNTS else weight
+        if hint in leading:
+            weights.device_weight += share
+        if hint.source is HintSource.MOUNTS:
+            weights.nearness[hint.cpus] += share
+    if devices := device_distance(state.layout, container):
+        weights.devices = devices
+        weights.free_excess = devices.excess(devices.nearest_among(_open_cpus(state, container)))
+
+
+def _open_cpus(state: State, container: ContainerState) -> CpuSet:
+    """Return the CPUs that it could have if nobody else moved."""
+    free, need = state.layout.cpus & ~state.capacity.held, container.demand.exclusive
+    for cpus, _, spare in state.capacity.margins():
+        if spare < need:
+            part = free & cpus & ~state.layout.reserved
+            free &= ~part | first(part, spare)
+    return free | container.placement.held if container.placement else free
 
 
 def _add_peers(state: State, container: ContainerState, weights: RuleWeights) -> None:
     # Neighbours on the same CPUs pull alike, so they are summed before any mask is worked out.
-    pulls: defaultdict[tuple[str, bool, CpuSet, bool], int] = defaultdict(int)
+    sums: defaultdict[tuple[str, CpuSet, int | None, bool], int] = defaultdict(int)
     for other, key, weight, foreign in _links(state, container, weights):
         if weight and other.placement:
-            pulls[key, weight > 0, other.placement.footprint, foreign] += abs(weight)
-    for (key, attracts, cpus, foreign), weight in pulls.items():
-        by_level, by_grade = state.layout.cached(_wanted_sets, key, attracts, cpus)
-        for wanted in by_level:
-            weights.rules[wanted] += weight // len(by_level)
+            sums[key, other.placement.footprint, other.width if weight > 0 else None, foreign] += abs(weight)
+    layout = state.layout
+    for (key, cpus, width, foreign), weight in sums.items():
+        pull = (
+            repulsion(layout, key, cpus)
+            if width is None
+            else attraction(layout, key, cpus, width, container.width)
+        )
+        if pull.enclosure and not foreign:
+            weights.enclosures[pull.enclosure] = weights.enclosures.get(pull.enclosure, 0) + weight
+        for wanted in pull.inside:
+            weights.rules[wanted] += weight // len(pull.inside)
             if foreign:
-                weights.foreign[wanted] += weight // len(by_level)
-        for wanted in by_grade:
+                weights.foreign[wanted] += weight // len(pull.inside)
+        for wanted in pull.nearer:
             weights.nearness[wanted] += weight
             if foreign:
                 weights.foreign_nearness[wanted] += weight
+
+
+def _add_fellow_owners(state: State, container: ContainerState, weights: RuleWeights) -> None:
+    """Two that cannot move, and want to be near one that is still to come, can both be so only together."""
+    for rule, group in container.own_rules:
+        if rule.attracts and rule.weight and not targets(container, rule, group):
+            level = state.layout.domains_for(rule.topology_key)
+            for other, rules in group.owners.items():
+                replica = other.replica_of and other.replica_of == container.replica_of
+                if (
+                    other.placement
+                    and not (other.movable or replica)
+                    and other is not container
+                    and rules[0].attracts
+                ):
+                    weights.nearness[level.holder(other.footprint)] += _COHESION
 
 
 def _add_mates(state: State, container: ContainerState, weights: RuleWeights) -> None:
@@ -156,18 +245,6 @@ def _add_mates(state: State, container: ContainerState, weights: RuleWeights) ->
                     weights.nearness[level.holder(mate.placement.footprint)] += _COHESION
 
 
-def _wanted_sets(
-    layout: Layout, key: str, attracts: bool, other: CpuSet
-) -> tuple[list[CpuSet], list[CpuSet]]:
-    """Return where to stay for the rule's weight, and where for nearness."""
-    # On a chip with one cache, clusters and cores are all that there is to be near or far in.
-    grades = layout.grades or (layout.above_cores if attracts else layout.all_grades)
-    return (
-        [wanted_cpus(level, attracts, other) for level in levels_of(layout, key)],
-        [wanted_cpus(grade, attracts, other) for grade in grades if key == NEAR_LEVEL],
-    )
-
-
 def _links(
     state: State, container: ContainerState, weights: RuleWeights
 ) -> Iterator[tuple[ContainerState, str, int, bool]]:
@@ -177,7 +254,7 @@ def _links(
         yield target, key, weight * scale, False
     for rule, group in container.own_rules:
         if rule.strength is not Strength.PREFERRED and not rule.attracts:
-            # The other end of the steering below; a container that is commanded is barred instead.
+            # The other end of the steering below. Where the rule may constrain, it excludes instead.
             for target in targets(container, rule, group):
                 if not container.may_constrain(target):
                     yield target, rule.topology_key, -STEERING, False

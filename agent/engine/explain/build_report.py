@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agent.engine.candidates.home_level import shown_home
 from agent.engine.explain.rule_status import rule_reports, weight_met
+from agent.engine.explain.score_words import meanings
 from agent.engine.explain.warnings import ignored_requests, shortfalls
 from agent.engine.outcomes import Notice
 from agent.engine.report import (
@@ -202,6 +203,7 @@ def _explanation(
             row.chosen,
             row.refusal,
             {x: round(n, 1) for x, n in zip(why.columns, row.points, strict=False)},
+            meanings(row, why.columns, why.weights),
         )
         for row in why.rows
     )

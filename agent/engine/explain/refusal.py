@@ -5,7 +5,7 @@ from collections import Counter
 from agent.engine.candidates.finder import CandidateFinder
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.constraints.base import AllowedCpus, constraints_of
-from agent.engine.explain.warnings import unknown_labels
+from agent.engine.explain.warnings import idle_isolated_cpus, unknown_labels
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import CandidateRow, Reason
@@ -45,7 +45,7 @@ def explain_refusal(state: State, container: ContainerState) -> Reason:
         causes += f" ({typo})"
     elif cause := _why_no_preemption(state, container, finder.allowed):
         causes += f"; {cause}"
-    return Reason(f"0 of {zones} fit: {causes}", rows=rows)
+    return Reason(f"0 of {zones} fit: {causes}{idle_isolated_cpus(state, container)}", rows=rows)
 
 
 def _why_no_preemption(state: State, container: ContainerState, allowed: AllowedCpus) -> str | None:

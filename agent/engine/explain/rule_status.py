@@ -1,10 +1,16 @@
 """Whether each rule of a container is met."""
 
+from collections.abc import Iterator
+
 from agent.engine.constraints.base import Violation, constraints_of
 from agent.engine.constraints.violations import describe_rule, violations_of
-from agent.engine.constraints.weights import levels_of, own_links, wanted_cpus
+from agent.engine.constraints.weights import own_links
+from agent.engine.nearness.devices import device_distance, leading_hints
+from agent.engine.nearness.distance import gap_words, spread_words
+from agent.engine.nearness.partners import pair_is_met
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState, SelectorGroup
+from agent.engine.state.layout import Layout
 from agent.engine.state.selector_index import targets
 from agent.engine.state.state import State
 from agent.rules.model import (
@@ -12,19 +18,13 @@ from agent.rules.model import (
     PeerRule,
     Strength,
 )
-
-
-def _pair_is_met(
-    state: State, owner: ContainerState, target: ContainerState, key: str, attracts: bool
-) -> bool:
-    levels = levels_of(state.layout, key)
-    return not any(owner.footprint & ~wanted_cpus(level, attracts, target.footprint) for level in levels)
+from topology.cpuset import CpuSet, union
 
 
 def weight_met(state: State, container: ContainerState) -> tuple[int, int]:
     """Return the weight of the container's preferences that is met, and the weight of them all."""
     pairs = [
-        (abs(n), _pair_is_met(state, container, x, key, n > 0))
+        (abs(n), pair_is_met(state.layout, container, x, key, n > 0))
         for (x, key), n in own_links(container).items()
     ]
     pairs += [
@@ -52,18 +52,43 @@ def rule_reports(state: State, container: ContainerState, *, with_names: bool) -
         reports.append(_report(state, container, rule, met))
     reports += [x for one in constraints_of(container) if one.own for x in one.reports(state, container)]
     if container.placement and (not container.placement.floats or container.rules.near_devices):
-        for hint in container.spec.devices:
-            met = not container.footprint & ~hint.cpus
-            reports.append(
-                RuleReport(
-                    f"near the device {hint.name}",
-                    hint.source.value,
-                    False,
-                    state.settings.devices.weight,
-                    met,
-                )
-            )
+        reports += dict.fromkeys(_device_reports(state, container))
     return reports
+
+
+def _device_reports(state: State, container: ContainerState) -> Iterator[RuleReport]:
+    layout, placement = state.layout, container.placement
+    assert placement
+    cpus = state.running_on(placement)
+    too_far = 0
+    if devices := device_distance(layout, container):
+        too_far = union(devices.too_far(cpus))
+    leading = leading_hints(layout, container)
+    # A mixed container's work is on its exclusive CPUs.
+    main = cpus if placement.short else placement.exclusive or cpus
+    for hint in container.spec.devices:
+        if devices and hint.cpus & devices.local and hint in leading:
+            met = not hint.cpus & too_far and not (
+                placement.span and main != cpus and _could_be_local(layout, main, devices.local)
+            )
+        else:
+            met = not cpus & ~hint.cpus
+        words = spread_words(layout, main, hint.cpus) if hint.cpus & layout.cpus else ""
+        yield RuleReport(
+            f"near the device {hint.name}",
+            hint.source.value,
+            False,
+            state.settings.devices.weight,
+            met,
+            distance=words,
+        )
+
+
+def _could_be_local(layout: Layout, exclusive: CpuSet, local: CpuSet) -> bool:
+    """Whether an empty machine would have more of these CPUs next to the devices."""
+    return (exclusive & local).bit_count() < min(
+        exclusive.bit_count(), (local & ~layout.reserved).bit_count()
+    )
 
 
 def _report(
@@ -73,10 +98,13 @@ def _report(
     met: bool,
     matched: tuple[str, ...] = (),
     unmet: tuple[str, ...] = (),
+    distance: str = "",
 ) -> RuleReport:
     hard = rule.strength is not Strength.PREFERRED
     text = f"{describe_rule(state, rule)}, {'required' if hard else f'weight {rule.weight}'}"
-    return RuleReport(text, rule.source, hard, rule.weight, met and bool(owner.placement), matched, unmet)
+    return RuleReport(
+        text, rule.source, hard, rule.weight, met and bool(owner.placement), matched, unmet, distance
+    )
 
 
 def _peer_report(
@@ -93,14 +121,23 @@ def _peer_report(
         # Where the owner's other rules outweigh this one for a target, it asks nothing of that pair.
         key = rule.topology_key
         counted = [x for x in matched if net[x, key] and (net[x, key] > 0) == rule.attracts]
-        unmet = [x for x in counted if not _pair_is_met(state, owner, x, key, rule.attracts)]
+        unmet = [x for x in counted if not pair_is_met(state.layout, owner, x, key, rule.attracts)]
         met = not unmet
     else:
         own = [violation for violation in violations if violation.rule is rule]
         unmet, met = [violation.other for violation in own if violation.other], not own
-    if not with_names:
-        return _report(state, owner, rule, met)
-    return _report(state, owner, rule, met, _paths(matched), _paths(unmet))
+    names = (_paths(matched), _paths(unmet)) if with_names else ((), ())
+    return _report(state, owner, rule, met, *names, _distance(state, owner, rule, matched))
+
+
+def _distance(state: State, owner: ContainerState, rule: PeerRule, matched: list[ContainerState]) -> str:
+    others = {state.running_on(x.placement) for x in matched if x.placement} - {0}
+    if not (others and owner.placement and (cpus := state.running_on(owner.placement))):
+        return ""
+    if rule.attracts and rule.strength is not Strength.PREFERRED:
+        # Any one match meets a required affinity.
+        others = {union(others)}
+    return gap_words(state.layout, cpus, others, closest=not rule.attracts)
 
 
 def _paths(containers: list[ContainerState]) -> tuple[str, ...]:

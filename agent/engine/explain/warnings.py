@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from agent.engine.constraints.base import PLACEMENT
 from agent.engine.constraints.hard.taints import closing_taints, evicting
+from agent.engine.explain.locality import locality_warnings
 from agent.engine.placing.maintenance import home_deficit
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import in_namespaces
+from agent.engine.state.demand import Isolation, in_namespaces
 from agent.engine.state.layout import taint_text
 from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
@@ -30,21 +31,36 @@ def shortfalls(state: State, container: ContainerState, rules: list[RuleReport])
     assert placement
     if placement.short:
         missing = demand.exclusive - placement.exclusive.bit_count()
-        cause = _why_it_waits(state, container, missing)
+        cause = _why_it_waits(state, container, missing) + idle_isolated_cpus(state, container)
         yield f"waits for {count_of(missing, 'exclusive CPU')} and runs on shared CPUs: {cause}"
     if not demand.preserved and state.running_on(placement) & evicting(state, container):
         yield "in violation: it is on CPUs with a NoExecute taint, and has nowhere else to go"
     for report in rules:
         if not report.met:
-            yield f"{'in violation' if report.hard else 'unmet'}: {report.rule} ({report.source})"
+            distance = f": {report.distance}" if report.distance else ""
+            yield f"{'in violation' if report.hard else 'unmet'}: {report.rule} ({report.source}){distance}"
+    yield from locality_warnings(state, container)
     if home_deficit(state, container):
-        yield f"{_why_it_is_cramped(state, container)}, too few for its request or limit"
+        for_request = (
+            state.capacity.room(placement.span) < 0
+            or container.width > state.running_on(placement).bit_count()
+        )
+        lack = "too few for its request or limit" if for_request else "while other zones are idle"
+        yield f"{_why_it_is_cramped(state, container)}, {lack}"
     elif placement.floats and not demand.preserved and demand.shared and state.capacity.headroom(None) < 0:
         yield "the shared containers request more CPU than is shared"
     if container.weights_dropped:
         yield "its weighted rules are left out: together they match too many containers"
     if demand.reserved and placement.span & ~state.layout.reserved:
         yield "its request does not fit on the reserved CPUs"
+
+
+def idle_isolated_cpus(state: State, container: ContainerState) -> str:
+    """Return advice to append, if the container could have isolated CPUs by asking for them."""
+    idle = (state.layout.isolated & ~state.capacity.held).bit_count()
+    if container.demand.isolation is not Isolation.AVOID or not 0 < container.demand.exclusive <= idle:
+        return ""
+    return f'; {idle} isolated CPUs are idle: annotate it with prefer-isolated-cpus.nearfar: "true"'
 
 
 def _closed_by_taints(state: State, container: ContainerState, cpus: CpuSet) -> tuple[CpuSet, str]:

@@ -133,9 +133,10 @@ def _improve(state: State, container: ContainerState, mark: int) -> None:
     strategy = state.settings.rebalancer.strategies.rule_weight
     if not (loss and strategy.enabled) or budget_allows_at(state, 1) != state.now:
         return
-    zones = sorted(
-        (x for x in state.layout.near.domains if weights.least_loss(x) < loss), key=weights.least_loss
+    zones = list(
+        dict.fromkeys([*([weights.devices.reach] if weights.devices else []), *state.layout.near.domains])
     )
+    zones = sorted((x for x in zones if weights.least_loss(x) < loss), key=weights.least_loss)
     direct = state.changed_since(mark)
     movers = _willing_partners(state, container)
     to_beat = total_cost(state, [container, *movers]).loss - strategy.least_gain * UNIT + 1

@@ -9,6 +9,7 @@ from agent.engine.candidates.home_level import home_level
 from agent.engine.candidates.scoring import Candidate, spread_of
 from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.constraints.weights import BINDING, RuleWeights, missed, weights_of
+from agent.engine.nearness.memory import memory_distance
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Placement
@@ -43,11 +44,19 @@ def _cost_at(state: State, container: ContainerState, placement: Placement, weig
         else home_level(state, container) or state.layout.domains_for("machine")
     )
     spread = spread_of(state, cpus, home)
+    nearness = _with_memory(weights.remoteness(cpus), memory_distance(state, cpus, placement.memory))
     return Cost(
         weights.loss(cpus),
         spread,
-        *(missed(x, cpus) for x in (weights.nearness, weights.foreign, weights.foreign_nearness)),
+        nearness,
+        missed(weights.foreign, cpus),
+        missed(weights.foreign_nearness, cpus),
     )
+
+
+def _with_memory(nearness: int, memory: int) -> int:
+    """Near memory counts for more than any other nearness."""
+    return nearness + memory * BINDING
 
 
 def cost_of(state: State, container: ContainerState) -> Cost:
@@ -86,7 +95,7 @@ def can_stay(state: State, placement: Placement, finder: CandidateFinder) -> boo
 class _Choice(NamedTuple):
     cost: tuple[int, ...]
     candidate: Candidate | None
-    """None to stay, or for a phantom that fits nowhere, to be left out."""
+    """None to stay, or for a placeholder that fits nowhere, to be left out."""
 
 
 class JointSearch:
@@ -95,11 +104,11 @@ class JointSearch:
     def __init__(
         self, state: State, movers: Sequence[ContainerState], *, effort: int, fewest_moves: bool = False
     ) -> None:
-        """`effort` caps the surveys made. `thrifty` ranks fewer moves above nearness."""
+        """`effort` caps the searches for candidates. With `fewest_moves`, moves count before nearness."""
         self._state = state
         self._movers = movers
         self._effort = effort
-        self._thrifty = fewest_moves
+        self._fewest_moves = fewest_moves
         self._before: Mapping[ContainerState, Placement | None] = {x: x.placement for x in movers}
         self._choices: dict[tuple[int, ...], tuple[CandidateFinder, list[_Choice]]] = {}
         self._mark = 0
@@ -128,7 +137,7 @@ class JointSearch:
         mover = self._movers[len(path)]
         floor = self._floors[len(path)]
         if path not in self._choices:
-            self._choices[path] = self._survey(mover, self._worst_loss(cost[0] + floor))
+            self._choices[path] = self._choices_for(mover, self._worst_loss(cost[0] + floor))
         finder, choices = self._choices[path]
         for index, choice in enumerate(choices if discrepancies else choices[:1]):
             total = tuple(a + b for a, b in zip(cost, choice.cost, strict=True))
@@ -152,7 +161,9 @@ class JointSearch:
             return None
         return self._bound[0] - spent - (len(self._bound) == 1)
 
-    def _survey(self, mover: ContainerState, worst_loss: int | None) -> tuple[CandidateFinder, list[_Choice]]:
+    def _choices_for(
+        self, mover: ContainerState, worst_loss: int | None
+    ) -> tuple[CandidateFinder, list[_Choice]]:
         state, before = self._state, self._before[mover]
         vacated = union(old.held for x, old in self._before.items() if old and x is not mover)
         options = SearchOptions(avoid=vacated, urgent=bool(before and before.exclusive))
@@ -164,13 +175,14 @@ class JointSearch:
             choices.append(_Choice(self._cost(stay.loss, stay.spread, stay.nearness, 0), None))
         for candidate in _varied(state, finder.candidates):
             rank = candidate.rank
-            choices.append(_Choice(self._cost(rank.loss, rank.spread, rank.nearness, moves), candidate))
+            nearness = _with_memory(rank.nearness, rank.memory_distance)
+            choices.append(_Choice(self._cost(rank.loss, rank.spread, nearness, moves), candidate))
         if mover.placeholder and not choices:
             choices.append(_Choice((BINDING, 0, 0, 0), None))
         return finder, sorted(choices, key=lambda choice: choice.cost)
 
     def _cost(self, loss: int, spread: int, nearness: int, moves: int) -> tuple[int, ...]:
-        return (loss, spread, moves, nearness) if self._thrifty else (loss, spread, nearness, moves)
+        return (loss, spread, moves, nearness) if self._fewest_moves else (loss, spread, nearness, moves)
 
 
 def _least_loss(state: State, mover: ContainerState) -> int:
@@ -178,11 +190,11 @@ def _least_loss(state: State, mover: ContainerState) -> int:
     weights = weights_of(state, mover)
     if mover.placeholder or weights.touch:
         return 0
-    return min(map(weights.least_loss, state.layout.near.domains))
+    return min(map(weights.least_rule_loss, state.layout.near.domains))
 
 
 def _varied(state: State, candidates: list[Candidate]) -> list[Candidate]:
-    """Put the best option of each near domain ahead of the others, which are much like it."""
+    """Put the best candidate of each near domain ahead of the others, which are much like it."""
     leaders: dict[int, Candidate] = {}
     others = []
     for candidate in candidates:

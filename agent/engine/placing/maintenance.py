@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.candidates.home_level import avoided_cpus, home_level
-from agent.engine.candidates.memory_nodes import cold_until, refresh_memory, with_memory
+from agent.engine.candidates.memory_nodes import refresh_memory, with_memory
+from agent.engine.candidates.shared_room import is_squeezed
 from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.hard.taints import evicting
 from agent.engine.constraints.violations import breaks_a_rule, violations_of
-from agent.engine.constraints.weights import weights_of
+from agent.engine.constraints.weights import RuleWeights, weights_of
+from agent.engine.nearness.memory import cold_until
 from agent.engine.placing.admit import acquire
 from agent.engine.placing.batch import Batch
 from agent.engine.placing.joint_search import cost_of
@@ -32,7 +34,7 @@ def missing_cpus(state: State, container: ContainerState) -> CpuSet:
 
 
 def regrow(state: State, container: ContainerState) -> bool:
-    """Give a sharer the CPUs of its home that have come online, or that nothing bars any more."""
+    """Give a shared container the CPUs of its home that have come online or are allowed again."""
     old = container.placement
     assert old
     if container.has_hard_rules and violations_of(state, container):
@@ -45,14 +47,24 @@ def regrow(state: State, container: ContainerState) -> bool:
         extra &= ~avoided_cpus(state, container)
     elif extra:
         weights = weights_of(state, container)
-        for wanted in (*weights.rules, *weights.devices):
+        for wanted in weights.rules:
             extra &= -1 if old.footprint & ~wanted else wanted
+        if not weights.narrower_is_no_worse:
+            extra = _harmless_part(state, weights, old.footprint, extra)
     if not extra:
         return False
     state.place(container, None)
     grown = with_memory(state, container, replace(old, span=old.span | extra))
     state.place(container, replace(grown, mems=grown.mems | old.mems))
     return True
+
+
+def _harmless_part(state: State, weights: RuleWeights, cpus: CpuSet, extra: CpuSet) -> CpuSet:
+    loss, grown = weights.loss(cpus), cpus
+    for cell in state.layout.cells.split(extra):
+        if weights.loss(grown | cell & extra) <= loss:
+            grown |= cell & extra
+    return grown & extra
 
 
 def home_deficit(state: State, container: ContainerState) -> int:
@@ -62,13 +74,28 @@ def home_deficit(state: State, container: ContainerState) -> int:
         return 0
     overfull = max(-state.capacity.room(placement.span), 0) if placement.charge else 0
     limit = 0 if placement.exclusive or placement.home == RESERVED else container.spec.resources.cpu_limit
-    return overfull + max(limit - (placement.span & state.capacity.pool).bit_count() * MILLI, 0)
+    deficit = overfull + max(limit - (placement.span & state.capacity.pool).bit_count() * MILLI, 0)
+    return deficit or MILLI * has_too_little_room(state, container)
+
+
+def has_too_little_room(state: State, container: ContainerState) -> bool:
+    placement = container.placement
+    if not placement or placement.floats or container.demand.exclusive or placement.home == RESERVED:
+        return False
+    return is_squeezed(state, container, placement.span)
 
 
 def widen(state: State, container: ContainerState) -> bool:
     old = container.placement
     assert old
     overfull = bool(old.charge) and state.capacity.room(old.span) < 0
+    squeezed, mark = has_too_little_room(state, container), state.mark()
+    if squeezed and container.has_hard_rules and container.movable:
+        # Its rules may let it move and not widen.
+        state.place(container, None)
+        if place_directly(state, container, SearchOptions()) and not has_too_little_room(state, container):
+            return True
+        state.rollback(mark)
     loosen(state, container)
     if place_directly(state, container, SearchOptions(around=old.footprint)):
         new = container.placement
@@ -80,7 +107,7 @@ def widen(state: State, container: ContainerState) -> bool:
 
 
 def wrong_shape(state: State, container: ContainerState) -> bool:
-    """Whether a sharer floats though it should have a home, or has a home that nothing calls for."""
+    """Whether a shared container floats though it should have a home, or the other way round."""
     placement, demand = container.placement, container.demand
     if not placement or demand.exclusive or demand.preserved or placement.home == RESERVED:
         return False
@@ -134,7 +161,7 @@ def evict(state: State, container: ContainerState) -> bool:
 
 
 def drain(state: State, in_order: list[ContainerState]) -> None:
-    """Take exclusive CPUs off NoExecute taints together, so that none takes another's only refuge."""
+    """Take exclusive CPUs off NoExecute taints together, so that none takes another's only place."""
     batch, options = Batch(state), SearchOptions(urgent=True)
     for container in in_order:
         old, tainted = container.placement, evicting(state, container)
@@ -171,7 +198,7 @@ def is_warming(state: State, container: ContainerState) -> bool:
 
 
 def unparked_siblings(state: State, container: ContainerState) -> CpuSet:
-    """Return the threads that wholeCores calls for, and that only sharers stand in the way of."""
+    """Return the threads that wholeCores calls for, and that only shared containers stand in the way of."""
     placement = container.placement
     if not (container.rules.whole_cores and placement) or placement.short:
         return 0

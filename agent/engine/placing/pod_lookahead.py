@@ -25,10 +25,12 @@ def place_with_mates(state: State, container: ContainerState) -> bool:
         return False
     with state.trial():
         mates = [_placeholder(state, container.spec, name, size) for name, size in expected.items()]
-        tied = [mate for mate in mates if mate.has_hard_rules or partners(mate)]
+        tied = [mate for mate in mates if mate.has_hard_rules or mate.spec.devices or partners(mate)]
         if not tied or not (container.demand.exclusive or partners(container)):
             return False
-        order = tied_order(container, tied)
+        # A device fixes a place on the machine, so the others are placed around its holder.
+        first = max([container, *tied], key=lambda x: bool(x.spec.devices))
+        order = tied_order(first, [container, *tied])
         found = JointSearch(state, order, effort=_EFFORT).best()
     if not found:
         return False
@@ -38,7 +40,7 @@ def place_with_mates(state: State, container: ContainerState) -> bool:
 def _keep_own_part(state: State, container: ContainerState, found: Arrangement) -> bool:
     placement = found[container]
     assert placement
-    # The phantoms may have narrowed floating containers, so only the newcomer's own choice is kept.
+    # The placeholders may have narrowed floating containers, so only the newcomer's own choice is kept.
     finder = CandidateFinder(state, container, SearchOptions(region=placement.footprint))
     if placement.floats or not finder.candidates:
         return False
@@ -60,7 +62,10 @@ def _keep_own_part(state: State, container: ContainerState, found: Arrangement) 
 
 def _placeholder(state: State, sibling: Container, name: str, resources: Resources) -> ContainerState:
     labels = {**sibling.labels, "io.kubernetes.container.name": name}
-    mate = state.new_container(Container(f"{sibling.id}/{name}", name, sibling.pod, resources, labels))
+    devices = sibling.mates_devices.get(name, ())
+    mate = state.new_container(
+        Container(f"{sibling.id}/{name}", name, sibling.pod, resources, labels, devices)
+    )
     mate.placeholder = True
     state.add(mate)
     return mate
@@ -69,11 +74,12 @@ def _placeholder(state: State, sibling: Container, name: str, resources: Resourc
 def _expected_mates(state: State, container: ContainerState) -> dict[str, Resources]:
     spec = container.spec
     pod, known = spec.pod, spec.pod.standing.containers
-    if not (pod.rules.names or container.peers) or (known and spec.name not in known):
+    named = dict.fromkeys([*pod.rules.names, *spec.mates_devices])
+    if not (named or container.peers) or (known and spec.name not in known):
         return {}
     notes = state.lasting.pods.get(pod.uid)
     seen = {spec.name, *(notes.last_cpus if notes else ())}
-    names = [name for name in known or pod.rules.names if name not in seen][:_MOST_MATES]
+    names = [name for name in known or named if name not in seen][:_MOST_MATES]
     if known or not names:
         return {name: known[name] for name in names}
     estimate = _estimate(state, container, len(names))

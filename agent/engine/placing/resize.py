@@ -33,10 +33,10 @@ def resize(state: State, old: ContainerState, spec: Container) -> ContainerState
     elif (demand, after.cpu_limit) == (old.demand, before.cpu_limit) or (
         placement.floats and not (demand.exclusive or placement.short)
     ):
-        if after != before:
-            state.place(container, None)
-            resized = with_memory(state, container, placement)
-            state.place(container, replace(resized, mems=resized.mems | placement.mems))
+        state.place(container, None)
+        resized = with_memory(state, container, placement)
+        resized = replace(resized, mems=resized.mems | placement.mems)
+        state.place(container, placement if resized == placement else resized)
         return container
     else:
         leaves_isolated = demand.isolation is Isolation.AVOID and old.demand.isolation is not Isolation.AVOID

@@ -100,7 +100,9 @@ def _restore(state: State, container: ContainerState, claim: Placement, keep_mem
         placement = with_memory(state, container, placement)
         if claim.floats and keep_mems:
             # It may have been widened, or have been too large to migrate.
-            placement = placement.with_mems(placement.mems | claim.mems & state.memory.nodes, ())
+            placement = placement.with_mems(
+                placement.mems | claim.mems & state.memory.nodes, placement.memory
+            )
     else:
         charges = state.memory.spread_charge(claim.mems, placement.footprint, container.spec.resources)
         placement = placement.with_mems(placement.mems, charges)

@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol, TypeAlias
 
 from agent.config.model import Settings, Taint
 from agent.engine.profiles import Profiles
-from agent.engine.state.demand import demand_of, in_namespaces
+from agent.engine.state.demand import MILLI, demand_of, in_namespaces
 from agent.engine.state.layout import Layout
 from agent.engine.state.placement import Placement
 from agent.rules.glob import glob_matches
@@ -65,6 +65,7 @@ class ContainerState:
         "spec",
         "trusted",
         "weights_dropped",
+        "width",
     )
 
     def __init__(
@@ -80,6 +81,10 @@ class ContainerState:
         self.rules = rules = spec.pod.rules.for_container(spec.name)
         self.trusted = in_namespaces(spec.pod.namespace, settings.trusted_namespaces)
         self.demand = demand_of(spec, rules.preferences, self.trusted, settings)
+        self.width = -(
+            -max(self.demand.total, 0 if self.demand.exclusive else spec.resources.cpu_limit) // MILLI
+        )
+        """How many CPUs its place must have."""
         self.profile = profiles.named(rules.profile)
         self.peers = () if self.demand.preserved else rules.peers or _implicit_rules(settings)
         self.facts = _facts(spec, rules.tags, settings)

@@ -39,6 +39,8 @@ class Layout(Zones):
         kept_out = self.isolated | (self.reserved if settings.reserved.strict else 0)
         self.ordinary = self.cpus & ~kept_out or self.reserved
         """The CPUs that shared containers may use while nobody holds them."""
+        self.beside_reserved = self.with_siblings(self.reserved) & ~self.reserved
+        """These share a core with the system's own work and its interrupts."""
         self.labels = self._built_in_labels()
         self.operator_keys: dict[str, None] = {}
         self.taints: dict[Taint, CpuSet] = {}

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from agent.engine.state.placement import MemoryCharge
+from agent.engine.state.zones import LOCAL_DISTANCE, REMOTE_DISTANCE
 from agent.workload.model import Resources
 from topology.cpuset import CpuSet, NodeSet, mask_of, members
 from topology.machine import Machine, MemoryKind, MemoryNode
 
 _UNKNOWN_SIZE = 1 << 62
-_LOCAL, _REMOTE = 10, 20
 _CACHE_SIZE = 1024
+ANY_NODE = -1
+"""Where the huge pages of floating containers are charged: the kernel may take them from any pool."""
 
 
 def charged_size(resources: Resources) -> int:
@@ -30,6 +32,7 @@ class MemoryAccounts:
         dram = mask_of(id_ for id_, node in self._nodes.items() if node.kind is MemoryKind.DRAM)
         self.default: NodeSet = dram or self.nodes
         """What a container gets unless it asks for another kind. DRAM counts even with no CPU online."""
+        self.with_pools: NodeSet = mask_of(id_ for id_, x in self._nodes.items() if any(x.hugepages.values()))
         self.low: NodeSet = 0
         self._charged: Counter[tuple[int, int]] = Counter()
         self._nearest: dict[tuple[CpuSet, NodeSet], NodeSet] = {}
@@ -49,6 +52,18 @@ class MemoryAccounts:
     def free(self, node: int, page: int = 0) -> int:
         return max(self.size(node, page) - self._charged[node, page], 0)
 
+    def pool_load(self, nodes: NodeSet, page: int, more: int) -> float:
+        """Return the share of these nodes' pools that would be charged with `more` bytes on top."""
+        size = sum(self.size(x, page) for x in _ids(nodes))
+        return (size - sum(self.free(x, page) for x in _ids(nodes)) + more) / (size or more / 2 or 1)
+
+    def lacking(self, nodes: NodeSet, page: int) -> int:
+        """Return by how much the huge pages charged to these nodes pass their pools."""
+        floating = 0 if self.with_pools & ~nodes else self._charged[ANY_NODE, page]
+        return max(
+            floating + sum(self._charged[x, page] - self.size(x, page) for x in _ids(nodes & self.nodes)), 0
+        )
+
     def totals(self, nodes: NodeSet) -> tuple[int, int] | None:
         """Return the size of these nodes and what is charged to them, if their size is known."""
         size = charged = 0
@@ -58,12 +73,26 @@ class MemoryAccounts:
         return (size, charged) if 0 < size < _UNKNOWN_SIZE else None
 
     def holds(self, nodes: NodeSet, resources: Resources) -> bool:
-        for page, size in ((0, resources.memory_limit or resources.memory_request), *resources.hugepages):
-            for node in _ids(nodes):
-                size -= self.free(node, page)
-            if size > 0:
-                return False
-        return True
+        if not self._holds(nodes, 0, resources.memory_limit or resources.memory_request):
+            return False
+        return all(self._holds(nodes, page, size) for page, size in resources.hugepages)
+
+    def _holds(self, nodes: NodeSet, page: int, size: int) -> bool:
+        if page and size and self.with_pools & ~nodes:
+            size += self._charged[ANY_NODE, page]
+        for node in _ids(nodes):
+            size -= self.free(node, page)
+        return size <= 0
+
+    def is_local_for_sure(self, among: NodeSet, cpus: CpuSet, resources: Resources) -> bool:
+        """A quick test for the usual case: the CPUs' own nodes hold it all."""
+        nodes = self.nearest(cpus, among)
+        return all(self._all[x].cpus & cpus for x in _ids(nodes)) and self.holds(nodes, resources)
+
+    def extra_distance(self, cpus: CpuSet, node: int) -> int:
+        """Return how much farther a node is from the nearest of these CPUs than their own memory is."""
+        origins = self._origins(cpus)
+        return min((max(_distance(x, node) - LOCAL_DISTANCE, x.id != node) for x in origins), default=0)
 
     def local(self, cpus: CpuSet) -> NodeSet:
         return self.nearest(cpus, self.default)
@@ -110,10 +139,13 @@ class MemoryAccounts:
         if nodes & ~self.low and self.holds(nodes, resources):
             return nodes
         # Adding a lower number shifts the bindings that a running container's processes gave themselves.
-        for node in self.by_distance(cpus, among & ~nodes, nodes.bit_length() if nodes & self.low else 0):
-            nodes |= 1 << node
-            if nodes & ~self.low and self.holds(nodes, resources):
-                break
+        order = self.by_distance(cpus, among & ~nodes, nodes.bit_length() if nodes & self.low else 0)
+        for page, size in (*resources.hugepages, (0, resources.memory_limit or resources.memory_request)):
+            for node in order:
+                if self._holds(nodes, page, size) and (page or nodes & ~self.low):
+                    break
+                if not page or self.size(node, page):
+                    nodes |= 1 << node
         return nodes
 
     def spread_charge(self, nodes: NodeSet, cpus: CpuSet, resources: Resources) -> tuple[MemoryCharge, ...]:
@@ -137,4 +169,4 @@ def _ids(nodes: NodeSet) -> tuple[int, ...]:
 
 
 def _distance(origin: MemoryNode, node: int) -> int:
-    return origin.distances.get(node, _LOCAL if node == origin.id else _REMOTE)
+    return origin.distances.get(node, LOCAL_DISTANCE if node == origin.id else REMOTE_DISTANCE)

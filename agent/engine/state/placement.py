@@ -1,5 +1,6 @@
 """Where one container is, and why."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import NamedTuple
@@ -17,12 +18,16 @@ class CandidateRow(NamedTuple):
     refusal: str | None
     points: tuple[float, ...] = ()
     chosen: bool = False
+    lacks: tuple[str, ...] = ()
+    """What it has no room for."""
 
 
 class Reason(NamedTuple):
     reason: str
     columns: tuple[str, ...] = ()
     rows: tuple[CandidateRow, ...] = ()
+    weights: Mapping[str, int] = {}
+    """The profile's, as they were at the decision."""
 
 
 class MemoryCharge(NamedTuple):

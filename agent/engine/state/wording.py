@@ -21,6 +21,14 @@ def cpu_amount(milli: int) -> str:
     return f"{milli}m" if milli % MILLI else str(milli // MILLI)
 
 
+def byte_amount(size: int) -> str:
+    """In Kubernetes' units, to a tenth."""
+    for unit, shift in (("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)):
+        if size >> shift:
+            return f"{round(size / (1 << shift), 1):g}{unit}"
+    return count_of(size, "byte")
+
+
 def singular(phrase: str) -> str:
     """Turn "have no free CPU" into "has no free CPU"."""
     verb, _, rest = phrase.partition(" ")

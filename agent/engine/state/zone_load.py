@@ -44,18 +44,22 @@ class ZoneViews:
         layout = self._state.layout
         around = layout.near.cover(cpus)
         if around not in self._surroundings:
-            self._surroundings[around] = self._survey(around)
+            self._surroundings[around] = self._measure(around)
         cpu_load, memory_load, containers, replicas = self._surroundings[around]
         if cpus != around:
             cpu_load += _SMALL_SHARE * (self._cpu_load(cpus) - cpu_load)
         name, labels = layout.describe(cpus)
-        return ZoneView(name, cpus, labels, cpu_load, memory_load, containers, replicas)
+        view = ZoneView(name, cpus, labels, cpu_load, memory_load, containers, replicas)
+        if hugepages := self._container.spec.resources.hugepages:
+            memory = self._state.memory
+            view.huge_page_load = max(memory.pool_load(memory.local(around), *x) for x in hugepages)
+        return view
 
     def _cpu_load(self, cpus: CpuSet) -> float:
         wanted = requested(self._state, cpus) + self._container.demand.total
         return min(wanted / ((cpus & self._usable).bit_count() * MILLI or 1), 1.0)
 
-    def _survey(self, around: CpuSet) -> tuple[float, float, int, int]:
+    def _measure(self, around: CpuSet) -> tuple[float, float, int, int]:
         state = self._state
         totals = state.memory.totals(state.memory.local(around))
         size = charged_size(self._container.spec.resources)

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from topology.cpuset import CpuSet, lowest, members, union
 from topology.machine import Level, Machine
 
+LOCAL_DISTANCE, REMOTE_DISTANCE = 10, 20
+"""What the kernel assumes where the firmware gives no distances."""
 _CACHE_SIZE = 512
 # Where several zones have the same CPUs, the first of these names them.
 _NAMING_ORDER = (Level.MACHINE, Level.NUMA, Level.SOCKET, Level.L3, Level.DIE, Level.CORE, Level.CLUSTER)
@@ -17,6 +19,7 @@ class Domains:
     def __init__(self, domains: Iterable[CpuSet]) -> None:
         self.domains = tuple(sorted(filter(None, domains), key=lowest))
         self.cpus = union(self.domains)
+        self.largest = max((domain.bit_count() for domain in self.domains), default=0)
         self._domain_of = {cpu: domain for domain in self.domains for cpu in members(domain)}
         self._splits: dict[CpuSet, tuple[tuple[CpuSet, ...], CpuSet]] = {}
 
@@ -61,10 +64,14 @@ class Zones:
         self.cores = self.levels[Level.CORE]
         self.near_level = Level.NUMA if len(self.nodes.domains) > 1 else Level.L3
         self.near = self.levels[self.near_level]
+        self.largest_zone = max(self.sockets.largest, self.near.largest)
         self.grades = distinct(self.levels[x] for x in (Level.SOCKET, Level.DIE, Level.NUMA, Level.L3))
         """The levels at which nearer and farther are told apart."""
         self.all_grades = distinct(self.levels.values())
         self.above_cores = tuple(x for x in self.all_grades if x.domains != self.cores.domains)
+        finest = max(len(self.sockets.domains), len(self.nodes.domains))
+        self.below_nodes = sum(len(x.domains) <= finest for x in self.above_cores)
+        """The index in `above_cores` of the first level that is finer than sockets and nodes."""
         self.cells = self._intersect_grades()
         """The largest sets of CPUs that lie in one socket, die, node and cache."""
         self._sibling_steps = self._find_sibling_steps()
@@ -102,9 +109,14 @@ class Zones:
         return tuple(steps.items())
 
     def distance(self, a: CpuSet, b: CpuSet) -> int:
-        """Return the kernel's distance between the NUMA nodes of two sets' first CPUs; 0 if unknown."""
+        """Return the kernel's distance between the NUMA nodes of two sets' first CPUs."""
         origin, other = (self._nodes_by_cpus.get(self.nodes.holder(cpus & -cpus)) for cpus in (a, b))
-        return origin.distances.get(other.id, 0) if origin and other else 0
+        usual = LOCAL_DISTANCE if origin is other else REMOTE_DISTANCE
+        return origin.distances.get(other.id, usual) if origin and other else usual
+
+    def spread(self, cpus: CpuSet) -> int:
+        """Count the sockets and NUMA nodes beyond the first of each."""
+        return len(self.sockets.split(cpus)) + len(self.nodes.split(cpus)) - 2
 
     def with_siblings(self, cpus: CpuSet) -> CpuSet:
         whole = cpus

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from agent.config.model import Repair
-from agent.engine.candidates.memory_nodes import cold_until
 from agent.engine.constraints.base import Kind, Violation
 from agent.engine.constraints.hard.taints import toleration_ends
 from agent.engine.constraints.violations import breaks_a_rule, describe_rule, violations_of
+from agent.engine.nearness.memory import cold_until
 from agent.engine.placing.admit import PROMOTION, promote
 from agent.engine.placing.maintenance import MAINTENANCE, relocate
 from agent.engine.state.container import ContainerState

@@ -14,11 +14,19 @@ def drawn(explained, width=80):
     return "\n".join(text.plain for text in explanation_lines(explained, Page(width)))
 
 
+def scored(zone, affinity, load, chosen=False):
+    """One score has no meaning, as from an older agent."""
+    scores = {"affinity": affinity, "devices": 0, "fewestCaches": 4000, "leastRequested": load}
+    meanings = {"affinity": f"meets rule weight {affinity}", "fewestCaches": "fits in 1 L3 cache"}
+    return CandidateReport(zone, chosen, None, scores, meanings)
+
+
 def test_scores_refusals_and_rules():
     candidates = (
-        CandidateReport("numa/0", True, None, {"affinity": 5, "devices": 0, "leastRequested": 62.5}),
+        scored("numa/0", 5, 62.5, chosen=True),
         CandidateReport("numa/1", False, "holds app=batch", {}),
-        CandidateReport("numa/2", False, None, {"affinity": -5, "devices": 0, "leastRequested": 100}),
+        scored("numa/2", 0, 100),
+        scored("numa/4", 0, 100),
         CandidateReport("numa/3", False, "holds app=batch", {}),
     )
     rules = (rule("near app=cache", met=False, matched=("a/b/c", "a/d/c"), unmet_with=("a/d/c",)),)
@@ -30,10 +38,9 @@ def test_scores_refusals_and_rules():
         "  spread\n"
         "\n"
         "Candidates, as they stood at the decision\n"
-        "  ZONE             affinity  leastRequested\n"
-        "  numa/0 (chosen)         5            62.5\n"
-        "  numa/2                 -5             100\n"
-        "  The same for each: devices=0\n"
+        "  numa/0 (chosen): meets rule weight 5, leastRequested=62.5\n"
+        "  numa/2, numa/4: meets rule weight 0, leastRequested=100\n"
+        "  Each: fits in 1 L3 cache\n"
         "  numa/1, numa/3 refused: holds app=batch\n"
         "\n"
         "Rules\n"
@@ -42,7 +49,6 @@ def test_scores_refusals_and_rules():
         "            matches a/b/c, a/d/c\n"
         "            not met with a/d/c"
     )
-    assert "  numa/2: affinity=-5,\n    leastRequested=100\n" in drawn(explained, width=40)
 
 
 def test_a_refused_container_violates_nothing():

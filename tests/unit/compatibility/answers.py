@@ -40,11 +40,11 @@ _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", type(N
 
 
 def _pods():
-    """Whatever the heuristics, these cause a move, a refusal and a finding, so that no list stays empty."""
+    """Whatever the heuristics, these cause a move, a refusal, an unmet rule and a finding."""
     return [
         pod("batch", 6),
         pod("db", 4, namespace="kube-system", priority=1000),
-        burstable("web", affinity=towards("batch"), movable="perhaps"),
+        burstable("web", affinity=towards("db"), movable="perhaps"),
         burstable("nowhere", placement=rules(nodeName="numa/7")),
     ]
 

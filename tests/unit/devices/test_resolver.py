@@ -1,11 +1,14 @@
 import asyncio
+from dataclasses import replace
 
 import pytest
 from grpclib import GRPCError, Status
 
 from agent.devices import plugins
+from agent.rules.compile import compile_pod
 from agent.rules.model import PathFilter
 from tests.unit.devices.support import SPEC, at_once, device, places, query
+from topology.cpuset import format_list
 
 GPU = "nvidia.com/gpu"
 
@@ -128,3 +131,17 @@ async def test_hints_follow_hotplug(node):
     node.tree.become(f"{SPEC},nic=eth9@0")
     resolver.reconfigure(node.tree.read(), node.settings)
     assert await next_late(node) == ("app/main", [("eth9", "0-1"), ("/dev/nvidia1", "2-3")])
+
+
+@pytest.mark.parametrize(("nodes", "expected"), [([1], ["2-3", "2-3"]), ([0, 3], ["0-1", "6-7"])])
+async def test_each_of_a_plugins_devices_counts(node, kubelet, nodes, expected):
+    kubelet.allocate("default", "app", "main", GPU, ids=["a", "b"], nodes=nodes)
+    assert places(await node.start().resolve(query())) == [(GPU, cpus) for cpus in expected]
+
+
+async def test_a_container_learns_the_devices_of_mates_that_are_still_to_come(node, kubelet):
+    kubelet.allocate("default", "app", "model", GPU, nodes=[1])
+    rules = compile_pod({"nearfar/placement": "fwd: {nearDevices: ['0000:02:00.0']}"})
+    hints = await node.start().resolve(replace(query(), pod_rules=rules))
+    mates = {name: [format_list(x.cpus) for x in devices] for name, devices in hints.of_mates.items()}
+    assert (hints.devices, mates) == ((), {"model": ["2-3"], "fwd": ["6-7"]})

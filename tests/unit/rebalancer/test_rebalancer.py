@@ -228,7 +228,9 @@ def test_defragmenting_frees_a_whole_core(annotations, moved):
 def test_defragmenting_frees_a_whole_cache():
     node = Node("l3=2,cores=8")
     node.add("a", guaranteed(2), MOVABLE)
+    node.add("gone", guaranteed(5))
     node.add("b", guaranteed(2), MOVABLE)
+    node.remove("gone")
     assert node.zones("a", "l3") != node.zones("b", "l3")
     assert len(node.settle(3600)) == 1 and node.zones("a", "l3") == node.zones("b", "l3")
 

@@ -79,11 +79,11 @@ def test_a_large_grant_takes_the_fewest_zones(count, sockets, nodes):
 def test_whole_cores_are_preferred_and_strict_mode_parks_the_spare_thread():
     node = Node("cores=8,threads=2")
     node.add("floater")
-    assert node.add("odd", guaranteed(3)) == {1, 2, 3}
+    assert node.add("odd", guaranteed(3)) == {2, 3, 4}
     strict = node.add("strict", guaranteed(3), placement(wholeCores=True))
-    assert (strict, node.report("strict").parked) == ({4, 5, 6}, "7")
-    assert node.cpus("floater") == cpus("0,8-15")
-    assert 7 not in node.add("next", guaranteed(1))
+    assert (strict, node.report("strict").parked) == ({6, 7, 8}, "9")
+    assert node.cpus("floater") == cpus("0-1,5,10-15")
+    assert node.add("next", guaranteed(1)) == {5}
 
 
 def test_hidden_hyperthreads_stay_charged():

@@ -148,11 +148,6 @@ def test_a_device_draws_its_container(size, annotations, expected):
     assert node.zones("it") == expected
 
 
-def test_strict_hints_refuse():
-    reason = Node(LAB).refusal("it", guaranteed(5), {"strict.topologyhints.nearfar": "true"}, devices=NIC)
-    assert reason == "0 of 4 NUMA nodes fit: 3 are not local to eth1, 1 has fewer than 5 CPUs in all"
-
-
 def test_the_operator_can_make_other_kinds_the_default():
     node = Node("nodes=2,cores=4,hbm=1Gi", memory={"defaultTypes": ["dram", "hbm"]})
     node.add("floater")

@@ -78,7 +78,12 @@ def unseen(node, *population):
     """Synchronize with containers that started while the agent was away, oldest first."""
     node.engine.synchronize([found(name, size, "", rules) for name, size, rules in population], node.now)
     assert not [x.reason for x in node.engine.take_notices() if x.kind == "fault"]
-    return {name: node.warnings(name) for name, _, _ in population if node.warnings(name)}
+    # These nodes are nearly full, so a grant may well be split.
+    found_wrong = {
+        name: [x for x in node.report(name).warnings if "are split over" not in x]
+        for name, _, _ in population
+    }
+    return {name: " | ".join(warnings) for name, warnings in found_wrong.items() if warnings}
 
 
 @pytest.mark.parametrize("zone", [1, 2, 3])

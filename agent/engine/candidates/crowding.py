@@ -1,0 +1,80 @@
+"""What would be short of room if a container went to some NUMA nodes."""
+
+from collections.abc import Iterator
+
+from agent.engine.candidates.shared_room import is_squeezed
+from agent.engine.state.container import ContainerState
+from agent.engine.state.demand import MILLI
+from agent.engine.state.selector_index import partners
+from agent.engine.state.state import State
+from topology.cpuset import CpuSet
+
+_MOST_COMPANIONS = 16
+
+
+class Crowding:
+    def __init__(self, state: State, container: ContainerState) -> None:
+        self._state = state
+        self._container = container
+        self._companions = _companions(container)
+        uid = container.spec.pod.uid
+        self._promised = [x for pod, rooms in state.lasting.promised.items() if pod != uid for x in rooms]
+        self._replica_room = -1 if container.demand.exclusive else _most_room_of_a_replica(state, container)
+        self._known: dict[CpuSet, tuple[str, ...]] = {}
+
+    def of(self, around: CpuSet) -> tuple[str, ...]:
+        """Each item completes "no room for ..."."""
+        if around not in self._known:
+            self._known[around] = tuple(self._find(around))
+        return self._known[around]
+
+    def _find(self, around: CpuSet) -> Iterator[str]:
+        state, container = self._state, self._container
+        own, span = container.demand.total, around & state.layout.ordinary
+        if not state.memory.holds(state.memory.local(around), container.spec.resources):
+            yield "its memory limit"
+        if self._companions and state.capacity.room(span) < own + self._companions:
+            yield "its partners"
+        promised = sum(milli for cpus, milli in self._promised if cpus & around) if self._promised else 0
+        if promised and state.capacity.room(span) < own + promised:
+            yield "another pod's next container"
+        if container.demand.exclusive and _squeezes_others(state, span, container.demand.exclusive):
+            yield "the shared containers there"
+        if 2 * (span & state.capacity.pool).bit_count() <= self._replica_room:
+            yield "half as many CPUs as its replicas have"
+
+
+def _most_room_of_a_replica(state: State, container: ContainerState) -> int:
+    replicas = state.replicas.get(container.replica_of, ()) if container.replica_of else ()
+    spans = {x.placement.span for x in replicas if x.placement and not x.placement.floats}
+    return min(
+        max(((x & state.capacity.pool).bit_count() for x in spans), default=-1), state.layout.near.largest
+    )
+
+
+def _squeezes_others(state: State, span: CpuSet, taken: int) -> bool:
+    left = ((span & state.capacity.pool).bit_count() - taken) * MILLI
+    homed = [
+        x
+        for x in state.by_span.get(span, ())
+        if x.placement and not (x.placement.floats or x.placement.exclusive)
+    ]
+    if any(x.spec.resources.cpu_limit > left for x in homed):
+        return True
+    # They have the same CPUs, so one stands for all.
+    return bool(homed) and is_squeezed(state, homed[0], span, taken)
+
+
+def _companions(container: ContainerState) -> int:
+    """Sum the requests of the containers that are drawn to this one and have no home yet."""
+    if not (container.own_rules or container.matched_by):
+        return 0
+    found = [container]
+    for member in found:
+        if len(found) > _MOST_COMPANIONS:
+            break
+        for other in partners(member, attracting=True):
+            homeless = other.placement is None or (other.placement.floats and member.may_constrain(other))
+            if homeless and len(found) <= _MOST_COMPANIONS and other not in found:
+                found.append(other)
+    return sum(other.demand.total for other in found[1:])

@@ -1,0 +1,1 @@
+"""How far a set of CPUs is from devices, partners and memory."""
