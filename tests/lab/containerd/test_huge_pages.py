@@ -26,7 +26,7 @@ def run_pod(guest, kubelet, limit):
     return pod
 
 
-@pytest.mark.parametrize("limit", [USED_MIB * MIB], ids=["the pod's cgroup tells"])
+@pytest.mark.parametrize("limit", [USED_MIB * MIB, "max"], ids=["the pod's cgroup tells", "nothing tells"])
 def test_a_container_far_from_the_pool_can_use_its_huge_pages(guest, kubelet, processes, limit):
     pod = run_pod(guest, kubelet, limit)
     db = kubelet.run(pod, "db", cpus=1, script=huge_pages.SCRIPT, mounts=huge_pages.MOUNTS)

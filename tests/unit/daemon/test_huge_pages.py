@@ -8,7 +8,7 @@ import pytest
 from agent.workload.model import Standing
 from agent.workload.pod_info import standing_of
 from tests.support.kubelet import GIB, MIB, make_container, make_pod
-from tests.unit.daemon.scenes import MACHINE, Scene, virtual
+from tests.unit.daemon.scenes import MACHINE, Scene, now, virtual
 from topology.synthetic import synthetic_machine
 
 PAGES = ((2 * MIB, 64 * MIB),)
@@ -44,6 +44,9 @@ def seen(node, container):
     [
         pytest.param(64 * MIB, (PAGES, "0-1"), id="a limit"),
         pytest.param(0, ((), "0"), id="none allowed"),
+        pytest.param("max", (None, "0-1"), id="no limit"),
+        pytest.param(9223372036854771712, (None, "0-1"), id="no limit, as a number"),
+        pytest.param(None, (None, "0-1"), id="no controller"),
     ],
 )
 @virtual
@@ -83,6 +86,17 @@ async def test_a_late_spec_is_taken_in(limit):
     node.agent.controller.set_standing(pod.uid, standing_of({"spec": SPEC}))
     await sleep(1)
     assert (seen(node, app), seen(node, logs)[0]) == ((PAGES, "0-1"), ())
+
+
+@virtual
+async def test_a_slow_read_delays_no_reply_for_long_and_still_counts():
+    node, pod = await begin(64 * MIB)
+    node.stall_once("readings", 20)
+    began = now()
+    creation = await node.agent.plugin.create_container(pod, message := make_container(pod, cpu=1000))
+    assert (creation.pinning.mems, now() - began < 0.11) == ("0-1", True)
+    await sleep(21)
+    assert node.agent.engine.container(message.id).resources.hugepages == PAGES
 
 
 @virtual

@@ -1,13 +1,16 @@
 """Memory nodes: migrations, pressure and measured use."""
 
 from asyncio import sleep
+from dataclasses import replace
 
 import pytest
 
 from agent.config.model import Settings
 from agent.engine.outcomes import Use
-from tests.support.kubelet import GIB, MIB
+from tests.simulation.node import parts_of
+from tests.support.kubelet import GIB, MIB, make_container, make_pod
 from tests.unit.daemon.scenes import MACHINE, Scene, now, virtual
+from topology.machine import MemoryKind, MemoryNode
 from topology.synthetic import synthetic_machine
 
 
@@ -153,3 +156,17 @@ async def test_memory_pressure_adds_an_equally_near_node_that_shifts_no_binding(
     node.low_nodes = {1}
     await sleep(3)
     assert (mems(node, db), node.warnings(db)) == ("1-2", "")
+
+
+@virtual
+async def test_a_container_that_holds_a_gpu_may_use_gpu_memory():
+    machine = synthetic_machine(MACHINE)
+    gpu_memory = MemoryNode(2, 0, 16 * GIB, MemoryKind.HBM)
+    node = Scene(replace(machine, nodes={**machine.nodes, 2: gpu_memory}))
+    await node.connect()
+    pod = make_pod("train", cpu=2000)
+    train, logs = (make_container(pod, name, cpu=1000) for name in ("train", "logs"))
+    train.env.append(b"NVIDIA_VISIBLE_DEVICES=0")
+    for container in (train, logs):
+        await node.launch(pod, container)
+    assert [bool(node.kernel.mems(parts_of(each)) & 0b100) for each in (train, logs)] == [True, False]
