@@ -1,37 +1,29 @@
 """Requests to the API server. Every way in which one can fail is an ApiError."""
 
 import asyncio
-import socket
-import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from pathlib import Path
-from tempfile import NamedTemporaryFile
 from urllib.parse import urlencode
 
 import httpcore2
 import msgspec
 
 from agent.kube.access import Access
+from agent.kube.connections import Connections, read
 from agent.text import shortened
 
 REQUEST_SECONDS = 30.0
 
-# A watch is silent for minutes, so only TCP can tell that its server has vanished.
-_KEEP_ALIVE = (
-    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 20),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3),
-)
 _NO_ANSWER = (OSError, httpcore2.NetworkError, httpcore2.ProtocolError, httpcore2.TimeoutException)
 
 
 class ApiError(Exception):
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int = 0, retry_after: float = 0) -> None:
         super().__init__(message)
         self.status = status
         """The HTTP status; 0 if there was no usable answer."""
+        self.retry_after = retry_after
+        """The seconds for which the server asks to be left alone."""
 
     @property
     def passing(self) -> bool:
@@ -39,32 +31,35 @@ class ApiError(Exception):
         return self.status in (0, 401, 408, 429) or self.status >= 500
 
 
+class _Details(msgspec.Struct, rename="camel"):
+    retry_after_seconds: int = 0
+
+
 class _Status(msgspec.Struct):
     code: int = 0
     message: str = ""
+    details: _Details | None = None
 
 
-def failure(body: bytes | msgspec.Raw, status: int = 0) -> ApiError:
+def failure(body: bytes | msgspec.Raw, status: int = 0, retry_after: int = 0) -> ApiError:
     """Read the Status object with which the server explains a refusal."""
     try:
         said = msgspec.json.decode(body, type=_Status)
     except msgspec.DecodeError:
         said = _Status(message=bytes(body).decode(errors="replace").strip())
     status = status or said.code
-    return ApiError(f"the API server answered {status}: {shortened(said.message, 300)}", status)
+    # Inside a watch there are no headers, and only the object can ask for a pause.
+    pause = max(retry_after, said.details.retry_after_seconds if said.details else 0)
+    return ApiError(f"the API server answered {status}: {shortened(said.message, 300)}", status, pause)
 
 
 class Api:
     def __init__(self, access: Access) -> None:
         self._access = access
-        self._tls = _tls_context(access)
-        self._credentials_loaded = False
-        self._pool = httpcore2.AsyncConnectionPool(
-            self._tls, max_connections=None, keepalive_expiry=30, socket_options=_KEEP_ALIVE
-        )
+        self._connections = Connections(access)
 
     async def aclose(self) -> None:
-        await self._pool.aclose()
+        await self._connections.aclose()
 
     async def request(
         self, method: str, path: str, body: object = None, query: Mapping[str, str] | None = None
@@ -88,64 +83,35 @@ class Api:
         content = None if body is None else msgspec.json.encode(body)
         extensions = {"sni_hostname": self._access.server_name}
         try:
-            self._load_credentials()
             headers = list(self._headers(method).items())
             async with (
                 asyncio.timeout(REQUEST_SECONDS) as deadline,
-                self._pool.stream(
-                    method, url, headers=headers, content=content, extensions=extensions
-                ) as got,
+                self._connections.pool() as pool,
+                pool.stream(method, url, headers=headers, content=content, extensions=extensions) as got,
             ):
                 if got.status >= 300:
-                    self._credentials_loaded = got.status != 401
-                    raise failure(await got.aread(), got.status)
+                    raise failure(await got.aread(), got.status, _retry_after(got))
                 deadline.reschedule(asyncio.get_running_loop().time() + seconds)
                 yield got
         except _NO_ANSWER as error:
-            self._credentials_loaded = False
             raise ApiError(f"no answer from {self._access.server}: {_cause(error)}") from None
 
     def _headers(self, method: str) -> dict[str, str]:
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Accept": "application/json", "Content-Type": kind, "User-Agent": "nearfar"}
         if self._access.token is not None:
-            token = _read(self._access.token).strip().decode("latin-1")
+            token = read(self._access.token).strip().decode("latin-1")
             # Checked here because the HTTP library would quote it in its complaint.
             if not (token and token.isascii() and token.isprintable()):
                 raise ApiError("the token is not one line of ASCII")
             headers["Authorization"] = f"Bearer {token}"
         return headers
 
-    def _load_credentials(self) -> None:
-        """Certificates are rotated too, so they are read again after a failure."""
-        access = self._access
-        if self._credentials_loaded or not access.server.startswith("https"):
-            return
-        if access.authority is not None:
-            # Only ASCII is accepted, and a bundle's comments need not be.
-            self._tls.load_verify_locations(cadata=_read(access.authority).decode("ascii", "ignore") or " ")
-        elif access.verify:
-            self._tls.load_default_certs()
-        if access.certificate is not None:
-            # OpenSSL takes a key only from a file.
-            with NamedTemporaryFile() as bundle:
-                bundle.write(_read(access.certificate) + b"\n" + _read(access.key or b""))
-                bundle.flush()
-                self._tls.load_cert_chain(bundle.name, password="")
-        self._credentials_loaded = True
 
-
-def _tls_context(access: Access) -> ssl.SSLContext:
-    # Not create_default_context: from Python 3.13 its strict mode rejects many clusters' authorities.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if not access.verify:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    return context
-
-
-def _read(material: Path | bytes) -> bytes:
-    return material if isinstance(material, bytes) else material.read_bytes()
+def _retry_after(response: httpcore2.Response) -> int:
+    """As in client-go, a date is not understood."""
+    values = (value for name, value in response.headers if name.lower() == b"retry-after")
+    return next((int(value[:9]) for value in values if value.isdigit()), 0)
 
 
 def _cause(error: Exception) -> str:

@@ -22,6 +22,7 @@ class Trouble:
         self._activity = activity
         self._delay = 0.0
         self._refused = False
+        self._asked_for = 0.0
         self.warning: str | None = None
 
     def note(self, error: Exception) -> None:
@@ -31,6 +32,7 @@ class Trouble:
             log.warning(warning, exc_info=None if isinstance(error, ApiError) else error)
         self.warning = warning
         self._refused = isinstance(error, ApiError) and not error.passing
+        self._asked_for = error.retry_after if isinstance(error, ApiError) else 0
 
     def clear(self) -> None:
         if self.warning is not None:
@@ -46,8 +48,12 @@ class Trouble:
         self.clear()
         self.hurry()
 
-    async def back_off(self) -> None:
-        """Wait twice as long as last time, unevenly, so that nodes do not all return at once."""
+    def next_delay(self) -> float:
+        """Twice as long as last time, unevenly, so that nodes do not all return at once."""
         longest = LONGEST_DELAY_IF_REFUSED if self._refused else LONGEST_DELAY
         self._delay = min(max(2 * self._delay, FIRST_DELAY), longest)
-        await asyncio.sleep(self._delay * random.uniform(0.5, 1))
+        asked_for, self._asked_for = min(self._asked_for, LONGEST_DELAY_IF_REFUSED), 0
+        return asked_for + self._delay * random.uniform(0.5, 1)
+
+    async def back_off(self) -> None:
+        await asyncio.sleep(self.next_delay())

@@ -14,6 +14,9 @@ _WATCH_SECONDS = (300, 600)
 # A watch that ends sooner than this is not reopened at once.
 _STEADY_SECONDS = 5.0
 _GONE = 410
+PAGE_SIZE = 500
+# Two versions have a meaning of their own in a list: whatever the server's cache holds, and what etcd holds.
+_CACHED, _LATEST = "0", ""
 
 
 class Store(Protocol):
@@ -30,6 +33,7 @@ class Store(Protocol):
 
 class _Metadata(msgspec.Struct, rename="camel"):
     resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
 
 
 class _Versioned(msgspec.Struct):
@@ -51,8 +55,9 @@ class Watch:
         self._path = path
         self._query = query
         self._store = store
-        self._version: str | None = None
-        self._listed_before = False
+        self._version = _CACHED
+        """The store is at least as new as this."""
+        self._must_list = True
         self.trouble = Trouble(f"watch {what}")
         self.tried = asyncio.Event()
         """Set once the first list has arrived or failed."""
@@ -63,7 +68,7 @@ class Watch:
         while True:
             began = clock()
             try:
-                if self._version is None:
+                if self._must_list:
                     await self._list()
                 await self._follow()
             except Exception as error:
@@ -71,35 +76,50 @@ class Watch:
             steady = clock() - began >= _STEADY_SECONDS
             if steady:
                 self.trouble.hurry()
-            if self.trouble.warning is not None or not steady:
+            # A version expires on every node at once, so a new list waits too.
+            if self.trouble.warning is not None or self._must_list or not steady:
                 await self.trouble.back_off()
 
     def _failed(self, error: Exception) -> None:
+        if not isinstance(error, ApiError) or _lacks_version(error):
+            self._must_list = True
         if isinstance(error, msgspec.DecodeError):
             error = ApiError(f"the answer cannot be read: {error}")
-            self._version = None
-        elif not isinstance(error, ApiError) or error.status in (_GONE, 504):
-            # Our version is too old, or too new for a restored server.
-            self._version = None
         if not (isinstance(error, ApiError) and error.status == _GONE):
             self.trouble.note(error)
             self.tried.set()
             self.on_failure()
 
     async def _list(self) -> None:
-        # Version 0 is served from the server's cache; a later list must not go back in time.
-        query = self._query if self._listed_before else {**self._query, "resourceVersion": "0"}
-        listing = msgspec.json.decode(await self._api.request("GET", self._path, query=query), type=_List)
+        """Ask for a list that the server's cache can give, and turn to etcd only if it cannot."""
+        try:
+            await self._list_from(self._version)
+        except ApiError as error:
+            if not _lacks_version(error):
+                raise
+            await self._list_from(_LATEST)
+        self._must_list = False
+        self.tried.set()
+
+    async def _list_from(self, version: str) -> None:
+        paged = {"limit": str(PAGE_SIZE)}
+        options = {"resourceVersion": version} if version else {}
+        # With any other version, a limit would send the request to etcd.
+        options |= paged if version in (_CACHED, _LATEST) else {}
         gone = self._store.keys()
-        for item in listing.items or ():
-            gone.discard(self._store.key_of(item))
-            self._store.put(item)
-            await asyncio.sleep(0)  # Replies to the runtime go first.
+        while True:
+            body = await self._api.request("GET", self._path, query={**self._query, **options})
+            page = msgspec.json.decode(body, type=_List)
+            for item in page.items or ():
+                gone.discard(self._store.key_of(item))
+                self._store.put(item)
+                await asyncio.sleep(0)  # Replies to the runtime go first.
+            if not page.metadata.next_page:
+                break
+            options = paged | {"continue": page.metadata.next_page}
         for key in gone:
             self._store.drop(key)
-        self._version = listing.metadata.resource_version
-        self._listed_before = True
-        self.tried.set()
+        self._version = page.metadata.resource_version
 
     async def _follow(self) -> None:
         seconds = random.randint(*_WATCH_SECONDS)
@@ -107,7 +127,7 @@ class Watch:
             **self._query,
             "watch": "true",
             "allowWatchBookmarks": "true",
-            "resourceVersion": self._version or "",
+            "resourceVersion": self._version,
             "timeoutSeconds": str(seconds),
         }
         async with self._api.lines(self._path, query, seconds + REQUEST_SECONDS) as lines:
@@ -124,3 +144,8 @@ class Watch:
         elif change.type != "BOOKMARK":
             self._store.put(change.object)
         self._version = msgspec.json.decode(change.object, type=_Versioned).metadata.resource_version
+
+
+def _lacks_version(error: ApiError) -> bool:
+    """Whether our version is too old, or too new for a restored server. A proxy's 504 says neither."""
+    return error.status == _GONE or "Too large resource version" in str(error)

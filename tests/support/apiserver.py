@@ -67,6 +67,13 @@ class FakeApiServer:
         self.calls = []
         self.refusals = {}
         """The status with which to answer, by resource, or by resource and namespace."""
+        self.retry_after = None
+        """The Retry-After header of a refusal."""
+        self.revoked = set()
+        """The client certificates, in DER, that get a 401, as an expired one does on an open connection."""
+        self.cached = True
+        """Whether lists can come from a watch cache, which ignores a limit."""
+        self.etcd_reads = 0
         self.stalled = False
         """Take requests and never answer them."""
         self.port = 0
@@ -175,7 +182,9 @@ class FakeApiServer:
         if self.stalled:
             await reader.read()
             return False
-        if dict(request.headers).get(b"authorization") != f"Bearer {self.token}".encode():
+        tls = writer.get_extra_info("ssl_object")
+        revoked = tls and tls.getpeercert(binary_form=True) in self.revoked
+        if revoked or dict(request.headers).get(b"authorization") != f"Bearer {self.token}".encode():
             status, answer = _failure(401, "Unauthorized")
         elif refusal := self.refusals.get(call.resource) or self.refusals.get(
             (call.resource, call.namespace)
@@ -186,7 +195,8 @@ class FakeApiServer:
             return False
         else:
             status, answer = self._answer(call)
-        for event in (_response(status), h11.Data(data=json.dumps(answer).encode()), h11.EndOfMessage()):
+        response = _response(status, self.retry_after if status >= 400 else None)
+        for event in (response, h11.Data(data=json.dumps(answer).encode()), h11.EndOfMessage()):
             writer.write(connection.send(event))
         return connection.our_state is h11.DONE
 
@@ -208,10 +218,25 @@ class FakeApiServer:
         finally:
             self._watchers.remove(watcher)
 
+    def _list(self, call):
+        version, limit = call.query.get("resourceVersion"), int(call.query.get("limit", 0))
+        if version and "continue" in call.query:
+            return _failure(400, "specifying resource version is not allowed when using continue")
+        if version and int(version) > self._version:
+            return _failure(504, f"Timeout: Too large resource version: {version}, current: {self._version}")
+        items = [item for item in self.objects(call.resource) if _selected(call, item)]
+        metadata = {"resourceVersion": str(self._version)}
+        if self.cached and version and (version == "0" or not limit):
+            return 200, {"metadata": metadata, "items": items}
+        self.etcd_reads += 1
+        start = int(call.query.get("continue", 0))
+        end = start + (limit or len(items))
+        metadata |= {"continue": str(end)} if end < len(items) else {}
+        return 200, {"metadata": metadata, "items": items[start:end]}
+
     def _answer(self, call):
         if call.verb == "list":
-            items = [item for item in self.objects(call.resource) if _selected(call, item)]
-            return 200, {"metadata": {"resourceVersion": str(self._version)}, "items": items}
+            return self._list(call)
         stored = self._objects[call.resource].get((call.namespace, call.name))
         if call.verb == "create":
             return _failure(409, "already exists") if stored else (201, self.put(call.body))
@@ -233,8 +258,9 @@ def _failure(status, message):
     return status, {"kind": "Status", "status": "Failure", "code": status, "message": message}
 
 
-def _response(status):
-    return h11.Response(status_code=status, headers=[("Content-Type", "application/json")])
+def _response(status, retry_after=None):
+    headers = [("Content-Type", "application/json"), *([("Retry-After", retry_after)] if retry_after else [])]
+    return h11.Response(status_code=status, headers=headers)
 
 
 async def _read_request(connection, reader):

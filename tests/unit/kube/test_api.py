@@ -7,9 +7,11 @@ import pytest
 import trustme
 
 from agent.kube import api as api_module
+from agent.kube import retry
 from agent.kube.access import Access
-from agent.kube.api import Api, ApiError
-from tests.support.apiserver import NODE, TOKEN, FakeApiServer
+from agent.kube.api import Api, ApiError, failure
+from agent.kube.retry import Trouble
+from tests.support.apiserver import NODE, TOKEN, FakeApiServer, node_object
 
 NODES = "/api/v1/nodes"
 
@@ -120,3 +122,67 @@ async def test_a_refusal_carries_the_servers_words(server, api, status, passing)
     with pytest.raises(ApiError, match=f"answered {status}: nodes is refused") as caught:
         await api.request("GET", NODES)
     assert caught.value.passing == passing
+
+
+async def test_an_intermediate_authority_is_an_anchor(authority):
+    intermediate = authority.create_child_ca()
+    async with tls_server(intermediate) as server:
+        assert b"node-a" in await list_nodes(access_to(server, intermediate))
+        with pytest.raises(ApiError, match="certificate verify failed"):
+            await list_nodes(access_to(server, authority.create_child_ca()))
+
+
+async def test_a_replaced_authority_is_no_longer_trusted(authority, tmp_path):
+    file = tmp_path / "ca.crt"
+    authority.cert_pem.write_to_path(file)
+    async with (
+        tls_server(authority) as server,
+        aclosing(Api(Access(server.url, NODE, file, token=TOKEN.encode()))) as api,
+    ):
+        assert await api.request("GET", NODES)
+        trustme.CA().cert_pem.write_to_path(file)
+        with pytest.raises(ApiError, match="certificate verify failed"):
+            await api.request("GET", NODES)
+
+
+async def test_a_rotated_client_certificate_is_shown_at_once_and_ends_no_watch(authority, tmp_path):
+    old, new = authority.issue_cert("nearfar.test"), authority.issue_cert("nearfar.test")
+    certificate, key = tmp_path / "client.crt", tmp_path / "client.key"
+    old.cert_chain_pems[0].write_to_path(certificate)
+    old.private_key_pem.write_to_path(key)
+    async with (
+        tls_server(authority, asks_for_certificate=True) as server,
+        aclosing(Api(access_to(server, authority, certificate=certificate, key=key))) as api,
+        api.lines(NODES, {"watch": "true", "resourceVersion": "1"}, 60) as lines,
+    ):
+        assert await api.request("GET", NODES)
+        server.revoked.add(ssl.PEM_cert_to_DER_cert(certificate.read_text()))
+        with pytest.raises(ApiError, match="answered 401"):
+            await api.request("GET", NODES)
+        new.cert_chain_pems[0].write_to_path(certificate)
+        with pytest.raises(ApiError, match="key values mismatch") as halfway:
+            await api.request("GET", NODES)
+        assert halfway.value.passing
+        new.private_key_pem.write_to_path(key)
+        assert await api.request("GET", NODES)
+        server.put(node_object("node-b"))
+        assert b"node-b" in await anext(lines)
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [("7", 7), (None, 0), ("Fri, 31 Dec 1999 23:59:59 GMT", 0), pytest.param("9" * 5000, 300, id="huge")],
+)
+async def test_the_next_try_waits_as_long_as_the_server_asks(server, api, monkeypatch, header, seconds):
+    monkeypatch.setattr(retry, "LONGEST_DELAY_IF_REFUSED", 300)
+    server.refusals["nodes"], server.retry_after = 429, header
+    with pytest.raises(ApiError) as caught:
+        await api.request("GET", NODES)
+    trouble = Trouble("list nodes")
+    trouble.note(caught.value)
+    assert seconds < trouble.next_delay() < seconds + 1
+    assert trouble.next_delay() < 1
+
+
+def test_a_watch_asks_for_a_pause_in_its_last_object():
+    assert failure(b'{"code": 429, "details": {"retryAfterSeconds": 4}}').retry_after == 4

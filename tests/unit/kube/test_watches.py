@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from agent.config.model import Kubernetes
+from agent.kube import watch
 from agent.kube.cluster import PENDING, Cluster
 from agent.workload.model import Resources, Standing
 from tests.support.apiserver import budget_object, node_object, pod_object
@@ -236,7 +237,41 @@ async def test_what_was_missed_is_found_by_a_new_list(server, access):
         await server.start()
         await priority_is(cluster, "new", 1)
         await until(lambda: cluster.standing("uid-gone").pending)
-    assert [call.query.get("resourceVersion") for call in server.called("pods", "list")] == ["0", None]
+    assert [call.query.get("resourceVersion") for call in server.called("pods", "list")] == ["0", "2"]
+    assert server.etcd_reads == 0
+
+
+async def test_a_server_without_a_cache_is_read_in_pages(server, access, monkeypatch):
+    monkeypatch.setattr(watch, "PAGE_SIZE", 2)
+    server.cached = False
+    for number in range(5):
+        server.put(pod_object(f"web-{number}", priority=number))
+    async with started(access) as cluster:
+        assert [cluster.standing(f"uid-web-{number}").priority for number in range(5)] == [0, 1, 2, 3, 4]
+    assert [call.query.get("continue") for call in server.called("pods", "list")] == [None, "2", "4"]
+
+
+async def test_a_server_that_was_restored_from_a_backup_is_read_afresh(server, access):
+    async with started(access):
+        await watching(server)
+        for line in (
+            b'{"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "77"}}}',
+            b'{"type": "ERROR", "object": {"code": 504, "message": "Timeout: Too large resource version"}}',
+        ):
+            server.send_to_watchers("pods", line + b"\n")
+        await watching(server, 2)
+    lists = [(x.query.get("resourceVersion"), x.query.get("limit")) for x in server.called("pods", "list")]
+    assert lists == [("0", "500"), ("77", None), (None, "500")]
+    assert server.called("pods", "watch")[1].query["resourceVersion"] == "1"
+
+
+@pytest.mark.parametrize("status", [429, 500, 504])
+async def test_an_overloaded_server_is_not_asked_for_a_new_list(server, access, status):
+    async with started(access):
+        await watching(server)
+        server.send_to_watchers("pods", b'{"type": "ERROR", "object": {"code": %d}}\n' % status)
+        await watching(server, 2)
+    assert len(server.called("pods", "list")) == 1
 
 
 async def test_a_bookmark_is_where_the_next_watch_starts(server, access):
