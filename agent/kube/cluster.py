@@ -14,7 +14,7 @@ from agent.kube.events import Recorder
 from agent.kube.node import NodeStore
 from agent.kube.pods import Standings
 from agent.kube.publisher import Publisher
-from agent.kube.topology_object import topology_body
+from agent.kube.topology_object import topology_body, why_unpublishable
 from agent.kube.watch import Watch
 from agent.workload.model import Standing
 from topology.machine import Machine
@@ -51,6 +51,7 @@ class Cluster:
         self._recorder = Recorder(self._api, access.node)
         self._publisher = Publisher(self._api, access.node, lambda: self._node.uid, self._topology)
         self._placed = False
+        self._unpublishable: str | None = None
         self._waits: dict[str, asyncio.Event] = {}
         self._priorities_switched = asyncio.Event()
         self._forget_pods()
@@ -122,7 +123,7 @@ class Cluster:
         troubles = [watch.trouble for watch in (self._node_watch, *self._pod_watches())]
         troubles += [self._recorder.trouble] if self._settings.events else []
         troubles += [self._publisher.trouble] if self._settings.node_resource_topology else []
-        return [trouble.warning for trouble in troubles if trouble.warning]
+        return list(filter(None, [*(trouble.warning for trouble in troubles), self._unpublishable]))
 
     def _pod_watches(self) -> tuple[Watch, Watch]:
         return self._budgets, self._pods
@@ -171,4 +172,7 @@ class Cluster:
         # An object that outlived its Node would have no owner, and nobody would delete it.
         wanted = self._settings.node_resource_topology and not self._node.deleted
         placement = self._listener.placement() if wanted else None
-        return None if placement is None else topology_body(*placement, self._settings.topology_policy)
+        self._unpublishable = None if placement is None else why_unpublishable(placement[0])
+        if placement is None or self._unpublishable:
+            return None
+        return topology_body(*placement, self._settings.topology_policy)

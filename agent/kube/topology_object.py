@@ -4,28 +4,51 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from agent.engine.report import CapacityReport, ZoneReport
+from agent.engine.report import Amounts, CapacityReport
 from topology.cpuset import members, parse_list
 from topology.machine import Machine, MemoryNode
 
+MOST_ZONES = 16
+"""The plugin's LeastNUMANodes strategy may try every combination of zones, for each pod."""
+_NOTHING = Amounts(0, 0, 0)
 _SUFFIXES = (("Ti", 1 << 40), ("Gi", 1 << 30), ("Mi", 1 << 20), ("Ki", 1 << 10))
+
+
+def why_unpublishable(machine: Machine) -> str | None:
+    count = len(_nodes_with_cpus(machine))
+    if count <= MOST_ZONES:
+        return None
+    return (
+        f"no NodeResourceTopology object is published: {count} NUMA nodes have CPUs, and more than "
+        f"{MOST_ZONES} can stall the scheduler; set kubernetes.nodeResourceTopology to false for this node"
+    )
 
 
 def topology_body(machine: Machine, report: CapacityReport, policy: str) -> dict[str, Any]:
     """The scheduler plugin reads these attributes, and zones of type Node named node-N."""
     reported = {zone.name: zone for zone in report.zones}
-    if "machine" not in reported:
-        taken = _hugepages_taken(machine, report)
-        zones = [
-            _zone(node, reported.get(f"numa/{node.id}"), taken)
-            for node in sorted(machine.nodes.values(), key=lambda node: node.id)
-        ]
+    if "machine" in reported:
+        nodes = [MemoryNode(0, machine.cpus, None, distances={0: 10})]
+        reported["numa/0"] = reported["machine"]
     else:
-        zones = [_zone(MemoryNode(0, machine.cpus, None, distances={0: 10}), reported["machine"], {})]
+        nodes = _nodes_with_cpus(machine)
+    # The plugin takes N for an index into the list of zones, and the kernel's ids can have gaps.
+    names = {node.id: f"node-{index}" for index, node in enumerate(nodes)}
+    zones = [_zone(node, names) for node in nodes]
+    taken = _hugepages_taken(machine, report)
+    # It passes over a zone that does not list a resource, even where others would make up for it.
+    sizes = sorted({size for node in nodes for size, pool in node.hugepages.items() if pool})
+    reports = [reported.get(f"numa/{node.id}") for node in nodes]
+    with_memory = any(each and each.memory for each in reports)
+    for node, zone, each in zip(nodes, zones, reports, strict=True):
+        zone["resources"] = [_resource("cpu", _cpus, each.cpu if each else _NOTHING)]
+        if with_memory:
+            zone["resources"].append(_resource("memory", _bytes, (each and each.memory) or _NOTHING))
+        zone["resources"] += [_hugepages(node, size, taken[node.id, size]) for size in sizes]
     attributes = {
         "topologyManagerPolicy": policy,
         "topologyManagerScope": "container",
-        "topologyManagerMaxNUMANodes": str(max(8, max(machine.nodes, default=0) + 1)),
+        "topologyManagerMaxNUMANodes": str(max(8, len(zones))),
     }
     return {
         "attributes": [{"name": name, "value": value} for name, value in attributes.items()],
@@ -33,22 +56,25 @@ def topology_body(machine: Machine, report: CapacityReport, policy: str) -> dict
     }
 
 
-def _zone(node: MemoryNode, zone: ZoneReport | None, taken: Mapping[tuple[int, int], int]) -> dict[str, Any]:
-    """A node without CPUs is listed too, because the plugin indexes an array by node id."""
-    cpu = (zone.cpu.capacity, zone.cpu.allocatable, zone.cpu.available) if zone else (0, 0, 0)
-    resources = [_resource("cpu", _cpus, *cpu)]
-    if zone and (memory := zone.memory):
-        resources.append(_resource("memory", _bytes, memory.capacity, memory.allocatable, memory.available))
-    for size, pool in sorted(node.hugepages.items()):
-        if pool:
-            free = pool - taken.get((node.id, size), 0)
-            resources.append(_resource(f"hugepages-{_bytes(size)}", _bytes, pool, pool, free))
-    return {
-        "name": f"node-{node.id}",
+def _nodes_with_cpus(machine: Machine) -> list[MemoryNode]:
+    return [node for _, node in sorted(machine.nodes.items()) if node.cpus]
+
+
+def _zone(node: MemoryNode, names: Mapping[int, str]) -> dict[str, Any]:
+    distances = sorted(node.distances.items())
+    zone: dict[str, Any] = {
+        "name": names[node.id],
         "type": "Node",
-        "costs": [{"name": f"node-{other}", "value": far} for other, far in sorted(node.distances.items())],
-        "resources": resources,
+        "costs": [{"name": names[other], "value": far} for other, far in distances if other in names],
     }
+    if zone["name"] != f"node-{node.id}":
+        zone["attributes"] = [{"name": "kernelNode", "value": str(node.id)}]
+    return zone
+
+
+def _hugepages(node: MemoryNode, size: int, taken: int) -> dict[str, str]:
+    pool = node.hugepages.get(size, 0)
+    return _resource(f"hugepages-{_bytes(size)}", _bytes, Amounts(pool, pool, pool - taken))
 
 
 def _hugepages_taken(machine: Machine, report: CapacityReport) -> Counter[tuple[int, int]]:
@@ -62,14 +88,12 @@ def _hugepages_taken(machine: Machine, report: CapacityReport) -> Counter[tuple[
     return taken
 
 
-def _resource(
-    name: str, spell: Callable[[int], str], capacity: int, allocatable: int, available: int
-) -> dict[str, str]:
+def _resource(name: str, spell: Callable[[int], str], amounts: Amounts) -> dict[str, str]:
     return {
         "name": name,
-        "capacity": spell(capacity),
-        "allocatable": spell(allocatable),
-        "available": spell(max(available, 0)),
+        "capacity": spell(amounts.capacity),
+        "allocatable": spell(amounts.allocatable),
+        "available": spell(max(amounts.available, 0)),
     }
 
 

@@ -12,6 +12,7 @@ from agent.workload.model import Container, Pod, Qos, Resources
 from tests.support.apiserver import node_object
 from tests.unit.kube.harness import GI, MACHINE, Heard, report, started, until, zone
 from topology.machine import MemoryNode
+from topology.synthetic import synthetic_machine
 
 OBJECTS = "noderesourcetopologies"
 WRITES = ("create", "update", "delete")
@@ -62,9 +63,44 @@ def test_an_overcommitted_zone_has_nothing_rather_than_less():
     assert available(body(placed=report(available=-500))) == ["0", "4"]
 
 
-def test_a_node_without_cpus_is_listed_but_never_fits():
-    machine = replace(MACHINE, nodes={**MACHINE.nodes, 2: MemoryNode(2, 0, GI)})
-    assert available(body(machine)) == ["4", "4", "0"]
+def test_only_nodes_with_cpus_are_listed_and_are_numbered_without_gaps():
+    """As on POWER9, whose second socket is node 8, and whose GPUs' memory is nodes 250 and up."""
+    cpus = {0: MACHINE.nodes[0].cpus, 8: MACHINE.nodes[1].cpus} | dict.fromkeys((4, *range(224, 256)), 0)
+    nodes = {
+        id: MemoryNode(id, own, GI, distances={other: 10 if other == id else 40 + other for other in cpus})
+        for id, own in cpus.items()
+    }
+    made = body(replace(MACHINE, nodes=nodes), report(zones=(zone("numa/0"), zone("numa/8", 1000))))
+    assert [zone["name"] for zone in made["zones"]] == ["node-0", "node-1"]
+    assert available(made) == ["4", "1"]
+    assert made["zones"][0]["costs"] == [{"name": "node-0", "value": 10}, {"name": "node-1", "value": 48}]
+    assert made["zones"][1]["attributes"] == [{"name": "kernelNode", "value": "8"}]
+    assert {"name": "topologyManagerMaxNUMANodes", "value": "8"} in made["attributes"]
+
+
+def test_every_zone_lists_the_same_resources():
+    nodes = {**MACHINE.nodes, 0: replace(MACHINE.nodes[0], hugepages={GI: 2 * GI})}
+    made = body(replace(MACHINE, nodes=nodes), report(zones=(zone("numa/0"), zone("numa/1", memory=None))))
+    assert (available(made, "memory"), available(made, "hugepages-1Gi")) == (["12Gi", "0"], ["2Gi", "0"])
+
+
+async def test_a_machine_whose_zones_would_stall_the_scheduler_has_no_object(server, access):
+    class Growing(Heard):
+        machine = synthetic_machine("sockets=4,nodes=4,cores=1")
+
+        def placement(self):
+            return self.machine, Engine(self.machine, Settings()).capacity_report()
+
+    async with started(access, heard := Growing()) as cluster:
+        cluster.placement_changed()
+        [item] = await until(lambda: server.objects(OBJECTS))
+        assert (len(item["zones"]), cluster.warnings()) == (16, [])
+        heard.machine = synthetic_machine("sockets=17,cores=1")
+        cluster.placement_changed()
+        await shows(server, [])
+        assert "17 NUMA nodes have CPUs" in cluster.warnings()[0]
+        cluster.configure(Kubernetes(node_resource_topology=False))
+        await until(lambda: not cluster.warnings())
 
 
 def test_a_kernel_without_numa_has_one_zone():
