@@ -1,5 +1,6 @@
 """The one rule model that every annotation syntax compiles to."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
@@ -13,6 +14,7 @@ EVERY_LEVEL = "<every>"
 """The empty topology key of a preferred anti-affinity: apart at every level."""
 ZONE_NAME = "<name>"
 """The key of a CPU requirement on zone names, such as numa/1: a CPU has one for each level."""
+PLAIN_INTEGER = "0|-?[1-9][0-9]{0,18}"
 
 
 class Subject(Protocol):
@@ -117,6 +119,26 @@ class Toleration:
     effect: TaintEffect | None = None
     """None for every effect."""
     seconds: int | None = None
+    comparison: CpuOperator | None = None
+    """Gt or Lt, if the taint's value must be above or below `value` rather than equal to it."""
+
+    def tolerates(self, key: str, value: str, effect: TaintEffect) -> bool:
+        if self.key not in ("", key) or self.effect not in (None, effect):
+            return False
+        if self.comparison is None or self.value is None:
+            return self.value in (None, value)
+        if not is_plain_integer(value):
+            return False
+        return (
+            int(value) > int(self.value)
+            if self.comparison is CpuOperator.GT
+            else int(value) < int(self.value)
+        )
+
+
+def is_plain_integer(text: str) -> bool:
+    """Kubernetes compares only integers of 64 bits, without a plus sign or a leading zero."""
+    return re.fullmatch(PLAIN_INTEGER, text) is not None and -(2**63) <= int(text) < 2**63
 
 
 class HintSource(StrEnum):

@@ -6,10 +6,12 @@ from agent.rules import size_limits
 from agent.rules.affinity import INT32
 from agent.rules.cpu_terms import NAME_FIELD
 from agent.rules.expressions import OPERATOR_NAMES, OPERATORS
-from agent.rules.model import CpuOperator, Strength, TaintEffect
+from agent.rules.model import PLAIN_INTEGER, CpuOperator, Strength, TaintEffect
 from agent.rules.placement_annotation import AFFINITY_FIELDS, FIELDS
 from agent.rules.selectors import LABEL_OPERATORS
 from agent.rules.strengths import STRENGTHS, WEIGHTS
+from agent.rules.tolerations import COMPARISONS
+from agent.rules.tolerations import OPERATORS as TOLERATION_OPERATORS
 from schemas.source.parts import (
     LABEL_KEY,
     LABEL_VALUE,
@@ -22,6 +24,7 @@ from schemas.source.parts import (
     nullable,
     record,
     ref,
+    whole,
 )
 
 _TEXT = {"type": SCALAR, "maxLength": size_limits.TEXT_LENGTH}
@@ -121,14 +124,21 @@ def _affinity_definitions() -> Schema:
 def _toleration() -> Schema:
     fields = {
         "key": {"anyOf": [LABEL_KEY, {"const": ""}]},
-        "operator": {"enum": ["Equal", "Exists", ""]},
-        "value": LABEL_VALUE,
+        "operator": {"enum": [*TOLERATION_OPERATORS, ""]},
+        "value": {"type": SCALAR},
         "effect": {"enum": [*map(str, TaintEffect), ""]},
         "tolerationSeconds": {"type": "integer"},
     }
     timed = {"required": ["tolerationSeconds"], "properties": {"tolerationSeconds": {"type": "integer"}}}
     exists = {"required": ["operator"], "properties": {"operator": {"const": "Exists"}}}
+    compares = {"required": ["operator"], "properties": {"operator": {"enum": list(map(str, COMPARISONS))}}}
+    integer = {"type": ["string", "integer"], "pattern": whole(PLAIN_INTEGER)}
     constraints = [
+        {
+            "if": compares,
+            "then": {"required": ["value"], "properties": {"value": integer}},
+            "else": {"properties": {"value": nullable(LABEL_VALUE)}},
+        },
         {"if": timed, "then": {"required": ["effect"], "properties": {"effect": {"const": "NoExecute"}}}},
         {
             "if": exists,

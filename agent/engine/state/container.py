@@ -145,11 +145,7 @@ class ContainerState:
 
     def toleration(self, taint: Taint) -> Toleration | None:
         for one in self.rules.tolerations:
-            if (
-                one.key in ("", taint.key)
-                and one.value in (None, taint.value)
-                and one.effect in (None, taint.effect)
-            ):
+            if one.tolerates(taint.key, taint.value, taint.effect):
                 return one
         return None
 

@@ -219,6 +219,11 @@ def test_a_named_entry_adds_to_the_star_and_wins_single_values():
         (anti(labelSelector={}, namespaceSelector={"matchLabels": {"team": "a"}}), "list the names"),
         (anti(matchLabelKeys=["a"]), "needs a labelSelector"),
         (anti(labelSelector={}, matchLabelKeys=["a"], mismatchLabelKeys=["a"]), '"a" is in both'),
+        *(
+            ({"tolerations": [{"key": "k", "operator": "Gt", "value": value}]}, "must be an integer")
+            for value in (None, "", "high", "07", "+7", "-0", "1.5", str(2**63))
+        ),
+        ({"tolerations": [{"operator": "Lt", "value": "1"}]}, "without a key needs operator: Exists"),
         ({"tolerations": [{"value": "v"}]}, "without a key needs operator: Exists"),
         ({"tolerations": [{"key": "k", "operator": "Exists", "value": "v"}]}, "takes no value"),
         ({"tolerations": [{"key": "k", "tolerationSeconds": 1}]}, "needs effect: NoExecute"),
