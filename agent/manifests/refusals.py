@@ -10,7 +10,7 @@ from agent.rules.compile import CompiledPod
 from agent.rules.conditions import NOBODY
 from agent.rules.context import Finding, Mention
 from agent.rules.labels import PLATFORM_KEYS
-from agent.rules.model import ZONE_NAME, ContainerRules, CpuRule, PeerRule, Reach, Strength
+from agent.rules.model import ZONE_NAME, ContainerRules, CpuRule, Exemption, PeerRule, Reach, Strength
 from agent.rules.satisfiable import BUILT_IN_VALUES, NUMBERED_KEYS, Values, can_hold, pinned_values
 from agent.text import listed, quoted
 from agent.workload.model import Container, Pod, Qos
@@ -65,6 +65,8 @@ def members_of(template: Template, rules: CompiledPod, settings: Settings) -> li
     for name in dict.fromkeys(names):
         own = rules.for_container(name)
         demand = demand_in(template, rules, name, settings, shape.qos) if name in sized else None
+        if name in shape.init and not (demand and demand.exclusive):
+            own = rules.for_container(name, Exemption.SHARED_INIT)
         if not (demand.preserved if demand else own.preferences.preserve_cpus):
             members.append(Member(name, own, demand, facts | {"name": name}))
     return members

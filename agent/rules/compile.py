@@ -9,7 +9,8 @@ from agent.rules import size_limits
 from agent.rules.affinity import read_affinity
 from agent.rules.annotation_keys import RULE_NAMES, AnnotationKey, might_be_ours, near_miss, parse_key
 from agent.rules.context import Allowance, Finding, Mention, Reading
-from agent.rules.model import ContainerRules, PeerRule
+from agent.rules.exemptions import for_ephemeral, spared_entry
+from agent.rules.model import ContainerRules, Exemption, PeerRule
 from agent.rules.placement_annotation import Entry, merge_entries, read_placement
 from agent.rules.preferences import Choice, preferences_of, read_choices, winners
 
@@ -33,7 +34,7 @@ class CompiledPod:
         self._placement: dict[str, Entry] = {}
         self._hints: dict[str, list[PeerRule]] = {}
         self._choices: list[Choice] = []
-        self._containers: dict[str | None, ContainerRules] = {}
+        self._containers: dict[tuple[str | None, Exemption | None], ContainerRules] = {}
         allowance = Allowance()
         for key in self._keys_to_read(annotations):
             self._read(key, annotations[str(key)], Reading(str(key), allowance), labels)
@@ -44,11 +45,14 @@ class CompiledPod:
         """All that is wrong, whichever container it concerns."""
         return self._findings + [choice.finding for choice in self._choices if choice.finding]
 
-    def for_container(self, name: str) -> ContainerRules:
-        named = name if name in self.mentions else None
-        if named not in self._containers:
-            self._containers[named] = self._assemble(named)
-        return self._containers[named]
+    def for_container(self, name: str, exemption: Exemption | None = None) -> ContainerRules:
+        key = (name if name in self.mentions else None, exemption)
+        if (rules := self._containers.get(key)) is None:
+            rules = self._assemble(*key)
+            rules = self._containers[key] = (
+                for_ephemeral(rules) if exemption is Exemption.EPHEMERAL else rules
+            )
+        return rules
 
     @property
     def has_placement(self) -> bool:
@@ -93,9 +97,9 @@ class CompiledPod:
         for name, mention in reading.mentions.items():
             self.mentions.setdefault(name, mention)
 
-    def _assemble(self, name: str | None) -> ContainerRules:
+    def _assemble(self, name: str | None, exemption: Exemption | None) -> ContainerRules:
         own = self._placement.get(name) if name is not None else None
-        rules = merge_entries(self._placement.get("*") or Entry(), own or Entry())
+        rules = merge_entries(spared_entry(self._placement.get("*") or Entry(), exemption), own or Entry())
         won = winners(self._choices, name)
         findings = [finding for finding in self._findings if finding.container in (None, name)]
         findings += [choice.finding for choice in won.values() if choice.finding]

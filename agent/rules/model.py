@@ -212,6 +212,15 @@ class ContainerRules:
     """Set when nearfar/placement is malformed, because it may hide a hard rule."""
 
 
+class Exemption(Enum):
+    """Why a container is spared some of the hard rules that its pod states for all containers."""
+
+    EPHEMERAL = "ephemeral"
+    """It was added later and can request nothing, so none of them may refuse it."""
+    SHARED_INIT = "shared init"
+    """It is due no exclusive CPUs, and ends before the containers that `wholeCores` was meant for."""
+
+
 class PodRules(Protocol):
     """A pod's annotations, compiled once."""
 
@@ -219,5 +228,5 @@ class PodRules(Protocol):
     def names(self) -> tuple[str, ...]:
         """The containers of this pod that its rules name, as owners or as targets."""
 
-    def for_container(self, name: str) -> ContainerRules:
+    def for_container(self, name: str, exemption: Exemption | None = None) -> ContainerRules:
         """Return the rules of one container, named in the annotations or not."""

@@ -1,11 +1,14 @@
 """Pods and containers, the same whether they come from the runtime or from a manifest."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from agent.rules.model import HintSource, PodRules
 from topology.cpuset import CpuSet
+
+_NAME_FROM_KUBECTL_DEBUG = re.compile("debugger-[a-z0-9]{5}")
 
 
 class Qos(StrEnum):
@@ -106,6 +109,18 @@ class Container:
         if pod.qos is not Qos.GUARANTEED or resources.cpu_limit > resources.cpu_request:
             return False
         return pod.standing.guaranteed is None or self.name in pod.standing.guaranteed
+
+    @property
+    def is_ephemeral(self) -> bool:
+        """The runtime does not say. Such a container requests nothing, and is not among the pod's own."""
+        pod, standing = self.pod, self.pod.standing
+        if self.resources.cpu_request:
+            return False
+        if standing.containers:
+            return self.name not in standing.containers and self.name not in standing.init_containers
+        if pod.qos is Qos.GUARANTEED and pod.qos_known and not self.resources.memory_limit:
+            return True
+        return _NAME_FROM_KUBECTL_DEBUG.fullmatch(self.name) is not None
 
     def as_specified(self) -> "Container":
         """Add what only the pod's spec shows. Return this same object if that changes nothing."""

@@ -11,7 +11,7 @@ from agent.engine.state.demand import MILLI, demand_of, in_namespaces
 from agent.engine.state.layout import Layout
 from agent.engine.state.placement import Placement
 from agent.rules.glob import glob_matches
-from agent.rules.model import Condition, PeerRule, Reach, Toleration
+from agent.rules.model import Condition, Exemption, PeerRule, Reach, Toleration
 from agent.workload.model import Container
 
 Fact: TypeAlias = tuple[str, str]
@@ -78,13 +78,16 @@ class ContainerState:
     ) -> None:
         self.spec = spec
         self.history = history
-        self.rules = rules = spec.pod.rules.for_container(spec.name)
+        rules = spec.pod.rules.for_container(spec.name, Exemption.EPHEMERAL if spec.is_ephemeral else None)
         self.trusted = in_namespaces(spec.pod.namespace, settings.trusted_namespaces)
         self.demand = demand_of(spec, rules.preferences, self.trusted, settings)
         self.width = -(
             -max(self.demand.total, 0 if self.demand.exclusive else spec.resources.cpu_limit) // MILLI
         )
         """How many CPUs its place must have."""
+        if rules.whole_cores and not self.demand.exclusive and spec.name in spec.pod.standing.init_containers:
+            rules = spec.pod.rules.for_container(spec.name, Exemption.SHARED_INIT)
+        self.rules = rules
         self.profile = profiles.named(rules.profile)
         self.peers = () if self.demand.preserved else rules.peers or _implicit_rules(settings)
         self.facts = _facts(spec, rules.tags, settings)

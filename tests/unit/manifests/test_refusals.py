@@ -59,7 +59,7 @@ def starts_somewhere(tmp_path, manifest, settings=None):
 DB = {"labelSelector": {"matchLabels": {"app": "db"}}}
 HOPELESS = {
     "it does not request whole CPUs": ruled({"*": WHOLE}, sized("a", 2), sized("b", "100m")),
-    'the container "setup" is refused': ruled({"*": WHOLE}, initContainers=[sized("setup", 0.5)]),
+    'the container "setup" is refused': ruled({"setup": WHOLE}, initContainers=[sized("setup", 0.5)]),
     "the pod is Burstable": ruled({"a": WHOLE}, container("a", cpu=2)),
     "it prefers shared CPUs": ruled({"a": WHOLE}, preferences={"prefer-shared-cpus": "true"}),
     "kubernetes.io/hostname stands for": ruled(
@@ -95,6 +95,7 @@ HOPELESS = {
 }
 POSSIBLE = {
     "an own entry wins": ruled({"*": WHOLE, "b": {"wholeCores": False}}, sized("a", 2), sized("b", "100m")),
+    "a small init container": ruled({"*": WHOLE}, initContainers=[sized("setup", 0.5)]),
     "a mixed container": ruled({"a": WHOLE}, sized("a", "1500m")),
     "an untrusted wish is ignored": ruled({"a": WHOLE}, preferences={"prefer-reserved-cpus": "true"}),
     "one term of two": ruled({"a": required_cpus([("numa", "In", "x")], [("numa", "Gt", "0")])}),

@@ -1,0 +1,39 @@
+"""What is left of a pod's rules for all its containers, for one that is exempt from the hard ones."""
+
+from dataclasses import replace
+
+from agent.rules.model import ContainerRules, CpuRule, Exemption, Strength
+from agent.rules.placement_annotation import Entry
+from agent.rules.strengths import WEIGHTS
+
+
+def spared_entry(common: Entry, exemption: Exemption | None) -> Entry:
+    """Return the entry under "*" as it holds for such a container."""
+    if exemption is None:
+        return common
+    if exemption is Exemption.SHARED_INIT:
+        return replace(common, whole_cores=None)
+    # It still runs where its pod does if it can. Rules about other containers could move those for its sake.
+    return Entry(
+        node_name=common.node_name and _preferred(common.node_name),
+        node_selector={key: _preferred(rule) for key, rule in common.node_selector.items()},
+        node_affinity=[_preferred(rule) for rule in common.node_affinity],
+        peers=[rule for rule in common.peers if rule.strength is Strength.PREFERRED],
+        tolerations=common.tolerations,
+        near_devices=common.near_devices,
+    )
+
+
+def for_ephemeral(rules: ContainerRules) -> ContainerRules:
+    """Take away the other causes of a refusal: strict hints, and a malformed annotation."""
+    wanted = rules.preferences
+    return replace(
+        rules,
+        preferences=replace(wanted, hints=replace(wanted.hints, strict=False)),
+        warnings=(rules.refusal, *rules.warnings) if rules.refusal else rules.warnings,
+        refusal=None,
+    )
+
+
+def _preferred(rule: CpuRule) -> CpuRule:
+    return replace(rule, strength=Strength.PREFERRED, weight=rule.weight or WEIGHTS[1])
