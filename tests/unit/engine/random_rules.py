@@ -50,9 +50,11 @@ class Spec:
     fraction: float = 0.0
     limit: int = 0
 
-    @property
-    def is_bound(self):
-        return bool(self.not_in or self.within or self.whole_cores or self.apart or self.beside)
+    def is_bound(self, machine):
+        excludes = self.not_in and any(
+            x.index == self.not_in[1] for x in machine.zones[Level(self.not_in[0])]
+        )
+        return bool(excludes or self.within or self.whole_cores or self.apart or self.beside)
 
     @property
     def size(self):

@@ -111,7 +111,8 @@ def test_against_brute_force(seed):
             assert node.assignments() == before
         else:
             specs[spec.name] = spec
-            assert not (spec.exclusive and spec.is_bound) or len(node.exclusive(spec.name)) == spec.count
+            if spec.exclusive and spec.is_bound(node.machine):
+                assert len(node.exclusive(spec.name)) == spec.count
             # The first of a group owes nothing to those that come later, wherever their rules put them.
             deserted |= {
                 name for name, other in specs.items()

@@ -15,7 +15,10 @@ class NodeAffinity(Constraint):
     name = "nodeAffinity"
 
     def applies(self, layout: Layout, container: ContainerState) -> bool:
-        return bool(container.rules.cpus and _required(container))
+        # A rule that every CPU meets, such as kubernetes.io/os: linux, is no reason to refuse anybody.
+        return bool(container.rules.cpus) and any(
+            layout.cpus & ~layout.select(x) for x in _required(container)
+        )
 
     def restrict(self, state: State, container: ContainerState, allowed: AllowedCpus) -> None:
         for rule in _required(container):

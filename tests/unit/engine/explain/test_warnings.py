@@ -67,5 +67,5 @@ def test_a_wait_is_blamed_on_the_configuration():
 )
 def test_too_few_cpus_for_a_limit_are_not_blamed_on_a_rule_that_bars_none(zones, limit, cause):
     node = Node(LAB, zones=zones)
-    node.add("it", burstable(1, limit), placement(nodeSelector={"core-type": "performance"}))
+    node.add("it", burstable(1, limit), placement(within="machine"))
     assert node.warnings("it") == f"{cause}, too few for its request or limit"
