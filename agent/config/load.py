@@ -9,6 +9,7 @@ from agent.config.checks import check
 from agent.config.convert import to_settings
 from agent.config.model import Settings
 from agent.config.overrides import apply_overrides, split_overrides
+from agent.config.warnings import config_warnings
 from agent.documents.files import parse_file, read_text
 from agent.documents.node import DocumentError, Node
 from agent.text import closest, printable, quoted
@@ -16,6 +17,9 @@ from agent.text import closest, printable, quoted
 
 class ConfigError(Exception):
     """The configuration cannot be used."""
+
+    fault: DocumentError | None = None
+    """The line and the cause, if it is at one line."""
 
 
 class Configuration:
@@ -25,11 +29,18 @@ class Configuration:
         self.name = name
         with _located(name):
             self._base, self._overrides = split_overrides(_only_document(text))
-            self.variants = [self._settings(self._base)]
-            """The settings without overrides, and then with each."""
+            documents = [self._base]
             for count, override in enumerate(self._overrides, 1):
-                merged = apply_overrides(self._base, self._overrides[:count], override.selector)
-                self.variants.append(self._settings(merged))
+                documents.append(apply_overrides(self._base, self._overrides[:count], override.selector))
+            self.variants = [self._settings(document) for document in documents]
+            """The settings without overrides, and then with each."""
+        found = (
+            (document.at(*warning.keys).key_line, warning.cause)
+            for document, settings in zip(documents, self.variants, strict=True)
+            for warning in config_warnings(settings)
+        )
+        self.warnings = list(dict.fromkeys(found))
+        """Each is a line and a cause."""
 
     @property
     def has_overrides(self) -> bool:
@@ -88,4 +99,6 @@ def _located(name: str) -> Iterator[None]:
     try:
         yield
     except DocumentError as error:
-        raise ConfigError(printable(f"{name}, {error}")) from None
+        unusable = ConfigError(printable(f"{name}, {error}"))
+        unusable.fault = error
+        raise unusable from None

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from agent.config.load import ConfigError, load_settings
 from agent.config.model import Settings
+from agent.config.warnings import config_warnings
 from agent.doctor.devices import check_devices
 from agent.doctor.host import check_cgroups, check_kubelet, check_udev
 from agent.doctor.model import AgentUnreachable, Finding, Node, failure, ok, skipped, warning
@@ -53,6 +54,8 @@ def _configuration(path: Path | None) -> tuple[Settings, Finding]:
         load_extensions(settings)
     except ConfigError as error:
         return Settings(), failure(str(error), "Correct the file; the agent does not start with it.")
+    if causes := [each.cause for each in config_warnings(settings)]:
+        return settings, warning(f"{path}: {'. '.join(causes)}", "Change the file, which is valid meanwhile.")
     return settings, ok(f"{path} is valid" if path else "no file, so the defaults hold")
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
 from agent.config.model import Settings
+from agent.config.warnings import ALWAYS_ON
 from agent.workload.model import Container
 from topology.cpuset import CpuSet
 
@@ -56,15 +57,7 @@ class Extensions:
     scorers: Mapping[str, Scorer] = field(default_factory=dict)
 
 
-SAFETY_FILTERS = (
-    "freeCpus",
-    "taints",
-    "nodeAffinity",
-    "podAffinity",
-    "podAntiAffinity",
-    "within",
-    "wholeCores",
-)
+SAFETY_FILTERS = tuple(ALWAYS_ON)
 """They enforce exclusivity and hard rules, so they run in every profile."""
 FILTERS: dict[str, Filter] = {
     "localMemory": lambda _, zone: (

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from agent.config.checks import profile_names
 from agent.config.model import Settings
+from agent.manifests.config_maps import CheckedConfigMap, check_config_map
 from agent.manifests.refusals import Member, label_values, members_of, refusals
 from agent.manifests.sidecars import costly_sidecars
 from agent.manifests.templates import Survey, Template
@@ -34,7 +35,7 @@ class Problem(Struct, frozen=True):
     file: str
     line: int
     severity: Severity
-    """An error refuses a container on every machine."""
+    """An error refuses a container on every machine, or makes the agent reject its configuration."""
     message: str
     object: str | None = None
     """As in Deployment/default/web."""
@@ -44,9 +45,20 @@ class Problem(Struct, frozen=True):
 def lint(survey: Survey, variants: Sequence[Settings] | None) -> list[Problem]:
     """Return the problems, file by file. `variants` are the settings of the nodes, if they are known."""
     problems = [Problem(remark.file, remark.line, "warning", remark.cause) for remark in survey.remarks]
+    config_maps = [check_config_map(source) for source in survey.config_maps]
+    problems += [problem for checked in config_maps for problem in _config_problems(checked)]
+    if variants is None and config_maps and all(checked.variants for checked in config_maps):
+        variants = [settings for checked in config_maps for settings in checked.variants]
     for template in survey.templates:
         problems += _lint_template(template, variants)
     return sorted(problems, key=lambda problem: (problem.file, problem.line))
+
+
+def _config_problems(checked: CheckedConfigMap) -> Iterator[Problem]:
+    source = checked.source
+    name = f"{source.kind}/{source.namespace}/{source.name}"
+    for line, cause, rejects in checked.findings:
+        yield Problem(source.file, line, "error" if rejects else "warning", cause, name)
 
 
 def _lint_template(template: Template, variants: Sequence[Settings] | None) -> Iterator[Problem]:

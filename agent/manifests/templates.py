@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from agent.documents.node import DocumentError, Node
 from agent.manifests.budgets import Budget, read_budgets
+from agent.manifests.config_maps import is_our_config_map
 from agent.manifests.custom_kinds import custom_workloads
 from agent.manifests.gpus import DeviceRequests, read_device_requests
 from agent.manifests.objects import KubeObject, ManifestError, Remark, noting, read_objects
@@ -46,6 +47,8 @@ class Template(NamedTuple):
 class Survey:
     templates: list[Template] = field(default_factory=list)
     budgets: list[Budget] = field(default_factory=list)
+    config_maps: list[KubeObject] = field(default_factory=list)
+    """Those that hold nearfar's own configuration."""
     remarks: list[Remark] = field(default_factory=list)
     """Mistakes in the manifests."""
     skipped: list[Remark] = field(default_factory=list)
@@ -63,6 +66,8 @@ def survey_manifests(paths: Sequence[str]) -> Survey:
         with noting(survey.errors, source.file):
             if is_built_in_workload(source):
                 survey.templates.append(_template(read_workload(source, survey.remarks), classes, survey))
+            elif is_our_config_map(source):
+                survey.config_maps.append(source)
             elif may_hold_pods(source, survey.skipped):
                 workloads = custom_workloads(source, survey.remarks, survey.skipped)
                 survey.templates += [_custom_template(each, classes, survey) for each in workloads]

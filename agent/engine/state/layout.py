@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import Any, TypeVar, TypeVarTuple
 
 from agent.config.model import Settings, Taint, ZoneSettings
+from agent.config.warnings import config_warnings
 from agent.engine.state.zones import Domains, Zones
 from agent.rules.labels import platform_labels
 from agent.rules.model import (
@@ -33,7 +34,7 @@ class Layout(Zones):
     def __init__(self, machine: Machine, settings: Settings) -> None:
         super().__init__(machine)
         self.machine = machine
-        self.warnings: list[str] = []
+        self.warnings = [warning.cause for warning in config_warnings(settings)]
         self.reserved = self._choose_reserved(settings)
         self.isolated = machine.isolated & self.cpus & ~self.reserved
         kept_out = self.isolated | (self.reserved if settings.reserved.strict else 0)

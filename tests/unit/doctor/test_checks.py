@@ -186,3 +186,9 @@ def test_what_device_hints_lack(host):
     host.write("kubelet.sock", "")
     finding = says(host.examine()["devices"])
     assert all(lack in finding for lack in ("CAP_NET_ADMIN", "devices.mountTable", "cannot reach"))
+
+
+def test_a_setting_without_effect_is_a_warning(host):
+    host.configure(profiles={"strict": {"filters": ["within"]}})
+    finding = host.examine()["config"]
+    assert (finding.result, '"within: numa"' in finding.message) == ("warning", True)

@@ -126,3 +126,74 @@ def test_a_rule_that_refuses_everywhere_has_its_line_in_the_file():
     assert result.stdout.startswith(
         'standard input:16: error: nearfar/placement, line 4: the container "app"'
     )
+
+
+CONFIG_MAP = """\
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: placer
+  labels: {app.kubernetes.io/name: nearfar}
+data:
+  config.yaml: |
+    profiles:
+      tight:
+        filters: [localMemory]
+    overrides:
+      - nodeSelector: {pool: db}
+        defaultProfile: tight
+"""
+
+
+def test_our_config_map_is_checked():
+    result = lint("-", text=CONFIG_MAP)
+    assert (result.exit_code, result.output) == (0, "0 workloads and 1 ConfigMap checked: nothing found.\n")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "start"),
+    [
+        ("Profile: tight", "Profile: tihgt", '13: error: config.yaml, line 6: there is no profile "tihgt"'),
+        ("localMemory", "localMemroy", '7: error: config.yaml: profiles.tight.filters: "localMemroy" is'),
+        ("[localMemory]", "[within]", "10: warning: config.yaml, line 3: listing the filter within"),
+        ("config.yaml: |", "config.yaml:", "7: error: config.yaml: it must be text"),
+        ("    overrides:", "    overrides: ]", "11: error: config.yaml, line 4: invalid YAML"),
+    ],
+)
+def test_a_mistake_in_our_config_map_has_its_line_in_the_file(old, new, start):
+    result = lint("-", text=CONFIG_MAP.replace(old, new))
+    finding, _summary = result.output.splitlines()
+    assert result.exit_code == 1
+    assert finding.startswith(f"standard input:{start}")
+
+
+@pytest.mark.parametrize(
+    ("changes", "ours"),
+    [
+        ({"name: nearfar": "name: shop"}, False),
+        ({"name: nearfar": "name: shop", "placer": "nearfar"}, True),
+        ({"config.yaml": "alerts.yaml"}, False),
+    ],
+)
+def test_other_config_maps_are_left_alone(changes, ours):
+    text = CONFIG_MAP.replace("profiles", "unknown")
+    for old, new in changes.items():
+        text = text.replace(old, new)
+    assert lint("-", text=text).exit_code == ours
+
+
+def test_rules_are_checked_against_our_config_map_unless_a_file_is_given(tmp_path):
+    text = f"{MANIFEST}---\n{CONFIG_MAP}"
+    [finding] = json.loads(lint("-", "--json", text=text).stdout)["findings"]
+    assert 'no CPU has the label "disktype"' in finding["message"]
+    (tmp_path / "config.yaml").write_text("zones: [{cpus: 1, labels: {disktype: ssd}}]")
+    assert 'no profile "tight"' in lint("-", "--config", tmp_path / "config.yaml", text=text).stdout
+
+
+def test_a_filter_that_always_runs_is_a_warning_once():
+    text = "profiles:\n  strict:\n    filters: [wholeCores, localMemory]\noverrides: [{nodeSelector: {a: b}}]"
+    result = lint("--config", "-", text=text)
+    finding, summary = result.output.splitlines()
+    assert (result.exit_code, summary) == (1, "The configuration is valid.")
+    assert finding.startswith("standard input:3: warning: listing the filter wholeCores in the profile")
+    assert 'write "wholeCores: true" in the pod\'s nearfar/placement' in finding
