@@ -3,6 +3,7 @@
 import msgspec
 from msgspec import inspect
 
+from agent.config.checks import SHIPPED_PROFILES
 from agent.config.model import Settings
 from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS
 from schemas.source.parts import (
@@ -16,6 +17,7 @@ from schemas.source.parts import (
     document,
     record,
     ref,
+    whole,
 )
 
 _CPU_LIST = {
@@ -24,7 +26,14 @@ _CPU_LIST = {
     "minimum": 0,
 }
 _OWN_LABELS = LABELS | {"propertyNames": LABEL_KEY | {"not": {"enum": [*BUILT_IN_KEYS, *KUBERNETES_KEYS]}}}
+_MEMBER = r"(?:\\.|[^\\\]-])"
+# Helm's patterns cannot look ahead, so a class's first member is spelled out: a bare ^ there negates.
+_CLASS = rf"\[(?:\^{_MEMBER}|\\.|[^\\\]^-])(?:-{_MEMBER})?(?:{_MEMBER}(?:-{_MEMBER})?)*\]"
+_GLOB = {"type": SCALAR, "pattern": whole(rf"(?:[^\\\[]|\\.|{_CLASS})*")}
 _FIELDS = {
+    ("Settings", "trustedNamespaces"): array(_GLOB),
+    ("Settings", "reservedPoolNamespaces"): array(_GLOB),
+    **{("Tagging", key): _GLOB for key in ("namespace", "pod", "container")},
     ("Reserved", "cpus"): _CPU_LIST,
     ("ZoneSettings", "cpus"): _CPU_LIST,
     ("ZoneSettings", "zone"): ZONE,
@@ -57,6 +66,9 @@ def configuration_schema() -> Schema:
     root = settings | {
         "type": ["object", "null"],
         "properties": settings["properties"] | {"overrides": array(ref("Override"), type=["array", "null"])},
+        # A schema cannot compare a value with the keys of `profiles`, but it can see that there are none.
+        "if": {"properties": {"profiles": {"maxProperties": 0}}},
+        "then": {"properties": {"defaultProfile": {"enum": [*SHIPPED_PROFILES, None]}}},
         "$defs": definitions | {"Override": override},
     }
     return document("nearfar configuration", root)

@@ -8,8 +8,11 @@ from pathlib import Path
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
 from agent.cli import run
+from agent.cli.main import nearfar
+from agent.config.checks import SHIPPED_PROFILES
 from agent.config.load import settings_from_text
 
 CHECKOUT = Path(__file__).parents[2]
@@ -68,7 +71,9 @@ def test_the_agent_is_node_critical_and_goes_everywhere(defaults):
 
 
 def test_every_container_is_confined(defaults):
-    pods = [item["spec"]["template"]["spec"] for item in defaults.values() if "spec" in item]
+    pods = [
+        item["spec"]["template"]["spec"] for item in defaults.values() if "template" in item.get("spec", {})
+    ]
     contexts = {
         container["name"]: container["securityContext"]
         for pod in pods
@@ -205,12 +210,78 @@ def test_the_longest_release_name_fits():
         pytest.param({"maxUnavailable": 0}, "maxUnavailable", id="rollout that cannot start"),
         pytest.param({"host": {"nriSocket": "nri.sock"}}, "nriSocket", id="relative path"),
         pytest.param({"config": {"aply": "observe"}}, "aply", id="unknown setting"),
+        pytest.param({"config": {"defaultProfile": "pakc"}}, "defaultProfile", id="unknown profile"),
+        pytest.param({"config": {"trustedNamespaces": ["[a"]}}, "trustedNamespaces", id="malformed glob"),
         pytest.param({"config": {"overrides": [{"apply": "observe"}]}}, "nodeSelector", id="bare override"),
     ],
 )
 def test_bad_values_are_refused_by_name(values, named):
     done = helm("template", "nearfar", CHART, values=values)
     assert done.returncode != 0 and "schema" in done.stderr and named in done.stderr
+
+
+def on_pool(**settings):
+    return {"nodeSelector": {"pool": "db"}, **settings}
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"profiles": {"tight": {}}, "defaultProfile": "tihgt"},
+        {"overrides": [on_pool(defaultProfile="tihgt")]},
+        {"overrides": [on_pool(defaultProfile="tihgt"), on_pool(profiles={"tihgt": {}})]},
+    ],
+)
+def test_a_default_profile_must_exist(config):
+    done = helm("template", "nearfar", CHART, values={"config": config})
+    assert done.returncode != 0 and 'there is no profile "tihgt"' in done.stderr
+
+
+def test_shipped_and_earlier_profiles_can_be_the_default():
+    overrides = [on_pool(defaultProfile=name) for name in (*SHIPPED_PROFILES, "base", None)]
+    overrides += [on_pool(profiles={"tight": {}}), on_pool(defaultProfile="tight")]
+    objects = render(config={"profiles": {"base": {}}, "overrides": overrides})
+    text = objects["ConfigMap", "nearfar"]["data"]["config.yaml"]
+    assert settings_from_text(text, {"pool": "db"}).default_profile == "tight"
+
+
+@pytest.mark.parametrize(
+    ("config", "status", "words"),
+    [
+        ({}, 0, "and 1 ConfigMap checked: nothing found"),
+        ({"reserved": {"cpus": "3-1"}}, 1, "runs backwards"),
+        ({"profiles": {"p": {"scorers": {"afinity": 1}}}}, 1, 'did you mean "affinity"?'),
+        (
+            {
+                "overrides": [
+                    on_pool(profiles={"db": {}}),
+                    {"nodeSelector": {"a": "b"}, "defaultProfile": "db"},
+                ]
+            },
+            1,
+            'there is no profile "db"',
+        ),
+    ],
+)
+def test_lint_finds_what_helm_cannot(config, status, words):
+    done = helm("template", "placer", CHART, values={"config": config})
+    result = CliRunner().invoke(nearfar, ["lint", "-"], input=done.stdout)
+    assert (result.exit_code, words in result.stdout) == (status, True), result.output
+
+
+def test_a_system_priority_class_gets_a_quota_outside_kube_system(defaults):
+    [scope] = defaults["ResourceQuota", "nearfar"]["spec"]["scopeSelector"]["matchExpressions"]
+    assert scope == {"scopeName": "PriorityClass", "operator": "In", "values": ["system-node-critical"]}
+    assert ("ResourceQuota", "nearfar") not in render(priorityClassName="high")
+    in_kube_system = helm("template", "nearfar", CHART, "--namespace=kube-system").stdout
+    assert "DaemonSet" in in_kube_system and "ResourceQuota" not in in_kube_system
+
+
+def test_another_kubelet_directory_appears_where_the_agent_looks(defaults):
+    objects = render(host={"kubeletDirectory": "/var/lib/k0s/kubelet"})
+    paths = [volume.get("hostPath", {}).get("path", "") for volume in pod_of(objects)["volumes"]]
+    assert {str(Path(path).parent) for path in paths if "kubelet" in path} == {"/var/lib/k0s/kubelet"}
+    assert agent_of(objects)["volumeMounts"] == agent_of(defaults)["volumeMounts"]
 
 
 @pytest.mark.parametrize("page", ["install.md", "kubernetes.md"])

@@ -78,3 +78,15 @@ annotations:
   helm.sh/hook-weight: {{ last . | quote }}
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end -}}
+
+{{/* Fails if a defaultProfile names no profile, which a schema cannot tell. Takes the configuration. */}}
+{{- define "nearfar.checkProfiles" -}}
+{{- $known := list "spread" "pack" -}}
+{{- range $layer := prepend (.overrides | default list) . -}}
+{{- $known = concat $known (keys ($layer.profiles | default dict) | sortAlpha) | uniq -}}
+{{- $name := $layer.defaultProfile -}}
+{{- if and (kindIs "string" $name) (not (has $name $known)) -}}
+{{- fail (printf "config: defaultProfile: there is no profile %q; use one of %s" $name (join ", " $known)) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}

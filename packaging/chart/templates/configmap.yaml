@@ -1,4 +1,5 @@
 {{- $config := deepCopy .Values.config -}}
+{{- include "nearfar.checkProfiles" $config -}}
 {{- $devices := $config.devices | default dict -}}
 {{- if and .Values.host.mountTable (not $devices.mountTable) -}}
 {{- $_ := set $config "devices" (set $devices "mountTable" "/host/mountinfo") -}}

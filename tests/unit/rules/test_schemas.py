@@ -1,4 +1,6 @@
+import itertools
 import json
+import re
 
 import pytest
 import yaml
@@ -6,6 +8,7 @@ from jsonschema import Draft202012Validator
 
 from agent.config.load import ConfigError, settings_from_text
 from agent.rules.compile import compile_pod
+from agent.rules.glob import Glob
 from schemas.source.generate import FOLDER, schema_files
 from tests.unit.rules.documented import ROOT, documented_annotations, yaml_blocks
 
@@ -84,6 +87,13 @@ def test_schemas_and_parsers_reject_the_same_annotations(key, text):
         ("reserved:", True),
         ("reserved: {cpus: 0, count: null}", True),
         ("zones: [{cpus: 8, labels: {fast: true}}]", True),
+        ("defaultProfile: pack", True),
+        ("{defaultProfile: mine, profiles: {mine: {}}}", True),
+        ("defaultProfile: pakc", False),
+        ("{defaultProfile: pakc, profiles: null}", False),
+        ("trustedNamespaces: ['infra-[a-z]*']", True),
+        ("trustedNamespaces: ['[a']", False),
+        ("tags: [{tags: {}, pod: 'a[]'}]", False),
         ("reserve: {}", False),
         ("reserved: {cpus: 0, count: 1}", False),
         ("reserved: {cpus: all}", False),
@@ -101,3 +111,11 @@ def test_the_schema_and_the_loader_agree(text, valid):
     else:
         with pytest.raises(ConfigError):
             settings_from_text(text)
+
+
+def test_the_schema_and_the_loader_agree_on_every_short_glob():
+    schema = json.loads((FOLDER / "configuration.schema.json").read_text())
+    pattern = re.compile(schema["properties"]["trustedNamespaces"]["items"]["pattern"])
+    for length in range(6):
+        for text in map("".join, itertools.product("a*[]^-\\", repeat=length)):
+            assert bool(pattern.match(text)) != Glob(text).malformed, text

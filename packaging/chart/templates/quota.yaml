@@ -1,0 +1,14 @@
+{{- /* GKE admits a pod of a system priority class only where a quota covers it, as in kube-system. */ -}}
+{{- if and (hasPrefix "system-" (.Values.priorityClassName | default "")) (ne .Release.Namespace "kube-system") -}}
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: {{ include "nearfar.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "nearfar.labels" (list . "agent") | nindent 4 }}
+spec:
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [{{ quote .Values.priorityClassName }}]}
+{{- end }}
