@@ -81,3 +81,22 @@ def test_drift_is_repaired(guest, kubelet, processes):
     guest.run(f"cd {processes.cgroup(db)}; echo 0-15 > cpuset.cpus; echo 0-3 > cpuset.mems")
 
     processes.wait_for(db, cpus=granted.cpus, mems=granted.mems)
+
+
+def test_a_placement_outlasts_a_reload_of_systemd(guest, kubelet, processes):
+    """Either systemd leaves what was written behind its back, or the drift check writes it again."""
+    pod = kubelet.run_pod("shop", driver="systemd", cpus=2.5)
+    # The sharer comes first, so that its unit's cpuset is wider than the one in its cgroup.
+    sharer, db = kubelet.run(pod, "web", cpus=0.5), kubelet.run(pod, "db", cpus=2)
+    granted = processes.allowed(db)
+    assert len(granted.cpus) == 2
+
+    def placed():
+        shared, exclusive = processes.all_allowed(sharer, db)
+        assert (shared.cpus, exclusive) == (ALL_CPUS - granted.cpus, granted)
+        assert guest.run(f"cat {processes.cgroup(db)}/cpu.max") == "max 100000\n"
+
+    eventually(placed)
+    # systemd writes cgroups after the reload has returned, and before it answers again.
+    guest.run("systemctl daemon-reload && systemctl show --property=Version")
+    eventually(placed)
