@@ -19,6 +19,7 @@ DEFAULT_SOCKET = Path("/var/run/nri/nri.sock")
 HOW_TO_ENABLE = (
     'containerd 1.7: set disable = false under [plugins."io.containerd.nri.v1.nri"] in '
     "/etc/containerd/config.toml and restart it. containerd 2 and CRI-O 1.30 have NRI on by default. "
+    "k3s, RKE2, k0s and Talos keep that file elsewhere: see docs/install.md. "
     "In a pod, mount the socket's directory"
 )
 _STEADY_SECONDS = 5.0
