@@ -50,7 +50,10 @@ class MountedTree:
         self.root_text = str(root)
         self.plain = False
         self.lack = ""
-        self.most_open = min(MOST_OPEN, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self.most_open = min(MOST_OPEN, descriptors // 4)
+        self.most_directories = descriptors // 2
+        """Past this, a directory is opened for each use. The rest is for sockets and files in use."""
         controllers = root / "cgroup.controllers"
         try:
             if b"cpuset" not in controllers.read_bytes().split():
@@ -152,7 +155,9 @@ class _MountedDirectory:
 
     def _find(self, earlier: _Handle | None = None) -> _Handle:
         self._handle = None
-        self._handle = handle = self._walk(earlier)
+        handle = self._walk(earlier)
+        if handle.fd < self._tree.most_directories:
+            self._handle = handle
         return handle
 
     def _walk(self, earlier: _Handle | None) -> _Handle:

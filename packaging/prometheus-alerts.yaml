@@ -49,14 +49,22 @@ groups:
           description: "`nearfar doctor` looks for a static kubelet manager and for other plugins."
 
       - alert: NearfarConfigurationRejected
-        expr: increase(nearfar_config_reload_failures_total[15m]) > 0
+        expr: nearfar_config_rejected == 1
         labels: {severity: warning}
         annotations:
-          summary: The agent on {{ $labels.instance }} rejected a new configuration and kept the old one.
-          description: Its log names the line and the cause.
+          summary: The agent on {{ $labels.instance }} cannot use its configuration.
+          description: It keeps the last good one, or only observes if it had none. `nearfar status` names the line and the cause.
+
+      - alert: NearfarReleased
+        expr: nearfar_released == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The agent on {{ $labels.instance }} is released, so no container there is pinned.
+          description: Run `nearfar release --undo`, or finish the uninstallation.
 
       - alert: NearfarContainersRefused
-        expr: nearfar_refused_containers > 0
+        expr: nearfar_refused_containers > 0 unless on (instance) nearfar_observing == 1
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -64,7 +72,7 @@ groups:
           description: "`nearfar status` gives each reason."
 
       - alert: NearfarRequiredRuleViolated
-        expr: nearfar_unmet_rules{strength="required"} > 0
+        expr: nearfar_unmet_rules{strength="required"} > 0 unless on (instance) nearfar_observing == 1
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -72,7 +80,7 @@ groups:
           description: "`nearfar status` lists it as VIOLATED."
 
       - alert: NearfarRuleWeightLow
-        expr: nearfar_rule_weight_met / (nearfar_rule_weight > 0) < 0.8
+        expr: nearfar_rule_weight_met / (nearfar_rule_weight > 0) < 0.8 unless on (instance) nearfar_observing == 1
         for: 30m
         labels: {severity: info}
         annotations:
@@ -80,7 +88,7 @@ groups:
           description: The node may be too full, or its exclusive containers may not be movable.
 
       - alert: NearfarWaitingForExclusiveCpus
-        expr: nearfar_containers{mode="waiting"} > 0
+        expr: nearfar_containers{mode="waiting"} > 0 unless on (instance) nearfar_observing == 1
         for: 30m
         labels: {severity: info}
         annotations:
@@ -91,6 +99,7 @@ groups:
         expr: |
           nearfar_zone_memory_bytes{zone="machine", amount="stranded"}
             / ignoring (amount) nearfar_zone_memory_bytes{zone="machine", amount="allocatable"} > 0.25
+            unless on (instance) nearfar_observing == 1
         for: 1h
         labels: {severity: info}
         annotations:

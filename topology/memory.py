@@ -39,6 +39,19 @@ def read_nodes(root: str, cpus: CpuSet) -> dict[int, MemoryNode]:
     return nodes
 
 
+def unreadable_nodes(root: str, known: Iterable[int]) -> list[int]:
+    """Return those of the nodes that have not gone offline, but whose folders tell nothing now."""
+    folder = f"{root}/{NODE_FOLDER}"
+    online = read_list(f"{folder}/online")
+    if online is None and entries(folder):
+        online = mask_of(numbered(folder, "node"))
+    return [
+        number
+        for number in known
+        if (online is None or online >> number & 1) and read_text(f"{folder}/node{number}/meminfo") is None
+    ]
+
+
 def available_memory(root: Path, nodes: Iterable[int]) -> dict[int, int]:
     """Return the bytes that each node could hand out now: those free, and those it can reclaim.
 

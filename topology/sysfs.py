@@ -1,6 +1,7 @@
 """Read a machine from sysfs, or from a copy of it."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from topology.arch import HOST_ARCH
@@ -8,8 +9,8 @@ from topology.cpus import CPU_FOLDER, cpu_groups, efficiency_cpus, online_cpus
 from topology.cpuset import CpuSet, mask_of
 from topology.errors import TopologyError
 from topology.files import read_list
-from topology.machine import Level, Machine
-from topology.memory import read_nodes
+from topology.machine import Level, Machine, MemoryNode
+from topology.memory import read_nodes, unreadable_nodes
 from topology.memory_kinds import with_kinds
 from topology.pci import read_devices
 from topology.zones import build_zones, known_zones
@@ -50,8 +51,19 @@ def _check_root(root: Path) -> None:
         raise TopologyError(f"cannot read {root / CPU_FOLDER}: {error.strerror}") from None
 
 
-def _read(root: str, cpus: CpuSet, previous: Machine | None) -> Machine:
+def _nodes(root: str, cpus: CpuSet, previous: Machine | None) -> dict[int, MemoryNode]:
+    """While a node cannot be read, the last reading stands. Memory that was widened is never narrowed."""
+    # A node whose size was never told has no meminfo to lose.
+    known = [node.id for node in previous.nodes.values() if node.size] if previous else []
+    unreadable = unreadable_nodes(root, known)
     nodes = with_kinds(root, read_nodes(root, cpus), had_cpus=mask_of(known_zones(previous, Level.NUMA)))
+    if previous and (unreadable or unreadable_nodes(root, known)):
+        return {key: replace(node, cpus=node.cpus & cpus) for key, node in previous.nodes.items()}
+    return nodes
+
+
+def _read(root: str, cpus: CpuSet, previous: Machine | None) -> Machine:
+    nodes = _nodes(root, cpus, previous)
     zones, offline = build_zones(cpus, cpu_groups(root, cpus), nodes, previous)
     return Machine(
         cpus=cpus,

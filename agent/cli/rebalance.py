@@ -9,7 +9,7 @@ from agent.cli.output import print_json
 from agent.cli.views import words
 from agent.cli.views.page import HEADING, Screen, line
 from agent.cli.views.placement import move_lines
-from agent.status.source import Rebalanced
+from agent.status.source import Rebalanced, Status
 
 
 @click.command("rebalance")
@@ -29,5 +29,12 @@ def command(dry_run: bool, status_socket: Path, as_json: bool) -> None:
     else:
         moves = words.count(len(result.moves), "move")
         title = f"Dry run: would make {moves}" if dry_run else f"Made {moves}"
+        if not dry_run and _observes(status_socket):
+            title = f"Only observing: would make {moves}"
         screen = Screen()
         screen.show([line((title, HEADING)), *move_lines(result.moves, screen.page(), timed=False)])
+
+
+def _observes(status_socket: Path) -> bool:
+    agent = client.get(status_socket, "/v1/status", Status).agent
+    return agent is not None and agent.apply == "observe"

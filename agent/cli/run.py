@@ -108,7 +108,7 @@ def _tune_process() -> None:
     gc.freeze()
     # At the default of 700, collections take a third of a large Synchronize.
     gc.set_threshold(10_000)
-    # The agent keeps each container's cgroup directory open.
+    # The agent keeps containers' cgroup directories open, as far as the limit allows.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(OSError, ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

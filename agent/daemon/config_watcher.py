@@ -1,4 +1,4 @@
-"""Follows the configuration file and the node's labels. A bad reload keeps the old settings."""
+"""Follows the configuration file and the node's labels. A bad file never stops the agent."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -18,20 +18,32 @@ POLL_SECONDS = 2.0
 SETTLE_SECONDS = 0.1
 """A file that is being rewritten in place is empty for a moment, and that would mean the defaults."""
 
+_FALLBACK = "apply: observe"
+_NO_CONFIGURATION = "its configuration is not valid"
+
 log = structlog.get_logger()
 
 
 class ConfigWatcher:
     def __init__(self, path: Path | None, metrics: Metrics) -> None:
-        """Raise ConfigError if the file cannot be used."""
-        self.on_change: Callable[[Settings, Extensions], None] = lambda settings, extensions: None
+        """Raise ConfigError only if the file cannot be used, and cannot be followed until it is corrected."""
+        self.on_change: Callable[[Settings, Extensions, str], None] = lambda settings, extensions, fault: None
+        self.fault = ""
+        """Why there has been no usable configuration so far; empty once there is one."""
         self._seen = _contents(path) if path else None
         self._followed = path if self._seen is not None else None
         self._metrics = metrics
         self._labels: Mapping[str, str] = {}
         self._warnings: dict[str, str] = {}
-        self._configuration = read_configuration(path) if path else Configuration("", "the defaults")
-        self.settings, self.extensions = self._resolve(self._configuration)
+        try:
+            self._configuration = read_configuration(path) if path else Configuration("", "the defaults")
+            self.settings, self.extensions = self._resolve(self._configuration)
+        except ConfigError as error:
+            if not self._followed:
+                raise
+            self._configuration, self.fault = Configuration(_FALLBACK, "the fallback"), _NO_CONFIGURATION
+            self.settings, self.extensions = self._resolve(self._configuration)
+            self._reject("file", error)
 
     def warnings(self) -> list[str]:
         return list(self._warnings.values())
@@ -47,8 +59,8 @@ class ConfigWatcher:
             configuration = Configuration(text, "the plugin's file in the runtime's conf.d")
             self._resolve(configuration)
         except ConfigError as error:
-            self._adopt("file", Configuration("apply: observe", "the fallback"))
-            self._reject("file", error, "so the agent only observes")
+            self._adopt("file", Configuration(_FALLBACK, "the fallback"), _NO_CONFIGURATION)
+            self._reject("file", error)
         else:
             self._adopt("file", configuration)
 
@@ -83,20 +95,22 @@ class ConfigWatcher:
         settings = configuration.for_node(self._labels)
         return settings, load_extensions(settings)
 
-    def _adopt(self, cause: str, configuration: Configuration) -> None:
+    def _adopt(self, cause: str, configuration: Configuration, fault: str = "") -> None:
         try:
             settings, extensions = self._resolve(configuration)
-            if settings != self.settings:
-                self.on_change(settings, extensions)
+            if (settings, fault) != (self.settings, self.fault):
+                self.on_change(settings, extensions, fault)
                 log.info("the configuration has changed")
         except Exception as error:
             self._reject(cause, error)
             return
         self._configuration, self.settings, self.extensions = configuration, settings, extensions
+        self.fault = fault
         self._warnings.pop(cause, None)
         self._warnings.pop("labels", None)
 
-    def _reject(self, cause: str, error: Exception, outcome: str = "so the last good one stays") -> None:
+    def _reject(self, cause: str, error: Exception) -> None:
+        outcome = "so the agent only observes" if self.fault else "so the last good one stays"
         self._warnings[cause] = f"the configuration was rejected, {outcome}: {error}"
         self._metrics.count_bad_reload()
         log.error(self._warnings[cause], exc_info=None if isinstance(error, ConfigError) else error)

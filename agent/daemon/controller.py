@@ -8,8 +8,9 @@ from functools import partial
 import structlog
 
 from agent.config.model import Settings
+from agent.daemon.containers.adoption import Adoption
 from agent.daemon.containers.container import UNTOUCHED, TrackedContainer
-from agent.daemon.containers.found import found_containers, nodes_with_memory
+from agent.daemon.containers.found import nodes_with_memory
 from agent.daemon.containers.registry import ContainerRegistry, PodEntry
 from agent.daemon.mode import Mode, Stage
 from agent.daemon.monitors.base import Monitor
@@ -59,7 +60,8 @@ class Controller:
         self.on_pod_removal: list[Callable[[str], None]] = []
         self._engine = engine
         self._inherited: Record | None = inherited
-        """The last agent's record, until the first Synchronize has used it."""
+        """The last agent's record, until a Synchronize has used it under a valid configuration."""
+        self._adoption = Adoption(engine, registry, faults, clock.now)
         self._node_labels = dict(inherited.node_labels)
         self._now = clock.now
         self._faults = faults
@@ -77,7 +79,7 @@ class Controller:
 
     @property
     def knows_containers(self) -> bool:
-        """False before the first Synchronize, when the node looks empty."""
+        """False before the first Synchronize, when the node looks empty, and without a configuration."""
         return self._inherited is None
 
     def record(self) -> Record:
@@ -107,6 +109,7 @@ class Controller:
         self.description = describe(machine)
         self.memory_nodes = nodes_with_memory(machine)
         self._registry.set_machine(machine)
+        self._registry.trusted_namespaces = engine.settings.trusted_namespaces
         config = NodeConfig(machine, engine.settings, self.mode, engine.reserved, self.memory_nodes)
         self._reconcilers.configure(config)
         self._set_timers()
@@ -142,7 +145,7 @@ class Controller:
 
     def place_late(self, container: TrackedContainer) -> None:
         if container.id not in self._engine and self.mode.places:
-            self._adopt_again()
+            self._adoption.adopt_again()
             self.refresh()
         self.flush()
 
@@ -198,14 +201,17 @@ class Controller:
         self._registry.add(container)
 
     def adopt(self, created_at: Mapping[str, float]) -> None:
-        try:
-            self._adopt_listed(created_at)
-        except Exception as error:
-            self._faults.report("adopting containers", error)
-            self._place_one_by_one()
+        inherited, types = self._inherited, self._engine.settings.memory.default_types
+        self._adoption.adopt(
+            inherited.containers if inherited else None,
+            created_at,
+            keep_mems=not inherited or inherited.memory_types in ((), types),
+            afresh=bool(self.mode.kubelet_conflict),
+        )
 
     def finish_synchronize(self) -> None:
-        self._inherited = None
+        if not self.mode.config_fault:
+            self._inherited = None
         self.set_synchronized(True)
         self.refresh()
         self._reconcilers.synchronized()
@@ -215,14 +221,29 @@ class Controller:
         self.synchronized = synchronized
         self._set_timers()
 
-    def reconfigure(self, machine: Machine, settings: Settings, extensions: Extensions | None = None) -> None:
+    def reconfigure(
+        self,
+        machine: Machine,
+        settings: Settings,
+        extensions: Extensions | None = None,
+        config_fault: str | None = None,
+    ) -> None:
         """Take hotplug or a new configuration. If the engine raises, the caller may offer it again."""
         hotplug = machine != self._engine.machine
+        fault = self.mode.config_fault
+        corrected = bool(fault) and config_fault == ""
         try:
             with self._faults.time_limit(WHOLE_NODE_TIMEOUTS):
+                if corrected:
+                    # What was decided without the operator's settings must not move anybody.
+                    self._engine.synchronize([], self._now())
                 self._engine.reconfigure(machine, settings, self._now(), extensions)
+                fault = fault if config_fault is None else config_fault
+                if corrected and (self.synchronized or self._registry.containers):
+                    self.adopt({})
+                    self._inherited = None
         finally:
-            self._set_mode(replace(self.mode, configured=self._engine.settings.apply))
+            self._set_mode(replace(self.mode, configured=self._engine.settings.apply, config_fault=fault))
         if hotplug:
             self._drift_alarm.within(0.1)
 
@@ -329,10 +350,11 @@ class Controller:
         if (before.apply, before.reason, before.stage) != (mode.apply, mode.reason, mode.stage):
             log.info("the mode has changed", apply=mode.apply, stage=mode.stage.value, reason=mode.reason)
         if mode.places and not before.places:
+            self._engine.forget_moves()
             for container in self._registry.containers.values():
                 container.unpinning = False
             if any(key not in self._engine for key in self._registry.containers):
-                self._adopt_again()
+                self._adoption.adopt_again()
         self.refresh()
 
     def _set_timers(self) -> None:
@@ -360,35 +382,6 @@ class Controller:
         for key in self._engine.ids():
             if key not in self._registry.containers:
                 self._engine.remove(key)
-
-    def _adopt_listed(self, created_at: Mapping[str, float]) -> None:
-        engine, inherited, now = self._engine, self._inherited, self._now()
-        if self._registry.containers.keys() != set(engine.ids()):
-            keep_mems = not inherited or inherited.memory_types in ((), engine.settings.memory.default_types)
-            memos = inherited.containers if inherited else engine.memos()
-            found = found_containers(engine, self._registry, memos, created_at, self.memory_nodes)
-            engine.synchronize(found, now, keep_mems=keep_mems)
-            return
-        # If the runtime dropped the agent for a slow Synchronize, the next one must be faster.
-        for key, container in self._registry.containers.items():
-            if container.started:
-                engine.start(key, now)
-            engine.update(self._registry.describe(container), now)
-
-    def _adopt_again(self) -> None:
-        """Give the engine all containers again, including those that it refused but that run anyway."""
-        with self._faults.contained("adopting containers", WHOLE_NODE_TIMEOUTS):
-            engine = self._engine
-            found = found_containers(engine, self._registry, engine.memos(), {}, self.memory_nodes)
-            engine.synchronize(found, self._now())
-
-    def _place_one_by_one(self) -> None:
-        """Each creation has its own fallback, so one bad container cannot leave the others unplaced."""
-        now = self._now()
-        self._engine.synchronize([], now)
-        for container in self._registry.containers.values():
-            with self._faults.contained("placing a container"), suppress(Refused):
-                self._engine.create(self._registry.describe(container), now)
 
 
 def _differ_only_in_cpus(before: Assignment, after: Assignment) -> bool:

@@ -21,6 +21,8 @@ class Mode:
     stage: Stage = Stage.PLACING
     has_pinned: bool = False
     """Some agent has changed containers here since the node booted."""
+    config_fault: str = ""
+    """Why the agent has had no usable configuration since it started. Then `configured` is observe."""
 
     @property
     def apply(self) -> str:
@@ -31,7 +33,9 @@ class Mode:
     @property
     def reason(self) -> str:
         """Why `apply` is not what was configured; empty if it is."""
-        return "" if self.apply == self.configured else self.kubelet_conflict or self.unwritable_reason
+        if self.apply == self.configured:
+            return self.config_fault
+        return self.kubelet_conflict or self.unwritable_reason
 
     @property
     def places(self) -> bool:

@@ -53,6 +53,7 @@ class AgentStatusSource:
         faults: FaultGuard,
     ) -> None:
         self.warnings: list[Callable[[], Iterable[str]]] = []
+        self.config_is_rejected: Callable[[], bool] = bool
         self.on_release: list[Callable[[], Awaitable[None]]] = []
         self._engine = engine
         self._controller = controller
@@ -68,7 +69,8 @@ class AgentStatusSource:
         self._faults = faults
 
     def ready(self) -> bool:
-        return self._controller.synchronized
+        """An agent that has no configuration is not ready, so that a rollout stops at its node."""
+        return self._controller.synchronized and not self._controller.mode.config_fault
 
     async def prepare_status(self) -> None:
         ends = self._clock.now() + SLICED_STATUS_SECONDS
@@ -86,21 +88,25 @@ class AgentStatusSource:
             apply=controller.mode.apply,
             apply_reason=controller.mode.reason,
             connected=self._plugin.is_connected,
-            ready=self.ready(),
+            ready=controller.synchronized,
             released=controller.mode.stage is not Stage.PLACING,
+            config_rejected=self.config_is_rejected(),
         )
         return status_of(self._report(), controller.description, agent)
 
     def explain(self, namespace: str, pod: str, name: str) -> Explanation | None:
         explanation = self._engine.explain(namespace, pod, name)
-        if explanation and explanation.container:
-            return replace(explanation, container=self._corrected(explanation.container))
-        return explanation
+        if explanation is None:
+            return None
+        mode, placed = self._controller.mode, explanation.container
+        # After a release, the corrected report has the cpuset that the container really has.
+        applied = mode.places or (placed is not None and mode.stage is not Stage.PLACING)
+        return replace(explanation, container=placed and self._corrected(placed), applied=applied)
 
     async def rebalance(self, dry_run: bool) -> list[Notice]:
         if self._controller.mode.stage is not Stage.PLACING:
             raise Unavailable("the agent is released; `nearfar release --undo` resumes placing")
-        if not self.ready():
+        if not self._controller.synchronized:
             raise Unavailable("the agent is not synchronized with the runtime")
         notices: list[Notice] = []
         # On a busy node the rebalancer may never finish. Then these are the moves so far.

@@ -53,7 +53,9 @@ def _configuration(path: Path | None) -> tuple[Settings, Finding]:
         settings = load_settings(path)
         load_extensions(settings)
     except ConfigError as error:
-        return Settings(), failure(str(error), "Correct the file; the agent does not start with it.")
+        return Settings(), failure(
+            str(error), "Correct the file; an agent that starts with it only observes."
+        )
     if causes := [each.cause for each in config_warnings(settings)]:
         return settings, warning(f"{path}: {'. '.join(causes)}", "Change the file, which is valid meanwhile.")
     return settings, ok(f"{path} is valid" if path else "no file, so the defaults hold")

@@ -69,6 +69,8 @@ def check_agent(agent: AgentState | None) -> Finding:
     if not agent.ready:
         remedy = "Check again shortly: the runtime first waits for any container that is being stopped."
         return warning(f"{name} is connected but not yet synchronized", remedy)
+    if agent.config_rejected:
+        return warning(f"{name} cannot use its configuration", "Correct it; `nearfar status` names the line.")
     if agent.apply_reason:
         message = f"{name} has fallen back to `apply: {agent.apply}`: {agent.apply_reason}"
         return warning(message, "Fix the cgroup or kubelet check.")

@@ -234,7 +234,10 @@ class Engine:
             state.add(container)
         reading = PlacementInference(state, population)
         claims = {container: reading.of(container, x) for container, x in population}
-        self._refusals = {key: x for key, x in self._refusals.items() if x.container.pod.uid in state.by_pod}
+        running = {(x.container.pod.uid, x.container.name) for x in newest} if self._refusals else set()
+        self._refusals = {
+            key: x for key, x in self._refusals.items() if key[0] in state.by_pod and key not in running
+        }
         self._adopt(state, claims, "its CPUs were not valid when the agent connected", keep_mems=keep_mems)
         for container, x in population:
             if x.memo is None:
@@ -356,6 +359,11 @@ class Engine:
 
     def take_notices(self) -> list[Notice]:
         return self.outbox.take_notices()
+
+    def forget_moves(self) -> None:
+        """The recent moves were never applied."""
+        self.outbox.moves.clear()
+        self._report = None
 
     def memos(self) -> dict[str, Memo]:
         return {container_id: memo_of(container) for container_id, container in self.state.containers.items()}

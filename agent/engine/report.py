@@ -123,3 +123,5 @@ class Explanation(Struct, frozen=True):
     candidates: tuple[CandidateReport, ...]
     """As they stood when the decision was made."""
     rules: tuple[RuleReport, ...]
+    applied: bool = True
+    """False if the agent only observes: then this is what it would do."""

@@ -18,6 +18,9 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 REPLY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0)
 MODES = ("exclusive", "mixed", "shared", "reserved", "preserved", "waiting")
 MAX_LABEL_VALUES = 24
+_COUNTED_DECISIONS = {
+    f"nearfar_{x}" for x in ("placements", "refusals", "moves", "preemptions", "promotions")
+}
 
 Series = TypeVar("Series", Counter, Histogram)
 
@@ -115,11 +118,20 @@ class _Scrape:
         for metric in self._counted.collect():
             # The library adds a creation time to each series, which says nothing here.
             metric.samples = [sample for sample in metric.samples if not sample.name.endswith("_created")]
-            yield metric
+            yield self._as_decided(metric) if metric.name in _COUNTED_DECISIONS else metric
         if self._status.agent:
             yield from _agent_gauges(self._status.agent)
-        yield from _placement_gauges(self._status)
-        yield from _zone_gauges(self._status)
+        yield from map(self._as_decided, _placement_gauges(self._status))
+        yield from map(self._as_decided, _zone_gauges(self._status))
+
+    def _as_decided(self, metric: Metric) -> Metric:
+        if self._status.agent and _observes(self._status.agent):
+            metric.documentation += " Only observing: this is what the agent would do."
+        return metric
+
+
+def _observes(agent: AgentState) -> bool:
+    return agent.apply == "observe" and not agent.released
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:
@@ -138,6 +150,11 @@ def _agent_gauges(agent: AgentState) -> Iterator[Metric]:
     yield _gauges("info", "Versions, and the apply mode in force.", ["version", "runtime", "apply"], identity)
     yield _gauge("ready", "1 while the agent is synchronized with the runtime.", agent.ready)
     yield _gauge("connected", "1 while the agent is connected to the runtime.", agent.connected)
+    yield _gauge(
+        "observing", "1 while the agent's decisions are reported, but not applied.", _observes(agent)
+    )
+    yield _gauge("released", "1 while the node is released, so that nothing is placed.", agent.released)
+    yield _gauge("config_rejected", "1 while the configuration cannot be used.", agent.config_rejected)
 
 
 def _placement_gauges(status: Status) -> Iterator[Metric]:

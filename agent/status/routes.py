@@ -89,7 +89,9 @@ class Routes:
     async def _readyz(self, path: str, query: str) -> Response:
         if self._source.ready():
             return _text(HTTPStatus.OK, "ok")
-        return _text(HTTPStatus.SERVICE_UNAVAILABLE, "not synchronized with the runtime")
+        return _text(
+            HTTPStatus.SERVICE_UNAVAILABLE, "not synchronized with the runtime, or no valid configuration"
+        )
 
     async def _scrape(self, path: str, query: str) -> Response:
         body = await self._from_status(self._metrics.render)

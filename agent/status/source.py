@@ -22,6 +22,8 @@ class AgentState(Struct, frozen=True, kw_only=True):
     connected: bool = False
     ready: bool = False
     released: bool = False
+    config_rejected: bool = False
+    """The configuration, as it is now, cannot be used. A warning says why."""
 
 
 class Status(Report, frozen=True):

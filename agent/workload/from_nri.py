@@ -48,7 +48,10 @@ def read_pod(sandbox: nri.PodSandbox, standing: Standing, *, after_fault: bool =
     return PodReading(pod, rules, *read_override({} if after_fault else annotations))
 
 
-def read_container(message: nri.Container, reading: PodReading, machine_memory: int) -> Container:
+def read_container(
+    message: nri.Container, reading: PodReading, machine_memory: int, *, trusted: bool = False
+) -> Container:
+    """Only a `trusted` pod may declare requests that the runtime's values do not confirm."""
     linux, pod = message.linux, reading.pod
     if not pod.qos_known:
         pod = replace(pod, qos=pod.standing.qos or _likely_qos(linux))
@@ -57,7 +60,9 @@ def read_container(message: nri.Container, reading: PodReading, machine_memory: 
         resources = _with_memory_request(resources, linux.oom_score_adj.value, machine_memory)
     warnings = reading.warnings + name_warnings(reading.rules, message.name, reading.pod.standing.containers)
     if declared := reading.declared.get(message.name):
-        if _contradicts(declared, resources, linux.resources.cpu.shares.value):
+        if _contradicts(declared, resources, linux.resources.cpu.shares.value) or not (
+            trusted or _is_confirmed(declared, resources, pod.qos, linux, machine_memory)
+        ):
             warnings += ("the resources annotation is left out, as the runtime gives other values",)
         else:
             resources = _refined(resources, declared)
@@ -167,6 +172,21 @@ def _contradicts(declared: Resources, derived: Resources, shares: int) -> bool:
     if cpu and shares and cpu != derived.cpu_request and _shares_of(cpu) != shares:
         return True
     return 0 < derived.memory_limit < declared.memory_request
+
+
+def _is_confirmed(
+    declared: Resources, derived: Resources, qos: Qos, linux: nri.LinuxContainer, machine_memory: int
+) -> bool:
+    """Whether the runtime's values set a bound on both requests, and the declared ones are within it."""
+    # The kubelet gives the fewest shares to any request of up to 2m.
+    most_cpu = max(derived.cpu_request, 0 if qos is Qos.BEST_EFFORT else _LEAST_SHARES)
+    if linux.resources.cpu.shares.value >= _MOST_SHARES:
+        most_cpu = max(most_cpu, derived.cpu_limit)
+    most_memory, score = derived.memory_limit, linux.oom_score_adj.value
+    if qos is Qos.BURSTABLE and 2 <= score <= 999 and machine_memory:
+        # The score stops at 3.
+        most_memory = (1001 - score) * machine_memory // 1000 if score > 3 else machine_memory
+    return declared.cpu_request <= most_cpu and declared.memory_request <= most_memory
 
 
 def _refined(derived: Resources, declared: Resources) -> Resources:

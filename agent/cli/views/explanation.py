@@ -14,10 +14,13 @@ from agent.engine.report import CandidateReport, ContainerReport, Explanation, R
 def explanation_lines(explanation: Explanation, page: Page) -> Iterator[Text]:
     placed = explanation.container
     name = (path_of(explanation), HEADING)
+    runs, refused = ("runs", "was refused") if explanation.applied else ("would run", "would be refused")
     if placed:
-        yield from page.wrap("", name, f" runs on {where(placed.cpus, placed.mems)}", hang="    ")
+        yield from page.wrap("", name, f" {runs} on {where(placed.cpus, placed.mems)}", hang="    ")
     else:
-        yield line(name, " ", ("was refused", BAD))
+        yield line(name, " ", (refused, BAD))
+    if not explanation.applied:
+        yield from page.wrap("  ", ("The agent is not placing containers, so this is not applied.", WARNING))
     yield from page.wrap("  ", explanation.reason)
     yield from page.wrap("  ", (", ".join(_facts(placed, explanation.profile)), FAINT))
     yield from section("Candidates, as they stood at the decision", _candidates(explanation.candidates, page))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from agent.daemon.containers.container import EVERY, CpusetFileState, RuntimeSpec, TrackedContainer
 from agent.devices.query import Hints
+from agent.rules.glob import glob_matches
 from agent.text import quoted
 from agent.workload.from_nri import PodReading, read_container, read_pod
 from agent.workload.model import Container, Resources, Standing
@@ -51,6 +52,7 @@ class ContainerRegistry:
         self.pods: dict[str, PodEntry] = {}
         self.page_sizes: tuple[int, ...] = ()
         """The sizes of huge pages for which the machine has a pool."""
+        self.trusted_namespaces: tuple[str, ...] = ()
         self._machine_memory = 0
         self._tree = tree
         self._faulted = faulted
@@ -97,7 +99,7 @@ class ContainerRegistry:
 
     def read(self, entry: PodEntry, message: nri.Container) -> TrackedContainer:
         """Return a new container. It is not in the registry until `add`."""
-        spec = read_container(message, entry.reading, self._machine_memory)
+        spec = self._read_spec(message, entry.reading)
         stored = _stored(message)
         container = TrackedContainer(message.id, spec, stored, *self._find_cgroup(entry, message))
         container.cpus, container.mems = (
@@ -107,7 +109,7 @@ class ContainerRegistry:
         return container
 
     def reread(self, container: TrackedContainer, message: nri.Container) -> None:
-        container.spec = read_container(message, self.pod_of(container).reading, self._machine_memory)
+        container.spec = self._read_spec(message, self.pod_of(container).reading)
         container.stored = _stored(message)
 
     def add(self, container: TrackedContainer) -> None:
@@ -180,6 +182,12 @@ class ContainerRegistry:
             return replace(spec, pod=pod, resources=Resources())
         spec = spec if pod is spec.pod else replace(spec, pod=pod)
         return spec if hints == _NO_HINTS else hints.added_to(spec)
+
+    def _read_spec(self, message: nri.Container, reading: PodReading) -> Container:
+        trusted = bool(reading.declared) and any(
+            glob_matches(pattern, reading.pod.namespace) for pattern in self.trusted_namespaces
+        )
+        return read_container(message, reading, self._machine_memory, trusted=trusted)
 
     def _read_pod(self, sandbox: nri.PodSandbox, standing: Standing) -> PodReading:
         try:

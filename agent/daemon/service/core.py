@@ -67,6 +67,7 @@ class Core:
         record: Record,
         kubelet_conflict: str = "",
         owner: str = "",
+        config_fault: str = "",
     ) -> None:
         """`owner` is the agent's pod, if it has one."""
         clock, queues, store = outside.clock, outside.queues, outside.store
@@ -89,7 +90,14 @@ class Core:
         stage = load_stage(store, owner)
         self.controller: Controller = Controller(
             engine=engine,
-            mode=Mode(engine.settings.apply, outside.tree.lack, kubelet_conflict, stage, record.has_pinned),
+            mode=Mode(
+                engine.settings.apply,
+                outside.tree.lack,
+                kubelet_conflict,
+                stage,
+                record.has_pinned,
+                config_fault,
+            ),
             inherited=record,
             clock=clock,
             faults=self.faults,

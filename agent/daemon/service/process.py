@@ -148,9 +148,8 @@ class Service:
         settings = config_watcher.settings
         engine = Engine(machine, settings, bounded(config_watcher.extensions, interrupt_after))
         kubelet_conflict = static_managers(options.kubelet_dir) or ""
-        self.core = Core(
-            self._dependencies(), engine, record, kubelet_conflict, options.environ.get("POD_UID", "")
-        )
+        owner = options.environ.get("POD_UID", "")
+        self.core = Core(self._dependencies(), engine, record, kubelet_conflict, owner, config_watcher.fault)
         self._controller = self.core.controller
         self._devices = DeviceResolver(
             options.sysfs, machine, settings.devices, self.core.events.hints_changed
@@ -167,7 +166,7 @@ class Service:
         mode = self._controller.mode
         facts = {"cpus": machine.cpus.bit_count(), "apply": mode.apply, "stage": mode.stage.value}
         log.info("nearfar has started", version=VERSION, **facts)
-        if mode.reason:
+        if mode.apply != mode.configured:
             log.warning(f"applying by {mode.apply}, not by {mode.configured}", reason=mode.reason)
         self.assembled.set()
 
@@ -181,6 +180,7 @@ class Service:
         plugin.on_failed_synchronize.append(self._connection.redial_later)
         self.status_source = core.build_status_source(plugin, self._connection)
         self.status_source.warnings += [self._config_watcher.warnings, lambda: self._parent.warnings()]
+        self.status_source.config_is_rejected = lambda: bool(self._config_watcher.warnings())
         if sync:
             self._controller.on_change.append(sync.placement_changed)
             core.notices.listeners.append(sync.record_events)
@@ -258,9 +258,9 @@ class Service:
         self._controller.reconfigure(machine, settings)
         self._devices.reconfigure(machine, settings.devices)
 
-    def _settings_changed(self, settings: Settings, extensions: Extensions) -> None:
+    def _settings_changed(self, settings: Settings, extensions: Extensions, fault: str) -> None:
         machine = self.core.engine.machine
-        self._controller.reconfigure(machine, settings, bounded(extensions, interrupt_after))
+        self._controller.reconfigure(machine, settings, bounded(extensions, interrupt_after), fault)
         self._devices.reconfigure(machine, settings.devices)
         self._watcher.interval = settings.rescan_interval_seconds
         if self._cluster_sync:

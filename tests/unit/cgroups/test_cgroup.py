@@ -174,7 +174,7 @@ def test_files_are_not_kept_open_when_descriptors_are_scarce(root, monkeypatch):
     monkeypatch.setattr("resource.getrlimit", lambda kind: (8, 8))
     cgroup = make(root, files={"cpuset.cpus": "1"})
     cgroup.set_cpus(1)
-    assert (cgroup.cpus(), open_below(root)) == (1, ["app"])
+    assert (cgroup.cpus(), open_below(root)) == (1, [])
 
 
 def test_a_file_that_is_replaced_is_opened_anew(root):

@@ -192,3 +192,9 @@ def test_a_setting_without_effect_is_a_warning(host):
     host.configure(profiles={"strict": {"filters": ["within"]}})
     finding = host.examine()["config"]
     assert (finding.result, '"within: numa"' in finding.message) == ("warning", True)
+
+
+def test_cgroups_are_checked_while_the_agent_only_observes(host):
+    cgroup_v1(host)
+    host.configure(apply="observe")
+    assert "cgroup v1" in says(host.examine()["cgroup"])

@@ -143,3 +143,11 @@ def test_available_memory_is_free_plus_reclaimable(tmp_path):
     kib |= {"FilePages": 820, "Shmem": 500, "Active(anon)": 700}
     tree.write(f"{NODE}/node0/meminfo", "\n".join(f"Node 0 {key}:  {n} kB" for key, n in kib.items()))
     assert available_memory(tree.root, [0, 1, 7]) == {0: 4321 << 10}
+
+
+@pytest.mark.parametrize("lost", [f"{NODE}/node1", f"{NODE}/node1/meminfo", NODE])
+def test_a_node_that_cannot_be_read_has_not_changed(tmp_path, lost):
+    tree = Tree(tmp_path, "sockets=2,cores=2,memory=4Gi")
+    before = tree.read()
+    (tree.root / lost).rename(tmp_path / "away")
+    assert tree.read(before) == before

@@ -118,3 +118,34 @@ def test_zero_in_a_resize_means_unchanged():
     assert read(pod, after).resources == Resources(2000, 2000, GIB, GIB)
     assert after.linux.resources.cpu.cpus == "2-3"
     assert container.linux.resources.memory.limit.value == 128 * MIB
+
+
+@pytest.mark.parametrize(
+    ("qos", "given", "claim"),
+    [
+        pytest.param("Burstable", {"cpu": 10}, {"memory": "32Gi"}, id="the highest OOM score"),
+        pytest.param(
+            "Burstable", {"cpu": 10, "memory_limit": 40 * GIB}, {"memory": "32Gi"}, id="a high limit"
+        ),
+        pytest.param("Burstable", {"memory_request": GIB}, {"memory": "1100Mi"}, id="a little too much"),
+        pytest.param("BestEffort", {}, {"memory": "32Gi"}, id="BestEffort"),
+        pytest.param("Guaranteed", {"memory_limit": 0}, {"memory": "32Gi"}, id="ephemeral"),
+        pytest.param("Guaranteed", {"cpu": 256_000}, {"cpu": "700"}, id="the most shares"),
+    ],
+)
+def test_only_a_trusted_pod_may_claim_what_the_runtime_does_not_confirm(qos, given, claim):
+    honest, claiming = make_pod("p", qos=qos), make_pod("p", qos=qos, annotations=declaring(**claim))
+    message, reading = make_container(claiming, **given), read_pod(claiming, Standing())
+    container = read_container(message, reading, 64 * GIB)
+    assert container.resources == read(honest, make_container(honest, **given)).resources
+    assert "the runtime gives other values" in container.warnings[0]
+    trusted = read_container(message, reading, 64 * GIB, trusted=True)
+    assert (trusted.resources != container.resources, trusted.warnings) == (True, ())
+
+
+@pytest.mark.parametrize("mib", [1, 65, 66, 131, 1024, 30_000, 65_536])
+def test_an_honest_memory_request_is_always_confirmed(mib):
+    pod = make_pod("p", qos="Burstable", annotations=declaring(memory=f"{mib}Mi"))
+    container = read(pod, make_container(pod, memory_request=mib * MIB))
+    assert container.resources.memory_request == mib * MIB
+    assert container.warnings == ()
