@@ -14,6 +14,7 @@ from tests.benchmarks.contenders import Idle, Nearfar, Peer
 from tests.benchmarks.footprint import measure_idle, measure_memory
 from tests.benchmarks.replay import weight_met
 from tests.benchmarks.speed_table import show
+from tests.benchmarks.stalls import SCENARIOS, measure_stall
 from tests.benchmarks.synchronize import measure_synchronize
 
 SIZES = (50, 500)
@@ -45,6 +46,10 @@ async def synchronize(contenders):
     return results
 
 
+async def stalls(_):
+    return {name: await measure_stall(scenario) for name, scenario in SCENARIOS.items()}
+
+
 async def memory(_):
     return await measure_memory(SIZES[-1], events=100_000)
 
@@ -64,7 +69,14 @@ async def quality(contenders):
     }
 
 
-PARTS = {"churn": churn, "synchronize": synchronize, "memory": memory, "idle": idle, "quality": quality}
+PARTS = {
+    "churn": churn,
+    "synchronize": synchronize,
+    "stalls": stalls,
+    "memory": memory,
+    "idle": idle,
+    "quality": quality,
+}
 
 
 async def measure(contenders, parts):
@@ -77,6 +89,7 @@ async def measure(contenders, parts):
     results = {"host": describe_host()}
     await run("churn")
     await run("synchronize")
+    await run("stalls")
     await asyncio.gather(run("memory"), run("quality"))  # neither goes by a clock
     await run("idle")
     return results
