@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from agent.config.model import Settings
-from agent.engine.engine import Engine
+from agent.engine.engine import Engine, rules_under
 from agent.engine.outcomes import Refused
 from agent.engine.profiles import Extensions
 from agent.manifests.read import Manifests, PlannedPod
@@ -26,7 +26,7 @@ def plan(
 ) -> Engine:
     """The pods arrive in order and the rebalancer settles; refused containers retry while any gets in."""
     if machine.arch is None:
-        machine = replace(machine, arch=_wanted_arch(manifests))
+        machine = replace(machine, arch=_wanted_arch(manifests, settings))
     engine = Engine(machine, settings, extensions)
     engine.set_budgets(manifests.budgets)
     rebalancer = Rebalancer(engine)
@@ -43,13 +43,13 @@ def plan(
             return engine
 
 
-def _wanted_arch(manifests: Manifests) -> str:
+def _wanted_arch(manifests: Manifests, settings: Settings) -> str:
     """Return the architecture that suits the most hard rules, and then the most weight of soft ones."""
     rules = Counter(
         rule
         for planned in manifests.pods
         for container in (*planned.init, *planned.containers)
-        for rule in planned.pod.rules.for_container(container.name).cpus
+        for rule in rules_under(container, settings)[0].cpus
     )
 
     def suited(arch: str) -> tuple[int, int]:
@@ -94,5 +94,5 @@ class _Kubelet:
 
     def _give_homes(self, pod: PlannedPod) -> None:
         """On a node, the containers that a new rule matches have their homes before the next pod comes."""
-        if any(pod.pod.rules.for_container(container.name).peers for container in pod.containers):
+        if any(rules_under(x, self._engine.settings)[0].peers for x in pod.containers):
             self._rebalancer.run_maintenance()

@@ -100,7 +100,7 @@ def _planned(files: Sequence[str], machine: Machine, config: Path | None, labels
     with unusable_on(ConfigError, ManifestError):
         settings = chosen_configuration(config, files).for_node(labels) if config else Settings()
         extensions = load_extensions(settings)
-        manifests = read_manifests(files, machine)
+        manifests = read_manifests(files, machine, settings)
     for warning in manifests.warnings:
         warn(warning)
     return plan(manifests, machine, settings, extensions)

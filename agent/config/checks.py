@@ -4,6 +4,8 @@ from agent.config.model import Settings, Utilization
 from agent.documents.node import Node
 from agent.rules.glob import compile_glob
 from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS, label_key, label_value, zone_name
+from agent.rules.policy import read_policy
+from agent.rules.policy_set import GLOB_KEYS
 from agent.rules.selectors import read_label_map
 from agent.text import quoted, suggestion
 from topology.cpuset import ListSyntaxError, parse_list
@@ -32,9 +34,25 @@ def check(document: Node, settings: Settings) -> None:
         raise document.at("defaultProfile").error(
             f"there is no profile {quoted(name)}{suggestion(name, names)}"
         )
+    _check_policies(document.at("policies"), names)
     _check_thresholds(
         document.at("rebalancer", "strategies", "utilization"), settings.rebalancer.strategies.utilization
     )
+
+
+def _check_policies(policies: Node, profiles: list[str]) -> None:
+    lines: dict[str, int] = {}
+    for policy in policies.items():
+        name, select = policy.at("name"), policy.at("select")
+        if label_value(name.text(), name.line) in lines:
+            raise name.error(f"there is a policy {quoted(name.text())} already, at line {lines[name.text()]}")
+        lines[name.text()] = name.line
+        read_label_map(select.at("labels"))
+        for key in GLOB_KEYS:
+            _check_glob(select.at(key))
+        if (profile := read_policy(policy, {}).entry.profile) and profile not in profiles:
+            cause = f"there is no profile {quoted(profile)}{suggestion(profile, profiles)}"
+            raise policy.at("placement", "profile").error(cause)
 
 
 def _check_reserved(node: Node) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import inspect
 
 from agent.config.model import Settings
-from agent.documents.node import Node
+from agent.documents.node import Node, to_texts
 
 
 @cache
@@ -38,6 +38,8 @@ def _convert(node: Node, kind: inspect.Type) -> Any:
             return node.choice([str(value) for value in kind.values])
         case inspect.EnumType():
             return kind.cls(node.choice([member.value for member in kind.cls]))
+        case inspect.AnyType():
+            return to_texts(node)
         case inspect.BoolType():
             return node.boolean()
         case inspect.IntType():

@@ -1,11 +1,14 @@
 """The configuration's keys, types and defaults."""
 
-from typing import Annotated, Literal
+from functools import cached_property
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, field
 
+from agent.documents.node import from_texts
 from agent.rules.model import TaintEffect
+from agent.rules.policy_set import PolicySet
 from topology.machine import MemoryKind
 
 Count = Annotated[int, Meta(ge=0)]
@@ -51,6 +54,30 @@ class Tagging(Section, frozen=True):
     namespace: str = "*"
     pod: str = "*"
     container: str = "*"
+
+
+class Selection(Section, frozen=True):
+    """The containers that meet all of these. The three names are globs."""
+
+    namespace: str = "*"
+    pod: str = "*"
+    container: str = "*"
+    labels: dict[str, str] = {}
+    qos: Literal["Guaranteed", "Burstable", "BestEffort"] | None = None
+    whole_cpus: bool | None = field(default=None, name="wholeCPUs")
+    """Whether its CPU request is a whole number above 0."""
+
+
+class Policy(Section, frozen=True):
+    """Rules for containers, as if their pods had the annotations. `agent.rules.policy` reads them."""
+
+    name: Annotated[str, Meta(min_length=1)]
+    select: Selection
+    placement: dict[str, Any] = {}
+    preferences: dict[str, Any] = {}
+    affinity: tuple[Any, ...] | None = None
+    anti_affinity: tuple[Any, ...] | None = field(default=None, name="anti-affinity")
+    enforce: bool = False
 
 
 class Profile(Section, frozen=True):
@@ -156,7 +183,7 @@ class Kubernetes(Section, frozen=True):
     wait_seconds: Seconds = 0.1
 
 
-class Settings(Section, frozen=True):
+class Settings(Section, frozen=True, dict=True):
     """One node's configuration."""
 
     reserved: Reserved = Reserved()
@@ -176,7 +203,7 @@ class Settings(Section, frozen=True):
     preemption: bool = True
     lift_quota: bool = True
     placement_file: Literal["guaranteed", "all", "none"] = "guaranteed"
-    """Which containers get /.nearfar/placement. Only Guaranteed ones can hold exclusive CPUs."""
+    """Which containers get /.nearfar/placement. "guaranteed" takes in any that is due exclusive CPUs."""
     start_wait_seconds: Annotated[float, Meta(ge=0, le=1.5)] = 0.25
     drift_interval_seconds: Interval = 5
     rescan_interval_seconds: Interval = 60
@@ -184,3 +211,8 @@ class Settings(Section, frozen=True):
     devices: Devices = Devices()
     rebalancer: Rebalancer = Rebalancer()
     kubernetes: Kubernetes = Kubernetes()
+    policies: tuple[Policy, ...] = ()
+
+    @cached_property
+    def policy_set(self) -> PolicySet:
+        return PolicySet([from_texts(msgspec.to_builtins(policy)) for policy in self.policies])

@@ -78,6 +78,10 @@ class Controller:
         self._tidy_alarm.within(TIDY_SECONDS)
 
     @property
+    def settings(self) -> Settings:
+        return self._engine.settings
+
+    @property
     def knows_containers(self) -> bool:
         """False before the first Synchronize, when the node looks empty, and without a configuration."""
         return self._inherited is None

@@ -190,3 +190,26 @@ def _number(text: str) -> float | None:
     if not _DECIMAL.fullmatch(digits):
         return None
     return int(digits) if digits.lstrip("+-").isdigit() else float(digits)
+
+
+def to_texts(node: Node) -> object:
+    """Return lists, maps and texts, which compare equal whichever lines they stood on."""
+    if isinstance(node.value, dict):
+        return {key: to_texts(child) for key, child in node.value.items()}
+    if isinstance(node.value, list):
+        return [to_texts(child) for child in node.value]
+    return None if node.is_null else node.value
+
+
+def from_texts(value: object, key: str = "") -> Node:
+    """Undo `to_texts`. Unlike `from_plain`, it lets a text be read as a number or a boolean too."""
+    if isinstance(value, dict):
+        node = Node({name: from_texts(child, name) for name, child in value.items()}, 0)
+    elif isinstance(value, list | tuple):
+        node = Node([from_texts(child, key) for child in value], 0)
+    elif isinstance(value, str):
+        node = Node(value, 0, '"' * (value in _NULLS))
+    else:
+        node = Node("" if value is None else str(value).lower(), 0)
+    node.key = key
+    return node

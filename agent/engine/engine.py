@@ -33,7 +33,9 @@ from agent.engine.state.commit import Committer, assignment_of, assume_in_force
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import Demand as Demand
 from agent.engine.state.demand import Isolation as Isolation
-from agent.engine.state.demand import demand_of, in_namespaces
+from agent.engine.state.effective_rules import demand_under as demand_under
+from agent.engine.state.effective_rules import pod_rules_under as pod_rules_under
+from agent.engine.state.effective_rules import rules_under as rules_under
 from agent.engine.state.placement import Placement, Reason
 from agent.engine.state.state import LastingState, State
 from agent.workload.model import Container, Standing
@@ -41,13 +43,6 @@ from topology.cpuset import CpuSet, NodeSet
 from topology.machine import Machine
 
 _MOST_REFUSALS = 4096
-
-
-def demand_under(container: Container, settings: Settings) -> Demand:
-    """Return which kind of CPUs a container asks for, whatever the machine."""
-    trusted = in_namespaces(container.pod.namespace, settings.trusted_namespaces)
-    wanted = container.pod.rules.for_container(container.name).preferences
-    return demand_of(container, wanted, trusted, settings)
 
 
 class Engine:

@@ -38,6 +38,8 @@ class ContainerReport(Struct, frozen=True):
     cpu_request: int
     reason: str
     rules: tuple[RuleReport, ...]
+    policies: dict[str, str] = {}
+    """The name of the policy behind each field or preference that has one."""
 
 
 class RefusalReport(Struct, frozen=True):

@@ -82,7 +82,7 @@ def _findings(
         # An operator may add containers, so there only a likely slip counts.
         if finding.container or not template.workload.partial:
             yield finding
-    if not rules.has_placement:
+    if not (rules.has_placement or any(each.policies for each in variants or ())):
         return
     if variants is None:
         yield from _unlikely_labels(template, rules)

@@ -7,9 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from agent.config.model import Settings
 from agent.devices.found import hints_from
 from agent.devices.query import Hints
 from agent.documents.files import collector_paused
+from agent.engine.engine import pod_rules_under
 from agent.manifests.budgets import Budget
 from agent.manifests.gpus import GpuPool, TooFewGpus, sightings_of
 from agent.manifests.objects import KubeObject, ManifestError, Remark
@@ -41,8 +43,13 @@ class Manifests:
 
 
 @collector_paused()
-def read_manifests(paths: Sequence[str], machine: Machine | None = None) -> Manifests:
-    """Read files, folders and "-" for standard input. With a machine, containers get its devices."""
+def read_manifests(
+    paths: Sequence[str], machine: Machine | None = None, settings: Settings | None = None
+) -> Manifests:
+    """Read files, folders and "-" for standard input. With a machine, containers get its devices.
+
+    The settings matter where a policy names devices.
+    """
     survey = survey_manifests(paths)
     if survey.errors:
         raise survey.errors[0]
@@ -51,7 +58,7 @@ def read_manifests(paths: Sequence[str], machine: Machine | None = None) -> Mani
     budgets = {budget.path: budget for budget in survey.budgets}
     pods: list[PlannedPod] = []
     for template, replicas in _named_replicas(_templates_to_run(survey.templates, remarks)):
-        builder = _PodBuilder(template, machine, gpus, list(budgets.values()))
+        builder = _PodBuilder(template, machine, gpus, list(budgets.values()), settings or Settings())
         pods += map(builder.build, replicas)
         remarks += builder.remarks()
     selected = Counter(path for planned in pods for path in planned.pod.standing.budgets)
@@ -122,12 +129,18 @@ def _has_made_up_names(template: Template) -> bool:
 
 class _PodBuilder:
     def __init__(
-        self, template: Template, machine: Machine | None, gpus: GpuPool | None, budgets: list[Budget]
+        self,
+        template: Template,
+        machine: Machine | None,
+        gpus: GpuPool | None,
+        budgets: list[Budget],
+        settings: Settings,
     ) -> None:
         self._template = template
         self._machine = machine
         self._gpus = gpus
         self._budgets = budgets
+        self._settings = settings
         # Holding the compiled rules lets every replica share them.
         self._rules = compile_pod(template.annotations)
         self._misnamed = unknown_names(self._rules, template.container_names)
@@ -193,7 +206,8 @@ class _PodBuilder:
     def _container(
         self, pod: Pod, name: str, resources: Resources, gpus: list[Device], lack: TooFewGpus | None
     ) -> Container:
-        rules, request = pod.rules.for_container(name), self._template.devices.gpus.get(name)
+        rules = pod_rules_under(Container("", name, pod, resources), self._settings).for_container(name)
+        request = self._template.devices.gpus.get(name)
         hints = Hints()
         if self._machine and (rules.near_devices or gpus):
             seen = sightings_of(request.resource, gpus) if request and gpus else ()

@@ -4,16 +4,17 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from agent.config.model import Settings
-from agent.engine.engine import Demand, Isolation, demand_under
+from agent.engine.engine import Demand, Isolation, demand_under, rules_under
 from agent.manifests.templates import Template
 from agent.rules.compile import CompiledPod
 from agent.rules.conditions import NOBODY
 from agent.rules.context import Finding, Mention
 from agent.rules.labels import PLATFORM_KEYS
-from agent.rules.model import ZONE_NAME, ContainerRules, CpuRule, Exemption, PeerRule, Reach, Strength
+from agent.rules.model import ZONE_NAME, ContainerRules, CpuRule, PeerRule, Reach, Strength
+from agent.rules.policy import policy_source
 from agent.rules.satisfiable import BUILT_IN_VALUES, NUMBERED_KEYS, Values, can_hold, pinned_values
 from agent.text import listed, quoted
-from agent.workload.model import Container, Pod, Qos
+from agent.workload.model import Container, Pod, Qos, Resources, Standing
 from topology.machine import Level
 
 _MOST_THREADS = 8
@@ -43,10 +44,19 @@ class Member(NamedTuple):
         return [rule for rule in hard if rule.attracts == attracting]
 
 
+def _container_in(template: Template, rules: CompiledPod, name: str, qos: Qos) -> Container:
+    workload, shape = template.workload, template.shape
+    first = workload.replicas[0] if workload.replicas else None
+    labels = template.labels | (first.labels if first else {})
+    standing = Standing(init_containers=shape.init)
+    pod_name = first.name if first else workload.name
+    pod = Pod("", "", workload.source.namespace, pod_name, qos, rules, labels, standing=standing)
+    # One whose size is not known must not pass for an ephemeral container.
+    return Container("", name, pod, (shape.init | shape.containers).get(name, Resources(cpu_request=1)))
+
+
 def demand_in(template: Template, rules: CompiledPod, name: str, settings: Settings, qos: Qos) -> Demand:
-    pod = Pod("", "", template.workload.source.namespace, template.workload.name, qos, rules)
-    resources = (template.shape.init | template.shape.containers)[name]
-    return demand_under(Container("", name, pod, resources), settings)
+    return demand_under(_container_in(template, rules, name, qos), settings)
 
 
 def members_of(template: Template, rules: CompiledPod, settings: Settings) -> list[Member]:
@@ -63,10 +73,8 @@ def members_of(template: Template, rules: CompiledPod, settings: Settings) -> li
     names = [*template.container_names, *(rules.names if workload.partial else ())] or ["*"]
     members = []
     for name in dict.fromkeys(names):
-        own = rules.for_container(name)
-        demand = demand_in(template, rules, name, settings, shape.qos) if name in sized else None
-        if name in shape.init and not (demand and demand.exclusive):
-            own = rules.for_container(name, Exemption.SHARED_INIT)
+        own, due = rules_under(_container_in(template, rules, name, shape.qos), settings)
+        demand = due if name in sized else None
         if not (demand.preserved if demand else own.preferences.preserve_cpus):
             members.append(Member(name, own, demand, facts | {"name": name}))
     return members
@@ -86,7 +94,12 @@ def refusals(template: Template, rules: CompiledPod, settings: Settings) -> Iter
 
 def _place_of(source: str) -> Mention:
     annotation, _, line = source.rpartition(", line ")
-    return Mention(annotation, int(line))
+    return Mention(annotation, int(line)) if annotation else Mention(source, 0)
+
+
+def _place_of_field(rules: CompiledPod, member: Member, field: str) -> Mention:
+    policy = member.rules.policy_of.get(field)
+    return Mention(policy_source(policy), 0) if policy else rules.place_of(field, member.name)
 
 
 def _refusal(where: Mention | str, cause: str, member: Member | None = None) -> Finding:
@@ -110,7 +123,7 @@ def _whole_cores(template: Template, rules: CompiledPod, member: Member) -> Iter
         cause = f"the pod is {qos}, not Guaranteed"
     else:
         cause = "it prefers shared CPUs"
-    where = rules.place_of("wholeCores", member.name)
+    where = _place_of_field(rules, member, "wholeCores")
     yield _refusal(where, f"wholeCores needs exclusive CPUs, and {cause}", member)
 
 
@@ -144,7 +157,7 @@ def _cpu_rules(rules: CompiledPod, member: Member, values: Values) -> Iterator[F
     if demand.total > _MOST_THREADS * 1000:
         cause = f"it requests {demand.total / 1000:g} CPUs, and no core has more than {_MOST_THREADS}"
         if member.rules.within == Level.CORE:
-            yield _refusal(rules.place_of("within", member.name), cause, member)
+            yield _refusal(_place_of_field(rules, member, "within"), cause, member)
         elif (cores := pinned_values(hard, Level.CORE, values)) and demand.total > len(
             cores
         ) * _MOST_THREADS * 1000:
@@ -152,7 +165,7 @@ def _cpu_rules(rules: CompiledPod, member: Member, values: Values) -> Iterator[F
 
 
 def _shares(demand: Demand | None) -> bool:
-    return demand is None or bool(demand.shared) or not demand.exclusive
+    return demand is None or demand.mixed or not demand.exclusive
 
 
 def _advice(rule: CpuRule, values: Values) -> str:

@@ -60,6 +60,7 @@ def costly_sidecars(template: Template, rules: CompiledPod, variants: Sequence[S
         for name, resources in shape.containers.items()
         if _is_exact(resources)
         and any(demand_in(template, rules, name, each, Qos.GUARANTEED).exclusive for each in variants)
+        and not all(demand_in(template, rules, name, each, Qos.BURSTABLE).exclusive for each in variants)
     ]
     if not apps:
         return

@@ -31,7 +31,7 @@ def read_affinity(text: str, reading: Reading, *, attracts: bool) -> dict[str, l
             reading.warn(node.key_line, '"*" is no container\'s name, and only nearfar/placement takes it')
             continue
         reading.owner = name
-        rules[name] = [_read_rule(item, reading, attracts) for item in node.items()]
+        rules[name] = [read_rule(item, reading, attracts) for item in node.items()]
         reading.owner = None
     return rules
 
@@ -75,7 +75,7 @@ def _mate_rule(target: str, item: Node, reading: Reading, attracts: bool) -> Pee
     return reading.admit(PeerRule(Reach.POD, conditions, attracts, 1, reading.source(item), words), item.line)
 
 
-def _read_rule(node: Node, reading: Reading, attracts: bool) -> PeerRule:
+def read_rule(node: Node, reading: Reading, attracts: bool) -> PeerRule:
     fields = node.fields(("scope", "match", "weight"), ("match",), any_case=True)
     scope = read_expression(fields["scope"], reading) if "scope" in fields else None
     match = read_expression(fields["match"], reading)

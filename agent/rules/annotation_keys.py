@@ -12,7 +12,7 @@ PREFIXES = ("nearfar", "resource-policy.nri.io", "cri-resource-manager.intel.com
 """In order of precedence."""
 RULE_NAMES = ("placement", "affinity", "anti-affinity")
 """These have only the form prefix/name."""
-OWN_NAMES = frozenset({"placement", "movable", "priority", "pin-memory", "tags"})
+OWN_NAMES = frozenset({"placement", "exclusive", "movable", "priority", "pin-memory", "tags"})
 """These have only the prefix nearfar."""
 UNSUPPORTED = {
     "cpu-class": "CPU classes are",

@@ -1,6 +1,6 @@
 """Compiles a pod's annotations into the rule model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
@@ -11,7 +11,8 @@ from agent.rules.annotation_keys import RULE_NAMES, AnnotationKey, might_be_ours
 from agent.rules.context import Allowance, Finding, Mention, Reading
 from agent.rules.exemptions import for_ephemeral, spared_entry
 from agent.rules.model import ContainerRules, Exemption, PeerRule
-from agent.rules.placement_annotation import Entry, merge_entries, read_placement
+from agent.rules.placement_annotation import Entry, combined, only_fields, read_placement, rules_of
+from agent.rules.policy import HINT_FIELDS, CompiledPolicy, contribution, policy_source
 from agent.rules.preferences import Choice, preferences_of, read_choices, winners
 
 _Items = tuple[tuple[str, str], ...]
@@ -48,7 +49,7 @@ class CompiledPod:
     def for_container(self, name: str, exemption: Exemption | None = None) -> ContainerRules:
         key = (name if name in self.mentions else None, exemption)
         if (rules := self._containers.get(key)) is None:
-            rules = self._assemble(*key)
+            rules = self._assemble(key[0], *self._parts(*key))
             rules = self._containers[key] = (
                 for_ephemeral(rules) if exemption is Exemption.EPHEMERAL else rules
             )
@@ -97,15 +98,50 @@ class CompiledPod:
         for name, mention in reading.mentions.items():
             self.mentions.setdefault(name, mention)
 
-    def _assemble(self, name: str | None, exemption: Exemption | None) -> ContainerRules:
+    def with_policies(
+        self, name: str, exemption: Exemption | None, policies: Sequence[CompiledPolicy]
+    ) -> ContainerRules:
+        """Return the rules of a container that these policies select."""
+        entry, hints, won = self._parts(name, exemption)
+        hinted = {field for field, attracts in HINT_FIELDS.items() if attracts in {x.attracts for x in hints}}
+        added = contribution(policies, {*entry.places, *hinted, *won})
+        entry = only_fields(entry, entry.places.keys() - added.overruled.keys())
+        dropped = {attracts for field, attracts in HINT_FIELDS.items() if field in added.overruled}
+        hints = [rule for rule in hints if rule.attracts not in dropped]
+        won = {field: choice for field, choice in won.items() if field not in added.overruled}
+        given = spared_entry(
+            added.entry, Exemption.SHARED_INIT if exemption is Exemption.SHARED else exemption
+        )
+        rules = self._assemble(name, combined(given, entry), [*added.hints, *hints], won | added.choices)
+        ignored = [
+            f"its own {field} is ignored: {policy_source(policy)} is enforced"
+            for field, policy in added.overruled.items()
+        ]
+        rules = replace(
+            rules,
+            policy_of=added.policy_of,
+            only_policies=bool(given.places or added.hints)
+            and not (entry.places or hints or won.keys() & _MAY_BE_HARD),
+            warnings=(*ignored, *rules.warnings),
+        )
+        return for_ephemeral(rules) if exemption is Exemption.EPHEMERAL else rules
+
+    def _parts(
+        self, name: str | None, exemption: Exemption | None
+    ) -> tuple[Entry, list[PeerRule], dict[str, Choice]]:
         own = self._placement.get(name) if name is not None else None
-        rules = merge_entries(spared_entry(self._placement.get("*") or Entry(), exemption), own or Entry())
-        won = winners(self._choices, name)
+        entry = combined(spared_entry(self._placement.get("*") or Entry(), exemption), own or Entry())
+        return entry, self._hints.get(name, []) if name is not None else [], winners(self._choices, name)
+
+    def _assemble(
+        self, name: str | None, entry: Entry, hints: list[PeerRule], won: dict[str, Choice]
+    ) -> ContainerRules:
+        rules = rules_of(entry)
         findings = [finding for finding in self._findings if finding.container in (None, name)]
         findings += [choice.finding for choice in won.values() if choice.finding]
         return replace(
             rules,
-            peers=(*rules.peers, *(self._hints.get(name, ()) if name is not None else ())),
+            peers=(*rules.peers, *hints),
             preferences=preferences_of(won) if won else rules.preferences,
             tags=(won["tags"].value or {}) if "tags" in won else {},
             warnings=tuple(finding.message for finding in findings if not finding.refuses)[

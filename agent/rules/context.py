@@ -89,7 +89,7 @@ class Reading:
         self._allowance.spend(amount, limit, what, line)
 
     def source(self, node: Node) -> str:
-        return f"{self.annotation}, line {node.key_line}"
+        return f"{self.annotation}, line {node.key_line}" if node.key_line else self.annotation
 
     def warn(self, line: int, cause: str) -> None:
         self.findings.append(Finding(self.annotation, line, cause, self.owner))

@@ -3,13 +3,15 @@
 from dataclasses import replace
 
 from agent.rules.model import ContainerRules, CpuRule, Exemption, Strength
-from agent.rules.placement_annotation import Entry
+from agent.rules.placement_annotation import AFFINITY_FIELDS, Entry
 from agent.rules.strengths import WEIGHTS
+
+_LEFT_TO_EPHEMERAL = ("nodeName", "nodeSelector", *AFFINITY_FIELDS, "tolerations", "nearDevices")
 
 
 def spared_entry(common: Entry, exemption: Exemption | None) -> Entry:
     """Return the entry under "*" as it holds for such a container."""
-    if exemption is None:
+    if exemption in (None, Exemption.SHARED):
         return common
     if exemption is Exemption.SHARED_INIT:
         return replace(common, whole_cores=None)
@@ -21,6 +23,7 @@ def spared_entry(common: Entry, exemption: Exemption | None) -> Entry:
         peers=[rule for rule in common.peers if rule.strength is Strength.PREFERRED],
         tolerations=common.tolerations,
         near_devices=common.near_devices,
+        places={name: place for name, place in common.places.items() if name in _LEFT_TO_EPHEMERAL},
     )
 
 

@@ -190,6 +190,7 @@ class Preferences:
     movable: bool | None = None
     priority: int | None = None
     hints: HintPolicy = HintPolicy()
+    exclusive: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -210,6 +211,15 @@ class ContainerRules:
     """Each names the annotation, the line and the cause."""
     refusal: str | None = None
     """Set when nearfar/placement is malformed, because it may hide a hard rule."""
+    policy_of: Mapping[str, str] = field(default_factory=dict)
+    """The name of the policy behind each field or preference that has one. Those are trusted."""
+    only_policies: bool = False
+    """It has rules from policies and none from its pod, so they bind other namespaces too."""
+
+    @property
+    def exclusive_only(self) -> str | None:
+        """The name of a rule of its that only exclusive CPUs can meet."""
+        return "wholeCores" if self.whole_cores else None
 
 
 class Exemption(Enum):
@@ -219,6 +229,8 @@ class Exemption(Enum):
     """It was added later and can request nothing, so none of them may refuse it."""
     SHARED_INIT = "shared init"
     """It is due no exclusive CPUs, and ends before the containers that `wholeCores` was meant for."""
+    SHARED = "shared"
+    """It is due no exclusive CPUs. Only the rules of policies that need them pass over it."""
 
 
 class PodRules(Protocol):

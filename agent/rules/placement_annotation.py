@@ -1,6 +1,6 @@
 """The nearfar/placement annotation: an entry for each container, and one under "*" for all."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from agent.documents.node import Node
@@ -41,22 +41,48 @@ class Entry:
     """Where each field stands."""
 
 
-def merge_entries(common: Entry, own: Entry) -> ContainerRules:
-    """Lists add up; of a single value, the container's own wins."""
-    node_name = own.node_name or common.node_name
+_ATTRIBUTES = {
+    "nodeName": "node_name",
+    "nodeSelector": "node_selector",
+    "nodeAffinity": "node_affinity",
+    "tolerations": "tolerations",
+    "within": "within",
+    "wholeCores": "whole_cores",
+    "nearDevices": "near_devices",
+    "profile": "profile",
+}
+"""Where an entry keeps each field, but for the two that share `peers`."""
+
+
+def only_fields(entry: Entry, names: Collection[str]) -> Entry:
+    return Entry(
+        peers=[x for x in entry.peers if ("podAffinity" if x.attracts else "podAntiAffinity") in names],
+        places={name: place for name, place in entry.places.items() if name in names},
+        **{attribute: getattr(entry, attribute) for name, attribute in _ATTRIBUTES.items() if name in names},
+    )
+
+
+def combined(common: Entry, own: Entry) -> Entry:
+    """Lists and maps add up; of a single value, the container's own wins."""
+    entry = Entry()
+    for attribute in (*_ATTRIBUTES.values(), "peers", "places"):
+        wide, value = getattr(common, attribute), getattr(own, attribute)
+        if isinstance(value, list | dict):
+            value = wide + value if isinstance(value, list) else wide | value
+        setattr(entry, attribute, wide if value is None else value)
+    return entry
+
+
+def rules_of(entry: Entry) -> ContainerRules:
+    node_name = [entry.node_name] if entry.node_name else []
     return ContainerRules(
-        peers=(*common.peers, *own.peers),
-        cpus=(
-            *([node_name] if node_name else []),
-            *(common.node_selector | own.node_selector).values(),
-            *common.node_affinity,
-            *own.node_affinity,
-        ),
-        tolerations=tuple(dict.fromkeys(common.tolerations + own.tolerations)),
-        within=own.within or common.within,
-        whole_cores=bool(common.whole_cores if own.whole_cores is None else own.whole_cores),
-        near_devices=tuple(dict.fromkeys(common.near_devices + own.near_devices)),
-        profile=own.profile or common.profile,
+        peers=tuple(entry.peers),
+        cpus=(*node_name, *entry.node_selector.values(), *entry.node_affinity),
+        tolerations=tuple(dict.fromkeys(entry.tolerations)),
+        within=entry.within,
+        whole_cores=bool(entry.whole_cores),
+        near_devices=tuple(dict.fromkeys(entry.near_devices)),
+        profile=entry.profile,
     )
 
 
@@ -70,7 +96,7 @@ def read_placement(text: str, reading: Reading, labels: Mapping[str, str]) -> di
     for name, node in document.entries().items():
         _check_name(name, node, reading)
         reading.owner = None if name == "*" else name
-        entries[name] = _read_entry(node, reading, labels)
+        entries[name] = read_entry(node, reading, labels)
         reading.owner = None
     return entries
 
@@ -87,7 +113,7 @@ def _check_name(name: str, node: Node, reading: Reading) -> None:
     reading.mention(name, node.key_line)
 
 
-def _read_entry(node: Node, reading: Reading, labels: Mapping[str, str]) -> Entry:
+def read_entry(node: Node, reading: Reading, labels: Mapping[str, str]) -> Entry:
     entry = Entry()
     for name, child in _flat_fields(node).items():
         entry.places[name] = Mention(reading.annotation, child.key_line)

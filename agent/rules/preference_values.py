@@ -137,6 +137,7 @@ SYNTAXES = {
     "deny.topologyhints": Syntax(_path_filter, is_mapping=True),
     "strict.topologyhints": Syntax(_boolean),
     "pick-resources-by-hints": Syntax(_boolean),
+    "exclusive": Syntax(_boolean),
     "movable": Syntax(_boolean),
     "priority": Syntax(_priority),
     "pin-memory": Syntax(_boolean),

@@ -90,6 +90,7 @@ def preferences_of(won: dict[str, Choice]) -> Preferences:
         movable=values.get("movable"),
         priority=values.get("priority"),
         hints=_hint_policy(values),
+        exclusive=values.get("exclusive"),
     )
 
 

@@ -12,7 +12,7 @@ from agent.rules.preference_values import (
     MEMORY_KINDS,
     SYNTAXES,
 )
-from schemas.source.parts import LABELS, Schema, array, document, record, whole
+from schemas.source.parts import LABELS, SCALAR, Schema, array, document, record, whole
 
 
 def _yaml(content: Schema) -> Schema:
@@ -42,6 +42,17 @@ _NOT_BOOLEAN: dict[str, Schema] = {
 
 def _any_of(words: Iterable[str]) -> str:
     return "(?:{})".format("|".join(word.replace(".", r"\.") for word in words))
+
+
+def preferences_schema() -> Schema:
+    """In a policy the values are YAML themselves, not text."""
+    fields = {}
+    for name in SYNTAXES:
+        value = _NOT_BOOLEAN.get(name, {"enum": list(BOOLEANS)})
+        if "enum" in value and "true" in value["enum"]:
+            value = {"enum": [*value["enum"], True, False]}
+        fields[name] = value.get("contentSchema") or (value if "enum" in value else value | {"type": SCALAR})
+    return record(fields)
 
 
 def annotations_schema() -> Schema:

@@ -6,6 +6,7 @@ from msgspec import inspect
 from agent.config.checks import SHIPPED_PROFILES
 from agent.config.model import Settings
 from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS
+from schemas.source.annotations import preferences_schema
 from schemas.source.parts import (
     LABEL_KEY,
     LABEL_VALUE,
@@ -19,6 +20,7 @@ from schemas.source.parts import (
     ref,
     whole,
 )
+from schemas.source.rules import entry_definitions, rule_definitions
 
 _CPU_LIST = {
     "type": ["string", "integer"],
@@ -34,6 +36,12 @@ _FIELDS = {
     ("Settings", "trustedNamespaces"): array(_GLOB),
     ("Settings", "reservedPoolNamespaces"): array(_GLOB),
     **{("Tagging", key): _GLOB for key in ("namespace", "pod", "container")},
+    **{("Selection", key): _GLOB for key in ("namespace", "pod", "container")},
+    ("Selection", "labels"): LABELS,
+    ("Policy", "name"): LABEL_VALUE | {"minLength": 1},
+    ("Policy", "placement"): ref("entry"),
+    ("Policy", "preferences"): preferences_schema(),
+    **{("Policy", key): array(ref("rule")) for key in ("affinity", "anti-affinity")},
     ("Reserved", "cpus"): _CPU_LIST,
     ("ZoneSettings", "cpus"): _CPU_LIST,
     ("ZoneSettings", "zone"): ZONE,
@@ -69,7 +77,7 @@ def configuration_schema() -> Schema:
         # A schema cannot compare a value with the keys of `profiles`, but it can see that there are none.
         "if": {"properties": {"profiles": {"maxProperties": 0}}},
         "then": {"properties": {"defaultProfile": {"enum": [*SHIPPED_PROFILES, None]}}},
-        "$defs": definitions | {"Override": override},
+        "$defs": definitions | {"Override": override} | entry_definitions() | rule_definitions(),
     }
     return document("nearfar configuration", root)
 

@@ -43,7 +43,7 @@ def _by_container(entry: Schema) -> Schema:
     return {"type": ["object", "null"], "additionalProperties": nullable(entry)}
 
 
-def affinity_schema() -> Schema:
+def rule_definitions() -> Schema:
     counts = [
         _values_for(
             [name for name, it in OPERATORS.items() if it.arity == count], minItems=count, maxItems=count
@@ -57,9 +57,13 @@ def affinity_schema() -> Schema:
     )
     weight = {"type": "integer", "minimum": INT32[0], "maximum": INT32[1]}
     rule = record({"scope": ref("expression"), "match": ref("expression"), "weight": weight}, ["match"])
+    return {"rule": rule, "expression": expression}
+
+
+def affinity_schema() -> Schema:
     body = {
         "anyOf": [_by_container(_TEXTS), _by_container(array(ref("rule")))],
-        "$defs": {"rule": rule, "expression": expression},
+        "$defs": rule_definitions(),
     }
     return document("The value of nearfar/affinity and nearfar/anti-affinity", body)
 
@@ -149,7 +153,7 @@ def _toleration() -> Schema:
     return record(fields, allOf=constraints)
 
 
-def placement_schema() -> Schema:
+def entry_definitions() -> Schema:
     affinities = {name: ref(name) for name in AFFINITY_FIELDS}
     fields = {
         "nodeName": {"anyOf": [ZONE, {"const": ""}]},
@@ -162,7 +166,10 @@ def placement_schema() -> Schema:
         "nearDevices": array(_NAME, maxItems=size_limits.LIST_LENGTH),
         "profile": _NAME,
     }
-    definitions = {"entry": record(fields), **_affinity_definitions(), "toleration": _toleration()}
+    return {"entry": record(fields), **_affinity_definitions(), "toleration": _toleration()}
+
+
+def placement_schema() -> Schema:
     names = {"not": {"enum": [name for name in FIELDS if not name.islower()]}}
-    body = _by_container(ref("entry")) | {"propertyNames": names, "$defs": definitions}
+    body = _by_container(ref("entry")) | {"propertyNames": names, "$defs": entry_definitions()}
     return document("The value of nearfar/placement", body)

@@ -301,3 +301,13 @@ def test_the_docs_name_every_value():
     grouped = ("image", "metrics", "host", "releaseOnUninstall")
     names = [f"{group}.{key}" for group in grouped for key in values.pop(group)] + list(values)
     assert [name for name in names if f"`{name}`" not in page] == []
+
+
+def test_a_policy_in_the_values_is_checked_and_reaches_the_agent():
+    policy = {"name": "db", "select": {"labels": {"app": "pg"}}, "placement": {"nodeName": "numa/2"}}
+    policy["preferences"] = {"exclusive": True}
+    everybody = {"name": "all", "select": {}, "placement": {"wholeCores": True}}
+    text = render(config={"policies": [policy, everybody]})["ConfigMap", "nearfar"]["data"]["config.yaml"]
+    assert [each.name for each in settings_from_text(text).policies] == ["db", "all"]
+    slip = {"config": {"policies": [policy | {"placement": {"whitin": "numa"}}]}}
+    assert "whitin" in helm("template", "nearfar", CHART, values=slip).stderr

@@ -46,6 +46,9 @@ def _facts(placed: ContainerReport | None, profile: str) -> Iterator[str]:
         yield f"CPU request {words.cpu_amount(placed.cpu_request)}"
         if placed.priority is not None:
             yield f"priority {placed.priority}"
+        for name in dict.fromkeys(placed.policies.values()):
+            fields = (field for field, policy in placed.policies.items() if policy == name)
+            yield f"policy {name} ({', '.join(fields)})"
     yield f"profile {profile}"
 
 

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from agent.config.model import Settings
 from agent.daemon.system.write_state import WriteState
 from agent.devices.query import Hints
+from agent.engine.engine import demand_under
 from agent.engine.outcomes import Assignment
-from agent.workload.model import Container
+from agent.workload.model import Container, Qos
 from cgroups.cgroup import Cgroup, Quota
 from topology.cpuset import CpuSet, NodeSet
 
@@ -111,3 +113,10 @@ class TrackedContainer:
     def held_cpus(self) -> CpuSet:
         """The CPUs that nobody else may run on."""
         return self.desired.exclusive | self.desired.parked
+
+    def may_hold_cpus(self, settings: Settings) -> bool:
+        """Any container of a Guaranteed pod may be resized to whole CPUs."""
+        spec = self.spec
+        if spec.pod.qos is Qos.GUARANTEED:
+            return True
+        return spec.resources.cpu_request >= 1000 and bool(demand_under(spec, settings).exclusive)

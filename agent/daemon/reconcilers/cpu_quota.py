@@ -15,7 +15,6 @@ from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import PodEntry
 from agent.daemon.reconcilers.base import UNREAD, Change, Context, NodeConfig, Reconciler
 from agent.text import describe_error
-from agent.workload.model import Qos
 from cgroups.cgroup import Cgroup, Quota
 from cgroups.errors import Absent
 from cgroups.paths import Parts, locate
@@ -64,6 +63,7 @@ class QuotaReconciler(Reconciler):
         }
 
     def configure(self, config: NodeConfig) -> None:
+        self._settings = config.settings
         self._paused = not config.mode.changes_containers
 
     def container_changed(self, container: TrackedContainer, change: Change) -> None:
@@ -88,15 +88,18 @@ class QuotaReconciler(Reconciler):
 
     def read_existing(self, container: TrackedContainer) -> bool:
         """Return whether its cgroup has no limit, although the runtime gave it one."""
-        quota = container.cgroup.quota() if container.cgroup and _is_liftable(container) else None
+        quota = container.cgroup.quota() if container.cgroup and self._is_liftable(container) else None
         return quota is not None and not quota.limit
+
+    def _is_liftable(self, container: TrackedContainer) -> bool:
+        return bool(container.stored.quota) and container.may_hold_cpus(self._settings)
 
     def adopt(self, found: Mapping[TrackedContainer, object]) -> None:
         for path, original in (self._restored or {}).items():
             self._remember(Cgroup(self._context.tree, locate(path)), Quota(*original))
         self._restored = None
         for container, lifted in found.items():
-            if not container.gone and (_is_liftable(container) if lifted is UNREAD else lifted):
+            if not container.gone and (self._is_liftable(container) if lifted is UNREAD else lifted):
                 pod_quota = _likely_quota(self._context.registry.pod_of(container))
                 for cgroup in _levels(container):
                     self._remember(
@@ -232,10 +235,6 @@ def _restore(cgroup: Cgroup, original: Quota | None) -> None:
     quota = cgroup.quota()
     if original and quota and not quota.limit:
         cgroup.set_quota(original)
-
-
-def _is_liftable(container: TrackedContainer) -> bool:
-    return bool(container.stored.quota) and container.spec.pod.qos is Qos.GUARANTEED
 
 
 def _likely_quota(pod: PodEntry) -> Quota | None:

@@ -15,7 +15,6 @@ from agent.daemon.reconcilers.base import Change, Context, NodeConfig, Reconcile
 from agent.daemon.system.clock import Alarm
 from agent.daemon.system.state_directory import draft_of, replace_file
 from agent.text import describe_error
-from agent.workload.model import Qos
 from nri_proto.generated import nri_pb2 as nri
 from topology.cpuset import format_list
 
@@ -101,7 +100,7 @@ class PlacementFileReconciler(Reconciler):
 
     def _gets_file(self, container: TrackedContainer) -> bool:
         scope = self._config.settings.placement_file
-        wanted = scope == "all" or (scope == "guaranteed" and container.spec.pod.qos is Qos.GUARANTEED)
+        wanted = scope == "all" or (scope == "guaranteed" and container.may_hold_cpus(self._config.settings))
         return wanted and self._config.mode.places and not self._registry.pod_of(container).sandboxed
 
     def _mark_stale(self, container: TrackedContainer) -> None:

@@ -9,6 +9,7 @@ from typing import Protocol
 
 import structlog
 
+from agent.config.model import Settings
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
@@ -21,6 +22,7 @@ from agent.daemon.system.clock import Clock
 from agent.daemon.system.faults import FaultGuard
 from agent.devices.query import PodQuery, Query
 from agent.devices.resolver import DeviceResolver
+from agent.engine.engine import pod_rules_under
 from agent.status.metrics import Metrics
 from agent.workload.from_nri import uid_of
 from agent.workload.model import Standing
@@ -197,7 +199,9 @@ class AgentPlugin(Plugin):
         entry = self._registry.enter_pod(pod, self._pod_info.standing(uid), self._clock.now())
         tracked = self._registry.read(entry, container)
         try:
-            hints = await self._devices.resolve(_query(tracked, pod, container), deadline)
+            hints = await self._devices.resolve(
+                _query(tracked, pod, container, self._controller.settings), deadline
+            )
             self._registry.set_hints(tracked, hints)
         except Exception as error:
             faults.report("finding a container's devices", error)
@@ -210,7 +214,8 @@ class AgentPlugin(Plugin):
     async def _find_all_devices(self, listed_containers: Sequence[ListedContainer]) -> None:
         try:
             queries = [
-                _query(listed.container, listed.sandbox, listed.message) for listed in listed_containers
+                _query(listed.container, listed.sandbox, listed.message, self._controller.settings)
+                for listed in listed_containers
             ]
             found = await self._devices.resolve_all(queries, self._lookup_deadline())
             for listed, hints in zip(listed_containers, found, strict=True):
@@ -222,8 +227,9 @@ class AgentPlugin(Plugin):
         return asyncio.get_running_loop().time() + LOOKUP_TIMEOUTS * self._faults.request_timeout
 
 
-def _query(container: TrackedContainer, pod: PodSandbox, message: Container) -> Query:
-    rules = container.spec.pod.rules.for_container(message.name)
+def _query(container: TrackedContainer, pod: PodSandbox, message: Container, settings: Settings) -> Query:
+    pod_rules = pod_rules_under(container.spec, settings)
+    rules = pod_rules.for_container(message.name)
     netns = next((each.path for each in pod.linux.namespaces if each.type == "network"), "")
     return Query(
         id=message.id,
@@ -233,7 +239,7 @@ def _query(container: TrackedContainer, pod: PodSandbox, message: Container) -> 
         near=rules.near_devices,
         devices=message.linux.devices,
         mounts=message.mounts,
-        pod_rules=container.spec.pod.rules,
+        pod_rules=pod_rules,
     )
 
 

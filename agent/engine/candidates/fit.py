@@ -109,7 +109,7 @@ class ExclusiveFit:
         self._devices = weights.devices if weights else None
         self._other_core_type = weights.other_core_type if weights else 0
         self._floors = [(cpus, 0, (cpus & capacity.pool).bit_count() - 1) for cpus in floors]
-        self._fraction = container.demand.shared
+        self._fraction, self._mixed = container.demand.shared, container.demand.mixed
         self._whole = container.rules.whole_cores and not options.relaxed
         self.need = container.demand.exclusive - self._kept.exclusive.bit_count()
         self.free = layout.isolated & ~capacity.held if isolated else capacity.pool & ~layout.reserved
@@ -132,7 +132,7 @@ class ExclusiveFit:
         return (
             f"have {amount}"
             + " in whole cores" * self._whole
-            + " beside room for its shared part" * bool(self._fraction)
+            + " beside room for its shared part" * self._mixed
         )
 
     def takeable(self, area: CpuSet) -> CpuSet:
@@ -159,10 +159,11 @@ class ExclusiveFit:
             if strips or not self._capacity.can_spare(held):
                 return False
             taken = held.bit_count()
-        return (
-            not self._fraction
-            or self._capacity.room(area & self._layout.ordinary) >= taken * MILLI + self._fraction
-        )
+        return not self._mixed or self._has_shared_room(area, taken)
+
+    def _has_shared_room(self, area: CpuSet, taken: int) -> bool:
+        """One that only bursts requests nothing more, but needs a shared CPU to be left."""
+        return self._capacity.room(area & self._layout.ordinary) >= taken * MILLI + max(self._fraction, 1)
 
     def shape(self, area: CpuSet) -> Placement:
         exclusive, parked = self._kept.exclusive, self._kept.parked
@@ -170,7 +171,7 @@ class ExclusiveFit:
             picked = self._pick(self.takeable(area))
             exclusive |= picked
             parked |= self._layout.with_siblings(picked) & ~picked if self._whole else 0
-        span = area & self._layout.ordinary if self._fraction else 0
+        span = area & self._layout.ordinary if self._mixed else 0
         return Placement(exclusive, parked, span, charge=self._fraction)
 
     def _pick(self, free: CpuSet) -> CpuSet:

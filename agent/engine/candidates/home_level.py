@@ -1,6 +1,7 @@
 """Whether a shared container floats, and if not, at which level it has its home."""
 
 from agent.engine.state.container import ContainerState
+from agent.engine.state.effective_rules import pod_rules_under
 from agent.engine.state.layout import Layout
 from agent.engine.state.placement import MACHINE, Placement
 from agent.engine.state.selector_index import rules_matching
@@ -34,7 +35,7 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
             if owner.may_constrain(container)
         }
         named += [_at_least_a_cache(layout, key) for key in keys]
-    if not named and not rules.cpus and container.spec.name in container.spec.pod.rules.names:
+    if not named and not rules.cpus:
         # The pod mate whose rule names it may be still to come.
         named += _mates_levels(state, container)
 
@@ -58,10 +59,12 @@ def _at_least_a_cache(layout: Layout, key: str) -> Domains:
 
 
 def _mates_levels(state: State, container: ContainerState) -> list[Domains]:
-    pod_rules = container.spec.pod.rules
+    pod_rules = pod_rules_under(container.spec, state.settings)
+    if container.spec.name not in (names := pod_rules.names):
+        return []
     return [
         _at_least_a_cache(state.layout, rule.topology_key)
-        for name in pod_rules.names
+        for name in names
         for rule in pod_rules.for_container(name).peers
         if any(x.anchor and x.anchor[0] == "name" for x in rule.conditions)
         and all(x.matches(container) for x in rule.conditions)

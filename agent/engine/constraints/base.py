@@ -11,6 +11,7 @@ from agent.engine.state.layout import Layout
 from agent.engine.state.state import State
 from agent.engine.state.zones import Domains
 from agent.rules.model import CpuRule, PeerRule, Strength
+from agent.rules.policy import policy_source
 from topology.cpuset import CpuSet, union
 
 PLACEMENT = "nearfar/placement"
@@ -108,7 +109,13 @@ class Constraint:
     def reports(self, state: State, container: ContainerState) -> Iterable[RuleReport]:
         placement = container.placement
         met = placement is not None and self.holds(state, container, state.running_on(placement))
-        return (RuleReport(f"{self.describe(container)}, required", self.source, True, 0, met),)
+        source = source_of(container, self.name, self.source)
+        return (RuleReport(f"{self.describe(container)}, required", source, True, 0, met),)
+
+
+def source_of(container: ContainerState, field: str, annotation: str = PLACEMENT) -> str:
+    policy = container.rules.policy_of.get(field)
+    return policy_source(policy) if policy else annotation
 
 
 def constraints_of(container: ContainerState) -> tuple[Constraint, ...]:

@@ -130,6 +130,7 @@ def container_report(state: State, container: ContainerState) -> ContainerReport
         cpu_request=spec.resources.cpu_request,
         reason=placement.why.reason,
         rules=tuple(rules),
+        policies=dict(container.rules.policy_of),
     )
 
 

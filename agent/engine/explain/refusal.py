@@ -11,13 +11,22 @@ from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import CandidateRow, Reason
 from agent.engine.state.selector_index import hard_rules_matching, required_targets
 from agent.engine.state.state import State
-from agent.engine.state.wording import singular, zone_noun
+from agent.engine.state.wording import singular, some, zone_noun
 from agent.rules.model import Strength
+from agent.rules.policy import policy_source
 from topology.cpuset import union
 from topology.machine import Level
 
 
 def explain_refusal(state: State, container: ContainerState) -> Reason:
+    why = _cause(state, container)
+    if names := [policy_source(name) for name in dict.fromkeys(container.rules.policy_of.values())]:
+        # The pod's owner finds no annotation to blame.
+        return why._replace(reason=f"{why.reason}; it has rules from {some(names)}")
+    return why
+
+
+def _cause(state: State, container: ContainerState) -> Reason:
     layout = state.layout
     for constraint in constraints_of(container):
         if sentence := constraint.why_impossible(state, container):

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from agent.engine.constraints.base import PLACEMENT
+from agent.engine.constraints.base import PLACEMENT, source_of
 from agent.engine.constraints.hard.taints import closing_taints, evicting
 from agent.engine.explain.locality import locality_warnings
 from agent.engine.placing.maintenance import home_deficit
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import Isolation, in_namespaces
+from agent.engine.state.demand import MILLI, Isolation, in_namespaces
 from agent.engine.state.layout import taint_text
 from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
@@ -116,7 +116,7 @@ def ignored_requests(state: State, container: ContainerState) -> Iterator[str]:
     yield from rules.warnings
     yield from container.spec.warnings
     namespace = container.spec.pod.namespace
-    if not container.trusted:
+    if not in_namespaces(namespace, settings.trusted_namespaces):
         in_pool = wanted.reserved and in_namespaces(namespace, settings.reserved_pool_namespaces)
         needing_trust = (
             ("cpu.preserve", wanted.preserve_cpus),
@@ -124,8 +124,20 @@ def ignored_requests(state: State, container: ContainerState) -> Iterator[str]:
             ("nearfar/priority", wanted.priority is not None),
         )
         for name, asked in needing_trust:
-            if asked:
+            if asked and name.removeprefix("nearfar/") not in rules.policy_of:
                 yield f"{name} is ignored: the namespace {quoted(namespace)} is not in trustedNamespaces"
+    if (
+        wanted.exclusive
+        and not container.demand.exclusive
+        and "exclusive" not in rules.policy_of
+        and 0 < container.demand.shared < MILLI
+    ):
+        yield "exclusive has no effect: it requests less than one CPU"
+    if rules.policy_of and rules.peers and not container.trusted:
+        for name in sorted(
+            {*rules.policy_of} & {"podAffinity", "podAntiAffinity", "affinity", "anti-affinity"}
+        ):
+            yield f"{name} of {source_of(container, name)} is not trusted, because the pod adds rules"
     if rules.profile and rules.profile != container.profile.name:
         hint = did_you_mean(rules.profile, state.profiles.by_name)
         yield f"{PLACEMENT}: no profile is named {quoted(rules.profile)}, so the default is used{hint}"
@@ -147,7 +159,7 @@ def unknown_labels(state: State, container: ContainerState) -> Iterator[str]:
         if rule.topology_key not in (NEAR_LEVEL, EVERY_LEVEL)
     }
     if rules.within:
-        uses[rules.within] = PLACEMENT
+        uses[rules.within] = source_of(container, "within")
     for rule in rules.cpus:
         for requirement in (x for term in rule.terms for x in term):
             if requirement.key in PLATFORM_KEYS:

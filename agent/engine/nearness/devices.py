@@ -37,7 +37,7 @@ def device_distance(layout: Layout, container: ContainerState) -> "DeviceDistanc
     demand = container.demand
     request = _Request(
         max(container.width, 1),
-        exclusive=bool(demand.exclusive and not demand.shared),
+        exclusive=bool(demand.exclusive and not demand.mixed),
         isolated=demand.isolation is Isolation.REQUIRE,
         whole_cores=container.rules.whole_cores,
     )

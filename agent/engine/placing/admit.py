@@ -59,7 +59,7 @@ def place_running(state: State, container: ContainerState, *, urgent: bool, may_
             return
         state.rollback(mark)
     kept = container.placement.exclusive.bit_count() if container.placement else 0
-    if kept and kept == container.demand.exclusive and not container.demand.shared:
+    if kept and kept == container.demand.exclusive and not container.demand.mixed:
         fallbacks = [options._replace(relaxed=True)]
     elif place_directly(state, container, SearchOptions(short=True)):
         return

@@ -86,16 +86,16 @@ class PlacementInference:
         layout, demand = self._state.layout, container.demand
         if noted and self._agrees(noted, live, container):
             return noted
-        if noted and noted.exclusive and not demand.shared and live & self._twice:
+        if noted and noted.exclusive and not demand.mixed and live & self._twice:
             # A resize while the agent was away put back a stale cpuset, which others have now.
             return noted
         if container.rules.preferences.hide_hyperthreads and live and not live & self._twice:
             hidden = layout.with_siblings(live) & ~self._once & ~layout.reserved
             live |= first(hidden, max(demand.exclusive - live.bit_count(), 0))
-        if not demand.shared and live.bit_count() == demand.exclusive and not live & layout.reserved:
+        if not demand.mixed and live.bit_count() == demand.exclusive and not live & layout.reserved:
             return Placement(live, home=layout.name(layout.cells.cover(live) or layout.cpus))
         # On every CPU, it was placed only if no other container is there too.
-        if demand.shared and (self._pinned(live) or self._unpinned == 1):
+        if demand.mixed and (self._pinned(live) or self._unpinned == 1):
             return self._mixed(container, live) or noted
         return noted
 

@@ -8,6 +8,7 @@ from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.placing.joint_search import Arrangement, JointSearch, tied_order
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
+from agent.engine.state.effective_rules import pod_rules_under
 from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
 from agent.workload.model import Container, Qos, Resources
@@ -74,7 +75,7 @@ def _placeholder(state: State, sibling: Container, name: str, resources: Resourc
 def _expected_mates(state: State, container: ContainerState) -> dict[str, Resources]:
     spec = container.spec
     pod, known = spec.pod, spec.pod.standing.containers
-    named = dict.fromkeys([*pod.rules.names, *spec.mates_devices])
+    named = dict.fromkeys([*pod_rules_under(spec, state.settings).names, *spec.mates_devices])
     if not (named or container.peers) or (known and spec.name not in known):
         return {}
     notes = state.lasting.pods.get(pod.uid)

@@ -92,7 +92,7 @@ def _restore(state: State, container: ContainerState, claim: Placement, keep_mem
     if claim.home == RESERVED and not (demand.reserved and claim.span == layout.reserved):
         return
     span = claim.span & (layout.reserved if claim.home == RESERVED else layout.ordinary)
-    shares = bool(demand.shared or claim.short or not demand.exclusive)
+    shares = demand.mixed or claim.short or not demand.exclusive
     if shares != bool(span & state.capacity.pool):
         return
     placement = replace(claim, parked=kept.parked, span=span if shares else 0)

@@ -41,7 +41,7 @@ def place_as_before(state: State, container: ContainerState) -> bool:
     if not cpus or cpus.bit_count() != container.demand.exclusive or cpus & state.capacity.held:
         return False
     # Parked threads and a shared part lie around the exclusive CPUs.
-    region = state.layout.cells.cover(cpus) if container.demand.shared else state.layout.with_siblings(cpus)
+    region = state.layout.cells.cover(cpus) if container.demand.mixed else state.layout.with_siblings(cpus)
     mark = state.mark()
     place_directly(state, container, SearchOptions(region=region, avoid=~cpus))
     if container.placement and container.placement.exclusive == cpus:

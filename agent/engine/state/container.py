@@ -7,11 +7,12 @@ from typing import ClassVar, Protocol, TypeAlias
 
 from agent.config.model import Settings, Taint
 from agent.engine.profiles import Profiles
-from agent.engine.state.demand import MILLI, demand_of, in_namespaces
+from agent.engine.state.demand import MILLI, in_namespaces
+from agent.engine.state.effective_rules import rules_and_demand
 from agent.engine.state.layout import Layout
 from agent.engine.state.placement import Placement
 from agent.rules.glob import glob_matches
-from agent.rules.model import Condition, Exemption, PeerRule, Reach, Toleration
+from agent.rules.model import Condition, PeerRule, Reach, Toleration
 from agent.workload.model import Container
 
 Fact: TypeAlias = tuple[str, str]
@@ -78,26 +79,26 @@ class ContainerState:
     ) -> None:
         self.spec = spec
         self.history = history
-        rules = spec.pod.rules.for_container(spec.name, Exemption.EPHEMERAL if spec.is_ephemeral else None)
-        self.trusted = in_namespaces(spec.pod.namespace, settings.trusted_namespaces)
-        self.demand = demand_of(spec, rules.preferences, self.trusted, settings)
-        self.width = -(
-            -max(self.demand.total, 0 if self.demand.exclusive else spec.resources.cpu_limit) // MILLI
+        trusted = in_namespaces(spec.pod.namespace, settings.trusted_namespaces)
+        self.rules, self.demand = rules, demand = rules_and_demand(spec, settings, trusted)
+        self.trusted = trusted or rules.only_policies
+        """Whether its rules bind other namespaces."""
+        self.width = (
+            demand.exclusive + demand.mixed
+            if demand.exclusive
+            else -(-max(demand.total, spec.resources.cpu_limit) // MILLI)
         )
         """How many CPUs its place must have."""
-        if rules.whole_cores and not self.demand.exclusive and spec.name in spec.pod.standing.init_containers:
-            rules = spec.pod.rules.for_container(spec.name, Exemption.SHARED_INIT)
-        self.rules = rules
         self.profile = profiles.named(rules.profile)
         self.peers = () if self.demand.preserved else rules.peers or _implicit_rules(settings)
         self.facts = _facts(spec, rules.tags, settings)
-        self.priority = self._priority()
+        self.priority = self._priority(trusted or "priority" in rules.policy_of)
         self.replica_of = _replica_key(spec)
         movable = rules.preferences.movable
         self.movable = not self.demand.preserved and (
             not self.demand.exclusive if movable is None else movable
         )
-        self.immune = movable is False and self.trusted
+        self.immune = movable is False and (trusted or "movable" in rules.policy_of)
         self.constraints: tuple[HardRule, ...] = ()
         self.has_hard_rules = False
         """Whether it asks for any of them itself."""
@@ -117,13 +118,13 @@ class ContainerState:
         )
         self.has_hard_rules = any(x.own for x in self.constraints)
 
-    def _priority(self) -> int | None:
+    def _priority(self, trusted: bool) -> int | None:
         standing = self.spec.pod.standing
         if standing.pending:
             return None
         if standing.priority is not None:
             return standing.priority
-        return (self.rules.preferences.priority or 0) if self.trusted else 0
+        return (self.rules.preferences.priority or 0) if trusted else 0
 
     def lookup(self, key: str) -> str | None:
         return self.facts.get(key)

@@ -19,6 +19,12 @@ from tests.lab.kubernetes.workloads import container, placement, pod
 EVERY_CPU = set(range(16))
 NUMA = [set(range(first, first + 4)) for first in range(0, 16, 4)]
 CAP_NET_ADMIN = 1 << 12
+PINNING_POLICY = {
+    "name": "databases",
+    "select": {"namespace": "default", "labels": {"app": "plain"}, "container": "db"},
+    "placement": {"nodeName": "numa/2"},
+    "preferences": {"exclusive": True},
+}
 
 
 @pytest.fixture(autouse=True)
@@ -171,6 +177,7 @@ def test_a_config_map_edit_and_a_node_label_take_effect_with_no_restart(cluster)
     before = soon(cluster.ready_agent)
     cluster.values["config"] |= {
         "reserved": {"cpus": "0-1"},
+        "policies": [PINNING_POLICY],
         "overrides": [
             {"nodeSelector": {"pool": "fast"}, "zones": [{"cpus": "2-3", "labels": {"disk": "ssd"}}]}
         ],
@@ -194,6 +201,25 @@ def test_a_config_map_edit_and_a_node_label_take_effect_with_no_restart(cluster)
         for agent in (before, soon(cluster.ready_agent))
     ]
     assert containers[0] == containers[1]
+
+
+def test_a_policy_in_the_values_pins_a_burstable_deployment_without_annotations(cluster):
+    cluster.apply(workloads.deployment(pod("plain", container("db", exclusive=1), container("pooler"))))
+    running = soon(lambda: cluster.pod("app=plain"))
+    assert running["status"]["qosClass"] == "Burstable"
+    cpus = cluster.allowed()
+    db = cpus.pop("plain/db")
+    assert len(db) == 1 and db < NUMA[2]
+    assert not any(db & others for others in cpus.values()), cpus
+    said = cluster.in_agent("nearfar", "explain", f"default/{running['metadata']['name']}/db")
+    assert 'from the policy "databases"' in " ".join(said.split())
+
+    def gone():
+        assert not cluster.plane.get("pods", "--selector", "app=plain")["items"]
+        assert not [item for item in cluster.status()["containers"] if item["pod"].startswith("plain-")]
+
+    cluster.kubectl("delete", "deployment", "plain")
+    soon(gone)
 
 
 def test_the_topology_object_matches_status(cluster):

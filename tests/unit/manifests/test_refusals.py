@@ -194,3 +194,19 @@ def test_an_error_is_never_a_false_alarm(tmp_path):
             failed += 1
             assert not starts_somewhere(tmp_path, manifest), found
     assert failed > 30
+
+
+def test_a_policy_that_cannot_be_met_is_an_error_of_the_pods_that_it_selects(tmp_path):
+    settings = settings_from_text(
+        "policies: [{name: tiny, select: {container: a}, placement: {within: core}}]"
+    )
+    [error] = errors(tmp_path, pod("p", sized("a", 9), sized("b", 9)), [settings])
+    assert error.startswith('the policy "tiny": the container "a" is refused on every machine')
+    assert not starts_somewhere(tmp_path, pod("p", sized("a", 9)), settings)
+
+
+def test_a_sidecar_costs_nothing_where_a_policy_gives_exclusive_cpus(tmp_path):
+    manifest = pod("p", sized("a", 2), container("side"))
+    text = "policies: [{name: a, select: {}, placement: {wholeCores: true}, preferences: {exclusive: true}}]"
+    assert "makes the pod Burstable" in findings(tmp_path, manifest)[0].message
+    assert findings(tmp_path, manifest, variants=[settings_from_text(text)]) == []

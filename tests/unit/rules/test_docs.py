@@ -21,7 +21,11 @@ def test_documented_annotations_compile_cleanly(annotations):
     assert compile_pod(annotations).findings == []
 
 
-@pytest.mark.parametrize("block", yaml_blocks("configuration.md"), ids=lambda block: block.split(":")[0])
+@pytest.mark.parametrize(
+    "block",
+    [*yaml_blocks("configuration.md"), *yaml_blocks("policies.md")],
+    ids=lambda block: block.split(":")[0],
+)
 def test_documented_configurations_load(block):
     assert settings_from_text(block) != Settings()
 
