@@ -115,7 +115,11 @@ class Cgroup:
         if levels is None:
             _optional(self._own, "cpuset.cpus")
             self.seen = True
-            levels = self._levels = (self._own, *self._crun_child())
+            levels = self._find_levels()
+        return levels
+
+    def _find_levels(self) -> tuple[Directory, ...]:
+        self._levels = levels = (self._own, *self._crun_child())
         return levels
 
     def _crun_child(self) -> tuple[Directory, ...]:
@@ -129,8 +133,13 @@ class Cgroup:
         return (child,)
 
     def _requested(self, name: str) -> int:
-        allowed = 0
-        for directory in self._directories():
+        try:
+            allowed = _parse_set(self._own.read(name))
+        except NoController:
+            self.seen = True
+            raise
+        self.seen = True
+        for directory in (self._levels or self._find_levels())[1:]:
             asked = _parse_set(directory.read(name))
             # As in the kernel: a child that asks for nothing that its parent has gets the parent's set.
             allowed = (asked & allowed or allowed) if allowed else asked

@@ -1,5 +1,6 @@
 """From the cgroup path that a runtime reports to the directories below the cgroup root."""
 
+from functools import lru_cache
 from typing import TypeAlias
 
 from cgroups.errors import PathError
@@ -39,4 +40,9 @@ def _slice_parts(slice_name: str) -> Parts:
     words = slice_name.removesuffix(".slice").split("-")
     if not slice_name.endswith(".slice") or not all(words):
         raise PathError(f"{slice_name[:200]!r} is not the name of a systemd slice")
+    return (*_outer_slices(tuple(words[:-1])), slice_name)
+
+
+@lru_cache(maxsize=16)
+def _outer_slices(words: tuple[str, ...]) -> Parts:
     return tuple("-".join(words[: depth + 1]) + ".slice" for depth in range(len(words)))

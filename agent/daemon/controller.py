@@ -107,6 +107,10 @@ class Controller:
 
     def refresh(self) -> None:
         """Work everything out again, after a change of machine, settings, mode or containers."""
+        self._derive_all()
+        self.flush()
+
+    def _derive_all(self) -> None:
         engine, machine = self._engine, self._engine.machine
         if self.mode.places and self.synchronized:
             self.mode = replace(self.mode, has_pinned=True)
@@ -117,12 +121,11 @@ class Controller:
         config = NodeConfig(machine, engine.settings, self.mode, engine.reserved, self.memory_nodes)
         self._reconcilers.configure(config)
         self._set_timers()
+        changes = engine.take_changes()
         for key, container in self._registry.containers.items():
-            container.desired = self._target(
-                container, engine.assignment(key) if key in engine else UNTOUCHED
-            )
+            assignment = changes.get(key) or (engine.assignment(key) if key in engine else UNTOUCHED)
+            container.desired = self._target(container, assignment)
             self._announce(container, Change.REFRESHED)
-        self.flush()
         self._changed()
 
     def decide(self, activity: str, call: Callable[[], object]) -> None:
@@ -217,7 +220,8 @@ class Controller:
         if not self.mode.config_fault:
             self._inherited = None
         self.set_synchronized(True)
-        self.refresh()
+        # The notices, one for each container, wait for the flush after the reply.
+        self._derive_all()
         self._reconcilers.synchronized()
         self._drift_alarm.within(0.1)
 

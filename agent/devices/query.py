@@ -38,7 +38,7 @@ class Mount(Protocol):
     def options(self) -> Sequence[str]: ...
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class PodQuery:
     id: str
     """The sandbox's id."""
@@ -48,8 +48,10 @@ class PodQuery:
     """The path of its network namespace; empty on the host's network."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Query:
+    """Not frozen, only because freezing is slow."""
+
     id: str
     name: str
     pod: PodQuery
@@ -78,3 +80,6 @@ class Hints:
             missing_devices=self.missing,
             mates_devices=self.of_mates,
         )
+
+
+NO_HINTS = Hints()

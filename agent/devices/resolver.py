@@ -11,12 +11,11 @@ from agent.devices.files import files_of
 from agent.devices.found import hints_from
 from agent.devices.lookups import EVERY_CONTAINER, Lookup, Lookups
 from agent.devices.mount_table import MountTable
-from agent.devices.query import Hints, Query
+from agent.devices.query import NO_HINTS, Hints, Query
 from agent.rules.model import HintPolicy, HintSource, PodRules
 from agent.workload.model import DeviceHint
 from topology.machine import Machine
 
-_NO_HINTS = Hints()
 _MOST_MATES = 16
 _OF_THE_POD = (HintSource.POD_RESOURCES, HintSource.INTERFACES)
 
@@ -61,7 +60,7 @@ class DeviceResolver:
         """
         case = self._open(query, None)
         if case is None:
-            return _NO_HINTS
+            return NO_HINTS
         await self._wait(case.lookups, deadline)
         return self._first_answer(case)
 
@@ -74,7 +73,7 @@ class DeviceResolver:
         table = MountTable(self._settings.mount_table)
         cases = [self._open(query, table) for query in queries]
         await self._wait([lookup for case in cases if case for lookup in case.lookups], deadline)
-        return [self._first_answer(case) if case else _NO_HINTS for case in cases]
+        return [self._first_answer(case) if case else NO_HINTS for case in cases]
 
     def forget(self, container_id: str) -> None:
         if case := self._cases.pop(container_id, None):
@@ -152,6 +151,6 @@ class DeviceResolver:
 
 
 def _names_devices(rules: PodRules | None) -> bool:
-    return rules is not None and any(
-        rules.for_container(name).near_devices for name in rules.names[:_MOST_MATES]
-    )
+    if rules is None or not rules.names:
+        return False
+    return any(rules.for_container(name).near_devices for name in rules.names[:_MOST_MATES])

@@ -60,6 +60,7 @@ class AnnotationKey(NamedTuple):
         return self.form, PREFIXES.index(self.prefix)
 
 
+@lru_cache(maxsize=256)
 def might_be_ours(text: str) -> bool:
     """A quick test that most other annotations fail."""
     return any(map(text.lower().__contains__, _FRAGMENTS))

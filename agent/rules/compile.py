@@ -167,9 +167,10 @@ def compile_pod(annotations: Mapping[str, str], labels: Mapping[str, str] | None
 
     The pod's labels matter only to matchLabelKeys and mismatchLabelKeys.
     """
-    ours = tuple(sorted((key, annotations[key]) for key in annotations if might_be_ours(key)))
-    if not ours:
+    keys = sorted(filter(might_be_ours, annotations))
+    if not keys:
         return _NO_RULES
+    ours = tuple((key, annotations[key]) for key in keys)
     general = _compile(ours, ())
     used = tuple((key, labels[key]) for key in sorted(general.label_keys) if labels and key in labels)
     return _compile(ours, used) if used else general

@@ -30,7 +30,7 @@ def name_warnings(rules: CompiledPod, container: str, known_names: Collection[st
     A similar name may be a neighbour's, even with `known_names`, which lack init containers. So only a
     container that the annotations do not name is warned: of close names if it is known, else of plain slips.
     """
-    if container in rules.mentions:
+    if container in rules.mentions or not rules.names:
         return ()
     strangers = [name for name in rules.names if name not in known_names]
     suspects = [name for name in strangers if _is_slip(name, container)]

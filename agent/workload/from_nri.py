@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from agent.rules.compile import CompiledPod, compile_pod, stand_in_rules
 from agent.rules.container_names import name_warnings
@@ -31,7 +32,8 @@ class PodReading:
 def read_pod(sandbox: nri.PodSandbox, standing: Standing, *, after_fault: bool = False) -> PodReading:
     annotations, labels = _copied(sandbox.annotations), _copied(sandbox.labels)
     rules = stand_in_rules(annotations) if after_fault else compile_pod(annotations, labels)
-    qos = qos_of(sandbox.linux.cgroup_parent)
+    linux = sandbox.linux
+    qos = qos_of(parent := linux.cgroup_parent)
     pod = Pod(
         id=sandbox.id,
         uid=uid_of(sandbox),
@@ -40,10 +42,10 @@ def read_pod(sandbox: nri.PodSandbox, standing: Standing, *, after_fault: bool =
         qos=qos,
         rules=rules,
         labels=labels,
-        total=resources_of(sandbox.linux.pod_resources, qos),
+        total=resources_of(linux.pod_resources, qos),
         standing=standing,
         # With `cgroupsPerQOS: false` the parent is empty.
-        qos_known="kubepods" in sandbox.linux.cgroup_parent or qos is not Qos.GUARANTEED,
+        qos_known="kubepods" in parent or qos is not Qos.GUARANTEED,
     )
     return PodReading(pod, rules, *read_override({} if after_fault else annotations))
 
@@ -55,12 +57,13 @@ def read_container(
     linux, pod = message.linux, reading.pod
     if not pod.qos_known:
         pod = replace(pod, qos=pod.standing.qos or _likely_qos(linux))
-    resources = resources_of(linux.resources, pod.qos)
+    values = linux.resources
+    resources = resources_of(values, pod.qos)
     if pod.qos is Qos.BURSTABLE:
         resources = _with_memory_request(resources, linux.oom_score_adj.value, machine_memory)
     warnings = reading.warnings + name_warnings(reading.rules, message.name, reading.pod.standing.containers)
     if declared := reading.declared.get(message.name):
-        if _contradicts(declared, resources, linux.resources.cpu.shares.value) or not (
+        if _contradicts(declared, resources, values.cpu.shares.value) or not (
             trusted or _is_confirmed(declared, resources, pod.qos, linux, machine_memory)
         ):
             warnings += ("the resources annotation is left out, as the runtime gives other values",)
@@ -77,7 +80,7 @@ def read_container(
         warnings=warnings,
         holds_gpu=shows_gpu(message),
         # The kubelet lists every page size, even with a limit of 0. By default, containerd drops the list.
-        hugepages_known=bool(linux.resources.hugepage_limits),
+        hugepages_known=bool(values.hugepage_limits),
     )
 
 
@@ -120,12 +123,19 @@ def qos_of(cgroup_parent: str) -> Qos:
 
 def resources_of(values: nri.LinuxResources, qos: Qos) -> Resources:
     cpu = values.cpu
-    shares, quota = cpu.shares.value, cpu.quota.value
+    quota = cpu.quota.value
     limit = round(quota * 1000 / (cpu.period.value or _DEFAULT_PERIOD)) if quota > 0 else 0
+    hugepages = _hugepages(values) if values.hugepage_limits else ()
+    return _resources(qos, cpu.shares.value, limit, max(values.memory.limit.value, 0), hugepages)
+
+
+@lru_cache(maxsize=256)
+def _resources(
+    qos: Qos, shares: int, limit: int, memory: int, hugepages: tuple[tuple[int, int], ...]
+) -> Resources:
+    """A node's containers come in few sizes."""
     # The kubelet rounds down on the way to shares, so rounding up is exact.
     request = -(-min(shares, _MOST_SHARES) * 1000 // 1024) if shares > _LEAST_SHARES else 0
-    memory = max(values.memory.limit.value, 0)
-    hugepages = _hugepages(values)
     if qos is not Qos.GUARANTEED:
         return Resources(request, limit, 0, memory, hugepages)
     if _shares_hide_request(shares, limit):
@@ -156,6 +166,7 @@ def _hugepages(values: nri.LinuxResources) -> tuple[tuple[int, int], ...]:
     return tuple(sorted(limits.items()))
 
 
+@lru_cache(maxsize=256)
 def _with_memory_request(resources: Resources, oom_score_adj: int, machine_memory: int) -> Resources:
     """The kubelet lowers a Burstable container's OOM score by the thousandths of memory that it requests."""
     if not 3 <= oom_score_adj <= 999:

@@ -4,9 +4,10 @@ import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from agent.daemon.containers.container import EVERY, CpusetFileState, RuntimeSpec, TrackedContainer
-from agent.devices.query import Hints
+from agent.devices.query import NO_HINTS, Hints
 from agent.rules.glob import glob_matches
 from agent.text import quoted
 from agent.workload.from_nri import PodReading, read_container, read_pod
@@ -25,8 +26,6 @@ EMPTY_POD_SECONDS = 600.0
 REMEMBERED_ENDS = 1024
 # Such a runtime keeps its containers in a sandbox, where the host's cgroups do not limit them one by one.
 _SANDBOXED = re.compile("kata|runsc|gvisor|firecracker", re.IGNORECASE)
-
-_NO_HINTS = Hints()
 
 
 @dataclass(slots=True, eq=False)
@@ -101,12 +100,9 @@ class ContainerRegistry:
         """Return a new container. It is not in the registry until `add`."""
         spec = self._read_spec(message, entry.reading)
         stored = _stored(message)
-        container = TrackedContainer(message.id, spec, stored, *self._find_cgroup(entry, message))
-        container.cpus, container.mems = (
-            CpusetFileState(stored.cpus or EVERY),
-            CpusetFileState(stored.mems or EVERY),
-        )
-        return container
+        cpus, mems = CpusetFileState(stored.cpus or EVERY), CpusetFileState(stored.mems or EVERY)
+        cgroup, trouble = self._find_cgroup(entry, message)
+        return TrackedContainer(spec.id, spec, stored, cgroup, trouble, hints=NO_HINTS, cpus=cpus, mems=mems)
 
     def reread(self, container: TrackedContainer, message: nri.Container) -> None:
         container.spec = self._read_spec(message, self.pod_of(container).reading)
@@ -149,7 +145,7 @@ class ContainerRegistry:
     def note_stored(self, container: TrackedContainer, cpus: CpuSet, mems: NodeSet) -> None:
         """A reply puts these sets in the runtime's spec. An empty set changes nothing."""
         stored = container.stored
-        container.stored = replace(stored, cpus=cpus or stored.cpus, mems=mems or stored.mems)
+        container.stored = RuntimeSpec(cpus or stored.cpus, mems or stored.mems, stored.quota)
 
     def note_ended(self, container_id: str) -> None:
         self._ended[container_id] = None
@@ -181,7 +177,7 @@ class ContainerRegistry:
             # The agent runs on the reserved CPUs, so it must not be granted others.
             return replace(spec, pod=pod, resources=Resources())
         spec = spec if pod is spec.pod else replace(spec, pod=pod)
-        return spec if hints == _NO_HINTS else hints.added_to(spec)
+        return spec if hints is NO_HINTS or hints == NO_HINTS else hints.added_to(spec)
 
     def _read_spec(self, message: nri.Container, reading: PodReading) -> Container:
         trusted = bool(reading.declared) and any(
@@ -211,14 +207,20 @@ class ContainerRegistry:
 
 
 def _set_standing(entry: PodEntry, standing: Standing) -> None:
-    if entry.reading.pod.standing != standing:
+    known = entry.reading.pod.standing
+    if known is not standing and known != standing:
         entry.reading = replace(entry.reading, pod=replace(entry.reading.pod, standing=standing))
 
 
 def _stored(message: nri.Container) -> RuntimeSpec:
     cpu = message.linux.resources.cpu
-    quota = Quota(cpu.quota.value, cpu.period.value or DEFAULT_PERIOD) if cpu.quota.value > 0 else None
-    return RuntimeSpec(_parse_set(cpu.cpus), _parse_set(cpu.mems), quota)
+    return _runtime_spec(cpu.cpus, cpu.mems, cpu.quota.value, cpu.period.value)
+
+
+@lru_cache(maxsize=128)
+def _runtime_spec(cpus: str, mems: str, limit: int, period: int) -> RuntimeSpec:
+    quota = Quota(limit, period or DEFAULT_PERIOD) if limit > 0 else None
+    return RuntimeSpec(_parse_set(cpus), _parse_set(mems), quota)
 
 
 def _parse_set(text: str) -> int:

@@ -1,7 +1,6 @@
 """Passes each event on to every reconciler, in the order of their list."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from typing import TypeVar
 
 import structlog
@@ -60,8 +59,10 @@ class Reconcilers:
         """Return each reconciler's reading, by its name. This blocks."""
         readings = {}
         for each in self.members:
-            with suppress(OSError):
+            try:
                 readings[each.name] = each.read_existing(container)
+            except OSError:
+                continue
         return readings
 
     def adopt(self, found: Mapping[TrackedContainer, Mapping[str, object] | None]) -> None:

@@ -47,11 +47,13 @@ class PodInfoSource(Protocol):
 
 
 class NoCluster:
+    _UNKNOWN = Standing()
+
     def standing(self, uid: str) -> Standing:
-        return Standing()
+        return self._UNKNOWN
 
     async def wait_for_standing(self, uid: str) -> Standing:
-        return Standing()
+        return self._UNKNOWN
 
 
 class AgentPlugin(Plugin):
@@ -230,11 +232,12 @@ class AgentPlugin(Plugin):
 def _query(container: TrackedContainer, pod: PodSandbox, message: Container, settings: Settings) -> Query:
     pod_rules = pod_rules_under(container.spec, settings)
     rules = pod_rules.for_container(message.name)
-    netns = next((each.path for each in pod.linux.namespaces if each.type == "network"), "")
+    known, namespaces = container.spec.pod, pod.linux.namespaces
+    netns = next((each.path for each in namespaces if each.type == "network"), "") if namespaces else ""
     return Query(
-        id=message.id,
+        id=container.id,
         name=message.name,
-        pod=PodQuery(pod.id, pod.namespace, pod.name, netns),
+        pod=PodQuery(known.id, known.namespace, known.name, netns),
         policy=rules.preferences.hints,
         near=rules.near_devices,
         devices=message.linux.devices,

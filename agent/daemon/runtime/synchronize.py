@@ -22,7 +22,7 @@ from nri_proto.generated import nri_pb2 as nri
 from nri_proto.plugin import Pinning
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CgroupState:
     cpuset: CpusetValues
     own: bool
@@ -44,7 +44,7 @@ class ListedContainer:
 
     @property
     def unread(self) -> bool:
-        answered = isinstance(self.cgroup_state, CgroupState | Absent | NoController)
+        answered = isinstance(self.cgroup_state, (CgroupState, Absent, NoController))
         return self.container.cgroup is not None and not (self.known or answered)
 
 
@@ -111,8 +111,9 @@ class Synchronizer:
         cgroup, pid = container.cgroup, self._identity.pid
         assert cgroup
         cpuset, own = CpusetValues(cgroup.cpus(), cgroup.mems()), False
-        with suppress(OSError):
-            own = bool(pid) and cgroup.holds_process(pid)
+        if pid:
+            with suppress(OSError):
+                own = cgroup.holds_process(pid)
         hugepages = None
         if page_sizes and (pod_cgroup := container.pod_cgroup()):
             with suppress(OSError):

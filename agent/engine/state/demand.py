@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import lru_cache
 
 from agent.config.model import Settings
 from agent.rules.glob import glob_matches
@@ -34,6 +35,7 @@ class Demand:
         return self.exclusive * MILLI + self.shared
 
 
+@lru_cache(maxsize=256)
 def in_namespaces(namespace: str, globs: tuple[str, ...]) -> bool:
     return any(glob_matches(pattern, namespace) for pattern in globs)
 

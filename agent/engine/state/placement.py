@@ -5,14 +5,19 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from topology.cpuset import CpuSet, NodeSet
 
 MACHINE = "machine"
 RESERVED = "reserved"
 
 
-class CandidateRow(NamedTuple):
-    """One candidate zone of a decision: why it was refused, or its points."""
+class CandidateRow(Struct, frozen=True, gc=False):
+    """One candidate zone of a decision: why it was refused, or its points.
+
+    Each container keeps one for each zone. If the garbage collector saw them, they would be most of its work.
+    """
 
     zone: str
     refusal: str | None

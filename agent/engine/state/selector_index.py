@@ -1,5 +1,6 @@
 """Which containers each rule matches, kept current as they come and go."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -32,7 +33,9 @@ class SelectorIndex:
         self._pairs = 0
         self._checked_at = 0
         self._everyone: dict[ContainerState, None] = {}
-        self._having: dict[Fact, dict[ContainerState, None]] = {}
+        self._having: dict[str, dict[str, dict[ContainerState, None]]] = {}
+        """By a fact's key and value. Only anchors' keys are here, as most facts are never asked for."""
+        self._anchors_of_key: Counter[str] = Counter()
         self._groups: dict[GroupKey, SelectorGroup] = {}
         self._anchored: dict[Fact | None, dict[SelectorGroup, None]] = {}
 
@@ -43,10 +46,10 @@ class SelectorIndex:
             return
         self._everyone[container] = None
         candidates = list(self._anchored.get(None, ()))
-        for fact in container.facts.items():
-            index_add(self._having, fact, container)
-            if fact in self._anchored:
-                candidates += self._anchored[fact]
+        for key in filter(self._having.__contains__, container.facts):
+            value = container.facts[key]
+            index_add(self._having[key], value, container)
+            candidates += self._anchored.get((key, value), ())
         for group in candidates:
             if group.accepts(container):
                 group.members[container] = container.matched_by[group] = None
@@ -90,8 +93,8 @@ class SelectorIndex:
         if container not in self._everyone:
             return
         del self._everyone[container]
-        for fact in container.facts.items():
-            index_remove(self._having, fact, container)
+        for key in filter(self._having.__contains__, container.facts):
+            index_remove(self._having[key], container.facts[key], container)
         for group in container.matched_by:
             del group.members[container]
             self._pairs -= group.uses
@@ -109,15 +112,29 @@ class SelectorIndex:
         group = self._groups[key] = SelectorGroup(key)
         for anchor in (None,) if group.anchors is None else group.anchors:
             index_add(self._anchored, anchor, group)
-            for container in self._having.get(anchor, ()) if anchor else self._everyone:
+            for container in self._enter_anchor(*anchor) if anchor else self._everyone:
                 if group.accepts(container):
                     group.members[container] = container.matched_by[group] = None
         return group
+
+    def _enter_anchor(self, key: str, value: str) -> dict[ContainerState, None]:
+        """Return the containers that have this fact."""
+        self._anchors_of_key[key] += 1
+        if key not in self._having:
+            self._having[key] = {}
+            for container in self._everyone:
+                if key in container.facts:
+                    index_add(self._having[key], container.facts[key], container)
+        return self._having[key].get(value, {})
 
     def _drop(self, group: SelectorGroup) -> None:
         del self._groups[group.key]
         for anchor in (None,) if group.anchors is None else group.anchors:
             index_remove(self._anchored, anchor, group)
+            if anchor:
+                self._anchors_of_key[anchor[0]] -= 1
+                if not self._anchors_of_key[anchor[0]]:
+                    del self._anchors_of_key[anchor[0]], self._having[anchor[0]]
         for member in group.members:
             del member.matched_by[group]
 

@@ -36,15 +36,20 @@ class MemoryWriter:
         self._too_large = too_large
         self._alarm = Alarm(clock, self._advance)
         self._pending: dict[str, TrackedContainer] = {}
+        self._due: dict[str, TrackedContainer] = {}
+        """Those of the pending that have changed since they were last looked at, or wait for a retry."""
+        self._queued: dict[str, TrackedContainer] = {}
+        """Those that only wait for their turn to migrate."""
         self._migrating = False
 
     def consider(self, container: TrackedContainer) -> None:
         """Call after any change to what it wants or holds."""
         wanted = container.desired.mems
         if wanted is None or not container.writable or container.mems.holds(wanted, self.online):
-            self._pending.pop(container.id, None)
+            for waiting in (self._pending, self._due, self._queued) if container.id in self._pending else ():
+                waiting.pop(container.id, None)
         else:
-            self._pending[container.id] = container
+            self._pending[container.id] = self._due[container.id] = container
             self._alarm.soon()
 
     def is_pending(self, container: TrackedContainer) -> bool:
@@ -54,12 +59,19 @@ class MemoryWriter:
         return not self._pending
 
     def _advance(self) -> None:
-        now = self._clock.now()
-        for container in self._pending.values():
-            if container.mems.retry_at > now:
-                self._alarm.within(container.mems.retry_at - now)
-            elif not container.mems.writing:
-                self._step(container)
+        while self._queued and not self._migrating:
+            self._visit(self._queued.pop(next(iter(self._queued))))
+        for container in list(self._due.values()):
+            self._visit(container)
+
+    def _visit(self, container: TrackedContainer) -> None:
+        if (wait := container.mems.retry_at - self._clock.now()) > 0:
+            self._alarm.within(wait)
+            return
+        # The end of a write under way makes it due again.
+        self._due.pop(container.id, None)
+        if not container.mems.writing:
+            self._step(container)
 
     def _step(self, container: TrackedContainer) -> None:
         assert container.cgroup and container.desired.mems
@@ -78,6 +90,8 @@ class MemoryWriter:
             # Adding nodes moves no page, and a container that is short of memory must not wait.
             work = partial(_widen, container.cgroup, wanted, self.online)
             self._writes.send(container, file_state, wanted, work, partial(self._written, before))
+        else:
+            self._queued[container.id] = container
 
     def _migrated(self, wanted: NodeSet, before: NodeSet, container: TrackedContainer) -> None:
         self._migrating = False

@@ -1,11 +1,13 @@
 """Memory nodes: migrations, pressure and measured use."""
 
+import asyncio
 from asyncio import sleep
 from dataclasses import replace
 
 import pytest
 
 from agent.config.model import Settings
+from agent.daemon.reconcilers.cpuset.mems import MemoryWriter
 from agent.engine.outcomes import Use
 from tests.simulation.node import parts_of
 from tests.support.kubelet import GIB, MIB, make_container, make_pod
@@ -170,3 +172,15 @@ async def test_a_container_that_holds_a_gpu_may_use_gpu_memory():
     for container in (train, logs):
         await node.launch(pod, container)
     assert [bool(node.kernel.mems(parts_of(each)) & 0b100) for each in (train, logs)] == [True, False]
+
+
+@virtual
+async def test_a_mass_migration_looks_at_each_container_only_a_few_times(monkeypatch):
+    scene = await Scene.begin("sharedLevel: numa")
+    sharers = [await scene.sharer(f"web-{number}", 10, 1 << 20) for number in range(60)]
+    steps, step = [], MemoryWriter._step
+    monkeypatch.setattr(MemoryWriter, "_step", lambda writer, each: steps.append(step(writer, each)))
+    scene.configure("sharedLevel: numa\nzones: [{zone: numa/1, taints: [{key: a, effect: NoExecute}]}]")
+    await asyncio.sleep(10)
+    assert {scene.agent.containers[each.id].mems.held for each in sharers} == {1}
+    assert 20 < len(steps) < 3 * len(sharers)
