@@ -9,7 +9,7 @@ from agent.rebalancer.rebalancer import Rebalancer
 
 QUIET_SECONDS = 0.005
 """One container's events follow each other closely, so a slice waits for a gap of this length."""
-LONGEST_WAIT_SECONDS = 0.025
+LONGEST_WAIT_SECONDS = 0.1
 """The longest wait for such a gap, so that moves are also made on a busy node."""
 YIELD_SECONDS = 0.1
 """The longest wait while CPUs are being cleared for a start."""

@@ -193,9 +193,10 @@ class AgentPlugin(Plugin):
         faults, uid = self._faults, uid_of(pod)
         deadline = self._lookup_deadline()
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(deadline):
-                    await self._pod_info.wait_for_standing(uid)
+            if self._pod_info.standing(uid).pending:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(deadline):
+                        await self._pod_info.wait_for_standing(uid)
         except Exception as error:
             faults.report("waiting for a pod's priority", error)
         entry = self._registry.enter_pod(pod, self._pod_info.standing(uid), self._clock.now())

@@ -106,7 +106,7 @@ class Scoring:
         points = [weight * score(self._container.spec, view) for _, weight, score in self._scorers]
         loss = weights.loss(cpus)
         rank = Rank(
-            loss - missed(weights.foreign, cpus),
+            loss - missed(weights.foreign, cpus) if weights.foreign else loss,
             loss,
             not fit.isolated,
             spread_of(self._state, cpus, self._home),
@@ -139,7 +139,7 @@ class Scoring:
     def points(self, candidate: Candidate) -> tuple[float, ...]:
         """Return a number for each of `columns`; more is better."""
         weights, rank = self._weights, candidate.rank
-        rule_loss = weights.rule_loss(candidate.footprint)
+        rule_loss = weights.rule_loss(candidate.footprint) if weights.devices else rank.loss
         return (
             (sum(weights.rules.values()) + sum(weights.enclosures.values()) - rule_loss) / UNIT,
             (weights.device_weight - rank.loss + rule_loss) / UNIT,

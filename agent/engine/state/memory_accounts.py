@@ -50,7 +50,8 @@ class MemoryAccounts:
         return self._nodes[node].hugepages.get(page, 0) if page else self._sizes[node]
 
     def free(self, node: int, page: int = 0) -> int:
-        return max(self.size(node, page) - self._charged[node, page], 0)
+        free = (self.size(node, page) if page else self._sizes[node]) - self._charged.get((node, page), 0)
+        return free if free > 0 else 0
 
     def pool_load(self, nodes: NodeSet, page: int, more: int) -> float:
         """Return the share of these nodes' pools that would be charged with `more` bytes on top."""
@@ -75,7 +76,7 @@ class MemoryAccounts:
     def holds(self, nodes: NodeSet, resources: Resources) -> bool:
         if not self._holds(nodes, 0, resources.memory_limit or resources.memory_request):
             return False
-        return all(self._holds(nodes, page, size) for page, size in resources.hugepages)
+        return not resources.hugepages or all(self._holds(nodes, *pool) for pool in resources.hugepages)
 
     def _holds(self, nodes: NodeSet, page: int, size: int) -> bool:
         if page and size and self.with_pools & ~nodes:
@@ -87,7 +88,10 @@ class MemoryAccounts:
     def is_local_for_sure(self, among: NodeSet, cpus: CpuSet, resources: Resources) -> bool:
         """A quick test for the usual case: the CPUs' own nodes hold it all."""
         nodes = self.nearest(cpus, among)
-        return all(self._all[x].cpus & cpus for x in _ids(nodes)) and self.holds(nodes, resources)
+        for node in _ids(nodes):
+            if not self._all[node].cpus & cpus:
+                return False
+        return self.holds(nodes, resources)
 
     def extra_distance(self, cpus: CpuSet, node: int) -> int:
         """Return how much farther a node is from the nearest of these CPUs than their own memory is."""
@@ -116,7 +120,8 @@ class MemoryAccounts:
 
     def has_pools_for(self, nodes: NodeSet, resources: Resources) -> bool:
         """Whether the pools of these nodes would hold its huge pages if no other container had any."""
-        return all(sum(self.size(x, page) for x in _ids(nodes)) >= size for page, size in resources.hugepages)
+        pools = resources.hugepages
+        return not pools or all(sum(self.size(x, page) for x in _ids(nodes)) >= size for page, size in pools)
 
     def by_distance(self, cpus: CpuSet, among: NodeSet, above: int = 0) -> list[int]:
         """Among equally near nodes, those numbered from `above` come first, then the emptiest."""
@@ -150,7 +155,10 @@ class MemoryAccounts:
 
     def spread_charge(self, nodes: NodeSet, cpus: CpuSet, resources: Resources) -> tuple[MemoryCharge, ...]:
         """Charge the nearest nodes evenly, and what they cannot hold to the others, as the kernel would."""
-        order = self.by_distance(cpus, nodes) if nodes & (nodes - 1) else list(members(nodes))
+        if nodes.bit_count() == 1:
+            sizes = ((0, charged_size(resources)), *resources.hugepages)
+            return tuple([MemoryCharge(nodes.bit_length() - 1, page, size) for page, size in sizes if size])
+        order = self.by_distance(cpus, nodes)
         nearest = self.nearest(cpus, nodes)
         charges = []
         for page, size in ((0, charged_size(resources)), *resources.hugepages):

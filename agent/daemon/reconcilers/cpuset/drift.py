@@ -5,11 +5,14 @@ from functools import partial
 from typing import NamedTuple
 
 from agent.daemon.containers.container import EVERY, TrackedContainer
+from agent.daemon.system.clock import Alarm, Clock
 from agent.daemon.system.workers import WorkQueue
 from agent.engine.outcomes import Assignment
 from cgroups.cgroup import Cgroup
 from topology.cpuset import CpuSet, NodeSet
 
+GATHER_SECONDS = 0.02
+"""A read that no start waits for is put off this long, so that it does not compete with the next reply."""
 MOST_PASSES_AT_ONCE = 8
 THOROUGH_EVERY = 60
 """Passes. In between, the effective sets are read only where something has changed or is wrong."""
@@ -34,6 +37,7 @@ class DriftChecker:
     def __init__(
         self,
         queue: WorkQueue,
+        clock: Clock,
         read: Callable[[TrackedContainer, CpusetValues], None],
         unread: Callable[[TrackedContainer, Exception], None],
     ) -> None:
@@ -42,6 +46,8 @@ class DriftChecker:
         self._read = read
         self._unread = unread
         self._reading: set[TrackedContainer] = set()
+        self._gathered: dict[TrackedContainer, None] = {}
+        self._alarm = Alarm(clock, self._inspect_gathered)
         self._again: set[TrackedContainer] = set()
         self._verified: dict[TrackedContainer, int] = {}
         self._passes = 0
@@ -57,6 +63,15 @@ class DriftChecker:
             done = partial(self._done, container, _epoch(container), container.started)
             self._queue.submit(partial(_read_thoroughly, container.cgroup), done)
 
+    def inspect_soon(self, container: TrackedContainer) -> None:
+        self._gathered[container] = None
+        self._alarm.within(GATHER_SECONDS)
+
+    def _inspect_gathered(self) -> None:
+        gathered, self._gathered = self._gathered, {}
+        for container in gathered:
+            self.inspect(container)
+
     def check_all(self, containers: Iterable[TrackedContainer]) -> None:
         """Check every cgroup quickly on a worker thread, and inspect those that look wrong."""
         if self._passes_running < MOST_PASSES_AT_ONCE:
@@ -66,6 +81,7 @@ class DriftChecker:
 
     def forget(self, container: TrackedContainer) -> None:
         self._verified.pop(container, None)
+        self._gathered.pop(container, None)
 
     def _quick_pass(self, containers: list[TrackedContainer], first_turn: int) -> _PassResult:
         """This runs on a worker thread. It may misjudge a container that is changing, which does no harm."""

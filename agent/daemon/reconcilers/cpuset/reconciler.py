@@ -40,7 +40,7 @@ class CpusetReconciler(Reconciler):
         self._memory = MemoryWriter(
             writes("cpuset.mems", queues.memory), clock, context.registry, context.keep_memory
         )
-        self._drift = DriftChecker(queues.readings, self._read, self._unreachable)
+        self._drift = DriftChecker(queues.readings, clock, self._read, self._unreachable)
 
     def configure(self, config: NodeConfig) -> None:
         self._cpus.online = self._updates.online_cpus = config.machine.cpus
@@ -87,7 +87,10 @@ class CpusetReconciler(Reconciler):
         self._drift.check_all(self._context.registry.containers.values())
 
     def check_container(self, container: TrackedContainer) -> None:
-        self._drift.inspect(container)
+        if container.held_cpus:
+            self._drift.inspect(container)
+        else:
+            self._drift.inspect_soon(container)
 
     def blocks_start(self, container: TrackedContainer) -> str:
         if other := self._cpus.intruder(container):

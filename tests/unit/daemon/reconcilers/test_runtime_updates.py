@@ -4,6 +4,7 @@ from asyncio import sleep
 
 import pytest
 
+from agent.workload.model import Standing
 from nri_proto.generated import nri_pb2 as api
 from tests.simulation.node import parts_of
 from tests.support.kubelet import GIB, make_container, make_pod
@@ -119,6 +120,7 @@ async def test_a_long_wait_for_the_api_server_ends_in_time_for_the_reply():
     node = await Scene.begin()
     node.standings.wait_for_standing = lambda uid: sleep(20)
     pod = make_pod("db", cpu=2000)
+    node.standings[pod.uid] = Standing(pending=True)
     began = now()
     creation = await node.agent.plugin.create_container(pod, make_container(pod, cpu=2000))
     assert (now() - began, parse_list(creation.pinning.cpus).bit_count()) == (pytest.approx(0.8), 2)
