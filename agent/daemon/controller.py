@@ -12,6 +12,7 @@ from agent.daemon.containers.adoption import Adoption
 from agent.daemon.containers.container import UNTOUCHED, TrackedContainer
 from agent.daemon.containers.found import nodes_with_memory
 from agent.daemon.containers.registry import ContainerRegistry, PodEntry
+from agent.daemon.desired import DesiredCpusets
 from agent.daemon.mode import Mode, Stage
 from agent.daemon.monitors.base import Monitor
 from agent.daemon.notices import NoticePublisher
@@ -35,7 +36,7 @@ log = structlog.get_logger()
 
 
 class Controller:
-    """The only writer of the mode, and of each container's `desired` and `unpinning`."""
+    """The only writer of the mode, and of each container's `unpinning`."""
 
     def __init__(
         self,
@@ -68,6 +69,7 @@ class Controller:
         self._registry = registry
         self._reconcilers = reconcilers
         self._monitors = tuple(monitors)
+        self._desired = DesiredCpusets(engine, registry, reconcilers, self._monitors, clock)
         self._rebalance_loop = rebalance_loop
         self._notices = notices
         self._record_writer = record_writer
@@ -94,10 +96,8 @@ class Controller:
 
     def flush(self) -> None:
         """Act on whatever the engine has decided since the last call."""
-        engine, containers = self._engine, self._registry.containers
-        for key, assignment in engine.take_changes().items():
-            if container := containers.get(key):
-                self._assign(container, assignment)
+        engine = self._engine
+        self._desired.take_changes()
         if (notices := engine.take_notices()) and self.mode.stage is Stage.PLACING:
             self._notices.publish(notices, self.mode.places)
         if engine.version != self._version:
@@ -105,12 +105,12 @@ class Controller:
             self._rebalance_loop.state_changed()
             self._changed()
 
-    def refresh(self) -> None:
+    def refresh(self, *, in_slices: bool = False) -> None:
         """Work everything out again, after a change of machine, settings, mode or containers."""
-        self._derive_all()
+        self._derive_all(in_slices=in_slices)
         self.flush()
 
-    def _derive_all(self) -> None:
+    def _derive_all(self, *, in_slices: bool = False) -> None:
         engine, machine = self._engine, self._engine.machine
         if self.mode.places and self.synchronized:
             self.mode = replace(self.mode, has_pinned=True)
@@ -121,11 +121,7 @@ class Controller:
         config = NodeConfig(machine, engine.settings, self.mode, engine.reserved, self.memory_nodes)
         self._reconcilers.configure(config)
         self._set_timers()
-        changes = engine.take_changes()
-        for key, container in self._registry.containers.items():
-            assignment = changes.get(key) or (engine.assignment(key) if key in engine else UNTOUCHED)
-            container.desired = self._target(container, assignment)
-            self._announce(container, Change.REFRESHED)
+        self._desired.refresh(config, in_slices=in_slices)
         self._changed()
 
     def decide(self, activity: str, call: Callable[[], object]) -> None:
@@ -187,7 +183,7 @@ class Controller:
     def remove(self, container: TrackedContainer, ended: bool = True) -> None:
         """`ended` is false if it has only gone missing, and may still start."""
         self._registry.remove(container, self._now(), ended)
-        self._announce(container, Change.ENDED if ended else Change.MISSING)
+        self._desired.announce(container, Change.ENDED if ended else Change.MISSING)
         self._engine.remove(container.id)
         for listener in self.on_removal:
             listener(container.id)
@@ -251,7 +247,8 @@ class Controller:
                     self.adopt({})
                     self._inherited = None
         finally:
-            self._set_mode(replace(self.mode, configured=self._engine.settings.apply, config_fault=fault))
+            mode = replace(self.mode, configured=self._engine.settings.apply, config_fault=fault)
+            self._set_mode(mode, in_slices=mode == self.mode and not hotplug)
         if hotplug:
             self._drift_alarm.within(0.1)
 
@@ -307,8 +304,7 @@ class Controller:
             if other.spec.name == container.spec.name:
                 self.remove(other)
         self._registry.add(container)
-        container.desired = self._target(container, assignment)
-        self._announce(container, Change.CREATED)
+        self._desired.set_first(container, assignment)
 
     def _remove_pod(self, entry: PodEntry) -> None:
         for container in list(entry.members.values()):
@@ -319,31 +315,6 @@ class Controller:
         for listener in self.on_pod_removal:
             listener(pod.id)
 
-    def _target(self, container: TrackedContainer, assignment: Assignment) -> Assignment:
-        """Return what a container should hold in the present mode, given the engine's assignment."""
-        if self.mode.places:
-            return Assignment(self._engine.reserved, None) if container.own else assignment
-        if not container.unpinning or self.mode.kubelet_conflict:
-            return UNTOUCHED
-        return Assignment(
-            assignment.cpus and self._engine.machine.cpus, assignment.mems and self.memory_nodes
-        )
-
-    def _assign(self, container: TrackedContainer, assignment: Assignment) -> None:
-        before, after = container.desired, self._target(container, assignment)
-        if after == before:
-            return
-        container.desired = after
-        if _differ_only_in_cpus(before, after):
-            self._reconcilers.container_changed(container, Change.SHARED_CPUS)
-        else:
-            self._announce(container, Change.DESIRED)
-
-    def _announce(self, container: TrackedContainer, change: Change) -> None:
-        self._reconcilers.container_changed(container, change)
-        for monitor in self._monitors:
-            monitor.container_changed(container)
-
     def _changed(self) -> None:
         node = self._engine.node_assignment() if self.mode.places and self.knows_containers else None
         before, self._node = self._node, node
@@ -353,7 +324,7 @@ class Controller:
         for listener in self.on_change:
             listener()
 
-    def _set_mode(self, mode: Mode) -> None:
+    def _set_mode(self, mode: Mode, *, in_slices: bool = False) -> None:
         before, self.mode = self.mode, mode
         if (before.apply, before.reason, before.stage) != (mode.apply, mode.reason, mode.stage):
             log.info("the mode has changed", apply=mode.apply, stage=mode.stage.value, reason=mode.reason)
@@ -363,7 +334,7 @@ class Controller:
                 container.unpinning = False
             if any(key not in self._engine for key in self._registry.containers):
                 self._adoption.adopt_again()
-        self.refresh()
+        self.refresh(in_slices=in_slices)
 
     def _set_timers(self) -> None:
         # While the runtime is disconnected the containers are not known, so no optional move is made.
@@ -390,12 +361,3 @@ class Controller:
         for key in self._engine.ids():
             if key not in self._registry.containers:
                 self._engine.remove(key)
-
-
-def _differ_only_in_cpus(before: Assignment, after: Assignment) -> bool:
-    return (
-        before.mems == after.mems
-        and before.exclusive == after.exclusive
-        and before.parked == after.parked
-        and before.unthrottled == after.unthrottled
-    )

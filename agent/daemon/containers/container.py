@@ -61,7 +61,7 @@ class RuntimeSpec:
 
 @dataclass(slots=True, eq=False)
 class TrackedContainer:
-    """The controller sets `desired` and `unpinning`.
+    """`DesiredCpusets` sets `desired`, and the controller sets `unpinning`.
 
     The cpuset reconciler sets `cpus`, `mems`, `direct`, `awaits_cgroup`, `escapes_cpuset` and
     `unwritable_reason`. Each topic of the warnings has one writer. The registry sets the rest.

@@ -13,6 +13,9 @@ from topology.cpuset import CpuSet, NodeSet
 
 GATHER_SECONDS = 0.02
 """A read that no start waits for is put off this long, so that it does not compete with the next reply."""
+BATCH = 512
+BATCH_GAP_SECONDS = 0.1
+"""A large node is read in batches, since a reply competes with the reading thread for the interpreter."""
 MOST_PASSES_AT_ONCE = 8
 THOROUGH_EVERY = 60
 """Passes. In between, the effective sets are read only where something has changed or is wrong."""
@@ -50,6 +53,8 @@ class DriftChecker:
         self._alarm = Alarm(clock, self._inspect_gathered)
         self._again: set[TrackedContainer] = set()
         self._verified: dict[TrackedContainer, int] = {}
+        self._unchecked: list[TrackedContainer] = []
+        self._batch_alarm = Alarm(clock, self._check_batch)
         self._passes = 0
         self._passes_running = 0
         self._in_pass: set[TrackedContainer] = set()
@@ -74,10 +79,17 @@ class DriftChecker:
 
     def check_all(self, containers: Iterable[TrackedContainer]) -> None:
         """Check every cgroup quickly on a worker thread, and inspect those that look wrong."""
-        if self._passes_running < MOST_PASSES_AT_ONCE:
+        if not self._unchecked and self._passes_running < MOST_PASSES_AT_ONCE:
             self._passes += 1
-            self._passes_running += 1
-            self._queue.submit(partial(self._quick_pass, list(containers), self._passes), self._pass_done)
+            self._unchecked = list(containers)
+            self._check_batch()
+
+    def _check_batch(self) -> None:
+        batch, self._unchecked = self._unchecked[:BATCH], self._unchecked[BATCH:]
+        self._passes_running += 1
+        self._queue.submit(partial(self._quick_pass, batch, self._passes), self._pass_done)
+        if self._unchecked:
+            self._batch_alarm.within(BATCH_GAP_SECONDS)
 
     def forget(self, container: TrackedContainer) -> None:
         self._verified.pop(container, None)
