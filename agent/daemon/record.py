@@ -26,6 +26,7 @@ _QUOTAS = "quotas"
 """The reconciler of this name has a field of its own in format 1."""
 DEBOUNCE_SECONDS = 0.5
 RETRY_SECONDS = 10.0
+MOST_YIELDS = 10
 
 log = structlog.get_logger()
 
@@ -113,6 +114,9 @@ class RecordWriter:
 
     def __init__(self, store: Store, queue: WorkQueue, clock: Clock, snapshot: Callable[[], Record]) -> None:
         self.warning = ""
+        self.must_yield: Callable[[], bool] = bool
+        """Whether a start is waiting for cgroup writes, which a snapshot of a large node would delay."""
+        self._yields = 0
         self._store = store
         self._queue = queue
         self._snapshot = snapshot
@@ -151,7 +155,11 @@ class RecordWriter:
         if self._writing:
             self._alarm.within(DEBOUNCE_SECONDS / 10)
             return
-        self._stale = False
+        if self._yields < MOST_YIELDS and not (self._waiting or self._finished) and self.must_yield():
+            self._yields += 1
+            self._alarm.within(DEBOUNCE_SECONDS / 10)
+            return
+        self._stale, self._yields = False, 0
         record = self._snapshot()
         waiting, self._waiting = self._waiting, []
         if record != self._written:

@@ -110,6 +110,13 @@ def _stalls(results):
                 0,
                 not left,
             )
+        if (hotplug := result.get("hotplug_ms")) is not None:
+            yield (
+                "The slowest reply when a CPU of that node goes offline",
+                {"nearfar": f"{hotplug:,.0f}"},
+                100,
+                hotplug <= 100,
+            )
         for key, when, target in (("rest_s", "the rollout", 2), ("rest_again_s", "one unrelated pod", 0.1)):
             if (seconds := result.get(key)) is not None:
                 cell = "no rest" if math.isinf(seconds) else f"{seconds:.2f}"

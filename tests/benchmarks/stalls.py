@@ -127,9 +127,12 @@ async def drain_sharers(stage):
     async with stage.agent():
         sharers = await stage.sharers(2500)
         await stage.reload("draining a socket", sharedLevel="l3", zones=_drain("socket/1"))
-        await stage.unplug(1 << 8)
         drained = stage.node.machine.zones[Level.SOCKET][1].cpus
         stage.result["left_behind"] = sum(bool(stage.cpus(each) & drained) for each in sharers)
+        # Hotplug is a row of its own.
+        drain, stage.result = stage.result, {"slowest_ms": 0.0, "slowest": ""}
+        await stage.unplug(1 << 8)
+        stage.result = drain | {"hotplug_ms": stage.result["slowest_ms"]}
 
 
 async def refused_replica(stage):
@@ -180,7 +183,7 @@ async def few_descriptors(stage):
 
 SCENARIOS = {
     "Draining 48 replicas that must keep apart": drain_replicas,
-    "Draining 2,500 shared containers, then hotplug": drain_sharers,
+    "Draining 2,500 shared containers": drain_sharers,
     "Retrying a refused replica": refused_replica,
     "A rollout of 110 replicas that prefer to keep apart": rollout,
     "Preempting among 2,156 containers": preemption,

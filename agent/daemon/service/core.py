@@ -78,6 +78,7 @@ class Core:
         self.registry = ContainerRegistry(outside.tree, self.faults.report)
         self.record_writer = RecordWriter(store, queues.files, clock, lambda: self.controller.record())
         self.reconcilers: Reconcilers = self._build_reconcilers()
+        self.record_writer.must_yield = self.reconcilers.is_urgent
         self.reconcilers.restore(record.all_originals())
         self.monitors = self._build_monitors()
         self.rebalance_loop = RebalanceLoop(

@@ -41,3 +41,16 @@ async def test_the_drift_check_reaches_every_batch(monkeypatch):
         cgroup.set_cpus(1)
     await asyncio.sleep(6)
     assert {cgroup.cpus() for cgroup in cgroups} == {0xFF}
+
+
+@virtual
+async def test_the_record_gives_way_to_a_start_but_not_for_ever():
+    scene = await Scene.begin()
+    await asyncio.sleep(2)
+    writer = scene.agent.record_writer
+    writer.must_yield = lambda: True
+    await scene.sharer("web")
+    await asyncio.sleep(0.8)
+    assert not writer.is_idle()
+    await asyncio.sleep(0.8)
+    assert writer.is_current()
