@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from agent.status.source import Released, Unavailable
-from tests.unit.cli.reports import notice
+from agent.status.source import AgentState, Released, Unavailable
+from tests.unit.cli.reports import notice, status
 
 MOVE = "  shop/cache/redis moved, CPUs 2-3 -> 8-9\n    nearer to db [ruleWeight]\n"
 
@@ -20,6 +20,11 @@ def test_rebalance(nearfar, agent, options, moves, dry_run, printed):
     agent.moves = moves
     result = nearfar("rebalance", *options)
     assert (result.exit_code, result.stdout, agent.calls) == (0, printed, [("rebalance", dry_run)])
+
+
+def test_an_observer_only_would_move(nearfar, agent):
+    agent.moves, agent.current = [notice()], status(agent=AgentState(version="1", apply="observe"))
+    assert nearfar("rebalance").stdout == f"Only observing: would make 1 move\n{MOVE}"
 
 
 def test_an_agent_that_cannot_says_why(nearfar, agent):

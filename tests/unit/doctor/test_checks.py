@@ -134,6 +134,7 @@ def test_runtime_versions(runtime, verdict):
         pytest.param(agent(connected=False), "failure: nearfar 1 is not connected", id="not connected"),
         pytest.param(agent(ready=False), "warning: nearfar 1 is connected but not", id="not synchronized"),
         pytest.param(agent(released=True), "warning: nearfar 1 has released", id="released"),
+        pytest.param(agent(config_rejected=True), "warning: nearfar 1 cannot use its", id="bad file"),
         pytest.param(
             agent(apply="observe", apply_reason="x"), "warning: nearfar 1 has fallen", id="fallback"
         ),
