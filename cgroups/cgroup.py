@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cgroups.errors import Absent, NoController
 from cgroups.files import Directory, Tree
+from cgroups.partitions import Partition, PartitionFiles
 from cgroups.paths import Parts
 from topology.cpuset import CpuSet, ListSyntaxError, NodeSet, format_list, parse_list
 
@@ -68,6 +69,10 @@ class Cgroup:
     def set_mems(self, mems: NodeSet) -> None:
         """Dropping a node migrates its pages, and blocks until they have moved."""
         self._write("cpuset.mems", _format_set(mems))
+
+    def partition(self) -> Partition | None:
+        """Return None unless it is a valid partition."""
+        return PartitionFiles(self._tree, self.parts).partition()
 
     def quota(self) -> Quota | None:
         """Return the limit that binds, or None if there is no cpu.max."""

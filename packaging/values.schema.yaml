@@ -34,6 +34,7 @@ properties:
       kubeletDirectory: &pathOrNothing {type: string, pattern: "^(/.+)?$"}
       networkNamespaces: *pathOrNothing
       mountTable: *pathOrNothing
+      keepQuietMounts: {type: boolean}
   releaseOnUninstall:
     type: object
     additionalProperties: false

@@ -1,6 +1,6 @@
 """What the configuration's types alone cannot say."""
 
-from agent.config.model import Settings, Utilization
+from agent.config.model import CpuClass, Settings, Utilization
 from agent.documents.node import Node
 from agent.rules.glob import compile_glob
 from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS, label_key, label_value, zone_name
@@ -29,6 +29,10 @@ def check(document: Node, settings: Settings) -> None:
     for key in ("trustedNamespaces", "reservedPoolNamespaces"):
         for item in document.at(key).items():
             _check_glob(item)
+    for item in document.at("quiet", "claimableInterrupts").items():
+        _check_glob(item)
+    for name, cpu_class in settings.cpu_classes.items():
+        _check_cpu_class(document.at("cpuClasses", name), cpu_class)
     if settings.default_profile not in (names := profile_names(settings)):
         name = settings.default_profile
         raise document.at("defaultProfile").error(
@@ -53,6 +57,14 @@ def _check_policies(policies: Node, profiles: list[str]) -> None:
         if (profile := read_policy(policy, {}).entry.profile) and profile not in profiles:
             cause = f"there is no profile {quoted(profile)}{suggestion(profile, profiles)}"
             raise policy.at("placement", "profile").error(cause)
+
+
+def _check_cpu_class(node: Node, cpu_class: CpuClass) -> None:
+    for item in node.at("namespaces").items():
+        _check_glob(item)
+    least, most = cpu_class.min_frequency_mhz, cpu_class.max_frequency_mhz
+    if least and most and least > most:
+        raise node.at("minFrequencyMHz").error(f"minFrequencyMHz, {least}, is above maxFrequencyMHz, {most}")
 
 
 def _check_reserved(node: Node) -> None:

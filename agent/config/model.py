@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, field
 
 from agent.documents.node import from_texts
-from agent.rules.model import TaintEffect
+from agent.rules.model import QuietLevel, TaintEffect
 from agent.rules.policy_set import PolicySet
 from topology.machine import MemoryKind
 
@@ -15,6 +15,7 @@ Count = Annotated[int, Meta(ge=0)]
 Seconds = Annotated[float, Meta(ge=0, le=86400)]
 Interval = Annotated[float, Meta(ge=0.01, le=86400)]
 Percent = Annotated[int, Meta(ge=0, le=100)]
+Megahertz = Annotated[int, Meta(ge=1, le=100_000)]
 Weight = Annotated[int, Meta(ge=0, le=1000)]
 
 
@@ -183,6 +184,26 @@ class Kubernetes(Section, frozen=True):
     wait_seconds: Seconds = 0.1
 
 
+class Quiet(Section, frozen=True):
+    default: QuietLevel = QuietLevel.NONE
+    """The level of an exclusive container that asks for none."""
+    allowed: QuietLevel = QuietLevel.NONE
+    """The highest that a pod may ask for, if that is above the default."""
+    claimable_interrupts: tuple[str, ...] = ()
+    """Globs for the interrupts that irq-affinity may bring to a container's CPUs."""
+
+
+class CpuClass(Section, frozen=True):
+    """Settings for exclusive CPUs. What is left out stays as it is."""
+
+    namespaces: tuple[str, ...] = ()
+    """Globs for the namespaces that may ask for it."""
+    resume_latency_microseconds: Annotated[int, Meta(ge=0, le=1_000_000)] | None = None
+    governor: Annotated[str, Meta(min_length=1)] | None = None
+    min_frequency_mhz: Megahertz | None = field(default=None, name="minFrequencyMHz")
+    max_frequency_mhz: Megahertz | None = field(default=None, name="maxFrequencyMHz")
+
+
 class Settings(Section, frozen=True, dict=True):
     """One node's configuration."""
 
@@ -212,6 +233,8 @@ class Settings(Section, frozen=True, dict=True):
     rebalancer: Rebalancer = Rebalancer()
     kubernetes: Kubernetes = Kubernetes()
     policies: tuple[Policy, ...] = ()
+    quiet: Quiet = Quiet()
+    cpu_classes: dict[str, CpuClass] = {}
 
     @cached_property
     def policy_set(self) -> PolicySet:

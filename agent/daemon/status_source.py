@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 from msgspec.structs import replace
 
+from agent.daemon.containers.quiet import grant_of, quiet_report, quiet_warnings
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
 from agent.daemon.mode import Stage
@@ -181,6 +182,12 @@ class AgentStatusSource:
             mems = format_list(container.mems.held & self._controller.memory_nodes)
             report = replace(report, cpus=cpus, mems=mems, exclusive="", parked="", rules=())
             return replace(report, mode="shared", home="machine", reason="released")
+        if self._controller.mode.places:
+            grant = grant_of(container, self._engine.settings, self._registry)
+            quiet = quiet_report(container, grant)
+            warnings = [each for each in quiet_warnings(container, grant) if each not in report.warnings]
+            if quiet or warnings:
+                report = replace(report, quiet=quiet, warnings=(*report.warnings, *warnings))
         if container.own:
             reason = "the agent itself, which keeps to the reserved CPUs"
             return replace(report, cpus=format_list(self._engine.reserved), mode="reserved", reason=reason)

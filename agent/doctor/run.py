@@ -10,6 +10,7 @@ from agent.doctor.devices import check_devices
 from agent.doctor.host import check_cgroups, check_kubelet, check_udev
 from agent.doctor.model import AgentUnreachable, Finding, Node, failure, ok, skipped, warning
 from agent.doctor.other_writers import check_rivals
+from agent.doctor.quiet import check_quiet
 from agent.doctor.runtime import check_agent, check_nri, check_version
 from agent.extensions import load_extensions
 from agent.status.source import Status
@@ -37,6 +38,7 @@ def examine(node: Node) -> dict[str, Finding]:
         "kubelet": check_kubelet(node.kubelet_dir),
         "plugins": _guarded(lambda: check_rivals(node, status, machine.cpus if machine else 0)),
         "devices": check_devices(machine, settings.devices, node.proc) if machine else unread,
+        "quiet": _guarded(lambda: check_quiet(settings, status, node.sysfs, node.cgroup_root)),
         "agent": agent,
     }
 

@@ -19,6 +19,14 @@ class RuleReport(Struct, frozen=True):
     """To the device or the farthest partner; for an anti-affinity, the nearest. Empty for other rules."""
 
 
+class QuietReport(Struct, frozen=True):
+    asked: str
+    level: str
+    """What the kernel was last seen to enforce."""
+    remaining: tuple[str, ...]
+    """In words: what can still run on its exclusive CPUs."""
+
+
 class ContainerReport(Struct, frozen=True):
     namespace: str
     pod: str
@@ -40,6 +48,8 @@ class ContainerReport(Struct, frozen=True):
     rules: tuple[RuleReport, ...]
     policies: dict[str, str] = {}
     """The name of the policy behind each field or preference that has one."""
+    quiet: QuietReport | None = None
+    """Only an agent fills this, for a container that has exclusive CPUs or asks for a level."""
 
 
 class RefusalReport(Struct, frozen=True):

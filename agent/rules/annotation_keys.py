@@ -12,12 +12,10 @@ PREFIXES = ("nearfar", "resource-policy.nri.io", "cri-resource-manager.intel.com
 """In order of precedence."""
 RULE_NAMES = ("placement", "affinity", "anti-affinity")
 """These have only the form prefix/name."""
-OWN_NAMES = frozenset({"placement", "exclusive", "movable", "priority", "pin-memory", "tags"})
+OWN_NAMES = frozenset({"placement", "exclusive", "movable", "priority", "pin-memory", "tags", "quiet"})
 """These have only the prefix nearfar."""
 UNSUPPORTED = {
-    "cpu-class": "CPU classes are",
     "scheduling-class": "scheduling classes are",
-    "irq-affinity": "IRQ affinity is",
     "toptierlimit": "a top-tier memory limit is",
     "rdtclass": "RDT classes are",
     "blockioclass": "block I/O classes are",
@@ -27,7 +25,18 @@ _CONTAINER = "container."
 _LONGEST_KEY = 317
 
 # A slip leaves one of these whole.
-_FRAGMENTS = ("near", "far.", "far/", "nri.", "resource", "intel.com", "affinity", "placement", "-cpus")
+_FRAGMENTS = (
+    "near",
+    "far.",
+    "far/",
+    "nri.",
+    "resource",
+    "intel.com",
+    "affinity",
+    "placement",
+    "-cpus",
+    ".crio.io",
+)
 
 
 class Form(IntEnum):

@@ -14,6 +14,7 @@ from agent.rules.model import ContainerRules, Exemption, PeerRule
 from agent.rules.placement_annotation import Entry, combined, only_fields, read_placement, rules_of
 from agent.rules.policy import HINT_FIELDS, CompiledPolicy, contribution, policy_source
 from agent.rules.preferences import Choice, preferences_of, read_choices, winners
+from agent.rules.quiet_values import CRIO_DOMAIN, crio_findings, is_crio_key, read_crio
 
 _Items = tuple[tuple[str, str], ...]
 
@@ -39,12 +40,17 @@ class CompiledPod:
         allowance = Allowance()
         for key in self._keys_to_read(annotations):
             self._read(key, annotations[str(key)], Reading(str(key), allowance), labels)
+        self._crio = {key: annotations[key] for key in annotations if is_crio_key(key)}
+        for text in list(self._crio)[: size_limits.ANNOTATIONS]:
+            if container := text.partition("/")[2]:
+                self.mentions.setdefault(container, Mention(text, 0))
         self.names = tuple(self.mentions)
 
     @property
     def findings(self) -> list[Finding]:
         """All that is wrong, whichever container it concerns."""
-        return self._findings + [choice.finding for choice in self._choices if choice.finding]
+        choices = [choice.finding for choice in self._choices if choice.finding]
+        return self._findings + choices + crio_findings(self._crio)
 
     def for_container(self, name: str, exemption: Exemption | None = None) -> ContainerRules:
         key = (name if name in self.mentions else None, exemption)
@@ -66,7 +72,9 @@ class CompiledPod:
 
     def _keys_to_read(self, annotations: Mapping[str, str]) -> list[AnnotationKey]:
         parsed = {text: parse_key(text) for text in annotations}
-        for text in [text for text, key in parsed.items() if key is None][:_GUESSES]:
+        for text in [text for text, key in parsed.items() if key is None and CRIO_DOMAIN not in text][
+            :_GUESSES
+        ]:
             if cause := near_miss(text):
                 self._findings.append(Finding(text, 0, cause))
         distinct: dict[object, AnnotationKey] = {}
@@ -139,10 +147,14 @@ class CompiledPod:
         rules = rules_of(entry)
         findings = [finding for finding in self._findings if finding.container in (None, name)]
         findings += [choice.finding for choice in won.values() if choice.finding]
+        preferences = preferences_of(won) if won else rules.preferences
+        if self._crio:
+            crio, faults = read_crio(self._crio, name)
+            preferences, findings = replace(preferences, crio=crio), findings + faults
         return replace(
             rules,
             peers=(*rules.peers, *hints),
-            preferences=preferences_of(won) if won else rules.preferences,
+            preferences=preferences,
             tags=(won["tags"].value or {}) if "tags" in won else {},
             warnings=tuple(finding.message for finding in findings if not finding.refuses)[
                 : size_limits.WARNINGS

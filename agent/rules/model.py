@@ -168,6 +168,44 @@ class HintPolicy:
     strict: bool = False
 
 
+class QuietLevel(StrEnum):
+    """What is kept off a container's exclusive CPUs. Each level includes the earlier ones."""
+
+    NONE = "none"
+    PROCESSES = "processes"
+    INTERRUPTS = "interrupts"
+    FULL = "full"
+
+    def rank(self) -> int:
+        return tuple(QuietLevel).index(self)
+
+    def includes(self, other: "QuietLevel") -> bool:
+        return self.rank() >= other.rank()
+
+
+@dataclass(frozen=True, slots=True)
+class IrqAffinity:
+    """Interrupts to bring to its CPUs, and to keep away: numbers, or globs for their descriptions."""
+
+    claim: tuple[str, ...] = ()
+    mask: tuple[str, ...] = ()
+    mask_wins: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class CrioRequest:
+    """What CRI-O's annotations ask for."""
+
+    no_load_balancing: bool = False
+    no_interrupts: bool = False
+    housekeeping: bool = False
+    no_quota: bool = False
+    resume_latency: int | None = None
+    """Microseconds."""
+    governor: str | None = None
+    shared_cpus: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Preferences:
     """The single-valued annotations. None means that the annotation is absent."""
@@ -191,6 +229,10 @@ class Preferences:
     priority: int | None = None
     hints: HintPolicy = HintPolicy()
     exclusive: bool | None = None
+    quiet: QuietLevel | None = None
+    cpu_class: str | None = None
+    irq_affinity: IrqAffinity | None = None
+    crio: CrioRequest = CrioRequest()
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,8 @@ from agent.documents.node import Node
 from agent.rules import size_limits
 from agent.rules.affinity import INT32
 from agent.rules.context import Reading, short_list
-from agent.rules.model import HintSource, PathFilter
+from agent.rules.model import HintSource, PathFilter, QuietLevel
+from agent.rules.quiet_values import read_irq_affinity
 from agent.rules.selectors import read_label_map
 from agent.text import quoted, suggestion
 from topology.machine import Level, MemoryKind
@@ -26,6 +27,7 @@ BURST_LEVELS = {
     "l3cache": Level.L3,
     **{level.value: level for level in (Level.MACHINE, Level.SOCKET, Level.DIE, Level.NUMA, Level.L3)},
 }
+QUIET_LEVELS = {level.value: level for level in QuietLevel}
 MEMORY_KINDS = {**{kind.value: frozenset({kind}) for kind in MemoryKind}, "mixed": frozenset(MemoryKind)}
 HINT_SOURCES = {
     **{source.value: frozenset({source}) for source in HintSource if source is not HintSource.NAMED},
@@ -142,4 +144,7 @@ SYNTAXES = {
     "priority": Syntax(_priority),
     "pin-memory": Syntax(_boolean),
     "tags": Syntax(_tags, is_mapping=True),
+    "quiet": Syntax(lambda node, _: _meaning(_word(node), node, QUIET_LEVELS)),
+    "cpu-class": Syntax(lambda node, _: _word(node)),
+    "irq-affinity": Syntax(read_irq_affinity, is_mapping=True),
 }

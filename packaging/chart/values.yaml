@@ -25,6 +25,8 @@ host:
   networkNamespaces: /var/run/netns
   # To find the disk behind a volume. "" mounts nothing.
   mountTable: /proc/1/mountinfo
+  # Set this while you switch quiet CPUs or CPU classes off, so that the agents can put everything back.
+  keepQuietMounts: false
 
 # `helm uninstall` first unpins every container, and fails if some node does not manage that in time.
 releaseOnUninstall:

@@ -10,6 +10,7 @@ from agent.rules.preference_values import (
     CPU_PRIORITIES,
     HINT_SOURCES,
     MEMORY_KINDS,
+    QUIET_LEVELS,
     SYNTAXES,
 )
 from schemas.source.parts import LABELS, SCALAR, Schema, array, document, record, whole
@@ -25,6 +26,7 @@ def _comma_list(words: Iterable[str]) -> str:
 
 
 _PATHS = _yaml(record({"type": {"enum": ["prefix", "glob"]}, "paths": array({"type": "string"})}, ["paths"]))
+_INTERRUPTS = array({"type": ["string", "integer"]})
 _NOT_BOOLEAN: dict[str, Schema] = {
     "cpu.preserve": {"enum": ["true", "false"]},
     "memory.preserve": {"enum": ["true", "false"]},
@@ -37,6 +39,11 @@ _NOT_BOOLEAN: dict[str, Schema] = {
     "deny.topologyhints": _PATHS,
     "priority": {"pattern": whole("[-+]?[0-9]{1,10}")},
     "tags": _yaml(LABELS),
+    "quiet": {"enum": list(QUIET_LEVELS)},
+    "cpu-class": {},
+    "irq-affinity": _yaml(
+        record({"claim": _INTERRUPTS, "mask": _INTERRUPTS, "mode": {"enum": ["mask-first", "claim-first"]}})
+    ),
 }
 
 

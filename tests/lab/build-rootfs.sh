@@ -10,7 +10,7 @@ tree=$out/tree
 # still wants a tool that makes one, and tiny-initramfs is the quickest.
 packages="linux-image-cloud-amd64 tiny-initramfs systemd systemd-sysv dbus kmod procps
     containerd runc containernetworking-plugins iproute2 iptables ca-certificates
-    openssh-server python3 busybox-static"
+    openssh-server python3 busybox-static irqbalance"
 
 # Only the release's own packages, so that the guest changes seldom.
 mmdebstrap --quiet --mode=root --variant=apt --architectures=amd64 --include="$packages" \

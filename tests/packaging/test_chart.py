@@ -311,3 +311,27 @@ def test_a_policy_in_the_values_is_checked_and_reaches_the_agent():
     assert [each.name for each in settings_from_text(text).policies] == ["db", "all"]
     slip = {"config": {"policies": [policy | {"placement": {"whitin": "numa"}}]}}
     assert "whitin" in helm("template", "nearfar", CHART, values=slip).stderr
+
+
+INTERRUPT_MOUNTS = {"/host/proc/irq", "/host/run"}
+CLASS_MOUNTS = {"/host/sys/devices/system/cpu"}
+ON_SOME_NODES = {"overrides": [{"nodeSelector": {"a": "b"}, "quiet": {"allowed": "full"}}]}
+
+
+@pytest.mark.parametrize(
+    ("values", "admin", "mounts"),
+    [
+        ({"config": {"quiet": {"default": "none", "allowed": "none"}}}, False, set()),
+        ({"config": {"quiet": {"allowed": "processes"}}}, True, set()),
+        ({"config": {"quiet": {"default": "interrupts"}}}, True, INTERRUPT_MOUNTS),
+        ({"config": ON_SOME_NODES}, True, INTERRUPT_MOUNTS),
+        ({"config": {"cpuClasses": {"fast": {"governor": "performance"}}}}, False, CLASS_MOUNTS),
+        ({"host": {"keepQuietMounts": True}}, False, INTERRUPT_MOUNTS | CLASS_MOUNTS),
+    ],
+)
+def test_quiet_cpus_are_granted_only_what_they_need(defaults, values, admin, mounts):
+    agent, plain = agent_of(render(**values)), agent_of(defaults)
+    added = [mount["mountPath"] for mount in agent["volumeMounts"] if mount not in plain["volumeMounts"]]
+    assert set(added) == mounts
+    assert agent["securityContext"]["capabilities"]["add"] == ["NET_ADMIN", *["SYS_ADMIN"] * admin]
+    assert "privileged" not in agent["securityContext"]

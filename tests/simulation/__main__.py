@@ -11,6 +11,7 @@ import traceback
 import structlog
 
 from tests.simulation.episode import simulate
+from tests.simulation.quiet_episode import QuietEpisode
 from topology.cpuset import format_list
 
 
@@ -22,9 +23,12 @@ def main():
     parser.add_argument("--steps", type=int, default=250, help="for each seed")
     parser.add_argument("--replay", action="store_true", help="run only that seed, and print every step")
     parser.add_argument("--digests", action="store_true", help="print a hash of each seed's trace")
+    parser.add_argument(
+        "--quiet-cpus", dest="kind", action="store_const", const=QuietEpisode, help="with quiet CPUs on"
+    )
     options = parser.parse_args()
     if options.replay:
-        simulate(options.seed, options.steps, show)
+        simulate(options.seed, options.steps, show, options.kind)
         return 0
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
     return run_seeds(options)
@@ -35,7 +39,7 @@ def run_seeds(options):
     for seed in itertools.count(options.seed):
         try:
             trace = []
-            events += simulate(seed, options.steps, trace.append)
+            events += simulate(seed, options.steps, trace.append, options.kind)
             if options.digests:
                 print(f"seed {seed}: {hashlib.sha256(repr(trace).encode()).hexdigest()[:16]}", flush=True)
         except Exception as error:

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import random
 from functools import partial
+from typing import ClassVar
 
 from agent.daemon.mode import Stage
 from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
@@ -46,16 +47,19 @@ QUIET_SECONDS = 130
 """Longer than a cool-down, the move budget's minute and the rebalancer's timer together."""
 
 
-def simulate(seed, steps=250, trace=lambda text: None):
+def simulate(seed, steps=250, trace=lambda text: None, kind=None):
     """Return how many of the runtime's events the agent took. Raises AssertionError."""
     try:
-        return run_virtually(Episode(seed, trace).run(steps))
+        return run_virtually((kind or Episode)(seed, trace).run(steps))
     except Exception as error:
-        error.add_note(f"replay it with: python -m tests.simulation --seed {seed} --steps {steps} --replay")
+        options = f"--seed {seed} --steps {steps}{' --quiet-cpus' * bool(kind)}"
+        error.add_note(f"replay it with: python -m tests.simulation {options} --replay")
         raise
 
 
 class Episode:
+    MORE_STEPS: ClassVar = {}
+
     def __init__(self, seed, trace):
         self.random = random.Random(seed)
         self.spec = self.random.choice(catalogue.MACHINES)
@@ -76,7 +80,8 @@ class Episode:
     async def run(self, steps):
         node = self.node
         await node.connect()
-        for name in self.random.choices(list(STEPS), list(STEPS.values()), k=steps):
+        weights = STEPS | self.MORE_STEPS
+        for name in self.random.choices(list(weights), list(weights.values()), k=steps):
             if not node.connected and self.random.random() < 0.4:
                 self.trace("connect")
                 await node.connect()

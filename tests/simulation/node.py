@@ -25,6 +25,7 @@ class Node:
         self.random = random.Random(seed)
         self.settings = settings or Settings()
         self.kernel = Kernel(machine)
+        self.host = None
         self.store = MemoryStore()
         self.standings = PodInfoSource()
         self.pods = {}

@@ -56,7 +56,8 @@ class Process(Core):
             node.available_memory,
             nullcontext,
             self.counts,
-            Path("/nonexistent"),
+            Path("/nonexistent/sys"),
+            host=node.host,
         )
         super().__init__(dependencies, Engine(node.kernel.machine, node.settings), load_record(node.store))
         self.faults.report = _fail

@@ -8,7 +8,7 @@ from agent.cli.views import words
 from agent.cli.views.owners import path_of
 from agent.cli.views.page import BAD, FAINT, GOOD, HEADING, WARNING, Page, Part, line, section
 from agent.cli.views.placement import verdict, where
-from agent.engine.report import CandidateReport, ContainerReport, Explanation, RuleReport
+from agent.engine.report import CandidateReport, ContainerReport, Explanation, QuietReport, RuleReport
 
 
 def explanation_lines(explanation: Explanation, page: Page) -> Iterator[Text]:
@@ -27,6 +27,7 @@ def explanation_lines(explanation: Explanation, page: Page) -> Iterator[Text]:
     yield from section(
         "Rules", (text for rule in explanation.rules for text in _rule(rule, bool(placed), page))
     )
+    yield from section("Quiet CPUs", _quiet(placed.quiet if placed else None, page))
     warnings = placed.warnings if placed else ()
     yield from section(
         "Warnings", (text for each in warnings for text in page.wrap("  ", (each, WARNING), hang="    "))
@@ -50,6 +51,15 @@ def _facts(placed: ContainerReport | None, profile: str) -> Iterator[str]:
             fields = (field for field, policy in placed.policies.items() if policy == name)
             yield f"policy {name} ({', '.join(fields)})"
     yield f"profile {profile}"
+
+
+def _quiet(quiet: QuietReport | None, page: Page) -> Iterator[Text]:
+    if quiet:
+        yield from page.wrap(
+            "  ", f"level {quiet.level}, asked for {quiet.asked}. These can still run there:"
+        )
+        for each in quiet.remaining:
+            yield from page.wrap("    ", each, hang="      ")
 
 
 def _candidates(candidates: Sequence[CandidateReport], page: Page) -> Iterator[Text]:

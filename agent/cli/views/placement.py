@@ -104,6 +104,10 @@ def _extras(container: ContainerReport) -> str:
     extras = [f"holds {container.parked} idle"] if container.parked else []
     if container.cpus != container.exclusive:
         extras.append("shares too")
+    if (quiet := container.quiet) and (quiet.asked, quiet.level) != ("none", "none"):
+        extras.append(
+            f"quiet: {quiet.level}" + (f", not {quiet.asked}" if quiet.asked != quiet.level else "")
+        )
     return f" ({', '.join(extras)})" if extras else ""
 
 

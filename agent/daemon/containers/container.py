@@ -9,6 +9,7 @@ from agent.engine.engine import demand_under
 from agent.engine.outcomes import Assignment
 from agent.workload.model import Container, Qos
 from cgroups.cgroup import Cgroup, Quota
+from cgroups.partitions import Partition
 from topology.cpuset import CpuSet, NodeSet
 
 EVERY = -1
@@ -59,6 +60,16 @@ class RuntimeSpec:
     quota: Quota | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class RemainingInterrupts:
+    """The interrupts that can still reach a quiet container's CPUs, by number and name."""
+
+    movable: tuple[str, ...]
+    fixed: tuple[str, ...]
+    invited: tuple[str, ...]
+    """Those that it has claimed."""
+
+
 @dataclass(slots=True, eq=False)
 class TrackedContainer:
     """`DesiredCpusets` sets `desired`, and the controller sets `unpinning`.
@@ -94,6 +105,10 @@ class TrackedContainer:
     desired: Assignment = UNTOUCHED
     cpus: CpusetFileState = field(default_factory=CpusetFileState)
     mems: CpusetFileState = field(default_factory=CpusetFileState)
+    partition: Partition | None = None
+    """As the cpuset reconciler last read it back."""
+    interrupts: RemainingInterrupts | None = None
+    """As the interrupt reconciler last read them; None if it keeps none away."""
     warnings_by_topic: dict[str, str] = field(default_factory=dict)
     """Warnings for the status, by topic."""
 

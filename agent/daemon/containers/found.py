@@ -6,7 +6,7 @@ from agent.daemon.containers.container import EVERY, CpusetFileState
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.engine.engine import Engine
 from agent.engine.outcomes import Found, Memo
-from topology.cpuset import NodeSet, mask_of
+from topology.cpuset import NodeSet, mask_of, union
 from topology.machine import Machine
 
 
@@ -18,6 +18,7 @@ def found_containers(
     memory_nodes: NodeSet,
 ) -> list[Found]:
     found = []
+    partitioned = union(each.partition.cpus for each in registry.containers.values() if each.partition)
     for key, container in registry.containers.items():
         if key in engine:
             # A decision counts for more than the cgroup, which may not have been written yet.
@@ -27,6 +28,8 @@ def found_containers(
             # A container that was placed on all memory nodes needed no write, so its file may be empty.
             unwritten = memory_nodes if key in memos else 0
             cpus, mems = _held(container.cpus), _held(container.mems) or unwritten
+            # A sharer's file may name CPUs that the kernel keeps it off.
+            cpus = container.partition.cpus if container.partition else cpus & ~partitioned
         spec = registry.describe(container)
         found.append(Found(spec, cpus, mems, memos.get(key), created_at.get(key, 0.0), container.started))
     return found

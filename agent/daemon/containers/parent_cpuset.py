@@ -8,6 +8,7 @@ from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.found import nodes_with_memory
 from cgroups.cgroup import Cgroup
 from cgroups.files import Tree
+from cgroups.partitions import PartitionFiles
 from cgroups.paths import Parts
 from topology.cpuset import CpuSet, NodeSet, format_list
 from topology.machine import Machine
@@ -55,11 +56,25 @@ def likely_parents(containers: Iterable[TrackedContainer]) -> tuple[Parts, ...]:
 def read_parent_cpuset(tree: Tree, parents: Iterable[Parts], machine: Machine) -> ParentCpuset:
     """Read the first of these cgroups that has a cpuset. This blocks."""
     with_memory = nodes_with_memory(machine)
+    parents = tuple(parents)
     for parts in parents:
         with suppress(OSError):
             cgroup = Cgroup(tree, parts)
             if cpus := cgroup.effective_cpus() & machine.cpus:
+                if cpus != machine.cpus:
+                    allowed = (cgroup.cpus() if parts else 0) or machine.cpus
+                    # It is read again, since a partition may have ended meanwhile.
+                    cpus |= _in_pods_partitions(tree, parents) & allowed | cgroup.effective_cpus()
                 mems = cgroup.effective_mems() & with_memory or with_memory
                 closed = machine.cpus & ~cpus, with_memory & ~mems
                 return ParentCpuset(*closed, "/" + "/".join(parts)) if any(closed) else ParentCpuset()
     return ParentCpuset()
+
+
+def _in_pods_partitions(tree: Tree, parents: Iterable[Parts]) -> CpuSet:
+    """A container's partition takes its CPUs out of every other effective set, its ancestors' too."""
+    cpus = 0
+    for parts in filter(None, parents):
+        with suppress(OSError):
+            cpus |= PartitionFiles(tree, parts).exclusive()
+    return cpus

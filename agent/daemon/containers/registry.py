@@ -52,6 +52,7 @@ class ContainerRegistry:
         self.page_sizes: tuple[int, ...] = ()
         """The sizes of huge pages for which the machine has a pool."""
         self.trusted_namespaces: tuple[str, ...] = ()
+        self.runtime_name = ""
         self._machine_memory = 0
         self._tree = tree
         self._faulted = faulted
@@ -132,6 +133,9 @@ class ContainerRegistry:
 
     def set_hugepages(self, entry: PodEntry, limits: Mapping[int, int]) -> None:
         entry.hugepages = tuple((size, limit) for size, limit in sorted(limits.items()) if limit)
+
+    def note_runtime(self, name: str) -> None:
+        self.runtime_name = name
 
     def note_own(self, container: TrackedContainer) -> None:
         container.own = True

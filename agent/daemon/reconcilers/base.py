@@ -11,6 +11,7 @@ from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.mode import Mode
 from agent.daemon.system.clock import Clock
+from agent.daemon.system.host_files import HostFiles
 from agent.daemon.system.workers import WorkQueues
 from agent.engine.outcomes import NodeAssignment
 from agent.status.metrics import Metrics
@@ -61,6 +62,7 @@ class Context:
     metrics: Metrics
     registry: ContainerRegistry
     tree: Tree
+    host: HostFiles
     sysfs: Path
     state_folder: Path | None
     progressed: Callable[[], None]

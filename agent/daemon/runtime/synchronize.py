@@ -110,7 +110,8 @@ class Synchronizer:
     def _read_cgroup(self, container: TrackedContainer, page_sizes: Sequence[int]) -> CgroupState:
         cgroup, pid = container.cgroup, self._identity.pid
         assert cgroup
-        cpuset, own = CpusetValues(cgroup.cpus(), cgroup.mems()), False
+        partition = cgroup.partition() if self._cpusets.may_have_partitions() else None
+        cpuset, own = CpusetValues(cgroup.cpus(), cgroup.mems(), partition=partition), False
         if pid:
             with suppress(OSError):
                 own = cgroup.holds_process(pid)

@@ -15,7 +15,9 @@ from agent.daemon.reconcilers.base import Change, Context, Reconciler
 from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
 from agent.daemon.reconcilers.cpuset.reconciler import CpusetReconciler
 from agent.daemon.reconcilers.group import Reconcilers
+from agent.daemon.reconcilers.interrupts.reconciler import InterruptReconciler
 from agent.daemon.reconcilers.placement_file import PlacementFileReconciler
+from agent.daemon.reconcilers.power.reconciler import PowerReconciler
 from agent.daemon.record import Record, RecordWriter
 from agent.daemon.release import Release, load_stage
 from agent.daemon.runtime.connection import RuntimeConnection
@@ -25,6 +27,7 @@ from agent.daemon.runtime.synchronize import Synchronizer
 from agent.daemon.status_source import AgentStatusSource
 from agent.daemon.system.clock import Clock
 from agent.daemon.system.faults import FaultGuard, Watchdog
+from agent.daemon.system.host_files import HostFiles, MountedHost
 from agent.daemon.system.identity import OwnContainer
 from agent.daemon.system.state_directory import Store
 from agent.daemon.system.workers import WorkQueues
@@ -37,6 +40,8 @@ from cgroups.files import Tree
 RECONCILERS: tuple[type[Reconciler], ...] = (
     CpusetReconciler,
     QuotaReconciler,
+    InterruptReconciler,
+    PowerReconciler,
     PlacementFileReconciler,
 )
 """Every event reaches them in this order."""
@@ -55,6 +60,8 @@ class Dependencies:
     metrics: Metrics
     sysfs: Path
     state_folder: Path | None = None
+    host: HostFiles | None = None
+    """None for the files beside `sysfs`."""
 
 
 class Core:
@@ -122,7 +129,7 @@ class Core:
         outside, controller = self._outside, self.controller
         controller.on_removal.append(devices.forget)
         controller.on_pod_removal.append(devices.forget_pod)
-        return AgentPlugin(
+        plugin = AgentPlugin(
             controller=controller,
             registry=self.registry,
             events=self.events,
@@ -137,6 +144,8 @@ class Core:
             faults=self.faults,
             metrics=outside.metrics,
         )
+        plugin.on_connected.append(lambda runtime: self.registry.note_runtime(runtime.name))
+        return plugin
 
     def build_status_source(self, plugin: AgentPlugin, connection: RuntimeConnection) -> AgentStatusSource:
         return AgentStatusSource(
@@ -162,6 +171,7 @@ class Core:
             metrics=outside.metrics,
             registry=self.registry,
             tree=outside.tree,
+            host=outside.host or MountedHost(outside.sysfs),
             sysfs=outside.sysfs,
             state_folder=outside.state_folder,
             progressed=lambda: self.reconcilers.progressed(),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from agent.config.quiet import grant_quiet
 from agent.engine.constraints.base import PLACEMENT, source_of
 from agent.engine.constraints.hard.taints import closing_taints, evicting
 from agent.engine.explain.locality import locality_warnings
@@ -116,6 +117,9 @@ def ignored_requests(state: State, container: ContainerState) -> Iterator[str]:
     yield from rules.warnings
     yield from container.spec.warnings
     namespace = container.spec.pod.namespace
+    # Only the daemon knows the runtime, so it adds the warnings about CRI-O's annotations.
+    exclusive = bool(container.demand.exclusive)
+    yield from grant_quiet(rules, namespace, settings, exclusive=exclusive, under_crio=True).warnings
     if not in_namespaces(namespace, settings.trusted_namespaces):
         in_pool = wanted.reserved and in_namespaces(namespace, settings.reserved_pool_namespaces)
         needing_trust = (

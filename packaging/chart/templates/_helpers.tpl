@@ -90,3 +90,17 @@ annotations:
 {{- end -}}
 {{- end -}}
 {{- end -}}
+
+{{/* The words partitions, interrupts and classes, each if some node's configuration needs access for it. */}}
+{{- define "nearfar.quietNeeds" -}}
+{{- $config := .Values.config | default dict -}}
+{{- if .Values.host.keepQuietMounts }} interrupts classes{{ end -}}
+{{- range $layer := prepend ($config.overrides | default list) $config -}}
+{{- $quiet := $layer.quiet | default dict -}}
+{{- range $level := list $quiet.default $quiet.allowed -}}
+{{- if has $level (list "processes" "interrupts" "full") }} partitions{{ end -}}
+{{- if has $level (list "interrupts" "full") }} interrupts{{ end -}}
+{{- end -}}
+{{- if $layer.cpuClasses }} classes{{ end -}}
+{{- end -}}
+{{- end -}}

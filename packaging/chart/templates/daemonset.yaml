@@ -1,6 +1,8 @@
 {{- $name := include "nearfar.name" . -}}
 {{- $host := .Values.host -}}
 {{- $metrics := .Values.metrics -}}
+{{- $needs := include "nearfar.quietNeeds" . | splitList " " -}}
+{{- $capabilities := concat (empty $host.networkNamespaces | ternary list (list "NET_ADMIN")) (has "partitions" $needs | ternary (list "SYS_ADMIN") list) -}}
 {{- $probed := dict "port" "metrics" -}}
 {{- if not (has $metrics.host (list "0.0.0.0" "::")) }}{{ $_ := set $probed "host" $metrics.host }}{{ end -}}
 apiVersion: apps/v1
@@ -70,13 +72,21 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             {{- include "nearfar.hostAccess" . | nindent 12 }}
-            {{- include "nearfar.confinement" (empty $host.networkNamespaces | ternary list (list "NET_ADMIN")) | nindent 12 }}
+            {{- include "nearfar.confinement" $capabilities | nindent 12 }}
           volumeMounts:
             - {name: config, mountPath: /etc/nearfar, readOnly: true}
             - {name: state, mountPath: /run/nearfar}
             - {name: nri, mountPath: /var/run/nri, readOnly: true}
             - {name: sysfs, mountPath: /host/sys, readOnly: true}
             - {name: cgroups, mountPath: /host/sys/fs/cgroup}
+            {{- if has "interrupts" $needs }}
+            - {name: interrupts, mountPath: /host/proc/irq}
+            # Not irqbalance's own folder, which systemd makes anew at each restart.
+            - {name: run, mountPath: /host/run, readOnly: true, mountPropagation: HostToContainer}
+            {{- end }}
+            {{- if has "classes" $needs }}
+            - {name: cpus, mountPath: /host/sys/devices/system/cpu}
+            {{- end }}
             {{- if $host.kubeletDirectory }}
             # Not the kubelet's whole directory, which holds every pod's secrets.
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
@@ -100,6 +110,16 @@ spec:
           hostPath: {path: /sys, type: Directory}
         - name: cgroups
           hostPath: {path: /sys/fs/cgroup, type: Directory}
+        {{- if has "interrupts" $needs }}
+        - name: interrupts
+          hostPath: {path: /proc/irq, type: Directory}
+        - name: run
+          hostPath: {path: /run, type: Directory}
+        {{- end }}
+        {{- if has "classes" $needs }}
+        - name: cpus
+          hostPath: {path: /sys/devices/system/cpu, type: Directory}
+        {{- end }}
         {{- with $host.kubeletDirectory }}
         - name: pod-resources
           hostPath: {path: {{ print . "/pod-resources" | quote }}, type: Directory}

@@ -21,7 +21,7 @@ def agent(**changes):
 
 
 def status(cpus, **changes):
-    container = SimpleNamespace(id=ID, namespace="shop", pod="db", name="main", cpus=cpus)
+    container = SimpleNamespace(id=ID, namespace="shop", pod="db", name="main", cpus=cpus, quiet=None)
     return SimpleNamespace(agent=agent(**changes), containers=[container])
 
 

@@ -118,9 +118,9 @@ def test_tags(key, text, other):
         ("allow.topologyhints", "type: glob\npaths: ['[']", "malformed"),
         ("priority", "1e3", "a whole number"),
         ("tags", "tier=db", 'a mapping such as "tier: db"'),
-        ("cpu-class", "turbo", "CPU classes are not supported"),
+        ("quiet", "procesess", 'did you mean "processes"?'),
         ("scheduling-class", "rt", "not supported"),
-        ("irq-affinity", "claim: [1]", "not supported"),
+        ("irq-affinity", "claim: ['[']", "malformed"),
         ("toptierlimit", "1Gi", "not supported"),
     ],
 )

@@ -10,17 +10,23 @@ from msgspec import structs
 from agent.daemon.controller import Controller
 from agent.daemon.mode import Mode
 from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
+from agent.daemon.reconcilers.cpuset import partition_pass
 from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
 from agent.daemon.reconcilers.cpuset.drift import DriftChecker
+from agent.daemon.reconcilers.cpuset.partitions import Partitions
 from agent.daemon.reconcilers.cpuset.runtime_updates import RuntimeUpdates
 from agent.daemon.reconcilers.group import Reconcilers
+from agent.daemon.reconcilers.interrupts.reconciler import InterruptReconciler
+from agent.daemon.reconcilers.passes import Originals
 from agent.engine.engine import Engine
 from agent.rules.compile import compile_pod
 from cgroups.cgroup import Cgroup
+from cgroups.partitions import PartitionFiles
 from tests.simulation import catalogue
 from tests.simulation.episode import Episode
 from tests.simulation.node import Node
 from tests.simulation.process import NoDevices
+from tests.simulation.quiet_episode import QuietEpisode
 
 
 class Fault(NamedTuple):
@@ -31,6 +37,8 @@ class Fault(NamedTuple):
     """The only steps to take beside creating containers. They bring the fault out soon."""
     says: str = ""
     """What the failure must say as well."""
+    kind: type | None = None
+    """The episode, if not the plain one."""
 
 
 def wrapping(owner, name, wrapper):
@@ -206,5 +214,30 @@ FAULTS = {
     "the daemon fails": Fault("a fault while", failing(Engine, "set_standing"), ("change_standing",)),
     "a deadlock": Fault(
         "everything waits for ever", wrapping(Episode, "run", lambda *_: asyncio.Event().wait())
+    ),
+    "an original is not waited for": Fault(
+        "overwritten before it is saved",
+        wrapping(Originals, "keep", lambda original, *args: original(*args) or True),
+        kind=QuietEpisode,
+    ),
+    "an exclusive list stays": Fault(
+        "not put back",
+        wrapping(
+            PartitionFiles, "set_exclusive", lambda original, files, cpus: cpus and original(files, cpus)
+        ),
+        kind=QuietEpisode,
+    ),
+    "interrupts stay": Fault(
+        "may run on {key}", skipping(InterruptReconciler, "concerns", False), kind=QuietEpisode
+    ),
+    "no partition is made": Fault("is no partition", skipping(Partitions, "_target"), kind=QuietEpisode),
+    "a partition is not reported": Fault(
+        "is misreported",
+        wrapping(
+            partition_pass,
+            "_activate",
+            lambda original, own, wanted: original(own, wanted)._replace(partition=None),
+        ),
+        kind=QuietEpisode,
     ),
 }

@@ -3,11 +3,17 @@
 import pytest
 
 from tests.simulation.episode import simulate
+from tests.simulation.quiet_episode import QuietEpisode
 
 
 @pytest.mark.parametrize("seed", [0, 8, 90, 152, 20585, 21389, 31002, 31179])
 def test_the_invariants_hold(seed):
     assert simulate(seed) > 100
+
+
+@pytest.mark.parametrize("seed", [0, 4, 9])
+def test_the_invariants_hold_with_quiet_cpus(seed):
+    assert simulate(seed, kind=QuietEpisode) > 100
 
 
 def test_a_seed_replays_exactly():

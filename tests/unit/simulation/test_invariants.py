@@ -50,7 +50,7 @@ def test_a_planted_fault_fails_its_check(monkeypatch, fault):
     others = set()
     for seed in SEEDS:
         try:
-            episode.simulate(seed, 25)
+            episode.simulate(seed, 25, kind=fault.kind)
         except AssertionError as raised:
             # On some seeds another check notices first.
             for source, error in failed_checks(raised):

@@ -1,13 +1,14 @@
 """Writes cpuset.cpus, in an order that never puts another container on an exclusive CPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from agent.daemon.containers.container import TrackedContainer
+from agent.daemon.containers.container import EVERY, TrackedContainer
 from agent.daemon.reconcilers.cpuset.writes import CpusetWrites
 from agent.daemon.system.clock import Alarm, Clock
 from cgroups.cgroup import Cgroup
+from cgroups.paths import Parts
 from topology.cpuset import CpuSet
 
 OVERDUE_SECONDS = 0.5
@@ -41,6 +42,9 @@ class CpuWriter:
         self.online: CpuSet = 0
         self.reserved: CpuSet = 0
         """These are never exclusive, so a container can wait on them during a swap."""
+        self.enforced: CpuSet = 0
+        """The CPUs of partitions. A sharer's file may name them, since the kernel keeps it off them."""
+        self._enforced_by_pod: Mapping[Parts, CpuSet] = {}
         self._writes = writes
         self._clock = clock
         self._progressed = progressed
@@ -64,12 +68,23 @@ class CpuWriter:
             self._exclusive[key] = exclusive
         if file_state.holds(wanted, self.online):
             return
-        if file_state.held & ~wanted:
+        if harmless := self._harmless(container):
+            known = file_state.sure and not file_state.writing
+            named = self.online if file_state.held == EVERY else file_state.held
+            if known and named & ~harmless == wanted:
+                return
+        if file_state.held & ~wanted & ~harmless:
             self._shrinking[key] = container
             return
         if not self._growing:
             self._grow_at = self._clock.now() + GROWTH_PAUSE_SECONDS
         self._growing[key] = container
+
+    def set_enforced(self, cpus: CpuSet, by_pod: Mapping[Parts, CpuSet]) -> None:
+        """If any CPU is no longer enforced, the caller must `consider` every container."""
+        gained, self.enforced, self._enforced_by_pod = cpus & ~self.enforced, cpus, by_pod
+        for container in list(self._shrinking.values()) if gained else ():
+            self.consider(container)
 
     def is_pending(self, container: TrackedContainer) -> bool:
         return container.id in self._shrinking or container.id in self._growing
@@ -81,11 +96,14 @@ class CpuWriter:
         """Whether containers are being moved off CPUs, by writes that have not stalled."""
         return bool(self._shrinking) and self._clock.now() < self._shrunk_at + CLEARING_SECONDS
 
-    def intruder(self, container: TrackedContainer) -> TrackedContainer | None:
+    def intruder(
+        self, container: TrackedContainer, among: Iterable[TrackedContainer] | None = None
+    ) -> TrackedContainer | None:
         """Return a container that may still be running on this one's exclusive CPUs."""
         held_cpus = container.held_cpus
-        others = (other for other in self._shrinking.values() if other is not container)
-        return next((other for other in others if _leaving(other) & held_cpus), None)
+        suspects = self._shrinking.values() if among is None else filter(self.is_pending, among)
+        others = (other for other in suspects if other is not container)
+        return next((other for other in others if _leaving(other) & held_cpus & ~self._harmless(other)), None)
 
     def safe_to_grant(self, container: TrackedContainer) -> CpuSet:
         """Return the CPUs that it wants, less those that their last exclusive owner has yet to leave."""
@@ -95,6 +113,16 @@ class CpuWriter:
             if other is not container:
                 wanted &= ~(_leaving(other) & self._exclusive.get(key, 0))
         return wanted or self.reserved
+
+    def _harmless(self, container: TrackedContainer) -> CpuSet:
+        """Return the CPUs that are not its own, but may stay in its file.
+
+        Those of a partition in its own pod may not: a sibling that names them makes it invalid.
+        """
+        if not self.enforced or container.desired.exclusive or container.cgroup is None:
+            return 0
+        in_pod = self._enforced_by_pod.get(container.cgroup.parts[:-1], 0)
+        return self.enforced & ~in_pod & ~(container.desired.cpus or 0)
 
     def _advance(self) -> None:
         if not self.is_idle():
@@ -118,7 +146,7 @@ class CpuWriter:
                     continue
                 first_overdue = min(first_overdue, overdue_at)
                 state.moving = True
-            leaving = _leaving(container)
+            leaving = _leaving(container) & ~self._harmless(container)
             state.leaving |= leaving
             state.leaving_exclusive |= leaving & self._exclusive.get(key, 0)
         if state.leaving:
@@ -138,7 +166,8 @@ class CpuWriter:
         if contested and not (free and _leaving(container)):
             state.blocked.append(container)
             return False
-        self._send(container, free)
+        # What stays in the file needs no write when its partition ends.
+        self._send(container, free | file_state.held & self._harmless(container))
         return True
 
     def _break_cycle(self, state: _Round) -> None:

@@ -9,6 +9,7 @@ from agent.daemon.system.clock import Alarm, Clock
 from agent.daemon.system.workers import WorkQueue
 from agent.engine.outcomes import Assignment
 from cgroups.cgroup import Cgroup
+from cgroups.partitions import Partition
 from topology.cpuset import CpuSet, NodeSet
 
 GATHER_SECONDS = 0.02
@@ -28,6 +29,8 @@ class CpusetValues(NamedTuple):
     mems: NodeSet
     effective_cpus: CpuSet = 0
     effective_mems: NodeSet = 0
+    partition: Partition | None = None
+    """Read only at Synchronize."""
 
 
 class _PassResult(NamedTuple):

@@ -9,6 +9,7 @@ from agent.daemon.reconcilers.base import UNREAD, Change, Context, NodeConfig, R
 from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
 from agent.daemon.reconcilers.cpuset.drift import CpusetValues, DriftChecker, withholds
 from agent.daemon.reconcilers.cpuset.mems import MemoryWriter
+from agent.daemon.reconcilers.cpuset.partitions import Partitions
 from agent.daemon.reconcilers.cpuset.runtime_updates import RuntimeUpdates
 from agent.daemon.reconcilers.cpuset.writes import CpusetWrites
 from agent.daemon.reconcilers.retry import RetriedWrites
@@ -36,11 +37,18 @@ class CpusetReconciler(Reconciler):
 
         self._writes_cgroups = False
         self._updates = RuntimeUpdates(clock, context.registry.note_stored)
-        self._cpus = CpuWriter(writes("cpuset.cpus", queues.cpus), clock, context.progressed)
+        self._cpus = CpuWriter(writes("cpuset.cpus", queues.cpus), clock, self._progressed)
+        self._partitions = Partitions(context, self._cpus, self._reconsider_all)
         self._memory = MemoryWriter(
             writes("cpuset.mems", queues.memory), clock, context.registry, context.keep_memory
         )
         self._drift = DriftChecker(queues.readings, clock, self._read, self._unreachable)
+
+    def restore(self, saved: Mapping[str, object]) -> None:
+        self._partitions.passes.restore(saved)
+
+    def save(self) -> Mapping[str, object]:
+        return self._partitions.passes.save()
 
     def configure(self, config: NodeConfig) -> None:
         self._cpus.online = self._updates.online_cpus = config.machine.cpus
@@ -48,6 +56,7 @@ class CpusetReconciler(Reconciler):
         self._cpus.reserved = config.reserved_cpus
         self._memory.migrate_limit = config.settings.memory.migrate_limit_mib << 20
         self._writes_cgroups = config.mode.writes_cgroups
+        self._partitions.configure(config)
 
     def container_changed(self, container: TrackedContainer, change: Change) -> None:
         match change:
@@ -75,6 +84,11 @@ class CpusetReconciler(Reconciler):
             case Change.ENDED | Change.MISSING:
                 self._drift.forget(container)
                 self._consider(container)
+        if change is not Change.SHARED_CPUS:
+            self._partitions.consider(container)
+
+    def synchronized(self) -> None:
+        self._partitions.synchronized()
 
     def adopt(self, found: Mapping[TrackedContainer, object]) -> None:
         for container, reading in found.items():
@@ -85,6 +99,7 @@ class CpusetReconciler(Reconciler):
 
     def check_drift(self) -> None:
         self._drift.check_all(self._context.registry.containers.values())
+        self._partitions.check_drift()
 
     def check_container(self, container: TrackedContainer) -> None:
         if container.held_cpus:
@@ -95,10 +110,12 @@ class CpusetReconciler(Reconciler):
     def blocks_start(self, container: TrackedContainer) -> str:
         if other := self._cpus.intruder(container):
             return f"{other.spec.path} to leave its CPUs"
-        return "its cpuset to be written" if self._cpus.is_pending(container) else ""
+        if self._cpus.is_pending(container):
+            return "its cpuset to be written"
+        return "partitions to be written" if self._partitions.passes.is_working() else ""
 
     def warnings(self, container: TrackedContainer | None) -> list[str]:
-        warnings = []
+        warnings = [] if container else self._partitions.warnings()
         if container and container.unwritable_reason and container.desired != UNTOUCHED:
             warnings.append(
                 f"unverified: {container.unwritable_reason}, so its cpuset goes through the runtime"
@@ -108,16 +125,20 @@ class CpusetReconciler(Reconciler):
         return warnings
 
     def is_pending(self, container: TrackedContainer) -> bool:
-        return any(part.is_pending(container) for part in (self._cpus, self._memory, self._updates))
+        parts = (self._cpus, self._memory, self._updates, self._partitions)
+        return any(part.is_pending(container) for part in parts)
 
     def is_idle(self) -> bool:
-        return self.has_written_all() and self._updates.is_idle()
+        return self.has_written_all() and self._updates.is_idle() and self._partitions.is_idle()
 
     def has_written_all(self) -> bool:
-        return self._cpus.is_idle() and self._memory.is_idle()
+        return self._cpus.is_idle() and self._memory.is_idle() and self._partitions.passes.is_idle()
 
     def is_urgent(self) -> bool:
         return self._cpus.is_clearing()
+
+    def close(self) -> None:
+        self._partitions.passes.close()
 
     # The methods below are for the replies to the runtime.
 
@@ -163,11 +184,15 @@ class CpusetReconciler(Reconciler):
         container.mems.doubt(container.stored.mems)
         container.awaits_cgroup = False
 
+    def may_have_partitions(self) -> bool:
+        return self._partitions.may_exist()
+
     def found(self, container: TrackedContainer, reading: CpusetValues | Exception) -> None:
         """Take what the cgroup held when Synchronize first listed the container."""
         if isinstance(reading, CpusetValues):
             container.cpus.learn(reading.cpus)
             container.mems.learn(reading.mems)
+            container.partition = reading.partition
         elif isinstance(reading, Absent | NoController):
             container.unwritable_reason = (reading.strerror or "") if container.started else ""
 
@@ -177,6 +202,14 @@ class CpusetReconciler(Reconciler):
         if container.direct:
             self._runtime_wrote(container)
         return pinning
+
+    def _progressed(self) -> None:
+        self._partitions.cpusets_progressed()
+        self._context.progressed()
+
+    def _reconsider_all(self) -> None:
+        for container in self._context.registry.containers.values():
+            self._cpus.consider(container)
 
     def _choose_route(self, container: TrackedContainer) -> None:
         reachable = container.cgroup is not None and not (container.unwritable_reason or container.own)

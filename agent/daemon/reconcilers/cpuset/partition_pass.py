@@ -1,0 +1,183 @@
+"""One pass over the partitions: the writes, in the order that the kernel needs. It blocks.
+
+The originals name each cgroup with the CPUs that the agent may have added to its exclusive list, and each
+container's cgroup that it may have made a partition. Nothing else is ever taken away.
+"""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from agent.daemon.reconcilers.passes import Originals
+from agent.text import describe_error
+from cgroups.errors import Absent, NoController, PathError
+from cgroups.files import Tree
+from cgroups.partitions import MEMBER, Partition, PartitionFiles
+from cgroups.paths import Parts, locate
+from topology.cpuset import CpuSet, ListSyntaxError, format_list, parse_list
+
+_STATE, _LIST = "partition:", "exclusive:"
+_NO_PARTITIONS = "this kernel has no cpuset.cpus.exclusive, which came with Linux 6.7"
+_NOT_PERMITTED = "not permitted"
+
+
+class Wanted(NamedTuple):
+    cpus: CpuSet
+    """The partition's CPUs after this pass."""
+    planned: CpuSet
+    """Those that it is to have later. They are put in the record now, so that its start need not wait."""
+    kind: str
+
+
+class Outcome(NamedTuple):
+    partition: Partition | None = None
+    """As read back."""
+    fault: str = ""
+
+
+class Outcomes(NamedTuple):
+    by_cgroup: dict[Parts, Outcome]
+    leftover: str
+    """Why something that is no longer wanted could not be undone."""
+
+
+def run_pass(
+    tree: Tree, wanted: Mapping[Parts, Wanted], settled: Collection[Parts], originals: Originals
+) -> Outcomes:
+    """The partitions in `settled` are known to be right, and are not read."""
+    leftover = _withdraw(tree, wanted, originals)
+    outcomes = {}
+    for parts, each in wanted.items():
+        if parts not in settled:
+            try:
+                outcomes[parts] = _establish(tree, parts, each, originals)
+            except Absent:
+                outcomes[parts] = Outcome(fault="its cgroup is not there" if each.cpus else "")
+            except OSError as error:
+                fault = _NO_PARTITIONS if isinstance(error, NoController) else describe_error(error)
+                outcomes[parts] = Outcome(fault=fault)
+    return Outcomes(outcomes, leftover)
+
+
+def is_recorded(parts: Parts, originals: Mapping[str, str]) -> bool:
+    return _key(_STATE, parts) in originals
+
+
+def _chain(parts: Parts) -> list[Parts]:
+    """Return its ancestors below the root from the top down, and itself."""
+    return [parts[:depth] for depth in range(1, len(parts) + 1)]
+
+
+def _key(prefix: str, parts: Parts) -> str:
+    return f"{prefix}/{'/'.join(parts)}"
+
+
+def _recorded(prefix: str, originals: Originals) -> dict[Parts, CpuSet]:
+    found = {}
+    for key, value in list(originals.values.items()):
+        if key.startswith(prefix):
+            try:
+                found[locate(key.removeprefix(prefix))] = parse_list(value) if prefix == _LIST else 0
+            except (PathError, ListSyntaxError):
+                originals.forget(key)
+    return found
+
+
+def _withdraw(tree: Tree, wanted: Mapping[Parts, Wanted], originals: Originals) -> str:
+    """Dissolve and shrink, from the bottom up. A CPU must leave its old chain before it joins another."""
+    fault = ""
+    needed: dict[Parts, CpuSet] = {}
+    for parts, each in wanted.items():
+        for level in _chain(parts):
+            needed[level] = needed.get(level, 0) | each.cpus | each.planned
+    added = _recorded(_LIST, originals)
+    for parts in _recorded(_STATE, originals):
+        if parts not in wanted or not wanted[parts].cpus & added.get(parts, 0):
+            try:
+                with suppress(Absent, NoController):
+                    if (files := PartitionFiles(tree, parts)).state() != MEMBER:
+                        files.set_state(MEMBER)
+                if parts not in wanted:
+                    originals.forget(_key(_STATE, parts))
+            except OSError as error:
+                fault = f"{parts[-1]}: {describe_error(error)}"
+    for parts in sorted(added, key=len, reverse=True):
+        if surplus := added[parts] & ~needed.get(parts, 0):
+            try:
+                with suppress(Absent, NoController):
+                    if (listed := (files := PartitionFiles(tree, parts)).exclusive()) & surplus:
+                        files.set_exclusive(listed & ~surplus)
+                _shrink_record(parts, added[parts] & ~surplus, originals)
+            except OSError as error:
+                fault = f"{parts[-1]}: {describe_error(error)}"
+    return fault
+
+
+def _shrink_record(parts: Parts, cpus: CpuSet, originals: Originals) -> None:
+    if cpus:
+        originals.values[_key(_LIST, parts)] = format_list(cpus)
+    else:
+        originals.forget(_key(_LIST, parts))
+
+
+def _record(parts: Parts, cpus: CpuSet, originals: Originals) -> bool:
+    """Note that these CPUs of a list are the agent's, and tell whether that is on disk."""
+    key = _key(_LIST, parts)
+    if all_cpus := parse_list(originals.values.get(key, "")) | cpus:
+        originals.values[key] = format_list(all_cpus)
+    saved = not cpus & ~parse_list(originals.on_disk.get(key, ""))
+    originals.waits |= not saved
+    return saved
+
+
+def _establish(tree: Tree, parts: Parts, wanted: Wanted, originals: Originals) -> Outcome:
+    chain = {level: PartitionFiles(tree, level) for level in _chain(parts)}
+    own, listed = chain[parts], dict.fromkeys(chain, 0)
+    for level, files in chain.items():
+        # Until the container starts, its cgroup may be missing, or lack the controller.
+        with suppress(*(() if wanted.cpus else (Absent, NoController))):
+            listed[level] = files.exclusive()
+    # A list that its cgroup has before it is recorded is left from an agent whose record was lost.
+    inherited = 0 if is_recorded(parts, originals.values) else listed[parts]
+    cpus = wanted.cpus | wanted.planned
+    saved = [_record(level, cpus & ~listed[level] | inherited & listed[level], originals) for level in chain]
+    if not (originals.keep(_key(_STATE, parts), MEMBER) and all(saved) and wanted.cpus):
+        return Outcome(own.partition() if listed[parts] else None)
+    for level, files in chain.items():
+        value = wanted.cpus if level == parts else listed[level] | wanted.cpus
+        if value != listed[level]:
+            try:
+                files.set_exclusive(value)
+            except (Absent, NoController):
+                raise
+            except OSError as error:
+                fault = (
+                    f"{level[-1]} refuses the exclusive CPUs {format_list(value)} ({describe_error(error)})"
+                )
+                return _give_up(own, fault)
+    return _activate(own, Partition(wanted.cpus, wanted.kind))
+
+
+def _activate(own: PartitionFiles, wanted: Partition) -> Outcome:
+    found = own.partition()
+    if found == wanted:
+        return Outcome(found)
+    if (found is None or found.cpus != wanted.cpus) and own.state() != MEMBER:
+        # One that is invalid, or has lost CPUs, does not recover by itself.
+        own.set_state(MEMBER)
+    own.set_state(wanted.kind)
+    found = own.partition()
+    if found == wanted:
+        return Outcome(found)
+    if found:
+        return _give_up(own, f"the kernel grants it only the CPUs {format_list(found.cpus)}")
+    state = own.state()
+    advice = "; the agent needs CAP_SYS_ADMIN" if _NOT_PERMITTED in state else ""
+    return _give_up(own, f'the kernel says "{state}"{advice}')
+
+
+def _give_up(own: PartitionFiles, fault: str) -> Outcome:
+    """A partition of the wrong CPUs would confine the container to those."""
+    if own.state() != MEMBER:
+        own.set_state(MEMBER)
+    return Outcome(fault=fault)

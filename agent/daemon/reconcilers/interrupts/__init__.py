@@ -1,0 +1,1 @@
+"""Keeps interrupts off quiet CPUs."""

@@ -1,0 +1,115 @@
+"""The base of the reconcilers that tune the node for some containers' exclusive CPUs."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import structlog
+
+from agent.config.quiet import QuietGrant
+from agent.daemon.containers.container import TrackedContainer
+from agent.daemon.containers.quiet import grant_of
+from agent.daemon.reconcilers.base import Change, Context, NodeConfig, Reconciler
+from agent.daemon.reconcilers.passes import Pass, Passes
+from topology.cpuset import CpuSet
+
+MOST_FAULTS = 5
+
+log = structlog.get_logger()
+
+
+class PassReconciler(Reconciler):
+    """A setting of the node that follows from the exclusive CPUs of some containers, and their grants."""
+
+    awaited: ClassVar[str]
+    """What such a container's start waits for."""
+    follows_shared_cpus = False
+    config: NodeConfig
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.grants: dict[TrackedContainer, QuietGrant] = {}
+        """Those of the containers that it concerns."""
+        self.faults: list[str] = []
+        """What the last pass could not do. The next drift check tries again."""
+        self._passes = Passes(self.subject, context, context.queues.files, self._plan)
+        self._held: dict[TrackedContainer, CpuSet] = {}
+        self._synchronized = False
+
+    def concerns(self, grant: QuietGrant) -> bool:
+        raise NotImplementedError
+
+    def plan(self, grants: Mapping[TrackedContainer, QuietGrant]) -> Pass[Any]:
+        """With no grants, the pass must put everything back."""
+        raise NotImplementedError
+
+    def left(self, container: TrackedContainer) -> None:
+        """What the last pass found no longer holds for this container."""
+
+    def set_warnings(self, container: TrackedContainer, warnings: list[str]) -> None:
+        known = container.warnings_by_topic.pop(self.name, "")
+        if text := "; ".join(warnings):
+            container.warnings_by_topic[self.name] = text
+            if text != known:
+                log.warning(text, container=container.spec.path)
+
+    def restore(self, saved: Mapping[str, object]) -> None:
+        self._passes.restore(saved)
+
+    def save(self) -> Mapping[str, object]:
+        return self._passes.save()
+
+    def configure(self, config: NodeConfig) -> None:
+        self.config = config
+        if self._is_in_use():
+            self._passes.changed()
+
+    def synchronized(self) -> None:
+        self._synchronized = True
+        self.configure(self.config)
+
+    def container_changed(self, container: TrackedContainer, change: Change) -> None:
+        grant = None
+        if container.desired.exclusive and not container.gone:
+            grant = grant_of(container, self.config.settings, self._context.registry)
+        if grant and self.concerns(grant):
+            if (grant, container.held_cpus) == (self.grants.get(container), self._held.get(container)):
+                return
+            self.grants[container], self._held[container] = grant, container.held_cpus
+        elif container in self.grants:
+            del self.grants[container], self._held[container]
+            self.set_warnings(container, [])
+        else:
+            return
+        self.left(container)
+        self._passes.changed()
+
+    def check_drift(self) -> None:
+        if self._is_in_use():
+            self._passes.check()
+
+    def blocks_start(self, container: TrackedContainer) -> str:
+        return self.awaited if container in self.grants and self._passes.is_working() else ""
+
+    def warnings(self, container: TrackedContainer | None) -> list[str]:
+        if container:
+            return []
+        more = [f"and {len(self.faults) - MOST_FAULTS} more like it"] if self.faults[MOST_FAULTS:] else []
+        return [*filter(None, [self._passes.warning]), *self.faults[:MOST_FAULTS], *more]
+
+    def is_idle(self) -> bool:
+        return self._passes.is_idle() and not self.faults
+
+    def has_written_all(self) -> bool:
+        return not self._passes.is_working()
+
+    def close(self) -> None:
+        self._passes.close()
+
+    def _is_in_use(self) -> bool:
+        return bool(self.grants or self._passes.originals or self.faults)
+
+    def _plan(self) -> Pass[Any] | None:
+        """Before the first Synchronize the node looks empty, and everything would be put back."""
+        if self._synchronized and self.config.mode.changes_containers and self._is_in_use():
+            return self.plan(self.grants)
+        return None

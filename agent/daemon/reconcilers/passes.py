@@ -1,0 +1,148 @@
+"""Keeps a group of the node's files as wanted, in passes on a worker thread, and their originals on disk."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from agent.daemon.reconcilers.base import Context
+from agent.daemon.reconcilers.retry import RetriedWrites
+from agent.daemon.system.clock import Alarm
+from agent.daemon.system.workers import WorkQueue
+from agent.daemon.system.write_state import WriteState
+
+Result = TypeVar("Result")
+
+
+class _Saved(msgspec.Struct):
+    boot: str = ""
+    values: dict[str, str] = {}
+
+
+class Originals:
+    """What one pass knows of the values that must be put back. It belongs to that pass's thread."""
+
+    def __init__(self, values: Mapping[str, str], on_disk: Mapping[str, str]) -> None:
+        self.values = dict(values)
+        self.on_disk = dict(on_disk)
+        self.waits = False
+        """Some write must wait for the record, so another pass follows."""
+
+    def keep(self, key: str, value: str) -> bool:
+        """Note an original, unless one is known. Tell whether it is on disk, and so may be overwritten."""
+        saved = self.on_disk.get(key) == self.values.setdefault(key, value)
+        self.waits |= not saved
+        return saved
+
+    def forget(self, key: str) -> None:
+        self.values.pop(key, None)
+        self.on_disk.pop(key, None)
+
+
+class Pass(NamedTuple, Generic[Result]):
+    work: Callable[[Originals], Result]
+    """It blocks. If it raises OSError, its changes to the originals count, and it is tried again."""
+    done: Callable[[Result], None]
+
+
+class Passes:
+    """At most one pass runs at a time. Changes that come meanwhile lead to one more."""
+
+    def __init__(
+        self, name: str, context: Context, queue: WorkQueue, plan: Callable[[], Pass[Any] | None]
+    ) -> None:
+        """`plan` returns the next pass, or None if there is nothing to do."""
+        self.originals: Mapping[str, str] = {}
+        self._on_disk: Mapping[str, str] = {}
+        self._boot = ""
+        self._boot_checked = False
+        self._context = context
+        self._plan = plan
+        self._writes = RetriedWrites(name, queue, context.clock, context.metrics)
+        self._state = WriteState()
+        self._alarm = Alarm(context.clock, self._advance)
+        self._due = self._changing = self._saving = self._closed = False
+
+    @property
+    def warning(self) -> str:
+        return self._state.warning
+
+    def restore(self, saved: Mapping[str, object]) -> None:
+        record = msgspec.convert(saved, _Saved)
+        self._boot, self.originals, self._on_disk = record.boot, record.values, record.values
+
+    def save(self) -> Mapping[str, object]:
+        return {"boot": self._boot, "values": self.originals} if self.originals else {}
+
+    def changed(self) -> None:
+        self._due = True
+        self._alarm.soon()
+
+    def check(self) -> None:
+        """Make a pass that nothing waits for."""
+        if not (self._due or self._state.writing):
+            self._start()
+
+    def is_idle(self) -> bool:
+        return not (self._due or self._changing or self._saving)
+
+    def is_working(self) -> bool:
+        """Whether the files will soon be as wanted. A start does not wait for passes that fail."""
+        return not (self.is_idle() or self._state.failures)
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _advance(self) -> None:
+        if self._state.writing or not self._due:
+            return
+        if self._state.failures and (pause := self._state.retry_at - self._context.clock.now()) > 0:
+            self._alarm.within(pause)
+            return
+        self._due = False
+        self._changing = self._start()
+        if not self._changing:
+            self._state = WriteState()
+            self._context.progressed()
+
+    def _start(self) -> bool:
+        if self._closed or (planned := self._plan()) is None:
+            return False
+        originals = Originals(self.originals, self._on_disk)
+        work = partial(self._work, planned, originals)
+        self._writes.send(self._state, work, partial(self._done, planned, originals))
+        return True
+
+    def _work(self, planned: Pass[Result], originals: Originals) -> Result:
+        if not self._boot_checked:
+            boot = self._context.host.boot_id()
+            if boot != self._boot:
+                # A reboot has put everything back.
+                originals.values, originals.on_disk = {}, {}
+            self._boot, self._boot_checked = boot, True
+        return planned.work(originals)
+
+    def _done(self, planned: Pass[Result], originals: Originals, result: Result | Exception) -> None:
+        self._changing = False
+        self._on_disk = {key: was for key, was in self._on_disk.items() if originals.values.get(key) == was}
+        if originals.values != self.originals:
+            self.originals = originals.values
+            self._context.save_soon()
+        if originals.waits and not self._saving:
+            self._saving = True
+            self._context.save_then(partial(self._saved, self.originals))
+        if isinstance(result, Exception):
+            self._due = True
+        else:
+            planned.done(result)
+        if self._due:
+            self._alarm.soon()
+        self._context.progressed()
+        if isinstance(result, Exception) and not isinstance(result, OSError):
+            raise result
+
+    def _saved(self, values: Mapping[str, str]) -> None:
+        self._saving = False
+        self._on_disk = {key: value for key, value in values.items() if self.originals.get(key) == value}
+        self.changed()

@@ -1,0 +1,1 @@
+"""Sets the wake-up latency and the frequency of exclusive CPUs."""

@@ -1,0 +1,35 @@
+"""Gives the exclusive CPUs of a container the settings of its CPU class."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from agent.config.quiet import QuietGrant
+from agent.daemon.containers.container import TrackedContainer
+from agent.daemon.reconcilers.pass_reconciler import PassReconciler
+from agent.daemon.reconcilers.passes import Pass
+
+if TYPE_CHECKING:
+    from agent.daemon.reconcilers.power.cpu_files import Outcome
+
+
+class PowerReconciler(PassReconciler):
+    name = "power"
+    subject = "a CPU's latency or frequency"
+    awaited = "its CPU class to be set"
+
+    def concerns(self, grant: QuietGrant) -> bool:
+        return grant.cpu_class is not None
+
+    def plan(self, grants: Mapping[TrackedContainer, QuietGrant]) -> "Pass[Outcome]":
+        from agent.daemon.reconcilers.power.cpu_files import run_pass
+
+        wanted = {
+            each.id: (each.held_cpus, grant.cpu_class) for each, grant in grants.items() if grant.cpu_class
+        }
+        return Pass(partial(run_pass, self._context.host, wanted, self.config.machine.cpus), self._done)
+
+    def _done(self, outcome: "Outcome") -> None:
+        self.faults = outcome.faults
+        for container in self.grants:
+            self.set_warnings(container, outcome.warnings.get(container.id, []))
