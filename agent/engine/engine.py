@@ -4,32 +4,33 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import replace
-from traceback import walk_tb
+from itertools import product
 
 from agent.config.model import Settings
 from agent.engine.candidates.memory_nodes import refresh_memory
 from agent.engine.constraints.registry import CONSTRAINTS
 from agent.engine.constraints.violations import violations_of
 from agent.engine.explain.build_report import (
-    Refusal,
     capacity_of,
     entry_of,
     explain_placed,
     explain_refused,
     report_of,
 )
+from agent.engine.explain.fault import describe_fault
 from agent.engine.explain.refusal import explain_refusal
+from agent.engine.explain.refusal_log import Refusal, RefusalLog
 from agent.engine.explain.rule_status import rule_reports
 from agent.engine.explain.warnings import ignored_requests
 from agent.engine.outcomes import Assignment, Found, Memo, NodeAssignment, Notice, NoticeKind, Refused, Use
-from agent.engine.placing.admit import PROMOTION, admit, place_safely, promote
+from agent.engine.placing.admit import PROMOTION, admit, place_safely, promote, waiting_ahead_of
 from agent.engine.placing.infer import PlacementInference, history_of, memo_of
-from agent.engine.placing.maintenance import EVICTION, URGENT_MAINTENANCE, drain
+from agent.engine.placing.maintenance import EVICTION, URGENT_MAINTENANCE, drain, urgency
 from agent.engine.placing.resize import resize, swap_in
 from agent.engine.placing.restore import adopt
 from agent.engine.profiles import Extensions
 from agent.engine.report import CapacityReport, Explanation, Report
-from agent.engine.state.commit import Committer, assignment_of, assume_in_force
+from agent.engine.state.commit import Committer, assignment_of, assume_in_force, note_place
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import Demand as Demand
 from agent.engine.state.demand import Isolation as Isolation
@@ -42,14 +43,18 @@ from agent.workload.model import Container, Standing
 from topology.cpuset import CpuSet, NodeSet
 from topology.machine import Machine
 
-_MOST_REFUSALS = 4096
+EVENT_STEPS = 8000
+"""The most that the searches of one event may take. What is left undone is the rebalancer's."""
+SYNCHRONIZE_STEPS = 60_000
+_STEPS_FOR_THOSE_AHEAD = 1500
+_STEPS_TO_RESTORE = 2
 
 
 class Engine:
     def __init__(self, machine: Machine, settings: Settings, extensions: Extensions | None = None) -> None:
         self.state = State(machine, settings, extensions or Extensions(), CONSTRAINTS, LastingState())
         self.outbox = Committer()
-        self._refusals: dict[tuple[str, str], Refusal] = {}
+        self._refusals = RefusalLog()
         self._report: tuple[int, Report] | None = None
 
     @property
@@ -69,17 +74,23 @@ class Engine:
         """Rises with each change of state."""
         return self.outbox.version
 
+    @property
+    def steps(self) -> int:
+        """How much work it has done so far, in a unit that does not depend on the host."""
+        return self.state.steps.taken
+
     def create(self, container: Container, now: float) -> Assignment:
         """Place a new container, or raise Refused and change nothing."""
         self.state.now = now
         try:
-            tracked = self._admit(container)
+            with self.state.steps.at_most(EVENT_STEPS):
+                tracked = self._admit(container)
         except Refused:
             raise
         except Exception as error:
             self.recover(container, error)
             tracked = self._admit_after_fault(container)
-        self._refusals.pop((container.pod.uid, container.name), None)
+        self._refusals.forget(container)
         self.state.lasting.pods[container.pod.uid].sandbox = container.pod.id
         return assignment_of(self.state, tracked)
 
@@ -88,9 +99,14 @@ class Engine:
         container = state.new_container(spec)
         if container.rules.refusal:
             raise self._refuse(container, Reason(container.rules.refusal))
+        if before := self._refusals.still_standing(container, self.outbox):
+            self.outbox.notify(state, spec, NoticeKind.REFUSED, before.why.reason)
+            raise Refused(before.why.reason)
         if container.demand.exclusive:
-            self._serve_those_ahead_of(container)
-        self._enter(container)
+            with state.steps.at_most(_STEPS_FOR_THOSE_AHEAD):
+                for other in waiting_ahead_of(state, container):
+                    self._attempt(promote, other, PROMOTION, "promote")
+        self.state.add_as_newest(container)
         if container.has_hard_rules and state.matches.has_excessive_requirements(container):
             raise self._refuse(container, Reason("together its required rules match too many containers"))
         if not admit(state, container):
@@ -101,48 +117,21 @@ class Engine:
             self.outbox.notify(state, spec, NoticeKind.BAD_ANNOTATION, warning)
         return container
 
-    def _enter(self, container: ContainerState) -> None:
-        """The newest instance of a container wins, since the Stop of the one before may be late."""
-        state, spec = self.state, container.spec
-        namesakes = [x for x in state.by_pod.get(spec.pod.uid, ()) if x.spec.name == spec.name]
-        for old in dict.fromkeys(filter(None, [*namesakes, state.containers.get(spec.id)])):
-            state.remove(old)
-        state.add(container)
-
-    def _serve_those_ahead_of(self, newcomer: ContainerState) -> None:
-        """CPUs that were just freed go to those who waited, even if the rebalancer has not run yet."""
-        state = self.state
-        if not state.waiting or not state.settings.rebalancer.strategies.promote.enabled:
-            return
-        notes = state.lasting.pods.get(newcomer.spec.pod.uid)
-        if notes and notes.last_cpus.get(newcomer.spec.name):
-            return
-        for container in sorted(state.waiting, key=lambda x: x.seniority):
-            free = state.capacity.pool & ~state.layout.reserved
-            ahead = container.seniority <= newcomer.seniority and container in state.waiting
-            kept = container.placement.exclusive if container.placement else 0
-            if ahead and container.demand.exclusive <= (free | kept).bit_count():
-                self._attempt(promote, container, PROMOTION, "promote")
-
     def _admit_after_fault(self, spec: Container) -> ContainerState:
         container = self.state.new_container(spec)
         if container.has_hard_rules:
-            raise self._refuse(
-                container,
-                Reason("nearfar failed while checking its hard rules; the agent's log has the cause"),
-            )
-        self._enter(container)
+            why = Reason("nearfar failed while checking its hard rules; the agent's log has the cause")
+            raise self._refuse(container, why, lasting=False)
+        self.state.add_as_newest(container)
         place_safely(self.state, container)
         self.outbox.commit(self.state)
         return container
 
-    def _refuse(self, container: ContainerState, why: Reason) -> Refused:
+    def _refuse(self, container: ContainerState, why: Reason, *, lasting: bool = True) -> Refused:
         state, spec = self.state, container.spec
         rules = tuple(rule_reports(state, container, with_names=True))
         state.rollback(0)
-        self._refusals[spec.pod.uid, spec.name] = Refusal(spec, why, container.profile.name, rules)
-        if len(self._refusals) > _MOST_REFUSALS:
-            del self._refusals[next(iter(self._refusals))]
+        self._refusals.add(Refusal(spec, why, container.profile.name, rules, self.version if lasting else -1))
         self._report = None
         self.outbox.notify(state, spec, NoticeKind.REFUSED, why.reason)
         return Refused(why.reason)
@@ -152,11 +141,12 @@ class Engine:
         with suppress(Exception):
             self.state.rollback(0)
         self.state = self.state.copy(self.state.lasting)
+        self.outbox.note_change()
         self._report = None
         self._note_fault(self.state, container, error)
 
     def _note_fault(self, state: State, container: Container, error: Exception) -> None:
-        self.outbox.notify(state, container, NoticeKind.FAULT, _describe_fault(error))
+        self.outbox.notify(state, container, NoticeKind.FAULT, describe_fault(error))
 
     def _attempt(
         self,
@@ -192,7 +182,8 @@ class Engine:
         if (container := container.as_specified()) != old.spec:
             cause = "it was resized" if container.resources != old.spec.resources else "its devices changed"
             try:
-                self.outbox.commit(state, cause, subject=resize(state, old, container))
+                with state.steps.at_most(EVENT_STEPS):
+                    self.outbox.commit(state, cause, subject=resize(state, old, container))
             except Exception as error:
                 self.recover(container, error)
         return self.assignment(container.id)
@@ -213,14 +204,15 @@ class Engine:
         ):
             del state.lasting.pods[uid]
             state.lasting.promised.pop(uid, None)
-        for key in [key for key, refusal in self._refusals.items() if refusal.container.pod.id == pod_id]:
-            del self._refusals[key]
+        if self._refusals.forget_all(lambda x: x.pod.id == pod_id):
             self._report = None
 
     def synchronize(self, found: Iterable[Found], now: float, *, keep_mems: bool = True) -> None:
         """Replace the whole population, keeping every placement that is valid."""
         old = self.state
-        lasting = LastingState(budgets=old.lasting.budgets, recent_moves=old.lasting.recent_moves)
+        lasting = LastingState(
+            budgets=old.lasting.budgets, recent_moves=old.lasting.recent_moves, steps=old.steps
+        )
         state = State(self.machine, self.settings, old.extensions, CONSTRAINTS, lasting)
         state.now, state.profiles, state.memory.low = now, old.profiles, old.memory.low
         newest = {x.container.id: x for x in found}.values()
@@ -229,11 +221,10 @@ class Engine:
             state.add(container)
         reading = PlacementInference(state, population)
         claims = {container: reading.of(container, x) for container, x in population}
-        running = {(x.container.pod.uid, x.container.name) for x in newest} if self._refusals else set()
-        self._refusals = {
-            key: x for key, x in self._refusals.items() if key[0] in state.by_pod and key not in running
-        }
-        self._adopt(state, claims, "its CPUs were not valid when the agent connected", keep_mems=keep_mems)
+        names = {(x.container.pod.uid, x.container.name) for x in newest}
+        self._refusals.forget_all(lambda x: x.pod.uid not in state.by_pod or (x.pod.uid, x.name) in names)
+        cause = "its CPUs were not valid when the agent connected"
+        self._adopt(state, claims, cause, SYNCHRONIZE_STEPS, keep_mems=keep_mems)
         for container, x in population:
             if x.memo is None:
                 self._check_unrecorded(container, x.container.id in old.containers)
@@ -253,6 +244,9 @@ class Engine:
     ) -> None:
         """Take in hotplug or a new configuration. Only containers whose place is no longer valid change."""
         old = self.state
+        if machine == self.machine and old.can_take(settings, extensions or old.extensions):
+            self._relabel(settings, now)
+            return
         state = State(machine, settings, extensions or old.extensions, CONSTRAINTS, old.lasting)
         state.now, state.memory.low = now, old.memory.low
         if settings == old.settings:
@@ -263,29 +257,57 @@ class Engine:
         cause = (
             "the configuration changed" if machine == self.machine else "the machine's CPUs or memory changed"
         )
-        self._adopt(state, claims, cause, keep_mems=settings.memory == old.settings.memory)
+        self._adopt(state, claims, cause, EVENT_STEPS, keep_mems=settings.memory == old.settings.memory)
         before, after = ((x.memory.nodes, x.memory.default, x.settings.memory) for x in (old, state))
         for container_id in self.ids() if before != after else ():
             self._guarded(refresh_memory, container_id, cause)
 
+    def _relabel(self, settings: Settings, now: float) -> None:
+        """A drain comes this way, and need not look at the containers that it leaves alone."""
+        relabelled = settings.zones != self.settings.zones
+        state = self.state = self.state.with_settings(settings)
+        state.now = now
+        self.outbox.note_change()
+        if relabelled:
+            for container in state.containers.values():
+                if container.rules.tolerations:
+                    note_place(state, container)
+            with state.steps.at_most(EVENT_STEPS):
+                self._do_what_is_urgent()
+
     def _adopt(
-        self, state: State, claims: Mapping[ContainerState, Placement | None], cause: str, *, keep_mems: bool
+        self,
+        state: State,
+        claims: Mapping[ContainerState, Placement | None],
+        cause: str,
+        steps: int,
+        *,
+        keep_mems: bool,
     ) -> None:
         def note_fault(container: ContainerState, error: Exception) -> None:
             self._note_fault(state, container.spec, error)
 
         for container, claim in claims.items():
             assume_in_force(container, claim)
-        adopt(state, claims, note_fault, keep_mems=keep_mems)
-        self.outbox.commit(state, cause)
-        self.state = state
-        in_order = [x.spec.id for x in sorted(claims, key=lambda x: (not x.demand.exclusive, x.seniority))]
+        with state.steps.at_most(steps + _STEPS_TO_RESTORE * len(claims)):
+            adopt(state, claims, note_fault, keep_mems=keep_mems)
+            self.outbox.commit(state, cause)
+            self.outbox.note_change()
+            self.state = state
+            self._do_what_is_urgent()
+
+    def _do_what_is_urgent(self) -> None:
+        """Exclusive containers come first. Those that the steps do not reach are left to the rebalancer."""
+        state = self.state
+        in_order = sorted(state.containers.values(), key=urgency)
         if state.layout.taints and in_order:
-            self._drain([state.containers[x] for x in in_order])
-        for step in URGENT_MAINTENANCE:
-            for container_id in in_order:
-                if step.needed(self.state, self.state.containers[container_id]):
-                    self._guarded(step.do, container_id, step.cause)
+            self._drain(in_order)
+        for step, container_id in product(URGENT_MAINTENANCE, [x.spec.id for x in in_order]):
+            if state.steps.spent:
+                return
+            state.steps.taken += 1
+            if step.needed(self.state, self.state.containers[container_id]):
+                self._guarded(step.do, container_id, step.cause)
 
     def _drain(self, in_order: list[ContainerState]) -> None:
         try:
@@ -379,7 +401,7 @@ class Engine:
                 if self.state is not state or self.version != version:
                     break
             else:
-                self._report = version, report_of(state, entries, self._refusals.values(), self.outbox.moves)
+                self._report = version, report_of(state, entries, self._refusals, self.outbox.moves)
 
     def capacity_report(self) -> CapacityReport:
         return capacity_of(self.state)
@@ -389,18 +411,12 @@ class Engine:
         for container in reversed(self.state.containers.values()):
             if container.spec.path == path:
                 return explain_placed(self.state, container)
-        return next((explain_refused(x) for x in self._refusals.values() if x.container.path == path), None)
+        return next((explain_refused(x) for x in self._refusals if x.container.path == path), None)
 
     def copy(self) -> "Engine":
         """Return an engine with the same placements, to try things on."""
         twin = copy(self)
         twin.state = self.state.copy(deepcopy(self.state.lasting))
-        twin.outbox, twin._refusals, twin._report = Committer(), dict(self._refusals), None
+        twin.outbox, twin._refusals, twin._report = Committer(), RefusalLog(self._refusals), None
         twin.outbox.commit(twin.state)
         return twin
-
-
-def _describe_fault(error: Exception) -> str:
-    frames = list(walk_tb((error.__cause__ or error).__traceback__))
-    where = f" (in {frames[-1][0].f_code.co_qualname}, line {frames[-1][1]})" if frames else ""
-    return f"{type(error).__name__}: {error}{where}"

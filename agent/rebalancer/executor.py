@@ -2,8 +2,9 @@
 
 from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.constraints.weights import UNIT
+from agent.engine.engine import EVENT_STEPS
 from agent.engine.placing.maintenance import missing_cpus, regrow
-from agent.engine.state.commit import Committer, spend_moves
+from agent.engine.state.commit import spend_moves
 from agent.engine.state.move_policy import is_move, left_out, rested_at
 from agent.engine.state.selector_index import required_targets
 from agent.engine.state.state import State
@@ -12,9 +13,10 @@ from agent.rebalancer.proposal import Context, Proposal
 from topology.cpuset import union
 
 
-def execute(context: Context, outbox: Committer, proposal: Proposal, strategy: str) -> bool:
+def execute(context: Context, proposal: Proposal, strategy: str) -> bool:
     state = context.state
-    done = proposal.act(state, proposal.subject)
+    with state.steps.at_most(EVENT_STEPS):
+        done = proposal.act(state, proposal.subject)
     changes = done and any(container.placement != old for container, old in state.placed_at(0).items())
     if changes and proposal.optional:
         _release_floaters(state)
@@ -26,7 +28,7 @@ def execute(context: Context, outbox: Committer, proposal: Proposal, strategy: s
             state.rollback(0)
             return False
         spend_moves(state, sum(is_move(state, container) for container in state.placed_at(0)))
-    outbox.commit(
+    context.committer.commit(
         state, proposal.cause, strategy=strategy, subject=None if proposal.optional else proposal.subject
     )
     return True

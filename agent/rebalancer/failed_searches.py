@@ -6,7 +6,6 @@ from typing import NamedTuple
 from agent.engine.candidates.home_level import home_level
 from agent.engine.nearness.memory import memory_distance
 from agent.engine.state.container import ContainerState
-from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
 
 _MOST_REMEMBERED = 2048
@@ -16,19 +15,25 @@ class Situation(NamedTuple):
     """What a search for better places depends on."""
 
     parties: int
-    """A hash of the movers, of all that rules tie them to, and of where each one is."""
+    """A hash of the movers, of where each one is, and of when those tied to them last changed."""
     room: tuple[int, ...]
     """In each zone that a mover could have, up to as much as they could all use."""
 
 
 def situation_of(state: State, movers: Sequence[ContainerState], kind: Hashable) -> Situation | None:
     """Return None where more than the room in whole zones may decide."""
-    if state.layout.taints or state.layout.isolated or any(x.has_hard_rules or x.rules.cpus for x in movers):
+    layout = state.layout
+    if (
+        layout.taints
+        or layout.isolated
+        or layout.machine.efficiency
+        or any(x.has_hard_rules or x.rules.cpus for x in movers)
+    ):
         return None
     if any(x.placement and memory_distance(state, x.footprint, x.placement.memory) for x in movers):
         return None
     parties = [(x.spec.id, x.spec.resources, x.spec.devices, x.priority, x.footprint) for x in movers]
-    others = [(x.spec.id, x.footprint) for mover in movers for x in partners(mover)]
+    others = [x.ties_changed_at for x in movers]
     levels = {state.layout.cells: None, state.layout.near: None}
     levels.update((level, None) for x in movers if (level := home_level(state, x)))
     need = sum(max(x.demand.total, x.spec.resources.cpu_limit) for x in movers)
@@ -37,7 +42,13 @@ def situation_of(state: State, movers: Sequence[ContainerState], kind: Hashable)
         for level in levels
         for zone in level.domains
     )
-    return Situation(hash((kind, *parties, *others)), tuple(room))
+    # A shared container does not go where it would be squeezed, however little it requests.
+    shared = (
+        min((zone & state.capacity.pool).bit_count(), level.largest // 2)
+        for level in levels
+        for zone in level.domains
+    )
+    return Situation(hash((kind, *parties, *others)), (*room, *shared))
 
 
 class FailedSearches:

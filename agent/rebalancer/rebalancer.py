@@ -14,6 +14,7 @@ from agent.rebalancer.strategies import balance, repairs, rule_weight
 
 _MAINTENANCE = "upkeep"
 _LOOKS_PER_SLICE = 32
+_STEPS_PER_SLICE = 500
 # Where many rules cannot be met, trading places is costly and mostly in vain, so it runs in bursts.
 _SWAPS_PER_BURST = 64
 _SECONDS_BETWEEN_BURSTS = 5.0
@@ -71,7 +72,7 @@ class Rebalancer:
         self._restart()
 
     def _restart(self) -> None:
-        self._context = Context(self.engine.state)
+        self._context = Context(self.engine.state, self.engine.outbox)
         self._passes = _passes(self.engine.settings.rebalancer.strategies)
         self._announcing = _Pass("", self._announce_shortfalls)
         self._turn = 0
@@ -88,7 +89,7 @@ class Rebalancer:
         context = self._context
         context.state.now = now
         if context.due is not None and context.due <= now:
-            context.due = None
+            context.due, context.epoch = None, object()
             for one in self._passes:
                 one.seen = None
         disturbed = self._version != self.engine.version
@@ -124,12 +125,13 @@ class Rebalancer:
         if unfinished and unfinished[1] == self.engine.version:
             self._try(current, unfinished[0], now, must_stop)
             return
+        end = self.engine.steps + _STEPS_PER_SLICE
         try:
             for _ in range(_LOOKS_PER_SLICE):
                 if proposal := next(nominations):
                     self._try(current, proposal, now, must_stop)
                     return
-                if must_stop():
+                if must_stop() or self.engine.steps >= end:
                     return
         except StopIteration:
             current.running = None
@@ -143,7 +145,7 @@ class Rebalancer:
         state = self._context.state
         state.checkpoint = checkpoint
         try:
-            execute(self._context, self.engine.outbox, proposal, current.strategy)
+            execute(self._context, proposal, current.strategy)
         except _Interrupted:
             state.rollback(0)
             current.interrupted = proposal, self.engine.version
@@ -164,9 +166,15 @@ class Rebalancer:
         """Once nothing more can be done, say what is still unmet, if that is news."""
         state = context.state
         for container in each(state, list(state.containers.values())):
+            facts = container.ties_changed_at, state.capacity.pool
+            if container.own_rules and context.is_unchanged(container, "warnings", facts):
+                yield None
+                continue
             announced_unmet = "; ".join(
                 shortfalls(state, container, rule_reports(state, container, with_names=False))
             )
+            if container.own_rules:
+                context.note_no_result(container, "warnings", facts)
             if announced_unmet and announced_unmet != container.history.announced_unmet:
                 self.engine.outbox.notify(state, container.spec, NoticeKind.UNMET, announced_unmet)
             container.history.announced_unmet = announced_unmet
@@ -174,9 +182,9 @@ class Rebalancer:
 
     def run_maintenance(self) -> None:
         """Make one whole round of the steps that keep each container's place in order."""
-        context = Context(self.engine.state)
+        context = Context(self.engine.state, self.engine.outbox)
         for proposal in filter(None, repairs.maintain(context)):
-            execute(context, self.engine.outbox, proposal, _MAINTENANCE)
+            execute(context, proposal, _MAINTENANCE)
 
     def next_due(self) -> float | None:
         """Return when a cool-down, the budget or a deadline next makes `step` worth calling."""

@@ -10,6 +10,7 @@ import traceback
 
 import structlog
 
+from tests.simulation.crowded_episodes import kind_for
 from tests.simulation.episode import simulate
 from tests.simulation.quiet_episode import QuietEpisode
 from topology.cpuset import format_list
@@ -28,7 +29,7 @@ def main():
     )
     options = parser.parse_args()
     if options.replay:
-        simulate(options.seed, options.steps, show, options.kind)
+        simulate(options.seed, options.steps, show, options.kind or kind_for(options.seed))
         return 0
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
     return run_seeds(options)
@@ -39,7 +40,7 @@ def run_seeds(options):
     for seed in itertools.count(options.seed):
         try:
             trace = []
-            events += simulate(seed, options.steps, trace.append, options.kind)
+            events += simulate(seed, options.steps, trace.append, options.kind or kind_for(seed))
             if options.digests:
                 print(f"seed {seed}: {hashlib.sha256(repr(trace).encode()).hexdigest()[:16]}", flush=True)
         except Exception as error:

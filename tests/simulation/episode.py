@@ -52,17 +52,19 @@ def simulate(seed, steps=250, trace=lambda text: None, kind=None):
     try:
         return run_virtually((kind or Episode)(seed, trace).run(steps))
     except Exception as error:
-        options = f"--seed {seed} --steps {steps}{' --quiet-cpus' * bool(kind)}"
+        options = f"--seed {seed} --steps {steps}{(kind or Episode).FLAG}"
         error.add_note(f"replay it with: python -m tests.simulation {options} --replay")
         raise
 
 
 class Episode:
     MORE_STEPS: ClassVar = {}
+    FLAG = ""
+    """What chooses this kind on the command line, unless the seed does."""
 
-    def __init__(self, seed, trace):
+    def __init__(self, seed, trace, machines=catalogue.MACHINES):
         self.random = random.Random(seed)
-        self.spec = self.random.choice(catalogue.MACHINES)
+        self.spec = self.random.choice(machines)
         self.offline = frozenset()
         self.node = Node(catalogue.machine_of(self.spec), seed=seed)
         self.node.kernel.before_write = self._before_write

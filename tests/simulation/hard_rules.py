@@ -13,7 +13,7 @@ def broken_rules(node, plan, key):
     rule = sandbox and cpus and sandbox.annotations.get("nearfar/placement")
     if rule == WITHIN and not any(cpus & zone.cpus == cpus for zone in zones[Level.NUMA]):
         yield "within"
-    if rule == GOLD and cpus & ~union(parse_list(zone.cpus) for zone in node.settings.zones):
+    if rule == GOLD and cpus & ~union(parse_list(zone.cpus) for zone in node.settings.zones if zone.labels):
         yield "tier"
     if rule == WHOLE_CORES:
         cores = _cover(zones[Level.CORE], assignment.exclusive)

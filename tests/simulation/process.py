@@ -11,6 +11,7 @@ from agent.devices.query import Hints
 from agent.engine.engine import Engine
 from agent.engine.outcomes import NoticeKind
 from agent.workload.model import Standing
+from tests.simulation.step_limit import limit_steps
 from tests.simulation.virtual_time import ProcessClock, VirtualQueue
 
 
@@ -62,6 +63,7 @@ class Process(Core):
         super().__init__(dependencies, Engine(node.kernel.machine, node.settings), load_record(node.store))
         self.faults.report = _fail
         self.notices.listeners.append(self._hear)
+        limit_steps(self.engine, self.rebalance_loop._rebalancer)
         self.containers = self.registry.containers
         self.plugin = self.build_plugin(OwnContainer(), NoDevices(), node.standings)
 

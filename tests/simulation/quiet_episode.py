@@ -22,6 +22,7 @@ QUIET = (
 
 
 class QuietEpisode(Episode):
+    FLAG = " --quiet-cpus"
     MORE_STEPS: ClassVar = {"add_interrupt": 1, "run_irqbalance": 1, "invalidate": 1, "deny": 0.3}
 
     def __init__(self, seed, trace):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from agent.engine.candidates.shared_room import is_squeezed
+from agent.engine.candidates.shared_room import SharedRoom
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.selector_index import partners
@@ -62,7 +62,7 @@ def _squeezes_others(state: State, span: CpuSet, taken: int) -> bool:
     if any(x.spec.resources.cpu_limit > left for x in homed):
         return True
     # They have the same CPUs, so one stands for all.
-    return bool(homed) and is_squeezed(state, homed[0], span, taken)
+    return bool(homed) and SharedRoom(state, homed[0]).is_squeezed(span, taken)
 
 
 def _companions(container: ContainerState) -> int:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import product
 
-from agent.engine.candidates.fit import ExclusiveFit, Fit, SearchOptions, SharedFit
+from agent.engine.candidates.fit import ExclusiveFit, Fit, SearchOptions, SharedFit, Yielding
 from agent.engine.candidates.home_level import avoided_cpus, home_level, shown_home
 from agent.engine.candidates.memory_nodes import with_memory
 from agent.engine.candidates.narrowing import Narrowing
 from agent.engine.candidates.scoring import Candidate, Rank, Scoring
-from agent.engine.candidates.shared_room import is_squeezed
+from agent.engine.candidates.shared_room import SharedRoom
 from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.base import AllowedCpus
 from agent.engine.constraints.hard.pod_affinity import affinity_floors
@@ -23,6 +23,8 @@ from agent.engine.state.wording import count_of, singular
 from agent.engine.state.zones import Domains
 from topology.cpuset import CpuSet, union
 
+_STEPS_TO_BEGIN = 12
+_STEPS_TO_SCORE = 6
 _ONLY_CHOICE = Rank(0, 0, True, 0, 0, 0, 0, 0.0, 0)
 
 
@@ -41,6 +43,7 @@ class CandidateFinder:
         """Places that lose more than `worst_loss` are left out unscored, which is most of the work."""
         if state.checkpoint:
             state.checkpoint()
+        state.steps.taken += _STEPS_TO_BEGIN + _ties(container) // 2
         self._state = state
         self._container = container
         self._options = options
@@ -60,6 +63,10 @@ class CandidateFinder:
     @cached_property
     def weights(self) -> RuleWeights:
         return weights_of(self._state, self._container)
+
+    @cached_property
+    def _room(self) -> SharedRoom:
+        return SharedRoom(self._state, self._container, self.home)
 
     @cached_property
     def _scoring(self) -> Scoring:
@@ -110,7 +117,12 @@ class CandidateFinder:
             kinds = [True, False]
         else:
             kinds = [False]
-        floors = [] if self._options.relaxed else affinity_floors(self._state, container)
+        tenants_yield = Yielding.TENANTS in self._options.yielding
+        floors = (
+            []
+            if self._options.relaxed
+            else affinity_floors(self._state, container, binding_only=tenants_yield)
+        )
         # Only these change which CPUs are picked, and `fits` is quicker without the weights.
         weights = self.weights if container.spec.devices or layout.machine.efficiency else None
         fits = [
@@ -139,7 +151,7 @@ class CandidateFinder:
         for (charge, width), roomy_only in product(
             dict.fromkeys(ways), [False] if container.demand.exclusive else roomy
         ):
-            fit = SharedFit(state, container, usable, charge, width, roomy=roomy_only)
+            fit = SharedFit(state, container, usable, charge, width, room=self._room if roomy_only else None)
             self._shortage = fit.shortage
             yield fit
 
@@ -181,6 +193,7 @@ class CandidateFinder:
         seen: set[CpuSet] = set()
         narrowing = self._narrowing(fit)
         for zone, narrowest in self._zones():
+            self._state.steps.taken += 1
             area = zone & self._allowed
             if area and area in seen:
                 continue
@@ -204,7 +217,20 @@ class CandidateFinder:
         inside = [candidate for candidate in found if candidate.zone | zone == zone]
         if other_type := self.weights.other_core_type:
             inside = [candidate for candidate in inside if not candidate.footprint & other_type]
-        return not inside or min(x.rank.loss for x in inside) > self.weights.least_loss(zone)
+        if not inside:
+            return True
+        best = min(x.rank.loss for x in inside)
+        if best <= self.weights.least_loss(zone):
+            return False
+        # Wherever it goes in the zone, it loses at least what one of the narrowest zones would cost.
+        return any(loss < best for part, loss in self._least_losses if part & zone)
+
+    @cached_property
+    def _least_losses(self) -> list[tuple[CpuSet, int]]:
+        parts = (self.home or self._state.layout.cells).domains
+        rest = self._state.layout.cpus & ~union(parts)
+        self._state.steps.taken += len(parts) * len(self.weights.rules) // 64
+        return [(x, self.weights.least_rule_loss(x)) for x in (*parts, rest) if x & self._allowed]
 
     def _is_outweighed(self, zone: CpuSet, area: CpuSet) -> bool:
         if self._worst_loss is None or self.weights.touch:
@@ -214,6 +240,7 @@ class CandidateFinder:
         return self.weights.narrower_is_no_worse and not zone & ~union(self._outweighed)
 
     def _candidate(self, fit: Fit, zone: CpuSet, area: CpuSet, narrowest: bool) -> Candidate | None:
+        self._state.steps.taken += _STEPS_TO_SCORE + len(self.weights.rules) // 8
         if self._exclusive and narrowest and not self._pick_matters(area):
             return self._scoring.candidate(zone, area, area, fit)
         shape = fit.shape(area)
@@ -256,7 +283,7 @@ class CandidateFinder:
             return f"have fewer than {wanted} CPUs in all"
         if self.allowed.yielding and not self._spares_floaters(zone, 0):
             return "hold the last shared CPUs of a container that the anti-affinity keeps away"
-        if not self._exclusive and is_squeezed(self._state, self._container, left & layout.ordinary):
+        if not self._exclusive and self._room.is_squeezed(left & layout.ordinary):
             return "have only a few shared CPUs left, while other zones are idle"
         if left != usable:
             widest = max(self.allowed.exclusions, key=lambda x: (x.cpus & usable).bit_count())
@@ -337,6 +364,12 @@ class CandidateFinder:
             zone = shown_home(layout, shape)
             reason = f"{what} in {'the machine' if zone == MACHINE else zone}, because {cause}"
         return Reason(reason, scoring.columns, tuple(rows), self._container.profile.weights)
+
+
+def _ties(container: ContainerState) -> int:
+    return sum(len(x.members) for _, x in container.own_rules) + sum(
+        len(x.owners) for x in container.matched_by
+    )
 
 
 def _repeats(wide: Candidate, narrow: Candidate) -> bool:

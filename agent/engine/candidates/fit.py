@@ -1,18 +1,52 @@
 """Whether a set of CPUs can hold a container, and what it would get there."""
 
 from collections.abc import Sequence
+from enum import Flag, auto
 from itertools import chain
 from typing import NamedTuple, Protocol
 
 from agent.engine.candidates.cpu_picker import least_useful, pick_preferring
-from agent.engine.candidates.shared_room import is_squeezed
+from agent.engine.candidates.shared_room import SharedRoom
 from agent.engine.constraints.weights import RuleWeights
 from agent.engine.state.container import ContainerState
+from agent.engine.state.cpu_accounts import Claimant, CpuAccounts
 from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, cpu_amount
 from topology.cpuset import CpuSet
+
+
+class Yielding(Flag):
+    """Whose claims on shared CPUs an exclusive container may pass over. `make_way` then moves them."""
+
+    NOBODY = 0
+    SOFT = auto()
+    """Shared containers that may move and have no hard rule."""
+    TENANTS = auto()
+    """Those of other, untrusted namespaces, beyond the whole CPUs that they request."""
+
+
+def moves_for(container: ContainerState, claimant: Claimant) -> bool:
+    """A container's hard rules reach only as far as its trust does."""
+    return claimant.soft and (
+        not container.has_hard_rules
+        or container.trusted
+        or claimant.namespace == container.claimant.namespace
+    )
+
+
+def is_tenant_to(container: ContainerState, claimant: Claimant) -> bool:
+    return not claimant.trusted and claimant.namespace != container.claimant.namespace
+
+
+def accounts_for(state: State, container: ContainerState, yielding: Yielding) -> CpuAccounts:
+    if not yielding:
+        return state.capacity
+    return state.capacity.without(
+        lambda x: Yielding.SOFT in yielding and moves_for(container, x),
+        lambda x: Yielding.TENANTS in yielding and is_tenant_to(container, x),
+    )
 
 
 class SearchOptions(NamedTuple):
@@ -31,6 +65,7 @@ class SearchOptions(NamedTuple):
     """Ignore hard rules: the container is running, and no place meets them."""
     urgent: bool = False
     """It had these CPUs before, so the requests of floating containers do not hold it back."""
+    yielding: Yielding = Yielding.NOBODY
 
 
 class Fit(Protocol):
@@ -57,10 +92,10 @@ class SharedFit:
         charge: int,
         width: int,
         *,
-        roomy: bool = False,
+        room: SharedRoom | None = None,
     ) -> None:
-        """`width` is the least of shared CPU that it needs. With `roomy` it must not be squeezed either."""
-        self._state, self._container, self._roomy = state, container, roomy
+        """`width` is the least of shared CPU that it needs. With `room` it must not be squeezed either."""
+        self._room = room
         self._capacity = state.capacity
         self._usable = usable
         self._kept = container.placement or Placement()
@@ -84,7 +119,7 @@ class SharedFit:
             return False
         if self._charge and self._capacity.room(span) < self._charge:
             return False
-        return not (self._roomy and is_squeezed(self._state, self._container, span))
+        return not (self._room and self._room.is_squeezed(span))
 
     def shape(self, area: CpuSet) -> Placement:
         return Placement(self._kept.exclusive, self._kept.parked, area & self._usable, charge=self._charge)
@@ -103,7 +138,10 @@ class ExclusiveFit:
     ) -> None:
         """Each of `floors` must keep one shared CPU."""
         self.isolated = isolated
-        self._layout, self._capacity = layout, capacity = state.layout, state.capacity
+        self._layout, self._capacity = layout, capacity = (
+            state.layout,
+            accounts_for(state, container, options.yielding),
+        )
         self._kept = container.placement or Placement()
         self._avoid = options.avoid
         self._devices = weights.devices if weights else None

@@ -28,7 +28,9 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
         named.append(layout.domains_for(rules.within))
     if state.settings.shared_level != Level.MACHINE.value:
         named.append(layout.levels[Level(state.settings.shared_level)])
-    if container.matched_by:
+    # Among replicas the others' rules are the container's own, and there may be hundreds.
+    own_keys = {rule.topology_key for rule in container.peers} if container.matched_by else set()
+    if any(group.levels - own_keys for group in container.matched_by):
         keys = {
             rule.topology_key: None
             for owner, rule, _ in rules_matching(container)

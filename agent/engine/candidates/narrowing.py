@@ -86,13 +86,14 @@ class Narrowing:
         best = self._cut_in_turn(area, cutting) if cutting else area
         if len(cutting) > 2 and not self._exclusive:
             # Lighter rules may outweigh the heaviest together. For exclusive CPUs, small zones find that.
-            for cpus in cutting[1:_MOST_FIRST_RULES]:
+            for cpus in () if self._state.steps.spent else cutting[1:_MOST_FIRST_RULES]:
                 best = min(best, self._cut_in_turn(area, [cpus, *cutting]), key=weights.loss)
         return best
 
     def _cut_in_turn(
         self, area: CpuSet, cuts: list[CpuSet], accept: Callable[[CpuSet, CpuSet], bool] | None = None
     ) -> CpuSet:
+        self._state.steps.taken += 2 * len(cuts)
         for cpus in cuts:
             part = area & cpus
             if (

@@ -1,9 +1,12 @@
 """Whether a shared container is left with a small part of its zone while other zones are idle."""
 
+from functools import cached_property
+
 from agent.engine.candidates.home_level import home_level
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.state import State
+from agent.engine.state.zones import Domains
 from agent.rules.model import Strength
 from topology.cpuset import CpuSet
 
@@ -13,39 +16,57 @@ _IDLE_SHARE = 0.75
 """A zone is idle while so much of it is neither granted nor requested."""
 
 
-def is_squeezed(state: State, container: ContainerState, span: CpuSet, taken: int = 0) -> bool:
-    """Judge a container whose shared CPUs are those of `span`, once `taken` more of them are exclusive."""
-    layout = state.layout
-    has = max((span & state.capacity.pool & ~layout.reserved).bit_count() - taken, 0)
-    if has * _SMALL_PART > layout.largest_zone or not _could_use_more(state, container, span, has):
+class SharedRoom:
+    """Valid for the state as it is when made."""
+
+    def __init__(self, state: State, container: ContainerState, home: Domains | None = None) -> None:
+        self._state, self._container = state, container
+        home = home or home_level(state, container)
+        self._by_level = home is not None and len(home.domains) > 1
+        """If False, its rules name CPUs or devices, and no level."""
+        self._level = home if home and self._by_level else state.layout.near
+
+    def is_squeezed(self, span: CpuSet, taken: int = 0) -> bool:
+        """Judge it on the shared CPUs of `span`, once `taken` more of them are exclusive."""
+        state, layout = self._state, self._state.layout
+        has = max((span & state.capacity.pool & ~layout.reserved).bit_count() - taken, 0)
+        if has * _SMALL_PART > self._level.largest or not self._idle_zones:
+            return False
+        zone = self._level.cover(span) & layout.ordinary if self._by_level else span
+        for rule in self._container.rules.cpus:
+            selected = layout.select(rule)
+            zone &= selected if rule.strength is not Strength.PREFERRED or not span & ~selected else -1
+        size = (zone & ~layout.reserved).bit_count()
+        if has * _SMALL_PART > size or not size or not self._could_use_more(span, has):
+            return False
+        return any(room > 2 * has * MILLI and cpus & ~span for cpus, room in self._idle_zones)
+
+    @cached_property
+    def _idle_zones(self) -> list[tuple[CpuSet, int]]:
+        capacity, found = self._state.capacity, []
+        self._state.steps.taken += len(self._level.domains) // 8
+        for domain in self._level.domains:
+            cpus = domain & self._state.layout.untainted
+            enough = _IDLE_SHARE * cpus.bit_count()
+            if (
+                cpus
+                and (cpus & capacity.pool).bit_count() >= enough
+                and (room := capacity.room(cpus)) >= enough * MILLI
+            ):
+                found.append((cpus, room))
+        return found
+
+    def _could_use_more(self, span: CpuSet, has: int) -> bool:
+        """Whether the limits of all that would share these CPUs add up to more than there is."""
+        limit = self._container.spec.resources.cpu_limit
+        left = has * MILLI - limit
+        if not limit or left < 0:
+            return True
+        for other in self._state.by_span.get(span, ()):
+            if other is not self._container and not (
+                other.demand.exclusive or (other.placement and other.placement.floats)
+            ):
+                left -= (limit := other.spec.resources.cpu_limit)
+                if not limit or left < 0:
+                    return True
         return False
-    level = home_level(state, container)
-    if level is None or len(level.domains) == 1:
-        # Its rules name CPUs or devices, and no level.
-        level, zone = layout.near, span
-    else:
-        zone = level.cover(span) & layout.ordinary
-    for rule in container.rules.cpus:
-        selected = layout.select(rule)
-        zone &= selected if rule.strength is not Strength.PREFERRED or not span & ~selected else -1
-    size = min((zone & ~layout.reserved).bit_count(), level.largest)
-    if has * _SMALL_PART > size or not size:
-        return False
-    return any(_is_idle(state, x & layout.untainted & ~span, has) for x in level.domains)
-
-
-def _could_use_more(state: State, container: ContainerState, span: CpuSet, has: int) -> bool:
-    """Whether the limits of all that would share these CPUs add up to more than there is."""
-    left = has * MILLI
-    for other in {container: None, **state.by_span.get(span, {})}:
-        limit = other.spec.resources.cpu_limit
-        if other is container or not (other.demand.exclusive or (other.placement and other.placement.floats)):
-            left -= limit
-            if not limit or left < 0:
-                return True
-    return False
-
-
-def _is_idle(state: State, cpus: CpuSet, has: int) -> bool:
-    room = state.capacity.room(cpus) if cpus else 0
-    return room >= _IDLE_SHARE * cpus.bit_count() * MILLI and room > 2 * has * MILLI

@@ -1,10 +1,11 @@
 """Which hard rules do not hold."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from agent.engine.constraints.base import Kind, Violation, constraints_of
 from agent.engine.constraints.hard.pod_affinity import peer_violations
 from agent.engine.state.container import ContainerState, SelectorGroup
+from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import (
     hard_rules_matching,
     targets,
@@ -58,7 +59,11 @@ def violations_around(
 def breaks_a_rule(state: State, mark: int, *, binding_only: bool = True) -> bool:
     """Whether the changes since `mark` break a hard rule that held before them."""
     before, touched = state.placed_at(mark), state.touched_since(mark)
-    broken = [x for x in violations_around(state, touched, binding_only=binding_only) if not _is_early(x)]
+    broken = [
+        x
+        for x in violations_around(state, touched, binding_only=binding_only)
+        if not (_is_early(x) or _has_yielded(x.owner, before) or _has_yielded(x.other, before))
+    ]
     if not broken:
         return False
     with state.trial():
@@ -69,6 +74,12 @@ def breaks_a_rule(state: State, mark: int, *, binding_only: bool = True) -> bool
             x for x in broken if x.kind is Kind.AFFINITY and _awaits_match(x) and x.owner not in before
         )
     return any(violation not in excused for violation in broken)
+
+
+def _has_yielded(party: ContainerState | None, before: Mapping[ContainerState, Placement | None]) -> bool:
+    """Whether the changes made it give up its rules, because they kept too much from another namespace."""
+    old = before.get(party) if party else None
+    return bool(party and old and not old.relaxed and party.placement and party.placement.relaxed)
 
 
 def is_in_violation(state: State, container: ContainerState) -> bool:

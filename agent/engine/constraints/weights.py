@@ -85,18 +85,18 @@ class RuleWeights:
         return steps * (self.device_weight - rest) + rest * excess // devices.worst
 
     def least_rule_loss(self, zone: CpuSet) -> int:
-        """Return what is lost by any place that touches this zone and nothing else that a rule wants."""
+        """Return what any place loses that touches this zone."""
         loss = 0
-        for by_cpus in (self.rules, self.touch):
-            for wanted, weight in by_cpus.items():
-                if not wanted & zone:
-                    loss += weight
+        for wanted, weight in self.rules.items():
+            if not wanted & zone:
+                loss += weight
         return loss
 
     def least_loss(self, zone: CpuSet) -> int:
         """Return what is lost wherever in this zone the container goes."""
         loss = self.least_rule_loss(zone)
-        if self.enclosures:
+        if self.enclosures or self.touch:
+            loss += sum(n for domain, n in self.touch.items() if not domain & zone)
             loss += sum(n for x, n in self.enclosures.items() if x.partner & ~x.level.cover(zone))
         return (
             loss + self._device_loss(self.devices, self.devices.least_excess(zone)) if self.devices else loss

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from agent.engine.candidates.home_level import shown_home
+from agent.engine.explain.refusal_log import Refusal
 from agent.engine.explain.rule_status import rule_reports, weight_met
 from agent.engine.explain.score_words import meanings
 from agent.engine.explain.warnings import ignored_requests, shortfalls
@@ -32,13 +33,6 @@ from topology.cpuset import CpuSet, format_list, mask_of, members
 from topology.machine import Level, Zone
 
 _REPORTED_LEVELS = (Level.MACHINE, Level.SOCKET, Level.NUMA, Level.L3)
-
-
-class Refusal(NamedTuple):
-    container: Container
-    why: Reason
-    profile: str
-    rules: tuple[RuleReport, ...]
 
 
 class Entry(NamedTuple):
@@ -143,6 +137,10 @@ def _memory_available(state: State, node: int) -> int | None:
     return max(totals[0] - totals[1], 0) if totals else None
 
 
+def _running_in(state: State, cpus: CpuSet) -> int:
+    return sum(bool(x.placement and state.running_on(x.placement) & cpus) for x in state.placed_in(cpus))
+
+
 def _zone_report(state: State, zone: Zone) -> ZoneReport:
     layout, cpus = state.layout, zone.cpus
     nodes = [node for node in layout.machine.nodes.values() if node.cpus and not node.cpus & ~cpus]
@@ -169,7 +167,7 @@ def _zone_report(state: State, zone: Zone) -> ZoneReport:
             cpus.bit_count() * MILLI, allocatable(state, cpus), _cpu_available(state, cpus), stranded_cpu
         ),
         memory=memory,
-        containers=len(state.containers if zone.level is Level.MACHINE else state.placed_in(cpus)),
+        containers=len(state.containers) if zone.level is Level.MACHINE else _running_in(state, cpus),
         labels={key: value for key, value in layout.describe(cpus)[1].items() if key in layout.operator_keys},
         taints=tuple(taint_text(taint) for taint, tainted in layout.taints.items() if not cpus & ~tainted),
     )

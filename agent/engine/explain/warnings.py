@@ -33,7 +33,8 @@ def shortfalls(state: State, container: ContainerState, rules: list[RuleReport])
     if placement.short:
         missing = demand.exclusive - placement.exclusive.bit_count()
         cause = _why_it_waits(state, container, missing) + idle_isolated_cpus(state, container)
-        yield f"waits for {count_of(missing, 'exclusive CPU')} and runs on shared CPUs: {cause}"
+        meanwhile = "runs on shared CPUs" if placement.span else "keeps those that it has"
+        yield f"waits for {count_of(missing, 'exclusive CPU')} and {meanwhile}: {cause}"
     if not demand.preserved and state.running_on(placement) & evicting(state, container):
         yield "in violation: it is on CPUs with a NoExecute taint, and has nowhere else to go"
     for report in rules:

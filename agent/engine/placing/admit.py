@@ -1,27 +1,32 @@
 """The order in which ways to place one container are tried."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
-from agent.engine.candidates.fit import SearchOptions
-from agent.engine.constraints.allowed_cpus import allowed_cpus
-from agent.engine.constraints.violations import breaks_a_rule
+from agent.engine.candidates.fit import SearchOptions, Yielding
+from agent.engine.candidates.memory_nodes import with_memory
+from agent.engine.constraints.violations import breaks_a_rule, violations_of
 from agent.engine.constraints.weights import UNIT, weights_of
-from agent.engine.placing.joint_search import Arrangement, JointSearch, tied_order, total_cost
+from agent.engine.nearness.partners import fewest_domains
+from agent.engine.placing.joint_search import Arrangement, JointSearch, cost_of, tied_order, total_cost
+from agent.engine.placing.make_room import has_tenants, make_room, preempt_others, shift_others
+from agent.engine.placing.make_way import make_way
 from agent.engine.placing.pod_lookahead import place_with_mates
-from agent.engine.placing.preemption import VictimSearch, make_room, preempt_others, shift_others
-from agent.engine.placing.single import loosen, place_as_before, place_directly
+from agent.engine.placing.preemption import VictimSearch
+from agent.engine.placing.single import least_excluded, loosen, place_as_before, place_directly
 from agent.engine.state.commit import spend_moves
 from agent.engine.state.container import ContainerState
 from agent.engine.state.move_policy import budget_allows_at, is_move, may_move
 from agent.engine.state.placement import Placement, Reason
 from agent.engine.state.selector_index import partners, required_targets
 from agent.engine.state.state import State
-from topology.cpuset import CpuSet
 
 PROMOTION = "it gets the exclusive CPUs that it waited for"
 _MOST_PARTNERS = 4
 _EFFORT = 16
+_STEPS_TO_IMPROVE = 3000
+"""For each search that only makes a place better, or that a later one can stand in for."""
 
 
 def admit(state: State, container: ContainerState) -> bool:
@@ -29,9 +34,14 @@ def admit(state: State, container: ContainerState) -> bool:
     if place_as_before(state, container):
         return True
     mark = state.mark()
-    if place_with_mates(state, container) or place_directly(state, container, SearchOptions()):
+    with state.steps.at_most(_STEPS_TO_IMPROVE):
+        planned = place_with_mates(state, container)
+    if planned or place_directly(state, container, SearchOptions()):
+        if container.demand.exclusive:
+            _pass_over_tenants(state, container, mark)
         if container.demand.exclusive and not container.movable:
-            _improve(state, container, mark)
+            with state.steps.at_most(_STEPS_TO_IMPROVE):
+                _improve(state, container, mark)
         return True
     if shift_others(state, container, SearchOptions()) or _bring_partners(state, container):
         return True
@@ -61,25 +71,32 @@ def place_running(state: State, container: ContainerState, *, urgent: bool, may_
     kept = container.placement.exclusive.bit_count() if container.placement else 0
     if kept and kept == container.demand.exclusive and not container.demand.mixed:
         fallbacks = [options._replace(relaxed=True)]
-    elif place_directly(state, container, SearchOptions(short=True)):
+    elif place_directly(state, container, SearchOptions(short=True)) or _wait_in_place(state, container):
         return
     else:
         fallbacks = [
             SearchOptions(region, urgent=urgent, short=short, relaxed=True)
-            for region in dict.fromkeys((_least_barred(state, container), -1))
+            for region in dict.fromkeys((least_excluded(state, container), -1))
             for short in (False, True)
         ]
     if not any(place_directly(state, container, fallback) for fallback in fallbacks):
         place_safely(state, container)
 
 
-def _least_barred(state: State, container: ContainerState) -> CpuSet:
-    """Return where a container that cannot keep all its hard rules keeps as many as leave it a CPU."""
-    region = -1
-    for exclusion in allowed_cpus(state, container, narrowing=False).exclusions:
-        if region & ~exclusion.cpus & state.layout.cpus & ~state.capacity.held:
-            region &= ~exclusion.cpus
-    return region
+def _wait_in_place(state: State, container: ContainerState) -> bool:
+    """Shared CPUs would break its rules, so a container that has lost none makes do with its own."""
+    kept, old, mark = container.placement, container.committed, state.mark()
+    if not (kept and old and container.has_hard_rules) or old.exclusive & ~kept.exclusive or old.relaxed:
+        return False
+    why = Reason("it keeps its exclusive CPUs until its hard rules leave room for more")
+    waiting = replace(
+        kept, home=state.layout.name(state.layout.cells.cover(kept.exclusive)), short=True, why=why
+    )
+    state.place(container, with_memory(state, container, waiting))
+    if kept.exclusive.bit_count() < container.demand.exclusive and not violations_of(state, container):
+        return True
+    state.rollback(mark)
+    return False
 
 
 def place_safely(state: State, container: ContainerState) -> None:
@@ -92,6 +109,21 @@ def place_safely(state: State, container: ContainerState) -> None:
         span=span, floats=True, short=short, relaxed=relaxed, mems=state.memory.default, why=why
     )
     state.place(container, placement)
+
+
+def waiting_ahead_of(state: State, newcomer: ContainerState) -> Iterator[ContainerState]:
+    """CPUs that were just freed go to those who waited, even if the rebalancer has not run yet."""
+    if not state.waiting or not state.settings.rebalancer.strategies.promote.enabled:
+        return
+    notes = state.lasting.pods.get(newcomer.spec.pod.uid)
+    if notes and notes.last_cpus.get(newcomer.spec.name):
+        return
+    for container in sorted(state.waiting, key=lambda x: x.seniority):
+        free = state.capacity.pool & ~state.layout.reserved
+        ahead = container.seniority <= newcomer.seniority and container in state.waiting
+        kept = container.placement.exclusive if container.placement else 0
+        if ahead and not state.steps.spent and container.demand.exclusive <= (free | kept).bit_count():
+            yield container
 
 
 def promote(state: State, container: ContainerState) -> bool:
@@ -107,7 +139,7 @@ def promote(state: State, container: ContainerState) -> bool:
         # Another's required affinity may rest on the shared CPUs that it would leave.
         return not breaks_a_rule(state, mark)
     return relaxed and place_directly(
-        state, container, SearchOptions(_least_barred(state, container), relaxed=True)
+        state, container, SearchOptions(least_excluded(state, container), relaxed=True)
     )
 
 
@@ -121,9 +153,41 @@ def _bring_partners(state: State, container: ContainerState) -> bool:
     ]
     if not movers or len(needed) > _MOST_PARTNERS:
         return False
-    found = JointSearch(state, tied_order(container, movers), effort=2 * _EFFORT, fewest_moves=True).best()
+    with state.steps.at_most(_STEPS_TO_IMPROVE):
+        found = JointSearch(
+            state, tied_order(container, movers), effort=2 * _EFFORT, fewest_moves=True
+        ).best()
     state.apply(found or {})
     return found is not None
+
+
+def _pass_over_tenants(state: State, container: ContainerState, mark: int) -> None:
+    """Another namespace's small requests must not cost a grant its whole cores, or its place."""
+    if not has_tenants(state, container) or not any(flaws := _flaws(state, container)):
+        return
+    direct = state.changed_since(mark)
+    state.rollback(mark)
+    options = SearchOptions(yielding=Yielding.TENANTS)
+    better = place_directly(state, container, options) and _flaws(state, container) < flaws
+    if not (
+        better
+        and make_way(state, container, options.yielding)
+        and _flaws(state, container) < flaws
+        and not breaks_a_rule(state, mark)
+    ):
+        state.rollback(mark)
+        state.apply(direct)
+
+
+def _flaws(state: State, container: ContainerState) -> tuple[int, ...]:
+    """Return the weight that a grant misses, and how many nodes, cores and caches too many it has."""
+    assert container.placement
+    layout, cpus = state.layout, container.placement.exclusive
+    levels = (layout.sockets, layout.nodes, layout.cores, layout.caches)
+    extra = (
+        len(x.split(cpus)) - fewest_domains(layout, x, cpus.bit_count(), ~layout.reserved) for x in levels
+    )
+    return cost_of(state, container).own[0], *extra
 
 
 def _improve(state: State, container: ContainerState, mark: int) -> None:

@@ -3,7 +3,7 @@
 from agent.engine.candidates.fit import ExclusiveFit, SearchOptions
 from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.violations import breaks_a_rule, is_in_violation
-from agent.engine.placing.preemption import worth_shifting
+from agent.engine.placing.make_room import worth_shifting
 from agent.engine.placing.single import loosen, place_directly
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import Isolation
@@ -31,8 +31,8 @@ class Batch:
             self._served[container] = kept
 
     def may_help(self, container: ContainerState) -> bool:
-        """Only a container that is barred from somewhere cares where the others are."""
-        if not self._served or self._effort <= 0:
+        """Only a container that is excluded from somewhere cares where the others are."""
+        if not self._served or self._effort <= 0 or self._state.steps.spent:
             return False
         return bool(container.has_hard_rules or container.matched_by or self._state.layout.taints)
 
@@ -49,7 +49,7 @@ class Batch:
         order = self._least_choice_first(container) if self._has_enough(container, options) else []
         for _ in range(_ROUNDS):
             state.rollback(loose)
-            if not 1 < len(order) <= self._effort:
+            if not 1 < len(order) <= self._effort or state.steps.spent:
                 break
             self._lift(order, but=container)
             stuck = next(
@@ -79,7 +79,7 @@ class Batch:
         state = self._state
         movers = list(dict.fromkeys([container, *self._in_way_of(container)]))
         self._effort -= 1
-        if len(movers) > self._effort:
+        if len(movers) > self._effort or state.steps.spent:
             return []
         self._lift(movers, but=container)
         return sorted(movers, key=lambda x: (allowed_cpus(state, x).cpus & state.layout.cpus).bit_count())
@@ -97,7 +97,7 @@ class Batch:
 
     def _place(self, container: ContainerState, options: SearchOptions) -> bool:
         self._effort -= 1
-        return place_directly(
+        return not self._state.steps.spent and place_directly(
             self._state, container, options._replace(region=self._open_to_matches(container))
         )
 

@@ -153,7 +153,8 @@ class JointSearch:
                 self._descend((*path, index), total, discrepancies - (index > 0))
 
     def _can_afford(self, path: tuple[int, ...]) -> bool:
-        return len(self._choices) < self._effort or len(path) == len(self._movers) or path in self._choices
+        may_go_on = len(self._choices) < self._effort and not self._state.steps.spent
+        return may_go_on or len(path) == len(self._movers) or path in self._choices
 
     def _worst_loss(self, spent: int) -> int | None:
         """Return the most that one mover may lose if the arrangement is still to win."""

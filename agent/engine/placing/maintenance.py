@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.candidates.home_level import avoided_cpus, home_level
 from agent.engine.candidates.memory_nodes import refresh_memory, with_memory
-from agent.engine.candidates.shared_room import is_squeezed
+from agent.engine.candidates.shared_room import SharedRoom
 from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.hard.taints import evicting
 from agent.engine.constraints.violations import breaks_a_rule, violations_of
@@ -16,6 +16,7 @@ from agent.engine.nearness.memory import cold_until
 from agent.engine.placing.admit import acquire
 from agent.engine.placing.batch import Batch
 from agent.engine.placing.joint_search import cost_of
+from agent.engine.placing.make_way import can_park, unpark
 from agent.engine.placing.single import loosen, place_directly
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
@@ -82,7 +83,7 @@ def has_too_little_room(state: State, container: ContainerState) -> bool:
     placement = container.placement
     if not placement or placement.floats or container.demand.exclusive or placement.home == RESERVED:
         return False
-    return is_squeezed(state, container, placement.span)
+    return SharedRoom(state, container).is_squeezed(placement.span)
 
 
 def widen(state: State, container: ContainerState) -> bool:
@@ -165,6 +166,8 @@ def drain(state: State, in_order: list[ContainerState]) -> None:
     batch, options = Batch(state), SearchOptions(urgent=True)
     for container in in_order:
         old, tainted = container.placement, evicting(state, container)
+        if state.steps.spent:
+            return
         if not (old and old.exclusive & tainted):
             continue
         mark, kept = state.mark(), old.held & ~tainted
@@ -207,10 +210,32 @@ def unparked_siblings(state: State, container: ContainerState) -> CpuSet:
 
 def park_siblings(state: State, container: ContainerState) -> bool:
     siblings = unparked_siblings(state, container)
-    if not (container.placement and state.capacity.can_spare(siblings & state.capacity.pool)):
+    spared = (
+        state.capacity.can_spare(siblings & state.capacity.pool)
+        if container.trusted
+        else can_park(state, siblings)
+    )
+    if not (container.placement and spared):
         return False
     state.place(container, replace(container.placement, parked=container.placement.parked | siblings))
     return True
+
+
+def parks_too_much(state: State, container: ContainerState) -> bool:
+    """Whether a tenant holds threads idle while shared containers have less than they request."""
+    parked = container.placement.parked & ~state.layout.isolated if container.placement else 0
+    if not parked or container.trusted or state.capacity.headroom(None) >= 0:
+        return False
+    return any(x.demand.shared and not container.may_constrain(x) for x in state.containers.values())
+
+
+def give_up_parked(state: State, container: ContainerState) -> bool:
+    unpark(state, container, ~state.layout.isolated)
+    return True
+
+
+def urgency(container: ContainerState) -> tuple[bool, int, float]:
+    return not container.demand.exclusive, *container.seniority
 
 
 class MaintenanceStep(NamedTuple):
@@ -229,6 +254,7 @@ URGENT_MAINTENANCE = (
 MAINTENANCE = (
     *URGENT_MAINTENANCE,
     MaintenanceStep(unparked_siblings, park_siblings, "its sibling threads can be parked"),
+    MaintenanceStep(parks_too_much, give_up_parked, "other namespaces need the threads that it held idle"),
     MaintenanceStep(wrong_shape, reshape, "the rules that match it changed"),
     MaintenanceStep(is_warming, refresh_memory, "its cold start ended"),
 )

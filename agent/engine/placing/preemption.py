@@ -1,16 +1,19 @@
-"""Make room for a container by moving those that may move, or by preempting lower priorities."""
+"""Search for the containers that could be moved or preempted, at the least cost, to make room for one."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from math import inf
 from typing import NamedTuple
 
 from agent.engine.candidates.finder import CandidateFinder
-from agent.engine.candidates.fit import ExclusiveFit, SearchOptions
+from agent.engine.candidates.fit import SearchOptions, Yielding, is_tenant_to, moves_for
+from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.placing.disruption_budgets import cheaper_sets, over_budget
 from agent.engine.placing.joint_search import Arrangement, can_stay, cost_of
+from agent.engine.placing.make_way import make_way
 from agent.engine.placing.single import loosen, place_directly
 from agent.engine.state.container import ContainerState
+from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import hard_rules_matching, required_targets
 from agent.engine.state.state import State
@@ -44,11 +47,15 @@ class VictimSearch:
         preempt: bool = False,
         willing: Callable[[ContainerState], bool] = lambda _: True,
     ) -> None:
+        """Shared containers that `options` lets yield are no victims: they make way afterwards."""
         self._state = state
         self._container = container
         self._options = options
         self._preempt = preempt
         self._willing = willing
+        self._has_no_cpu = (
+            container.has_hard_rules and not allowed_cpus(state, container).cpus & state.layout.cpus
+        )
         self._needed = required_targets(container, attracting=True)
         self._repelled = required_targets(container, attracting=False)
         self._repelling = {
@@ -58,13 +65,28 @@ class VictimSearch:
         }
 
     def _preemptible(self, other: ContainerState) -> bool:
-        return self._preempt and self._container.outranks(other)
+        container = self._container
+        pays = container.demand.total >= MILLI or container.may_constrain(other) or not other.demand.exclusive
+        return self._preempt and pays and container.outranks(other)
 
     def _may_shift(self, other: ContainerState) -> bool:
         container = self._container
         if other is container or other in self._needed or not other.placement or other.placement.floats:
             return False
         if other in self._repelled and not container.may_constrain(other):
+            return False
+        if (
+            self._yields(other, other.placement)
+            and other not in self._repelled
+            and other not in self._repelling
+        ):
+            return False
+        # One that would only have the same problem is no help.
+        if (
+            container.has_same_rules(other)
+            if self._has_no_cpu
+            else not other.demand.exclusive and container.is_like(other)
+        ):
             return False
         if self._preemptible(other):
             return True
@@ -75,8 +97,16 @@ class VictimSearch:
         shares = bool(other.placement.span) and other.rules.preferences.movable is not False
         return (other.movable or shares) and self._willing(other)
 
+    def _yields(self, other: ContainerState, placement: Placement) -> bool:
+        container, yielding = self._container, self._options.yielding
+        if Yielding.SOFT in yielding and moves_for(container, other.claimant):
+            return True
+        tenant = Yielding.TENANTS in yielding and is_tenant_to(container, other.claimant)
+        return tenant and not placement.exclusive and self._state.capacity.load(placement.span) < MILLI
+
     def suspects(self, region: CpuSet) -> list[ContainerState]:
         nearby = dict.fromkeys(self._state.placed_in(region)) | self._repelled | self._repelling
+        self._state.steps.taken += len(nearby) // 8
         return [other for other in nearby if self._may_shift(other)]
 
     def _lift(self, others: Iterable[ContainerState]) -> None:
@@ -87,7 +117,9 @@ class VictimSearch:
         """Return the zones to try, likeliest first; none if it would not fit even with all out of the way."""
         state, layout = self._state, self._state.layout
         suspects = self.suspects(layout.cpus)
-        if not suspects or (self._preempt and not any(map(self._preemptible, suspects))):
+        if not (
+            any(map(self._preemptible, suspects)) if self._preempt else suspects or self._options.yielding
+        ):
             return []
         with state.trial():
             self._lift(suspects)
@@ -99,12 +131,34 @@ class VictimSearch:
             return []
         if not self._preempt:
             return list(dict.fromkeys([*likely[:_ZONES_TRIED_WITHOUT_PREEMPTION], layout.cpus]))
-        return list(dict.fromkeys([*likely, *layout.zones_upwards(layout.cells)]))
+        regions = dict.fromkeys([*likely, *layout.zones_upwards(layout.cells)])
+        # Steps may run out, so the zones with the cheapest victims come first.
+        holders = sorted((x for x in suspects if x.placement and x.placement.held), key=self._cost_of_taking)
+        bounds = {region: self._least_priority(region, holders) for region in regions}
+        return sorted((x for x in regions if bounds[x] != inf), key=bounds.__getitem__)
+
+    def _cost_of_taking(self, other: ContainerState) -> int:
+        return other.priority or 0 if self._preemptible(other) else _NOBODY
+
+    def _least_priority(self, region: CpuSet, holders: list[ContainerState]) -> float:
+        """Count CPUs to find how high the victims' priority must go. Infinity if all of them are too few."""
+        state, container = self._state, self._container
+        state.steps.taken += len(holders) // 32
+        free = region & ~state.layout.reserved & (~state.capacity.held | container.footprint)
+        priority = _NOBODY
+        for other in holders:
+            if free.bit_count() >= container.demand.exclusive:
+                break
+            if other.placement and (cpus := other.placement.held & region):
+                free, priority = free | cpus, self._cost_of_taking(other)
+        return priority if free.bit_count() >= container.demand.exclusive else inf
 
     def trials(self, regions: Iterable[CpuSet]) -> Iterator[tuple[PreemptionCost, Arrangement]]:
         for region in regions:
             spared: list[ContainerState] = []
             for _ in range(_TRIES_IN_A_ZONE):
+                if self._state.steps.spent:
+                    return
                 known = len(spared)
                 with self._state.trial() as mark:
                     cost = self._clear(region, mark, spared)
@@ -137,6 +191,8 @@ class VictimSearch:
         }
         lacking = container.demand.exclusive - (area & state.capacity.pool | container.footprint).bit_count()
         for chosen in cheaper_sets(state, sizes, lacking, to_beat[:3])[:_CHEAPER_SETS_TRIED]:
+            if state.steps.spent:
+                return
             with state.trial() as mark:
                 cost = self._clear(region, mark, [x for x in sizes if x not in chosen])
                 found = state.changed_since(mark)
@@ -150,7 +206,11 @@ class VictimSearch:
         options = self._options._replace(region=region & self._options.region)
         suspects = [x for x in self.suspects(region) if x not in spared]
         victims = self._fewest_victims(suspects, options)
-        if victims is None or not place_directly(state, container, options):
+        if (
+            victims is None
+            or not place_directly(state, container, options)
+            or not make_way(state, container, options.yielding)
+        ):
             return None
         for victim in sorted(victims, key=lambda victim: victim.seniority):
             if not self._place_again(victim, victims[victim]):
@@ -164,7 +224,10 @@ class VictimSearch:
         if breaks_a_rule(state, mark):
             spared += [x for x in victims if x.has_hard_rules or hard_rules_matching(x)][:1]
             return None
-        moved = [x for x, old in victims.items() if x.placement is not old]
+        victims = {x: old for x, old in state.placed_at(mark).items() if old and x is not container}
+        moved = [
+            x for x, old in victims.items() if not old.floats or x.placement is None or x.placement.relaxed
+        ]
         demoted = [x for x in moved if x.placement and x.placement.short and not victims[x].short]
         priority = max((x.priority or 0 for x in moved if self._preemptible(x)), default=_NOBODY)
         own = cost_of(state, container)
@@ -186,13 +249,21 @@ class VictimSearch:
             state, [x for x in order if self._preemptible(x) and before[x].exclusive][::-1]
         )
         order.sort(key=lambda x: (not (before[x].exclusive and self._preemptible(x)), x not in protected))
-        victims = {}
-        for other in order:
-            mark = state.mark()
-            state.place(other, before[other])
-            if not CandidateFinder(state, self._container, options).fits():
-                state.rollback(mark)
-                victims[other] = before[other]
+        victims, batches = {}, [order] if order else []
+        while batches:
+            batch, mark = batches.pop(), state.mark()
+            for other in batch:
+                state.place(other, before[other])
+            if CandidateFinder(state, self._container, options).fits():
+                continue
+            state.rollback(mark)
+            if len(batch) > 1:
+                # Halving finds the same victims as going one by one, with far fewer checks.
+                batches += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+            else:
+                victims[batch[0]] = before[batch[0]]
+            if state.steps.spent:
+                return None
         return victims
 
     def _place_again(self, victim: ContainerState, old: Placement) -> bool:
@@ -200,46 +271,11 @@ class VictimSearch:
         if not victim.placement and can_stay(state, old, CandidateFinder(state, victim, SearchOptions())):
             state.place(victim, old)
             return True
-        if not old.short and place_directly(state, victim, SearchOptions(urgent=True)):
+        if state.steps.spent and victim.has_hard_rules:
+            return False
+        options = SearchOptions(urgent=True, float_for_now=state.steps.spent)
+        if not old.short and place_directly(state, victim, options):
             return True
         if not (old.short or self._preemptible(victim)):
             return False
         return place_directly(state, victim, SearchOptions(short=True))
-
-
-def make_room(state: State, container: ContainerState, options: SearchOptions) -> bool:
-    """Place the container by moving the movable if that is enough, or else by preemption."""
-    return shift_others(state, container, options) or preempt_others(state, container, options)
-
-
-def shift_others(state: State, container: ContainerState, options: SearchOptions) -> bool:
-    if not worth_shifting(state, container, options):
-        return False
-    search = VictimSearch(state, container, options)
-    trials = islice(search.trials(search.regions()), 3)
-    if best := min(trials, key=lambda x: (x[0].loss, x[0].spread, x[0].victims), default=None):
-        state.apply(best[1])
-    return best is not None
-
-
-def preempt_others(state: State, container: ContainerState, options: SearchOptions) -> bool:
-    if not state.settings.preemption or container.priority is None:
-        return False
-    best = VictimSearch(state, container, options, preempt=True).cheapest()
-    # One that was demoted to spare a budget must not go and break that budget itself.
-    if not best or (best[0].budgets_broken and container.history.demoted):
-        return False
-    state.apply(best[1])
-    return True
-
-
-def worth_shifting(state: State, container: ContainerState, options: SearchOptions) -> bool:
-    """Moves free no CPUs, so they cannot help where the machine as a whole has too few."""
-    if (
-        options.short
-        or not container.demand.exclusive
-        or container.rules.whole_cores
-        or state.layout.isolated
-    ):
-        return True
-    return ExclusiveFit(state, container, options, isolated=False).possible

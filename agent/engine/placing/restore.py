@@ -15,7 +15,7 @@ from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet, first
 
-# With more than this to place, sharers float at first and the rebalancer homes them, to keep the reply quick.
+# With more than this to place, shared containers float until the rebalancer gives them a home.
 _MOST_TO_HOME = 400
 _MOST_MATES = 8
 _EFFORT = 24
@@ -28,7 +28,7 @@ def adopt(
     *,
     keep_mems: bool,
 ) -> None:
-    """The residents are in the state already, and none is placed.
+    """The containers are in the state already, and none is placed.
 
     Without `keep_mems`, those that float get only the memory nodes that the settings give them now.
     """
@@ -92,7 +92,8 @@ def _restore(state: State, container: ContainerState, claim: Placement, keep_mem
     if claim.home == RESERVED and not (demand.reserved and claim.span == layout.reserved):
         return
     span = claim.span & (layout.reserved if claim.home == RESERVED else layout.ordinary)
-    shares = demand.mixed or claim.short or not demand.exclusive
+    # One that waits for more CPUs may be without shared ones, if those would break its rules.
+    shares = demand.mixed or not demand.exclusive or (claim.short and bool(claim.span or not kept.exclusive))
     if shares != bool(span & state.capacity.pool):
         return
     placement = replace(claim, parked=kept.parked, span=span if shares else 0)
@@ -119,7 +120,7 @@ def _place(
     if claim is None and container.demand.exclusive and _place_with_mates(state, container):
         return
     if (
-        float_for_now
+        (float_for_now or state.steps.spent)
         and not (container.demand.exclusive or container.has_hard_rules)
         and place_directly(state, container, SearchOptions(float_for_now=True))
     ):

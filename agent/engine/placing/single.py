@@ -5,11 +5,14 @@ from dataclasses import replace
 from agent.engine.candidates.cpu_picker import pick
 from agent.engine.candidates.finder import CandidateFinder
 from agent.engine.candidates.fit import SearchOptions
+from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Placement, Reason
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet, first
+
+_MOST_TRIES = 16
 
 
 def place_directly(state: State, container: ContainerState, options: SearchOptions) -> bool:
@@ -25,7 +28,7 @@ def place_directly(state: State, container: ContainerState, options: SearchOptio
 def _take_best(
     state: State, container: ContainerState, finder: CandidateFinder, options: SearchOptions
 ) -> bool:
-    for candidate in finder.candidates:
+    for candidate in finder.candidates[:_MOST_TRIES]:
         mark = state.mark()
         finder.take(candidate)
         if options.relaxed or not (container.has_hard_rules and breaks_a_rule(state, mark)):
@@ -67,3 +70,12 @@ def keep_cpus(state: State, container: ContainerState, exclusive: CpuSet, parked
     exclusive |= first(parked & layout.with_siblings(exclusive), wanted - exclusive.bit_count())
     parked = held & layout.with_siblings(exclusive) & ~exclusive if container.rules.whole_cores else 0
     state.place(container, Placement(exclusive, parked) if exclusive else None)
+
+
+def least_excluded(state: State, container: ContainerState) -> CpuSet:
+    """Return where a container that cannot keep all its hard rules keeps as many as leave it a CPU."""
+    region = -1
+    for exclusion in allowed_cpus(state, container, narrowing=False).exclusions:
+        if region & ~exclusion.cpus & state.layout.cpus & ~state.capacity.held:
+            region &= ~exclusion.cpus
+    return region

@@ -1,6 +1,7 @@
 """Turn a finished trial into the decision in force, and queue what the outside must hear of it."""
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import replace
 
 from agent.engine.outcomes import MOVE_KINDS, Assignment, Notice, NoticeKind
@@ -43,6 +44,10 @@ def spend_moves(state: State, count: int) -> None:
 class Committer:
     def __init__(self) -> None:
         self.version = 0
+        self.opened_at = 0
+        """The version when something last changed that could help a container that found no place."""
+        self.freed_at = 0
+        """The same, leaving out the departures of floating containers."""
         self.moves: deque[Notice] = deque(maxlen=_RECENT_MOVES)
         self._notices: deque[Notice] = deque(maxlen=_MOST_NOTICES)
         self._changed: dict[str, None] = {}
@@ -54,24 +59,40 @@ class Committer:
         self, state: State, cause: str = "", *, strategy: str = "", subject: ContainerState | None = None
     ) -> None:
         """`cause` is why containers change; if there is a subject, all the others are making way for it."""
-        changed = state.changed_since(0)
+        changed, departures = state.changed_since(0), state.departures()
         # A fault below must not undo a trial of which a part is in force already.
         state.forget_journal()
         state.commits += 1
         self.version += 1
+        self._note_what_changed(state, changed, departures)
         for container, placement in changed.items():
             assert placement and not placement.loose
             self._changed[container.spec.id] = None
             if placement is not container.committed:
                 self._announce(state, container, cause, strategy, subject)
                 container.committed = container.placement
-            _note_place(state, container)
+            note_place(state, container)
         state.forget_journal()
         self._committed_pool = state.capacity.pool
 
     def note_change(self) -> None:
-        """Something that the rebalancer reads has changed, though no placement has."""
-        self.version += 1
+        """Something that searches read has changed, though no placement has."""
+        self.version = self.opened_at = self.freed_at = self.version + 1
+
+    def _note_what_changed(
+        self, state: State, changed: Iterable[ContainerState], departures: list[ContainerState]
+    ) -> None:
+        for container in (*changed, *departures):
+            container.changed_at = self.version
+            for group in (*container.matched_by, *(group for _, group in container.own_rules)):
+                group.changed_at = self.version
+            if old := container.committed:
+                self.opened_at = self.version
+                if not old.floats or container.placement:
+                    self.freed_at = self.version
+        for group in state.left_groups:
+            group.changed_at = self.version
+        state.left_groups.clear()
 
     def _announce(
         self,
@@ -156,7 +177,7 @@ def _kind_of_change(state: State, container: ContainerState, preempted: bool) ->
     return NoticeKind.MOVED if is_move(state, container) else NoticeKind.PLACED
 
 
-def _note_place(state: State, container: ContainerState) -> None:
+def note_place(state: State, container: ContainerState) -> None:
     """Remember the container's CPUs for its next restart, and start the clock on timed tolerations."""
     spec, placement = container.spec, container.placement
     assert placement

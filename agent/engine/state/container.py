@@ -1,12 +1,13 @@
 """A container as the engine holds it: its rules under this configuration, and its place."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol, TypeAlias
 
 from agent.config.model import Settings, Taint
 from agent.engine.profiles import Profiles
+from agent.engine.state.cpu_accounts import Claimant
 from agent.engine.state.demand import MILLI, in_namespaces
 from agent.engine.state.effective_rules import rules_and_demand
 from agent.engine.state.layout import Layout
@@ -46,6 +47,8 @@ class HardRule(Protocol):
 
 class ContainerState:
     __slots__ = (
+        "changed_at",
+        "claimant",
         "committed",
         "constraints",
         "demand",
@@ -53,6 +56,7 @@ class ContainerState:
         "has_hard_rules",
         "history",
         "immune",
+        "looked_at",
         "matched_by",
         "movable",
         "own_rules",
@@ -102,6 +106,10 @@ class ContainerState:
         self.constraints: tuple[HardRule, ...] = ()
         self.has_hard_rules = False
         """Whether it asks for any of them itself."""
+        self.changed_at = 0
+        """The engine's version when its place last changed."""
+        self.looked_at: dict[str, Hashable] | None = None
+        """For each of the rebalancer's checks that found nothing to do, how things stood then."""
         self.weights_dropped = False
         """Its weighted rules match too much, and are left out."""
         self.placeholder = False
@@ -117,6 +125,8 @@ class ContainerState:
             [x for x in known if not (x.own and self.demand.preserved) and x.applies(layout, self)]
         )
         self.has_hard_rules = any(x.own for x in self.constraints)
+        fixed = self.has_hard_rules or self.demand.exclusive or self.rules.preferences.movable is False
+        self.claimant = Claimant(self.spec.pod.namespace, self.trusted, not fixed)
 
     def _priority(self, trusted: bool) -> int | None:
         standing = self.spec.pod.standing
@@ -138,6 +148,28 @@ class ContainerState:
         """Sorts those who are served first to the front."""
         return -(self.priority or 0), self.history.arrived_at
 
+    @property
+    def ties_changed_at(self) -> int:
+        """The engine's version when it, or a container that a rule ties it to, last changed."""
+        groups = (*(group for _, group in self.own_rules), *self.matched_by)
+        return max([self.changed_at, *(group.changed_at for group in groups)])
+
+    def has_same_rules(self, other: "ContainerState") -> bool:
+        """Whether rules ask the same of both, and of others towards both, as among replicas."""
+        return (
+            self.claimant == other.claimant
+            and self.matched_by.keys() == other.matched_by.keys()
+            and [group for _, group in self.own_rules] == [group for _, group in other.own_rules]
+            and (self.rules, self.spec.devices) == (other.rules, other.spec.devices)
+        )
+
+    def is_like(self, other: "ContainerState") -> bool:
+        """Whether each could stand in for the other."""
+        return (self.demand, self.spec.resources) == (
+            other.demand,
+            other.spec.resources,
+        ) and self.has_same_rules(other)
+
     def may_constrain(self, other: "ContainerState") -> bool:
         """Whether this container's rules may refuse, narrow or move the other."""
         return self.trusted or self.spec.pod.namespace == other.spec.pod.namespace
@@ -157,12 +189,18 @@ class ContainerState:
 class SelectorGroup:
     """The containers that one selector matches, and the containers whose rules use it."""
 
-    __slots__ = ("anchors", "key", "members", "owners", "uses")
+    __slots__ = ("anchors", "attracts", "changed_at", "key", "levels", "members", "owners", "uses")
 
     def __init__(self, key: GroupKey) -> None:
         self.key = key
         self.members: dict[ContainerState, None] = {}
         self.owners: dict[ContainerState, list[PeerRule]] = {}
+        self.attracts = False
+        """Whether an affinity has used it."""
+        self.levels: set[str] = set()
+        """Every topology key that a rule has used with it."""
+        self.changed_at = 0
+        """The engine's version when a member or an owner last came, went or moved."""
         self.uses = 0
         """How many rules use it."""
         self.anchors = _anchors(*key)

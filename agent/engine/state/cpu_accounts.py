@@ -1,19 +1,33 @@
-"""The account of CPUs: who holds which, and what the sharers of each span must keep."""
+"""The account of CPUs: who holds which, and what the shared containers of each span must keep."""
 
 from collections import Counter
+from collections.abc import Callable
+from copy import copy
+from typing import NamedTuple
 
 from agent.engine.state.demand import MILLI
 from agent.engine.state.layout import Layout
 from agent.engine.state.placement import Placement
+from agent.engine.state.steps import Steps
 from topology.cpuset import CpuSet
 
 _CACHED_LOADS = 512
 _MOST_OVERLAPS = 4
 
 
+class Claimant(NamedTuple):
+    """What decides whether a shared container's claim on its span gives way to another container."""
+
+    namespace: str
+    trusted: bool
+    soft: bool
+    """It has no hard rule and no exclusive CPU, and may move."""
+
+
 class CpuAccounts:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, steps: Steps) -> None:
         self._layout = layout
+        self._steps = steps
         self.held: CpuSet = 0
         """Exclusive or parked."""
         self.pool: CpuSet = layout.cpus & ~layout.isolated
@@ -21,26 +35,34 @@ class CpuAccounts:
         self.requests: Counter[int | None] = Counter()
         """All shared requests, floating or homed, by priority."""
         self._claims: dict[CpuSet, list[int]] = {}
+        """For each span, how many containers have it, and the sum of their requests."""
+        self._claimants: dict[tuple[CpuSet, Claimant], list[int]] = {}
+        """The same, for each kind of claimant."""
         self._loads: dict[CpuSet, int] = {}
         self._enclosing: dict[CpuSet, list[CpuSet]] = {}
         """For each span, the sets in `_loads` that hold it."""
         self._margins: list[tuple[CpuSet, int, int]] | None = None
         self._watched: list[tuple[CpuSet, bool]] | None = None
 
-    def add(self, placement: Placement) -> None:
+    def add(self, placement: Placement, claimant: Claimant) -> None:
         if placement.held & self.held:
             raise AssertionError("an exclusive CPU would have two owners")
-        self._change(placement, 1)
+        self._change(placement, claimant, 1)
 
-    def remove(self, placement: Placement) -> None:
-        self._change(placement, -1)
+    def remove(self, placement: Placement, claimant: Claimant) -> None:
+        self._change(placement, claimant, -1)
 
-    def _change(self, placement: Placement, sign: int) -> None:
+    def _change(self, placement: Placement, claimant: Claimant, sign: int) -> None:
         if held := placement.held:
             self.held ^= held
             self.pool ^= held & ~self._layout.isolated
             self._margins = None
         if span := placement.span:
+            part = self._claimants.setdefault((span, claimant), [0, 0])
+            part[0] += sign
+            part[1] += sign * placement.charge
+            if not part[0]:
+                del self._claimants[span, claimant]
             claim = self._claims.setdefault(span, [0, 0])
             was_claimed = claim[0] > 0
             claim[0] += sign
@@ -57,6 +79,41 @@ class CpuAccounts:
                 del self._claims[span]
                 self._enclosing.pop(span, None)
 
+    def with_layout(self, layout: Layout) -> "CpuAccounts":
+        """Carry the accounts over to a layout with the same CPUs. This one must not be used again."""
+        twin = copy(self)
+        twin._layout, twin._margins, twin._watched = layout, None, None
+        return twin
+
+    def has_claimant(self, test: Callable[[Claimant], bool]) -> bool:
+        return any(test(claimant) for span, claimant in self._claimants if span != self._layout.untainted)
+
+    def without(
+        self, moving: Callable[[Claimant], bool], rounded: Callable[[Claimant], bool]
+    ) -> "CpuAccounts":
+        """Return a view in which some claims are gone, and others keep only their whole CPUs."""
+        self._steps.taken += len(self._claimants) // 4
+        claims: dict[CpuSet, list[int]] = {}
+        paid: Counter[CpuSet] = Counter()
+        for (span, claimant), (count, load) in self._claimants.items():
+            if moving(claimant):
+                continue
+            if rounded(claimant):
+                paid[span] += load
+            else:
+                claim = claims.setdefault(span, [0, 0])
+                claim[0] += count
+                claim[1] += load
+        for span, load in paid.items():
+            if load >= MILLI:
+                claims.setdefault(span, [1, 0])[1] += load - load % MILLI
+        view = self.with_layout(self._layout)
+        view._claims, view._loads, view._enclosing = claims, {}, {}
+        return view
+
+    def spans_touching(self, cpus: CpuSet) -> list[CpuSet]:
+        return [span for span in self._claims if span & cpus]
+
     def load(self, cpus: CpuSet) -> int:
         """Return the requests that are homed inside these CPUs."""
         load = self._loads.get(cpus)
@@ -68,29 +125,35 @@ class CpuAccounts:
         return load
 
     def margins(self) -> list[tuple[CpuSet, int, int]]:
-        """List each set that sharers depend on, with its unclaimed thousandths and the CPUs it can spare."""
+        """List each set that shared containers need, with its unclaimed thousandths and its spare CPUs."""
         if self._margins is None:
             margins = []
             for cpus, floor in self._watch():
                 count, load = (cpus & self.pool).bit_count(), self.load(cpus)
                 margins.append((cpus, count * MILLI - load, max(count - max(-(-load // MILLI), floor), 0)))
             self._margins = margins
+            self._steps.taken += len(margins) // 6
         return self._margins
 
     def _watch(self) -> list[tuple[CpuSet, bool]]:
         """List those sets, smallest first, and whether each must keep a CPU even with no request."""
         if self._watched is None:
             layout = self._layout
-            # The first two keep a CPU while nobody is there, for the sharers to come.
+            # The first two keep a CPU while nobody is there, for the shared containers to come.
             floors = {layout.ordinary, layout.untainted, *self._claims}
             zones = {zone for grade in layout.grades for zone in grade.domains} - floors
-            pairs = {both for span in self._claims for both in self._overlaps(span)}
+            self._steps.taken += len(self._claims) * len(zones) // 100
+            # Zones that nest cannot overlap in part.
+            uneven = [span for span in self._claims if span not in layout.nested_spans]
+            overlapping = {x for span in uneven for x in self._claims if span & x not in (0, span, x)}
+            pairs = {both for span in {*uneven, *overlapping} for both in self._overlaps(span)}
             watched = {*floors, *pairs, *filter(self._splits_claims, zones), layout.cpus} - {0}
             self._watched = [(x, x in floors) for x in sorted(watched, key=lambda x: (x.bit_count(), x))]
         return self._watched
 
     def _overlaps(self, span: CpuSet) -> list[CpuSet]:
         """Join a span with each that it overlaps only in part: the two compete for CPUs."""
+        self._steps.taken += len(self._claims) // 50
         return [span | other for other in self._claims if span & other not in (0, span, other)][
             :_MOST_OVERLAPS
         ]

@@ -40,6 +40,7 @@ class Layout(Zones):
         kept_out = self.isolated | (self.reserved if settings.reserved.strict else 0)
         self.ordinary = self.cpus & ~kept_out or self.reserved
         """The CPUs that shared containers may use while nobody holds them."""
+        self.nested_spans = self._find_nested_spans()
         self.beside_reserved = self.with_siblings(self.reserved) & ~self.reserved
         """These share a core with the system's own work and its interrupts."""
         self.labels = self._built_in_labels()
@@ -57,6 +58,15 @@ class Layout(Zones):
         for key in ("core-type", "isolated", *self.operator_keys):
             for value, cpus in self.labels[key].items():
                 self.add_region(f"{key}={value}", cpus)
+
+    def _find_nested_spans(self) -> set[CpuSet]:
+        """Return the ordinary CPUs of zones of which any two are apart, or one inside the other."""
+        spans, chain = {self.ordinary}, [self.levels[Level.MACHINE]]
+        for level in self.all_grades:
+            if all(chain[-1].holder(domain) for domain in level.domains):
+                chain.append(level)
+                spans.update(domain & self.ordinary for domain in level.domains)
+        return spans
 
     def _choose_reserved(self, settings: Settings) -> CpuSet:
         if settings.reserved.cpus:

@@ -58,6 +58,8 @@ class SelectorIndex:
             group = self._group(container, rule)
             group.owners.setdefault(container, []).append(rule)
             group.uses += 1
+            group.levels.add(rule.topology_key)
+            group.attracts |= rule.attracts
             self._pairs += len(group.members)
             container.own_rules.append((rule, group))
         if self._pairs > max(_PAIRS_ON_A_NODE, self._checked_at * 1.1):

@@ -3,22 +3,39 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from enum import Enum
+
+from msgspec import structs
 
 from agent.config.model import Settings
 from agent.engine.outcomes import Use
 from agent.engine.profiles import Extensions, Profiles
-from agent.engine.state.container import ContainerState, HardRule, History
+from agent.engine.state.container import ContainerState, HardRule, History, SelectorGroup
 from agent.engine.state.cpu_accounts import CpuAccounts
 from agent.engine.state.layout import Layout
 from agent.engine.state.memory_accounts import MemoryAccounts
 from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import SelectorIndex, hard_peer_rules, index_add, index_remove
+from agent.engine.state.steps import Steps
 from agent.workload.model import Container
 from topology.cpuset import CpuSet
 from topology.machine import Machine
+
+# Neither a container's demand and profile nor the accounts depend on these.
+_LIGHT_SETTINGS = (
+    "apply",
+    "devices",
+    "drift_interval_seconds",
+    "kubernetes",
+    "placement_file",
+    "preemption",
+    "rebalancer",
+    "rescan_interval_seconds",
+    "start_wait_seconds",
+    "zones",
+)
 
 
 class _Step(Enum):
@@ -45,6 +62,7 @@ class LastingState:
     budgets: Mapping[str, int] = field(default_factory=dict)
     use: Mapping[str, Use] = field(default_factory=dict)
     recent_moves: deque[float] = field(default_factory=deque)
+    steps: Steps = field(default_factory=Steps)
 
 
 class State:
@@ -62,11 +80,12 @@ class State:
         self.lasting = lasting
         self.now = 0.0
         self.commits = 0
+        self.steps = lasting.steps
         self.checkpoint: Callable[[], None] | None = None
         """Called often during a search, and may raise to give it up."""
         self.layout = Layout(machine, settings)
         self.profiles = Profiles(settings, extensions)
-        self.capacity = CpuAccounts(self.layout)
+        self.capacity = CpuAccounts(self.layout, self.steps)
         self.memory = MemoryAccounts(machine, settings.reserved.memory_mib << 20)
         self.containers: dict[str, ContainerState] = {}
         self.by_pod: dict[str, dict[ContainerState, None]] = {}
@@ -78,6 +97,8 @@ class State:
         self.with_required_affinity: dict[ContainerState, None] = {}
         """The owners of a required affinity."""
         self.matches = SelectorIndex()
+        self.left_groups: dict[SelectorGroup, None] = {}
+        """Those that a container has left since the last commit."""
         self._journal: list[tuple[ContainerState, Placement | _Step | None]] = []
 
     def new_container(
@@ -95,8 +116,17 @@ class State:
         self._journal.append((container, _Step.ADDED))
         self._enter(container)
 
+    def add_as_newest(self, container: ContainerState) -> None:
+        """The newest instance of a container replaces the one before, whose Stop may be late."""
+        spec = container.spec
+        namesakes = [x for x in self.by_pod.get(spec.pod.uid, ()) if x.spec.name == spec.name]
+        for old in dict.fromkeys(filter(None, [*namesakes, self.containers.get(spec.id)])):
+            self.remove(old)
+        self.add(container)
+
     def remove(self, container: ContainerState) -> None:
         self.place(container, None)
+        self.left_groups.update(dict.fromkeys([*container.matched_by, *(x for _, x in container.own_rules)]))
         self._journal.append((container, _Step.REMOVED))
         self._leave(container)
 
@@ -156,6 +186,9 @@ class State:
         finally:
             self.rollback(mark)
 
+    def departures(self) -> list[ContainerState]:
+        return [x for x, step in self._journal if step is _Step.REMOVED]
+
     def forget_journal(self) -> None:
         self._journal.clear()
 
@@ -164,14 +197,35 @@ class State:
 
     def copy(self, lasting: LastingState) -> "State":
         """Build every index anew from the placements in force."""
-        copy = State(self.layout.machine, self.settings, self.extensions, self.constraints, lasting)
-        copy.now, copy.profiles, copy.memory.low = self.now, self.profiles, self.memory.low
+        twin = State(self.layout.machine, self.settings, self.extensions, self.constraints, lasting)
+        twin.now, twin.profiles, twin.memory.low = self.now, self.profiles, self.memory.low
         for old in self.containers.values():
             if old.committed:
-                container = copy.new_container(old.spec, deepcopy(old.history), old.committed)
-                copy._enter(container)
-                copy._set(container, old.committed)
-        return copy
+                container = twin.new_container(old.spec, deepcopy(old.history), old.committed)
+                twin._enter(container)
+                twin._set(container, old.committed)
+        return twin
+
+    def can_take(self, settings: Settings, extensions: Extensions) -> bool:
+        """Whether `with_settings` will do. A third party's code is loaded anew with any settings."""
+        same = (
+            structs.replace(settings, **{x: getattr(self.settings, x) for x in _LIGHT_SETTINGS})
+            == self.settings
+        )
+        return same and not any(x.filters or x.scorers for x in (extensions, self.extensions))
+
+    def with_settings(self, settings: Settings) -> "State":
+        """The indexes are handed over, so this state must not be used again."""
+        twin = copy(self)
+        twin.settings, twin.layout = settings, Layout(self.layout.machine, settings)
+        twin.capacity = self.capacity.with_layout(twin.layout)
+        for container in [x for x in self.containers.values() if x.rules.cpus]:
+            # Whether a selector excludes any CPU depends on the labels.
+            placement = container.placement
+            twin._set(container, None)
+            container.choose_constraints(twin.layout, self.constraints)
+            twin._set(container, placement)
+        return twin
 
     def running_on(self, placement: Placement) -> CpuSet:
         return placement.exclusive | placement.span & self.capacity.pool
@@ -210,8 +264,9 @@ class State:
             del requests[container.priority]
 
     def _set(self, container: ContainerState, placement: Placement | None) -> None:
+        self.steps.taken += 1
         if old := container.placement:
-            self.capacity.remove(old)
+            self.capacity.remove(old, container.claimant)
             self.memory.charge(old.memory, -1)
             self.waiting.pop(container, None)
             if old.span:
@@ -220,7 +275,7 @@ class State:
                 index_remove(self.by_zone, zone, container)
         container.placement = None
         if placement:
-            self.capacity.add(placement)
+            self.capacity.add(placement, container.claimant)
             self.memory.charge(placement.memory, 1)
             container.placement = placement
             if placement.short:

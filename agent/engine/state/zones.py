@@ -64,7 +64,6 @@ class Zones:
         self.cores = self.levels[Level.CORE]
         self.near_level = Level.NUMA if len(self.nodes.domains) > 1 else Level.L3
         self.near = self.levels[self.near_level]
-        self.largest_zone = max(self.sockets.largest, self.near.largest)
         self.grades = distinct(self.levels[x] for x in (Level.SOCKET, Level.DIE, Level.NUMA, Level.L3))
         """The levels at which nearer and farther are told apart."""
         self.all_grades = distinct(self.levels.values())

@@ -9,7 +9,7 @@ from agent.engine.constraints.hard.taints import toleration_ends
 from agent.engine.constraints.violations import breaks_a_rule, describe_rule, violations_of
 from agent.engine.nearness.memory import cold_until
 from agent.engine.placing.admit import PROMOTION, promote
-from agent.engine.placing.maintenance import MAINTENANCE, relocate
+from agent.engine.placing.maintenance import MAINTENANCE, relocate, urgency
 from agent.engine.state.container import ContainerState
 from agent.engine.state.move_policy import move_order
 from agent.engine.state.state import State
@@ -22,13 +22,14 @@ _PAUSE_SECONDS = 1.0
 
 def maintain(context: Context) -> Nominations:
     state = context.state
-    for container in each(state, list(state.containers.values())):
+    for container in each(state, sorted(state.containers.values(), key=urgency)):
         context.has_come(cold_until(container))
         for taint in state.layout.taints if container.history.tainted_at else ():
             context.has_come(toleration_ends(container, taint))
         for step in MAINTENANCE:
             if state.holds(container) and step.needed(state, container):
-                yield Proposal(container, step.cause, step.do, optional=False)
+                proposal = Proposal(container, step.cause, step.do, optional=False)
+                yield from context.once(container, step.cause, context.repair_facts(container), [proposal])
         yield None
 
 
@@ -70,25 +71,33 @@ def _repair(context: Context, kinds: tuple[Kind, ...], settings: Repair) -> Nomi
     context.loop_guard.catch_up(state)
     owners = sorted((x for x in state.containers.values() if x.has_hard_rules), key=move_order)
     for owner in each(state, owners):
-        due = [
-            x
-            for x in violations_of(state, owner)
-            if x.kind in kinds
-            and (settings.include_ignored or _must_hold(x))
-            and not context.loop_guard.is_hopeless(x)
-        ]
-        for violation in due:
-            rule = describe_rule(state, violation.rule)
-            cause = f"a rule of {owner.spec.path} no longer held: {rule}"
-            for mover in _movers(violation):
-                stands = (
-                    state.holds(owner) and state.holds(mover) and violation in violations_of(state, owner)
-                )
-                if stands and context.has_come((mover.history.moved_at or -_PAUSE_SECONDS) + _PAUSE_SECONDS):
-                    yield Proposal(
-                        mover, cause, partial(_mend, context.loop_guard, violation), optional=False
-                    )
+        proposals = _repairs_for(context, owner, kinds, settings)
+        yield from context.once(owner, kinds[0].value, context.repair_facts(owner), proposals)
         yield None
+
+
+def _repairs_for(
+    context: Context, owner: ContainerState, kinds: tuple[Kind, ...], settings: Repair
+) -> Nominations:
+    state = context.state
+    due = [
+        x
+        for x in violations_of(state, owner)
+        if x.kind in kinds
+        and (settings.include_ignored or _must_hold(x))
+        and not context.loop_guard.is_hopeless(x)
+    ]
+    tried: dict[ContainerState, int] = {}
+    for violation in due:
+        cause = f"a rule of {owner.spec.path} no longer held: {describe_rule(state, violation.rule)}"
+        for mover in _movers(violation):
+            # One that found no place within its rules finds none for the next violation either.
+            if tried.get(mover) == state.commits or not (state.holds(owner) and state.holds(mover)):
+                continue
+            rested = (mover.history.moved_at or -_PAUSE_SECONDS) + _PAUSE_SECONDS
+            if violation in violations_of(state, owner) and context.has_come(rested):
+                tried[mover] = state.commits if mover is owner else -1
+                yield Proposal(mover, cause, partial(_mend, context.loop_guard, violation), optional=False)
 
 
 def _must_hold(violation: Violation) -> bool:

@@ -1,6 +1,6 @@
 """Strategies that raise the rule weight met: one container, then its group, then groups that trade places."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
 
 from agent.engine.constraints.weights import UNIT, weights_of
@@ -18,40 +18,49 @@ _MOST_REPELLED = 4
 
 
 def move_singly(context: Context) -> Nominations:
+    cause = "its rules are met better elsewhere"
     for container in _improvable(context):
-        cause = "its rules are met better elsewhere"
-        yield Proposal(container, cause, partial(_rearrange, [])) if container else None
+        if container:
+            proposal = Proposal(container, cause, partial(_rearrange_once, context.failed_searches, []))
+            yield from context.once(container, "single", _facts(context, [container]), [proposal])
+        yield None
 
 
 def move_groups(context: Context) -> Nominations:
     for found in _improvable_groups(context):
         if found and len(found) > 1:
             cause = f"it moves with {found[0].spec.path} so that more rule weight is met"
-            yield Proposal(found[0], cause, partial(_rearrange_once, context.failed_searches, found[1:]))
+            proposal = Proposal(found[0], cause, partial(_rearrange_once, context.failed_searches, found[1:]))
+            yield from context.once(found[0], "group", _facts(context, found), [proposal])
         yield None
 
 
 def swap_groups(context: Context) -> Nominations:
-    state = context.state
     for group in _improvable_groups(context):
-        if group and (loss := total_cost(state, group).loss):
-            cause = f"places are traded so that more of the rule weight of {group[0].spec.path} is met"
-            before, commits = (group[0].placement, loss), state.commits
-            for others in _trading_partners(context, group):
-                if state.commits != commits and (
-                    not all(map(state.holds, group))
-                    or (group[0].placement, total_cost(state, group).loss) != before
-                ):
-                    break
-                if all(map(state.holds, others)):
-                    yield Proposal(
-                        group[0],
-                        cause,
-                        partial(
-                            _rearrange_once, context.failed_searches, [*group[1:], *others], weight_only=True
-                        ),
-                    )
+        if group:
+            yield from context.once(group[0], "swap", _facts(context, group), _swaps(context, group))
         yield None
+
+
+def _facts(context: Context, group: list[ContainerState]) -> Hashable:
+    """A container that arrives only takes room, so unless a rule ties it to the group, it is no help."""
+    return max(x.ties_changed_at for x in group), len(group), context.committer.freed_at
+
+
+def _swaps(context: Context, group: list[ContainerState]) -> Nominations:
+    state = context.state
+    if not (loss := total_cost(state, group).loss):
+        return
+    cause = f"places are traded so that more of the rule weight of {group[0].spec.path} is met"
+    before, commits = (group[0].placement, loss), state.commits
+    for others in _trading_partners(context, group):
+        if state.commits != commits and (
+            not all(map(state.holds, group)) or (group[0].placement, total_cost(state, group).loss) != before
+        ):
+            return
+        if all(map(state.holds, others)):
+            act = partial(_rearrange_once, context.failed_searches, [*group[1:], *others], weight_only=True)
+            yield Proposal(group[0], cause, act)
 
 
 def _improvable(context: Context) -> Iterator[ContainerState | None]:
@@ -61,9 +70,19 @@ def _improvable(context: Context) -> Iterator[ContainerState | None]:
             return
         placement = container.placement
         lacking = (
-            container.movable and placement and not placement.floats and any(cost_of(state, container).own)
+            container.movable and placement and not placement.floats and _lacks_something(context, container)
         )
         yield container if lacking and context.may_move(container) else None
+
+
+def _lacks_something(context: Context, container: ContainerState) -> bool:
+    facts = container.ties_changed_at, context.committer.freed_at if container.spec.devices else 0
+    for answer in (False, True):
+        if context.is_unchanged(container, "cost", (facts, answer)):
+            return answer
+    answer = any(cost_of(context.state, container).own)
+    context.note_no_result(container, "cost", (facts, answer))
+    return answer
 
 
 def _improvable_groups(context: Context) -> Iterator[list[ContainerState] | None]:
@@ -78,7 +97,7 @@ def _group_of(context: Context, first: ContainerState, mover: ContainerState) ->
     """Gather the containers drawn to `first`, directly or not, that the mover's rules may move."""
     largest = context.state.settings.rebalancer.strategies.rule_weight.largest_group
     group = [first]
-    for member in group:
+    for member in group if _attracts(first) else ():
         for other in partners(member, attracting=True):
             if len(group) == largest:
                 return group
@@ -87,8 +106,15 @@ def _group_of(context: Context, first: ContainerState, mover: ContainerState) ->
     return group
 
 
+def _attracts(container: ContainerState) -> bool:
+    """Asks the groups, so that it costs nothing among hundreds that only repel each other."""
+    return any(rule.attracts for rule, _ in container.own_rules) or any(
+        x.attracts for x in container.matched_by
+    )
+
+
 def _trading_partners(context: Context, group: list[ContainerState]) -> list[list[ContainerState]]:
-    """List the groups that stand in the way: its enemies', then those in the zones where it would gain."""
+    """List the groups in the way: those that it repels, then those in the zones where it would gain."""
     state, mover = context.state, group[0]
     zones = state.layout.near
     repelled = [
@@ -104,8 +130,11 @@ def _trading_partners(context: Context, group: list[ContainerState]) -> list[lis
         if len(found) >= state.settings.rebalancer.strategies.rule_weight.swaps:
             break
         if other not in seen and mover.may_constrain(other) and context.may_move(other):
-            found.append([x for x in _group_of(context, other, mover) if x not in group])
-            seen.update(found[-1])
+            others = [x for x in _group_of(context, other, mover) if x not in group]
+            seen.update(others)
+            # Two that could stand in for each other gain nothing by trading places.
+            if len(group) + len(others) > 2 or not mover.is_like(other):
+                found.append(others)
     return found
 
 

@@ -160,9 +160,9 @@ def test_a_fault_in_the_middle_of_an_update_leaks_nothing(monkeypatch):
     kept = node.add("db", guaranteed(2))
     add = CpuAccounts.add
 
-    def add_then_fail(self, placement):
+    def add_then_fail(*arguments):
         monkeypatch.setattr(CpuAccounts, "add", add)
-        add(self, placement)
+        add(*arguments)
         raise RuntimeError("interrupted")
 
     monkeypatch.setattr(CpuAccounts, "add", add_then_fail)

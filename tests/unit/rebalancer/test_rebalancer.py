@@ -298,7 +298,9 @@ def test_a_move_that_was_undone_waits_for_the_next_event():
     node.engine.outbox.commit(state)
     node.engine.take_notices()
     assert node.settle(600) == []
-    node.add("bystander")
+    node.add("bystander", guaranteed(1))
+    node.remove("bystander")
+    node.add("another")
     assert len(node.settle()) == 1
 
 

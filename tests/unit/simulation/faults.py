@@ -151,7 +151,13 @@ def _peer_rule(attracts):
     return next(rule for rule, meaning in catalogue.PEER_RULES.items() if meaning[0] == attracts)
 
 
+def _search_too_long(original, engine, *arguments):
+    engine.state.steps.taken += 20_000
+    return original(engine, *arguments)
+
+
 FAULTS = {
+    "an unbounded search": Fault("engine.steps - before", wrapping(Engine, "create", _search_too_long)),
     "the engine keeps an ended container": Fault(
         "a container that has gone", skipping(Engine, "remove"), ("stop",)
     ),

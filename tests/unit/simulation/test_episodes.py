@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.simulation.crowded_episodes import LargeEpisode, TenantEpisode, kind_for
 from tests.simulation.episode import simulate
 from tests.simulation.quiet_episode import QuietEpisode
 
@@ -14,6 +15,11 @@ def test_the_invariants_hold(seed):
 @pytest.mark.parametrize("seed", [0, 4, 9])
 def test_the_invariants_hold_with_quiet_cpus(seed):
     assert simulate(seed, kind=QuietEpisode) > 100
+
+
+@pytest.mark.parametrize(("seed", "kind"), [(3, TenantEpisode), (7, TenantEpisode), (49, LargeEpisode)])
+def test_the_invariants_hold_among_tenants_and_on_a_large_machine(seed, kind):
+    assert kind_for(seed) is kind and simulate(seed, kind=kind) > 100
 
 
 def test_a_seed_replays_exactly():

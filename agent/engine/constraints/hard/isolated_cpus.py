@@ -16,4 +16,8 @@ class IsolatedCpus(Constraint):
 
     def holds(self, state: State, container: ContainerState, cpus: CpuSet) -> bool:
         placement = container.placement
-        return bool(placement and not placement.short and not placement.exclusive & ~state.layout.isolated)
+        return bool(
+            placement
+            and not (placement.short and placement.span)
+            and not placement.exclusive & ~state.layout.isolated
+        )

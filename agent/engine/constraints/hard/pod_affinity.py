@@ -118,12 +118,12 @@ def _domains_of_matches(state: State, others: list[ContainerState], level: Domai
     return union(level.cover(state.running_on(x.placement)) for x in others if x.placement)
 
 
-def affinity_floors(state: State, newcomer: ContainerState) -> list[CpuSet]:
+def affinity_floors(state: State, newcomer: ContainerState, *, binding_only: bool) -> list[CpuSet]:
     """List the shared CPUs that are all that a required affinity's matches have in its owner's domains."""
     watched: defaultdict[tuple[SelectorGroup, Domains], CpuSet] = defaultdict(int)
     for owner in state.with_required_affinity:
         for rule, group in hard_peer_rules(owner):
-            if rule.attracts:
+            if rule.attracts and (not binding_only or owner.may_constrain(newcomer)):
                 watched[group, state.layout.domains_for(rule.topology_key)] |= (
                     -1 if owner is newcomer else owner.footprint
                 )

@@ -14,14 +14,15 @@ class Taints(Constraint):
     own = False
 
     def applies(self, layout: Layout, container: ContainerState) -> bool:
-        return bool(layout.taints)
+        # Taints come and go without the containers being read again.
+        return True
 
     def restrict(self, state: State, container: ContainerState, allowed: AllowedCpus) -> None:
-        for taint, cpus in closing_taints(state, container).items():
+        for taint, cpus in closing_taints(state, container).items() if state.layout.taints else ():
             allowed.exclude(cpus, f"have the taint {taint_text(taint)}")
 
     def holds(self, state: State, container: ContainerState, cpus: CpuSet) -> bool:
-        return not cpus & evicting(state, container)
+        return not (state.layout.taints and cpus & evicting(state, container))
 
 
 def closing_taints(state: State, container: ContainerState) -> dict[Taint, CpuSet]:

@@ -4,6 +4,7 @@ from agent.engine.constraints.base import Constraint
 from agent.engine.state.container import ContainerState
 from agent.engine.state.layout import Layout
 from agent.engine.state.state import State
+from agent.workload.model import Qos
 from topology.cpuset import CpuSet
 
 
@@ -16,10 +17,12 @@ class WholeCores(Constraint):
     def why_impossible(self, state: State, container: ContainerState) -> str | None:
         if container.demand.exclusive:
             return None
+        if container.spec.pod.qos is Qos.GUARANTEED:
+            return "wholeCores needs exclusive CPUs: request a whole number of CPUs for this container"
         return "wholeCores needs exclusive CPUs: make the pod Guaranteed and request whole CPUs"
 
     def holds(self, state: State, container: ContainerState, cpus: CpuSet) -> bool:
         placement = container.placement
-        if not placement or not placement.exclusive or placement.short:
+        if not placement or not placement.exclusive or (placement.short and placement.span):
             return False
         return not state.layout.with_siblings(placement.exclusive) & ~placement.held

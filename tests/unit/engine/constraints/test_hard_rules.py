@@ -456,3 +456,16 @@ def test_a_misspelt_label_value_gets_a_hint():
     assert "did you mean" in Node().refusal(
         "it", burstable(), placement(nodeSelector={"core-type": "perfomance"})
     )
+
+
+@pytest.mark.parametrize("restart", [True, False])
+def test_a_resize_that_its_rules_cannot_hold_keeps_them_and_waits(restart):
+    node = Node(LAB)
+    before = node.add("db", guaranteed(2), placement(within="numa", wholeCores=True))
+    assert node.resize("db", guaranteed(5)) == before
+    node.settle(600)
+    if restart:
+        node.restart()
+    assert node.cpus("db") == before and all(rule.met for rule in node.report("db").rules)
+    assert node.warnings("db").startswith("waits for 3 exclusive CPUs and keeps those that it has")
+    assert node.resize("db", guaranteed(2)) == before and not node.warnings("db")

@@ -69,3 +69,12 @@ def test_too_few_cpus_for_a_limit_are_not_blamed_on_a_rule_that_bars_none(zones,
     node = Node(LAB, zones=zones)
     node.add("it", burstable(1, limit), placement(within="machine"))
     assert node.warnings("it") == f"{cause}, too few for its request or limit"
+
+
+def test_a_zone_counts_only_the_containers_that_run_in_it():
+    node = Node("nodes=2,l3=2,cores=2,threads=2")
+    for name in ("web", "cache"):
+        node.add(name, burstable(), placement(nodeName="numa/1"))
+    node.add("db", guaranteed(4), placement(nodeName="l3/3"))
+    counts = {zone.name: zone.containers for zone in node.engine.report().zones}
+    assert (counts["l3/3"], counts["l3/2"], counts["numa/1"]) == (1, 2, 3)

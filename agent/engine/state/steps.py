@@ -1,0 +1,27 @@
+"""Counts the engine's work, so that a search ends at the same point on a slow host as on a quick one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import inf
+
+
+class Steps:
+    """A step is about as much work as looking at one zone, or a few microseconds."""
+
+    def __init__(self) -> None:
+        self.taken = 0
+        self._end = inf
+
+    @property
+    def spent(self) -> bool:
+        """A search asks this between its tries, and makes do with what it has found."""
+        return self.taken >= self._end
+
+    @contextmanager
+    def at_most(self, steps: int) -> Iterator[None]:
+        """Limit the searches in the block. An enclosing limit still holds."""
+        outer, self._end = self._end, min(self._end, self.taken + steps)
+        try:
+            yield
+        finally:
+            self._end = outer
