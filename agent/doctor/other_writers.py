@@ -8,8 +8,9 @@ from pathlib import Path
 
 from agent.doctor.model import Finding, Node, failure, ok, warning
 from agent.kube.kubelet_policy import static_managers
+from agent.rules.model import QuietLevel
 from agent.status.source import Status
-from topology.cpuset import CpuSet, format_list, parse_list
+from topology.cpuset import CpuSet, format_list, parse_list, union
 from topology.files import entries, read_list, read_text
 
 _KNOWN_RIVAL = re.compile(r"topology-aware|balloons|nri-resource-policy|cri-resmgr|dracpu|dra-driver-cpu")
@@ -84,10 +85,14 @@ def _overwritten(node: Node, status: Status) -> Finding | None:
 
 
 def _differences(status: Status, cpusets: Mapping[str, CpuSet]) -> Iterator[str]:
+    quiet = (each for each in status.containers if each.quiet and each.quiet.level != QuietLevel.NONE)
+    partitioned = union(parse_list(each.exclusive) for each in quiet)
     for container in status.containers:
         actual = cpusets.get(container.id)
         # A container that was left alone has no CPUs in the status.
-        if actual and container.cpus and actual != parse_list(container.cpus):
+        given = parse_list(container.cpus)
+        # A sharer's file may name the CPUs of partitions, since the kernel keeps it off them.
+        if actual and given and actual & (given | ~partitioned) != given:
             path = f"{container.namespace}/{container.pod}/{container.name}"
             yield f"{path} has CPUs {format_list(actual)}, and nearfar gave it {container.cpus}"
 

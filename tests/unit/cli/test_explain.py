@@ -4,7 +4,7 @@ import pytest
 
 from agent.cli.views.explanation import explanation_lines
 from agent.cli.views.page import Page
-from agent.engine.report import CandidateReport
+from agent.engine.report import CandidateReport, QuietReport
 from tests.unit.cli.reports import container, explanation, owner, rule, status
 
 DB = owner("shop/db/postgres", "2-3", home="numa/0", priority=7)
@@ -49,6 +49,16 @@ def test_scores_refusals_and_rules():
         "            matches a/b/c, a/d/c\n"
         "            not met with a/d/c"
     )
+
+
+def test_a_quiet_level_and_what_remains():
+    quiet = QuietReport("full", "processes", ("device interrupts", "per-CPU kernel threads"))
+    assert (
+        "Quiet CPUs\n"
+        "  level processes, asked for full. These can still run there:\n"
+        "    device interrupts\n"
+        "    per-CPU kernel threads"
+    ) in drawn(explanation(owner("shop/db/postgres", "2-3", quiet=quiet)))
 
 
 def test_a_refused_container_violates_nothing():

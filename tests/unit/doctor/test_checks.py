@@ -199,3 +199,12 @@ def test_cgroups_are_checked_while_the_agent_only_observes(host):
     cgroup_v1(host)
     host.configure(apply="observe")
     assert "cgroup v1" in says(host.examine()["cgroup"])
+
+
+@pytest.mark.parametrize(("level", "verdict"), [("processes", "ok"), ("none", "warning")])
+def test_a_sharers_file_may_name_the_cpus_of_a_partition(host, monkeypatch, level, verdict):
+    monkeypatch.setattr(other_writers, "_SECOND_LOOK_SECONDS", 0)
+    host.write(f"{SCOPE}/cpuset.cpus", "0-1\n")
+    placed, quiet = status("0"), SimpleNamespace(asked=level, level=level)
+    placed.containers.append(SimpleNamespace(id="other", cpus="1", exclusive="1", quiet=quiet))
+    assert says(host.examine(placed, placed)["plugins"]).startswith(verdict)

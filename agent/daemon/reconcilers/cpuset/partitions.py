@@ -68,6 +68,14 @@ class Partitions:
         self._update_enforced()
         self.cpusets_progressed()
 
+    def runtime_wrote(self, container: TrackedContainer) -> None:
+        """A stale cpuset in the spec of a pod mate makes a partition invalid, until it is made again."""
+        if self._members and any(
+            mate in self._members for mate in self._context.registry.others_in_pod(container)
+        ):
+            self._thorough = True
+            self.passes.changed()
+
     def cpusets_progressed(self) -> None:
         if any(map(self._needs_pass, self._members)):
             self.passes.changed()

@@ -230,6 +230,7 @@ class CpusetReconciler(Reconciler):
             for file_state, value in ((container.cpus, stored.cpus), (container.mems, stored.mems)):
                 if value and not file_state.holds(value, EVERY):
                     file_state.doubt(value)
+            self._partitions.runtime_wrote(container)
         self._consider(container)
 
     def _read(self, container: TrackedContainer, reading: CpusetValues) -> None:
@@ -241,6 +242,9 @@ class CpusetReconciler(Reconciler):
             return
         self._compare(container, "cpuset.cpus", container.cpus, reading.cpus)
         self._compare(container, "cpuset.mems", container.mems, reading.mems)
+        if self._partitions.passes.is_working():
+            # The effective sets are about to change.
+            return
         self._check_effective(container, reading)
         wanted, granted = container.desired.cpus or 0, reading.effective_cpus
         escapes = bool(wanted and granted and not wanted & granted)

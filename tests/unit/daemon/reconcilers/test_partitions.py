@@ -79,6 +79,20 @@ async def test_pod_mates_are_written_and_two_partitions_fit_in_one_pod():
 
 
 @virtual
+async def test_a_pod_mate_that_starts_with_a_stale_cpuset_breaks_it_only_for_a_moment():
+    scene = await QuietScene.begin("quiet: {default: processes}\ndriftIntervalSeconds: 3600")
+    await asyncio.sleep(1)
+    floater, pod = await scene.sharer("floater"), make_pod("shop", cpu=2500)
+    web = await scene.create(pod, make_container(pod, "web", cpu=500))
+    db = await scene.launch(pod, make_container(pod, "db", cpu=2000))
+    await scene.begin_start(web)
+    assert scene.partition(db) is None
+    await asyncio.sleep(0.1)
+    assert (scene.partition(db), scene.warnings(db)) == (scene.cpus(db), "")
+    assert scene.cpus(floater) == scene.cpus(web) == 0xFF & ~scene.cpus(db)
+
+
+@virtual
 async def test_a_resize_never_dissolves_it():
     scene = await QuietScene.begin()
     await scene.sharer("web")
@@ -164,6 +178,19 @@ async def test_a_mixed_container_gets_what_is_possible_and_is_told():
     assert scene.host.affinity(5) == 0xFF & ~scene.agent.containers[db.id].desired.exclusive != 0xFF
     assert (scene.partition(db), scene.report(db).level) == (None, "none")
     assert "a mixed container cannot be a partition" in scene.warnings(db)
+
+
+@virtual
+async def test_a_preemption_hands_the_partition_over():
+    scene = await QuietScene.begin("quiet: {default: interrupts}\ntrustedNamespaces: ['*']")
+    low = await scene.exclusive("low", cpus=6)
+    high = await scene.exclusive("high", cpus=4, annotations={"nearfar/priority": "100"})
+    assert scene.kernel.partitions() == {parts_of(high): scene.cpus(high)}
+    assert (scene.cpus(low), scene.warnings(high)) == (0xFF & ~scene.cpus(high), "")
+    assert set(scene.kernel.lists().values()) == {scene.cpus(high)}
+    await scene.undo("stop", high)
+    await asyncio.sleep(60)
+    assert (scene.partition(low).bit_count(), scene.report(low).level) == (6, "interrupts")
 
 
 @virtual
