@@ -185,7 +185,8 @@ class _Pass:
             if originals.keep(DEFAULT, text) and target != current:
                 self._host.write(DEFAULT, format_mask(target))
         elif DEFAULT in originals.values:
-            self._host.write(DEFAULT, originals.values[DEFAULT])
+            if current != original:
+                self._host.write(DEFAULT, originals.values[DEFAULT])
             originals.forget(DEFAULT)
 
     def _steer(self, number: int, current: CpuSet, changed: bool) -> CpuSet:
