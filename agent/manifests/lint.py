@@ -16,7 +16,7 @@ from agent.rules.compile import CompiledPod, compile_pod
 from agent.rules.container_names import unknown_names
 from agent.rules.context import Finding
 from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS, PLATFORM_KEYS
-from agent.rules.model import CpuOperator
+from agent.rules.model import CpuOperator, Strength
 from agent.rules.satisfiable import Values, can_hold
 from agent.text import closest, did_you_mean, quoted, suggestion
 
@@ -135,8 +135,8 @@ def _needed_labels(
 
 
 def _needs(member: Member, values: Values) -> Iterator[str]:
-    if member.rules.within:
-        yield member.rules.within
+    yield from member.rules.levels.values()
+    yield from (rule.topology_key for rule in member.rules.spread if rule.strength is not Strength.PREFERRED)
     yield from (rule.topology_key for rule in member.peer_rules(attracting=True))
     for rule in member.cpu_rules:
         if not can_hold([rule], values):

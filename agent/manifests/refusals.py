@@ -84,7 +84,8 @@ def refusals(template: Template, rules: CompiledPod, settings: Settings) -> Iter
     """Yield what refuses a container under these settings."""
     members, values = members_of(template, rules, settings), label_values(settings)
     for member in members:
-        yield from _whole_cores(template, rules, member)
+        yield from _needs_exclusive_cpus(template, rules, member)
+        yield from _shapes(rules, member)
         yield from _cpu_rules(rules, member, values)
         yield from _peer_rules(member)
     mates = [each for each in members if each.name in template.shape.containers]
@@ -111,8 +112,8 @@ def _refusal(where: Mention | str, cause: str, member: Member | None = None) -> 
     )
 
 
-def _whole_cores(template: Template, rules: CompiledPod, member: Member) -> Iterator[Finding]:
-    if not member.rules.whole_cores or member.demand is None or member.demand.exclusive:
+def _needs_exclusive_cpus(template: Template, rules: CompiledPod, member: Member) -> Iterator[Finding]:
+    if not (field := member.rules.exclusive_only) or member.demand is None or member.demand.exclusive:
         return
     demand, qos = member.demand, template.shape.qos
     if demand.reserved:
@@ -123,8 +124,21 @@ def _whole_cores(template: Template, rules: CompiledPod, member: Member) -> Iter
         cause = f"the pod is {qos}, not Guaranteed"
     else:
         cause = "it prefers shared CPUs"
-    where = _place_of_field(rules, member, "wholeCores")
-    yield _refusal(where, f"wholeCores needs exclusive CPUs, and {cause}", member)
+    where = _place_of_field(rules, member, field)
+    yield _refusal(where, f"{field} needs exclusive CPUs, and {cause}", member)
+
+
+def _shapes(rules: CompiledPod, member: Member) -> Iterator[Finding]:
+    own, count = member.rules, member.demand.exclusive if member.demand else 0
+    if own.refusal and own.refusal != rules.for_container(member.name).refusal:
+        annotation, _, cause = own.refusal.partition(": ")
+        yield _refusal(Mention(annotation, 0), cause, member)
+    if own.own in _SAME_ON_EVERY_CPU and count:
+        cause = f"it cannot own a whole {own.own}, because one CPU is always reserved"
+        yield _refusal(_place_of_field(rules, member, "own"), cause, member)
+    if own.threads_per_core and own.within == Level.CORE and count > 1:
+        cause = f"its {count} CPUs cannot be on separate cores and also within one"
+        yield _refusal(_place_of_field(rules, member, "threadsPerCore"), cause, member)
 
 
 def _cpu_rules(rules: CompiledPod, member: Member, values: Values) -> Iterator[Finding]:

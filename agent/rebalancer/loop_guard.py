@@ -6,13 +6,13 @@ from typing import TypeAlias
 
 from agent.engine.constraints.base import Violation
 from agent.engine.state.state import State
-from agent.rules.model import CpuRule, PeerRule
+from agent.rules.model import CpuRule, PeerRule, SpreadRule
 from agent.workload.model import Container
 from topology.cpuset import CpuSet
 
 _MOST_REPAIRS = 3
 
-_Key: TypeAlias = tuple[str, PeerRule | CpuRule | str, str | None]
+_Key: TypeAlias = tuple[str, PeerRule | CpuRule | SpreadRule | str, str | None]
 
 
 def _key(violation: Violation) -> _Key:

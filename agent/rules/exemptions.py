@@ -14,7 +14,7 @@ def spared_entry(common: Entry, exemption: Exemption | None) -> Entry:
     if exemption in (None, Exemption.SHARED):
         return common
     if exemption is Exemption.SHARED_INIT:
-        return replace(common, whole_cores=None)
+        return replace(common, whole_cores=None, own=None, distribute=None, threads_per_core=None)
     # It still runs where its pod does if it can. Rules about other containers could move those for its sake.
     return Entry(
         node_name=common.node_name and _preferred(common.node_name),

@@ -74,6 +74,22 @@ class PeerRule:
     """As in Kubernetes, a pod's anti-affinity spares the pod itself, unless it names containers."""
 
 
+@dataclass(frozen=True, slots=True)
+class SpreadRule:
+    """Keep the matching pods of the owner's namespace evenly spread over the zones of a level."""
+
+    topology_key: str
+    conditions: tuple[Condition, ...]
+    max_skew: int
+    min_domains: int
+    strength: Strength
+    honours_affinity: bool
+    """Only the zones that the owner's required rules on CPUs allow are counted."""
+    honours_taints: bool
+    source: str
+    target: str
+
+
 class CpuOperator(StrEnum):
     IN = "In"
     NOT_IN = "NotIn"
@@ -253,6 +269,13 @@ class ContainerRules:
     """Each names the annotation, the line and the cause."""
     refusal: str | None = None
     """Set when nearfar/placement is malformed, because it may hide a hard rule."""
+    own: str | None = None
+    distribute: str | None = None
+    over_fewest: bool = False
+    """`distribute` uses only as many zones as the request needs."""
+    threads_per_core: int | None = None
+    local_memory: bool = False
+    spread: tuple[SpreadRule, ...] = ()
     policy_of: Mapping[str, str] = field(default_factory=dict)
     """The name of the policy behind each field or preference that has one. Those are trusted."""
     only_policies: bool = False
@@ -261,7 +284,15 @@ class ContainerRules:
     @property
     def exclusive_only(self) -> str | None:
         """The name of a rule of its that only exclusive CPUs can meet."""
-        return "wholeCores" if self.whole_cores else None
+        if self.whole_cores or self.threads_per_core:
+            return "wholeCores" if self.whole_cores else "threadsPerCore"
+        return "own" if self.own else "distribute" if self.distribute else None
+
+    @property
+    def levels(self) -> dict[str, str]:
+        """The CPU label that each of these fields names."""
+        named = {"within": self.within, "own": self.own, "distribute": self.distribute}
+        return {name: label for name, label in named.items() if label}
 
 
 class Exemption(Enum):

@@ -7,12 +7,14 @@ from agent.documents.node import Node
 from agent.rules import size_limits
 from agent.rules.context import Mention, Reading, short_list
 from agent.rules.cpu_terms import read_node_affinity, read_node_name, read_node_selector
-from agent.rules.model import ContainerRules, CpuRule, PeerRule, Toleration
+from agent.rules.model import ContainerRules, CpuRule, PeerRule, SpreadRule, Toleration
 from agent.rules.pod_terms import PodTermReader
+from agent.rules.spread_terms import read_spread_constraints
 from agent.rules.tolerations import read_toleration
 from agent.text import quoted
 
 AFFINITY_FIELDS = ("nodeAffinity", "podAffinity", "podAntiAffinity")
+DISTRIBUTIONS = ("all", "fewest")
 FIELDS = (
     "nodeName",
     "nodeSelector",
@@ -21,6 +23,12 @@ FIELDS = (
     "tolerations",
     "within",
     "wholeCores",
+    "own",
+    "localMemory",
+    "distribute",
+    "distributeOver",
+    "threadsPerCore",
+    "topologySpreadConstraints",
     "nearDevices",
     "profile",
 )
@@ -35,6 +43,12 @@ class Entry:
     tolerations: list[Toleration] = field(default_factory=list)
     within: str | None = None
     whole_cores: bool | None = None
+    own: str | None = None
+    local_memory: bool | None = None
+    distribute: str | None = None
+    distribute_over: str | None = None
+    threads_per_core: int | None = None
+    spread: list[SpreadRule] = field(default_factory=list)
     near_devices: list[str] = field(default_factory=list)
     profile: str | None = None
     places: dict[str, Mention] = field(default_factory=dict)
@@ -48,6 +62,12 @@ _ATTRIBUTES = {
     "tolerations": "tolerations",
     "within": "within",
     "wholeCores": "whole_cores",
+    "own": "own",
+    "localMemory": "local_memory",
+    "distribute": "distribute",
+    "distributeOver": "distribute_over",
+    "threadsPerCore": "threads_per_core",
+    "topologySpreadConstraints": "spread",
     "nearDevices": "near_devices",
     "profile": "profile",
 }
@@ -83,6 +103,12 @@ def rules_of(entry: Entry) -> ContainerRules:
         whole_cores=bool(entry.whole_cores),
         near_devices=tuple(dict.fromkeys(entry.near_devices)),
         profile=entry.profile,
+        own=entry.own,
+        local_memory=bool(entry.local_memory),
+        distribute=entry.distribute,
+        over_fewest=entry.distribute_over == "fewest",
+        threads_per_core=entry.threads_per_core,
+        spread=tuple(entry.spread),
     )
 
 
@@ -128,10 +154,18 @@ def read_entry(node: Node, reading: Reading, labels: Mapping[str, str]) -> Entry
                 entry.peers += PodTermReader(reading, labels).read(child, attracts=name == "podAffinity")
             case "tolerations":
                 entry.tolerations = [read_toleration(item) for item in short_list(child)]
-            case "within":
-                entry.within = reading.cpu_label(child.text(), child.line)
-            case "wholeCores":
-                entry.whole_cores = child.boolean()
+            case "within" | "own" | "distribute":
+                setattr(entry, name, reading.cpu_label(child.text(), child.line))
+            case "wholeCores" | "localMemory":
+                setattr(entry, _ATTRIBUTES[name], child.boolean())
+            case "distributeOver":
+                entry.distribute_over = child.choice(DISTRIBUTIONS)
+            case "threadsPerCore" if child.integer() != 1:
+                raise child.must_be("1")
+            case "threadsPerCore":
+                entry.threads_per_core = 1
+            case "topologySpreadConstraints":
+                entry.spread = read_spread_constraints(child, reading, labels)
             case "nearDevices":
                 entry.near_devices = [_name(item) for item in short_list(child)]
             case "profile":
@@ -141,8 +175,6 @@ def read_entry(node: Node, reading: Reading, labels: Mapping[str, str]) -> Entry
 
 
 def _flat_fields(node: Node) -> dict[str, Node]:
-    if spread := node.entries().get("topologySpreadConstraints"):
-        raise spread.key_error("topologySpreadConstraints is not supported; use podAntiAffinity")
     fields = node.fields(FIELDS)
     if wrapper := fields.pop("affinity", None):
         for name, child in wrapper.fields(AFFINITY_FIELDS).items():

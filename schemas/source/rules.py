@@ -7,8 +7,9 @@ from agent.rules.affinity import INT32
 from agent.rules.cpu_terms import NAME_FIELD
 from agent.rules.expressions import OPERATOR_NAMES, OPERATORS
 from agent.rules.model import PLAIN_INTEGER, CpuOperator, Strength, TaintEffect
-from agent.rules.placement_annotation import AFFINITY_FIELDS, FIELDS
+from agent.rules.placement_annotation import AFFINITY_FIELDS, DISTRIBUTIONS, FIELDS
 from agent.rules.selectors import LABEL_OPERATORS
+from agent.rules.spread_terms import ACTIONS, INCLUSION_POLICIES, REQUIRED_FIELDS
 from agent.rules.strengths import STRENGTHS, WEIGHTS
 from agent.rules.tolerations import COMPARISONS
 from agent.rules.tolerations import OPERATORS as TOLERATION_OPERATORS
@@ -153,6 +154,25 @@ def _toleration() -> Schema:
     return record(fields, allOf=constraints)
 
 
+def _spread_constraint() -> Schema:
+    count = {"type": "integer", "minimum": 1, "maximum": INT32[1]}
+    fields = {
+        "maxSkew": count,
+        "topologyKey": LABEL_KEY,
+        "whenUnsatisfiable": {"enum": list(ACTIONS)},
+        "labelSelector": ref("labelSelector"),
+        "matchLabelKeys": array(LABEL_KEY),
+        "minDomains": count,
+        "nodeAffinityPolicy": {"enum": list(INCLUSION_POLICIES)},
+        "nodeTaintsPolicy": {"enum": list(INCLUSION_POLICIES)},
+    }
+    soft = {"properties": {"whenUnsatisfiable": {"const": "ScheduleAnyway"}}}
+    return record(fields, REQUIRED_FIELDS) | {
+        "if": soft,
+        "then": {"properties": {"minDomains": {"type": "null"}}},
+    }
+
+
 def entry_definitions() -> Schema:
     affinities = {name: ref(name) for name in AFFINITY_FIELDS}
     fields = {
@@ -163,6 +183,12 @@ def entry_definitions() -> Schema:
         "tolerations": array(ref("toleration"), maxItems=size_limits.LIST_LENGTH),
         "within": LABEL_KEY,
         "wholeCores": {"type": "boolean"},
+        "own": LABEL_KEY,
+        "localMemory": {"type": "boolean"},
+        "distribute": LABEL_KEY,
+        "distributeOver": {"enum": list(DISTRIBUTIONS)},
+        "threadsPerCore": {"enum": [1]},
+        "topologySpreadConstraints": array(_spread_constraint(), maxItems=size_limits.LIST_LENGTH),
         "nearDevices": array(_NAME, maxItems=size_limits.LIST_LENGTH),
         "profile": _NAME,
     }

@@ -26,6 +26,7 @@ PLACING = (
     "zones: [{cpus: '4-7', labels: {tier: gold}}]",
     _DEDICATED % "NoSchedule",
     _DEDICATED % "NoExecute",
+    "policies: [{name: blue, select: {labels: {app: blue}}, preferences: {exclusive: true}}]",
     "apply: runtime",
 )
 CONFIGURATIONS = (*PLACING, "apply: observe")
@@ -33,6 +34,15 @@ APPS = ("red", "green", "blue")
 NAMES = ("a", "b", "c")
 WITHIN = "'*': {within: numa}"
 WHOLE_CORES = "'*': {wholeCores: true}"
+OWN = "'*': {own: l3}"
+ONE_THREAD = "'*': {threadsPerCore: 1}"
+DISTRIBUTE = "'*': {distribute: l3, distributeOver: fewest}"
+LOCAL_MEMORY = "'*': {localMemory: true}"
+SPREAD = """'*':
+  topologySpreadConstraints:
+    - {maxSkew: 1, topologyKey: l3, whenUnsatisfiable: DoNotSchedule,
+       labelSelector: {matchLabels: {app: red}}}
+"""
 GOLD = "'*': {nodeSelector: {tier: gold}, tolerations: [{key: dedicated, operator: Exists}]}"
 _REQUIRED = "'*': {%s: {requiredDuringScheduling%sDuringExecution: [{labelSelector: %s, topologyKey: l3}]}}"
 _RED = "{matchLabels: {app: red}}"
@@ -57,6 +67,11 @@ _PLACEMENTS = (
     *_APART,
     _BESIDE_RED,
     WHOLE_CORES,
+    OWN,
+    ONE_THREAD,
+    DISTRIBUTE,
+    LOCAL_MEMORY,
+    SPREAD,
     "'*': {tolerations: [{key: dedicated, operator: Exists, effect: NoExecute, tolerationSeconds: 20}]}",
     "'*': {nonsense: 1}",
 )
@@ -69,6 +84,7 @@ _PREFERENCES = (
     ("nearfar/movable", "true"),
     ("nearfar/movable", "true"),
     ("nearfar/movable", "false"),
+    ("nearfar/exclusive", "true"),
     ("prefer-shared-cpus.nearfar", "true"),
     ("prefer-isolated-cpus.nearfar", "true"),
     ("prefer-reserved-cpus.nearfar", "true"),

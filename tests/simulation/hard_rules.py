@@ -1,6 +1,16 @@
 """Judges the catalogue's hard rules from the assigned CPUs alone, without the engine's help."""
 
-from tests.simulation.catalogue import GOLD, PEER_RULES, WHOLE_CORES, WITHIN
+from tests.simulation.catalogue import (
+    DISTRIBUTE,
+    GOLD,
+    LOCAL_MEMORY,
+    ONE_THREAD,
+    OWN,
+    PEER_RULES,
+    SPREAD,
+    WHOLE_CORES,
+    WITHIN,
+)
 from topology.cpuset import parse_list, union
 from topology.machine import Level
 
@@ -19,8 +29,56 @@ def broken_rules(node, plan, key):
         cores = _cover(zones[Level.CORE], assignment.exclusive)
         if not cores or cores & ~(assignment.exclusive | assignment.parked):
             yield "wholeCores"
+    yield from _broken_shape(node, plan, key, rule)
     if rule in PEER_RULES:
         yield from _broken_peer_rule(node, plan, key, *PEER_RULES[rule])
+
+
+def _broken_shape(node, plan, key, rule):
+    assignment, machine = plan[key], node.kernel.machine
+    caches, own = machine.zones[Level.L3], assignment.exclusive
+    # With hide-hyperthreads, some of its exclusive CPUs show as parked.
+    held = own | assignment.parked
+    trusted = {"*", _pod(node, key).namespace} & {*node.agent.engine.settings.trusted_namespaces}
+    if rule == OWN and trusted and (not own or _cover(caches, own) & ~held):
+        yield "alone in"
+    if rule == ONE_THREAD and (
+        not own or any((x.cpus & held).bit_count() > 1 for x in machine.zones[Level.CORE])
+    ):
+        yield "one thread"
+    if rule == DISTRIBUTE:
+        shares = [(x.cpus & held).bit_count() for x in caches if x.cpus & held]
+        if not own or max(shares) - min(shares) > 1:
+            yield "equal shares"
+    if rule == LOCAL_MEMORY:
+        # A shared container's home may have nodes whose CPUs are all exclusive at the moment.
+        reach = assignment.cpus | union(
+            x.exclusive | x.parked for x in plan.values() if assignment.cpus != own
+        )
+        with_cpus = [x for x in machine.nodes.values() if x.cpus]
+        if assignment.mems is None or any(
+            assignment.mems >> x.id & 1 and not x.cpus & reach for x in with_cpus
+        ):
+            yield "own nodes"
+    if rule == SPREAD and _is_skewed(node, plan, key):
+        yield "spread among"
+
+
+def _is_skewed(node, plan, key):
+    """Whether one of its caches has two more red pods than another. Those without a home do not count."""
+    engine, pod = node.agent.engine, _pod(node, key)
+    places = {}
+    for other in sorted(plan, key=lambda x: engine.container(x).name == engine.container(key).name):
+        theirs = _pod(node, other)
+        is_red = theirs.namespace == pod.namespace and theirs.labels["app"] == "red"
+        if is_red and plan[other].cpus and (theirs.uid != pod.uid or other == key):
+            cpus = plan[other].cpus if engine.memos()[other].home or other == key else 0
+            is_namesake = engine.container(other).name == engine.container(key).name
+            places[theirs.uid] = cpus if is_namesake else places.get(theirs.uid, 0) | cpus
+    counts = {
+        x.cpus: sum(bool(x.cpus & y) for y in places.values()) for x in node.kernel.machine.zones[Level.L3]
+    }
+    return any(count > min(counts.values()) + 1 for cpus, count in counts.items() if cpus & plan[key].cpus)
 
 
 def _broken_peer_rule(node, plan, key, attracts, app, any_namespace):

@@ -10,6 +10,7 @@ from agent.engine.candidates.home_level import avoided_cpus, home_level, shown_h
 from agent.engine.candidates.memory_nodes import with_memory
 from agent.engine.candidates.narrowing import Narrowing
 from agent.engine.candidates.scoring import Candidate, Rank, Scoring
+from agent.engine.candidates.shaped_fit import fit_for
 from agent.engine.candidates.shared_room import SharedRoom
 from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.base import AllowedCpus
@@ -126,7 +127,9 @@ class CandidateFinder:
         # Only these change which CPUs are picked, and `fits` is quicker without the weights.
         weights = self.weights if container.spec.devices or layout.machine.efficiency else None
         fits = [
-            ExclusiveFit(self._state, container, self._options, isolated=kind, floors=floors, weights=weights)
+            fit_for(container, self._options)(
+                self._state, container, self._options, isolated=kind, floors=floors, weights=weights
+            )
             for kind in kinds
         ]
         self._shortage = fits[-1].shortage

@@ -1,5 +1,7 @@
 """Whether a shared container floats, and if not, at which level it has its home."""
 
+from collections.abc import Sequence
+
 from agent.engine.state.container import ContainerState
 from agent.engine.state.effective_rules import pod_rules_under
 from agent.engine.state.layout import Layout
@@ -7,7 +9,7 @@ from agent.engine.state.placement import MACHINE, Placement
 from agent.engine.state.selector_index import rules_matching
 from agent.engine.state.state import State
 from agent.engine.state.zones import Domains
-from agent.rules.model import Strength, TaintEffect
+from agent.rules.model import PeerRule, SpreadRule, Strength, TaintEffect
 from agent.workload.model import Qos
 from topology.machine import Level
 
@@ -22,7 +24,7 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
         _at_least_a_cache(layout, x.topology_key)
         if x.strength is Strength.PREFERRED
         else layout.domains_for(x.topology_key)
-        for x in container.peers
+        for x in _keyed_rules(container)
     ]
     if rules.within:
         named.append(layout.domains_for(rules.within))
@@ -53,6 +55,10 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
     if rules.cpus or hinted or container.has_hard_rules:
         return layout.levels[Level.MACHINE]
     return None
+
+
+def _keyed_rules(container: ContainerState) -> Sequence[PeerRule | SpreadRule]:
+    return (*container.peers, *container.rules.spread) if container.rules.spread else container.peers
 
 
 def _at_least_a_cache(layout: Layout, key: str) -> Domains:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from agent.engine.constraints.hard.local_memory import own_nodes
 from agent.engine.nearness.devices import leading_hints
 from agent.engine.nearness.memory import wanted_nodes
 from agent.engine.state.container import ContainerState
@@ -16,6 +17,8 @@ from topology.machine import MemoryKind
 def with_memory(state: State, container: ContainerState, placement: Placement) -> Placement:
     """Complete a placement. The container's own memory must not be charged at the time."""
     memory, resources, cpus = state.memory, container.spec.resources, placement.footprint
+    if container.rules.local_memory and (local := _with_local_memory(state, container, placement)):
+        return local
     kinds = wanted_nodes(state, container)
     allowed = union(kinds)
     nodes = allowed
@@ -43,6 +46,21 @@ def with_memory(state: State, container: ContainerState, placement: Placement) -
             # Pages that had to go to a remote node stay there when a local one has room again.
             charges = old.memory
     return placement.with_mems(nodes, charges)
+
+
+def _with_local_memory(state: State, container: ContainerState, placement: Placement) -> Placement | None:
+    """Return None if it runs already and has outgrown its nodes: a broken rule is better than an OOM kill."""
+    memory, resources, cpus = state.memory, container.spec.resources, placement.footprint
+    nodes, old = own_nodes(state, container, cpus), container.committed
+    unchanged = (
+        old
+        and not old.mems & ~(nodes | memory.of_kind(MemoryKind.HBM))
+        and _is_current(old, container, nodes)
+    )
+    if placement.floats or not (unchanged or memory.holds(nodes, resources)):
+        return None
+    of_gpus = memory.of_kind(MemoryKind.HBM) if container.spec.holds_gpu else 0
+    return placement.with_mems(nodes | of_gpus, memory.spread_charge(nodes, cpus, resources))
 
 
 def _is_current(old: Placement, container: ContainerState, nodes: NodeSet) -> bool:

@@ -10,8 +10,9 @@ from agent.engine.state.container import ContainerState
 from agent.engine.state.layout import Layout
 from agent.engine.state.state import State
 from agent.engine.state.zones import Domains
-from agent.rules.model import CpuRule, PeerRule, Strength
+from agent.rules.model import CpuRule, PeerRule, SpreadRule, Strength
 from agent.rules.policy import policy_source
+from agent.workload.model import Qos
 from topology.cpuset import CpuSet, union
 
 PLACEMENT = "nearfar/placement"
@@ -65,7 +66,7 @@ class Kind(Enum):
 class Violation(NamedTuple):
     owner: ContainerState
     kind: Kind
-    rule: PeerRule | CpuRule | str
+    rule: PeerRule | CpuRule | SpreadRule | str
     other: ContainerState | None = None
 
     @property
@@ -111,6 +112,15 @@ class Constraint:
         met = placement is not None and self.holds(state, container, state.running_on(placement))
         source = source_of(container, self.name, self.source)
         return (RuleReport(f"{self.describe(container)}, required", source, True, 0, met),)
+
+
+class NeedsExclusiveCpus(Constraint):
+    def why_impossible(self, state: State, container: ContainerState) -> str | None:
+        if container.demand.exclusive:
+            return None
+        if container.spec.pod.qos is Qos.GUARANTEED:
+            return f"{self.name} needs exclusive CPUs: request a whole number of CPUs for this container"
+        return f"{self.name} needs exclusive CPUs: make the pod Guaranteed and request whole CPUs"
 
 
 def source_of(container: ContainerState, field: str, annotation: str = PLACEMENT) -> str:

@@ -3,11 +3,16 @@
 from agent.engine.constraints.base import Constraint
 from agent.engine.constraints.hard import (
     device_locality,
+    distribute,
     isolated_cpus,
+    local_memory,
     node_affinity,
+    own,
     pod_affinity,
     profile_filters,
     taints,
+    threads_per_core,
+    topology_spread,
     whole_cores,
     within,
 )
@@ -16,11 +21,16 @@ CONSTRAINTS: tuple[Constraint, ...] = (
     node_affinity.NodeAffinity(),
     within.Within(),
     whole_cores.WholeCores(),
+    own.Own(),
+    threads_per_core.ThreadsPerCore(),
+    distribute.Distribute(),
+    local_memory.LocalMemory(),
     isolated_cpus.IsolatedCpus(),
     device_locality.DeviceLocality(),
     taints.Taints(),
     profile_filters.ProfileFilters(),
     pod_affinity.PodAffinity(),
     pod_affinity.OthersAntiAffinity(),
+    topology_spread.TopologySpread(),
 )
 """A running container that cannot keep them all keeps the earlier ones."""

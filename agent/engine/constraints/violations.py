@@ -12,14 +12,16 @@ from agent.engine.state.selector_index import (
 )
 from agent.engine.state.state import State
 from agent.engine.state.wording import key_name
-from agent.rules.model import CpuRule, PeerRule
+from agent.rules.model import CpuRule, PeerRule, SpreadRule
 
 
-def describe_rule(state: State, rule: PeerRule | CpuRule | str) -> str:
+def describe_rule(state: State, rule: PeerRule | CpuRule | SpreadRule | str) -> str:
     if isinstance(rule, str):
         return rule
     if isinstance(rule, CpuRule):
         return f"on CPUs matching {rule.target}"
+    if isinstance(rule, SpreadRule):
+        return f"spread among {rule.target} ({rule.topology_key}), with a skew of at most {rule.max_skew}"
     level = key_name(rule.topology_key, state.layout.near_level)
     return f"{'near' if rule.attracts else 'away from'} {rule.target} ({level})"
 

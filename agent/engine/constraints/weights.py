@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from agent.engine.constraints.hard.topology_spread import pod_counts
 from agent.engine.nearness.devices import DeviceDistance, device_distance, leading_hints
 from agent.engine.nearness.partners import Enclosure, attraction, levels_of, repulsion
 from agent.engine.state.container import ContainerState, SelectorGroup
@@ -144,6 +145,12 @@ def weights_of(state: State, container: ContainerState) -> RuleWeights:
     for rule in container.rules.cpus:
         if rule.strength is Strength.PREFERRED:
             weights.rules[layout.select(rule)] += rule.weight * scale.get("affinity", 0) * UNIT
+    for spread in container.rules.spread:
+        for zone, count in (
+            pod_counts(state, container, spread).items() if spread.strength is Strength.PREFERRED else ()
+        ):
+            if count:
+                weights.nearness[~zone] += count * UNIT
     for taint, cpus in layout.taints.items():
         if taint.effect == TaintEffect.PREFER_NO_SCHEDULE and not container.toleration(taint):
             weights.rules[~cpus] += STEERING

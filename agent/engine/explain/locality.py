@@ -22,7 +22,10 @@ def locality_warnings(state: State, container: ContainerState) -> Iterator[str]:
             yield from _remote_memory(state, container, placement)
     if placement.exclusive:
         yield from _wrong_core_type(state, container, placement)
-        if placement.exclusive.bit_count() > 1:
+        asks_for_it = container.rules.distribute or (
+            container.rules.local_memory and placement.mems.bit_count() > 1
+        )
+        if placement.exclusive.bit_count() > 1 and not asks_for_it:
             yield from _needless_split(state, container, placement)
 
 
@@ -69,6 +72,9 @@ def _needless_split(state: State, container: ContainerState, placement: Placemen
     # Devices in several places call for a split, so each place's part is judged alone.
     areas = layout.nodes.split(cpus) if devices and devices.is_met(cpus) else (layout.cpus,)
     usable = layout.isolated if cpus & layout.isolated else layout.ordinary & ~layout.reserved
+    usable &= ~container.held_around(layout, layout.reserved) if container.rules.own else -1
+    if container.rules.threads_per_core:
+        usable = layout.one_thread_per_core(usable & ~layout.with_siblings(cpus))
     levels = (
         ("sockets", layout.sockets),
         ("NUMA nodes", layout.nodes),

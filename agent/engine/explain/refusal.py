@@ -98,6 +98,7 @@ def _level_to_name(state: State, container: ContainerState) -> str:
     """Count zones at the level that the container's rules speak of."""
     keys = [container.rules.within] if container.rules.within else []
     keys = keys or [rule.topology_key for rule in container.peers if rule.strength is not Strength.PREFERRED]
+    keys = keys or [x.topology_key for x in container.rules.spread if x.strength is not Strength.PREFERRED]
     keys = keys or [rule.topology_key for _, rule, _ in hard_rules_matching(container)]
     usual = state.layout.near_level if state.layout.machine.zones[state.layout.near_level] else Level.SOCKET
     known = [key for key in keys if state.layout.domains_for(key).domains]

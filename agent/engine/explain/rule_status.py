@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from agent.engine.constraints.base import Violation, constraints_of
+from agent.engine.constraints.hard.topology_spread import is_within_skew
 from agent.engine.constraints.violations import describe_rule, violations_of
 from agent.engine.constraints.weights import own_links
 from agent.engine.nearness.devices import device_distance, leading_hints
@@ -37,7 +38,11 @@ def weight_met(state: State, container: ContainerState) -> tuple[int, int]:
 
 def rule_reports(state: State, container: ContainerState, *, with_names: bool) -> list[RuleReport]:
     if not (
-        container.own_rules or container.has_hard_rules or container.rules.cpus or container.spec.devices
+        container.own_rules
+        or container.has_hard_rules
+        or container.rules.cpus
+        or container.spec.devices
+        or container.rules.spread
     ):
         return []
     violations = violations_of(state, container)
@@ -50,6 +55,10 @@ def rule_reports(state: State, container: ContainerState, *, with_names: bool) -
     for rule in container.rules.cpus:
         met = not container.footprint & ~state.layout.select(rule) if rule.weight else rule not in broken
         reports.append(_report(state, container, rule, met))
+    for spread in container.rules.spread:
+        hard = spread.strength is not Strength.PREFERRED
+        text = f"{describe_rule(state, spread)}, {'required' if hard else 'preferred'}"
+        reports.append(RuleReport(text, spread.source, hard, 0, is_within_skew(state, container, spread)))
     reports += [x for one in constraints_of(container) if one.own for x in one.reports(state, container)]
     if container.placement and (not container.placement.floats or container.rules.near_devices):
         reports += dict.fromkeys(_device_reports(state, container))

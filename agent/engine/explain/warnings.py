@@ -163,8 +163,8 @@ def unknown_labels(state: State, container: ContainerState) -> Iterator[str]:
         for rule in rules.peers
         if rule.topology_key not in (NEAR_LEVEL, EVERY_LEVEL)
     }
-    if rules.within:
-        uses[rules.within] = source_of(container, "within")
+    uses |= {label: source_of(container, field) for field, label in rules.levels.items()}
+    uses |= {rule.topology_key: rule.source for rule in rules.spread}
     for rule in rules.cpus:
         for requirement in (x for term in rule.terms for x in term):
             if requirement.key in PLATFORM_KEYS:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agent.engine.candidates.cpu_picker import pick
 from agent.engine.candidates.home_level import home_level
+from agent.engine.candidates.shapes import fewer_cpus
 from agent.engine.outcomes import Found, Memo
 from agent.engine.state.container import ContainerState, History
 from agent.engine.state.demand import MILLI
@@ -93,7 +93,8 @@ class PlacementInference:
             hidden = layout.with_siblings(live) & ~self._once & ~layout.reserved
             live |= first(hidden, max(demand.exclusive - live.bit_count(), 0))
         if not demand.mixed and live.bit_count() == demand.exclusive and not live & layout.reserved:
-            return Placement(live, home=layout.name(layout.cells.cover(live) or layout.cpus))
+            idle = container.held_around(layout, live) & ~live & ~self._once if container.rules.own else 0
+            return Placement(live, idle, home=layout.name(layout.cells.cover(live) or layout.cpus))
         # On every CPU, it was placed only if no other container is there too.
         if demand.mixed and (self._pinned(live) or self._unpinned == 1):
             return self._mixed(container, live) or noted
@@ -118,11 +119,13 @@ class PlacementInference:
     def _mixed(self, container: ContainerState, live: CpuSet) -> Placement | None:
         """Its exclusive part is among the CPUs that no other container has."""
         layout, count = self._state.layout, container.demand.exclusive
-        own = live & layout.cpus & ~self._twice & ~layout.reserved
+        # One that is on every CPU was not counted itself.
+        others = self._twice if self._pinned(live) else self._once
+        own = live & layout.cpus & ~others & ~layout.reserved
         own = own & layout.isolated or own
         if own.bit_count() < count or live.bit_count() <= count:
             return None
-        exclusive = pick(layout, own, count)
+        exclusive = fewer_cpus(layout, container, own, count)
         span = live & layout.ordinary
         return Placement(exclusive, span=span, home=layout.name(live & layout.cpus))
 

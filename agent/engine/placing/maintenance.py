@@ -116,7 +116,12 @@ def wrong_shape(state: State, container: ContainerState) -> bool:
         return home_level(state, container) is None
     if not container.movable:
         return False
-    own_cause = container.peers or container.rules.cpus or state.settings.shared_level != "machine"
+    own_cause = (
+        container.peers
+        or container.rules.cpus
+        or container.rules.spread
+        or state.settings.shared_level != "machine"
+    )
     return demand.reserved or (
         home_level(state, container) is not None and bool(own_cause or not left_out(state, container))
     )
@@ -201,11 +206,16 @@ def is_warming(state: State, container: ContainerState) -> bool:
 
 
 def unparked_siblings(state: State, container: ContainerState) -> CpuSet:
-    """Return the threads that wholeCores calls for, and that only shared containers stand in the way of."""
+    """Return the CPUs that wholeCores or own call for, and that only shared containers are on."""
     placement = container.placement
-    if not (container.rules.whole_cores and placement) or placement.short:
+    if not ((container.rules.whole_cores or container.rules.own) and placement) or placement.short:
         return 0
-    return state.layout.with_siblings(placement.exclusive) & ~state.capacity.held & ~state.layout.reserved
+    layout, held = state.layout, state.capacity.held
+    wanted = container.held_around(layout, placement.exclusive)
+    if container.rules.own:
+        # To hold a part of a zone would gain it nothing.
+        wanted &= ~layout.domains_for(container.rules.own).cover(held & ~placement.held | layout.reserved)
+    return wanted & ~held & ~layout.reserved
 
 
 def park_siblings(state: State, container: ContainerState) -> bool:
@@ -216,6 +226,11 @@ def park_siblings(state: State, container: ContainerState) -> bool:
         else can_park(state, siblings)
     )
     if not (container.placement and spared):
+        return False
+    if (
+        container.rules.own
+        and state.capacity.headroom(None) < (siblings & state.capacity.pool).bit_count() * MILLI
+    ):
         return False
     state.place(container, replace(container.placement, parked=container.placement.parked | siblings))
     return True

@@ -39,7 +39,9 @@ def adopt(
             keep_cpus(state, container, _grantable(state, claim.exclusive))
     for container, claim in claimed:
         # One that could not keep its rules takes no more threads than it has parked since.
-        _park_siblings(state, container, claim.parked if claim.relaxed else -1)
+        # Nor does any take the rest of a larger zone from those who are there.
+        siblings = 0 if claim.relaxed else state.layout.with_siblings(claim.exclusive)
+        _park_siblings(state, container, claim.parked | siblings)
     for container, claim in claimed:
         _restore(state, container, claim, keep_mems)
 
@@ -78,8 +80,8 @@ def _grantable(state: State, cpus: CpuSet) -> CpuSet:
 
 
 def _park_siblings(state: State, container: ContainerState, among: CpuSet) -> None:
-    if container.rules.whole_cores and (placement := container.placement):
-        parked = _grantable(state, state.layout.with_siblings(placement.exclusive) & among)
+    if (container.rules.whole_cores or container.rules.own) and (placement := container.placement):
+        parked = _grantable(state, container.held_around(state.layout, placement.exclusive) & among)
         state.place(container, replace(placement, parked=placement.parked | parked))
 
 

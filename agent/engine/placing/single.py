@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from agent.engine.candidates.cpu_picker import pick
 from agent.engine.candidates.finder import CandidateFinder
 from agent.engine.candidates.fit import SearchOptions
+from agent.engine.candidates.shapes import fewer_cpus
 from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.state.container import ContainerState
@@ -65,10 +65,11 @@ def keep_cpus(state: State, container: ContainerState, exclusive: CpuSet, parked
     """Leave a container with as many of these CPUs as it should have, and nothing else."""
     layout, wanted, held = state.layout, container.demand.exclusive, exclusive | parked
     if exclusive.bit_count() > wanted:
-        exclusive = pick(layout, exclusive, wanted)
-    # Threads that it has parked are the first that it grows into.
-    exclusive |= first(parked & layout.with_siblings(exclusive), wanted - exclusive.bit_count())
-    parked = held & layout.with_siblings(exclusive) & ~exclusive if container.rules.whole_cores else 0
+        exclusive = fewer_cpus(layout, container, exclusive, wanted)
+    if not (container.rules.threads_per_core or container.rules.distribute):
+        # Threads that it has parked are the first that it grows into.
+        exclusive |= first(parked & layout.with_siblings(exclusive), wanted - exclusive.bit_count())
+    parked = held & container.held_around(layout, exclusive) & ~exclusive
     state.place(container, Placement(exclusive, parked) if exclusive else None)
 
 

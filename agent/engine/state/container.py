@@ -143,6 +143,11 @@ class ContainerState:
     def footprint(self) -> int:
         return self.placement.footprint if self.placement else 0
 
+    def held_around(self, layout: Layout, cpus: int) -> int:
+        """Return these CPUs, and those that it must hold idle if they are its exclusive ones."""
+        cpus = layout.with_siblings(cpus) if self.rules.whole_cores else cpus
+        return cpus | layout.domains_for(self.rules.own).cover(cpus) if self.rules.own else cpus
+
     @property
     def seniority(self) -> tuple[int, float]:
         """Sorts those who are served first to the front."""

@@ -8,6 +8,7 @@ from agent.config.model import Settings
 from agent.rules.glob import glob_matches
 from agent.rules.model import ContainerRules
 from agent.workload.model import Container
+from topology.machine import Level
 
 MILLI = 1000
 
@@ -65,6 +66,9 @@ def demand_of(container: Container, rules: ContainerRules, trusted: bool, settin
     limit = container.resources.cpu_limit
     # With `cpuCFSQuota: false` a Guaranteed container shows no limit either.
     mixed = bool(fraction) or limit > request or not (limit or container.is_guaranteed)
+    if rules.own not in (None, Level.CORE):
+        # Shared CPUs would take it into zones with strangers.
+        whole, fraction, mixed = whole + bool(fraction), 0, False
     if wanted.require_isolated:
         return Demand(whole, fraction, Isolation.REQUIRE, mixed=mixed)
     # The kernel does not balance load across isolated CPUs, so several are granted only when asked for.

@@ -1,10 +1,14 @@
 """A container's rules under one configuration: its pod's annotations, the operator's policies, and trust."""
 
+from dataclasses import replace
+
 from agent.config.model import Settings
 from agent.engine.state.demand import Demand, demand_of, in_namespaces
 from agent.rules.model import ContainerRules, Exemption, PodRules
 from agent.rules.policy_set import PodFacts, PodUnderPolicies
+from agent.text import quoted
 from agent.workload.model import Container
+from topology.machine import Level
 
 
 def pod_rules_under(container: Container, settings: Settings) -> PodRules:
@@ -22,11 +26,34 @@ def rules_and_demand(spec: Container, settings: Settings, trusted: bool) -> tupl
     """`trusted` is whether its namespace is."""
     pod_rules = pod_rules_under(spec, settings)
     rules = pod_rules.for_container(spec.name, Exemption.EPHEMERAL if spec.is_ephemeral else None)
+    if rules.exclusive_only and not trusted:
+        rules = _as_a_tenant(rules, spec.pod.namespace)
     demand = demand_of(spec, rules, trusted, settings)
-    if rules.exclusive_only and not demand.exclusive and not spec.is_ephemeral:
+    if (rules.exclusive_only or rules.refusal) and not demand.exclusive and not spec.is_ephemeral:
         is_init = spec.name in spec.pod.standing.init_containers
         rules = pod_rules.for_container(spec.name, Exemption.SHARED_INIT if is_init else Exemption.SHARED)
+        rules = rules if trusted else _as_a_tenant(rules, spec.pod.namespace)
     return rules, demand
+
+
+def _as_a_tenant(rules: ContainerRules, namespace: str) -> ContainerRules:
+    """Refuse the pod's own rules that hold more idle than the rest of one core. A running one loses them."""
+    whole = "wholeCores" if rules.whole_cores else "own" if rules.own == Level.CORE else None
+    causes = []
+    if rules.own not in (None, Level.CORE) and "own" not in rules.policy_of:
+        causes.append(f"own: {rules.own}")
+        rules = replace(rules, own=None)
+    if rules.threads_per_core and (whole or rules.own):
+        holding = {"threadsPerCore", *filter(None, (whole, rules.own and "own"))}
+        if not holding <= rules.policy_of.keys():
+            causes.append(f"threadsPerCore with {whole or 'own'}")
+            rules = replace(rules, threads_per_core=None)
+    if not causes or rules.refusal:
+        return rules
+    cause = (
+        f"holds more CPUs than it requests, and the namespace {quoted(namespace)} is not in trustedNamespaces"
+    )
+    return replace(rules, refusal=f"nearfar/placement: {causes[0]} {cause}")
 
 
 def rules_under(container: Container, settings: Settings) -> tuple[ContainerRules, Demand]:

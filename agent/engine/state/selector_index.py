@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from agent.engine.state.container import ContainerState, Fact, GroupKey, SelectorGroup
-from agent.rules.model import PeerRule, Reach, Strength
+from agent.rules.model import Condition, PeerRule, Reach, Strength
 
 # Memory and the time of a report grow with the pairs of a rule and a match. Past the first limit on a
 # node, an untrusted container may not have more than the second, or twice the node's containers.
@@ -66,6 +66,10 @@ class SelectorIndex:
             for owner in [x for x in self._everyone if self._is_excessive(x, x.own_rules)]:
                 owner.weights_dropped = self._withdraw(owner, keep_required=True) or owner.weights_dropped
             self._checked_at = self._pairs
+
+    def matching(self, scope: Fact, conditions: tuple[Condition, ...]) -> Iterator[ContainerState]:
+        """Yield the matches of a rule that only counts them, and so is not kept in the index."""
+        return filter(SelectorGroup((scope, conditions)).accepts, self._everyone)
 
     def has_excessive_requirements(self, owner: ContainerState) -> bool:
         return self._is_excessive(owner, hard_peer_rules(owner))

@@ -1,10 +1,13 @@
 """Random hard rules, each with a judge that works on plain sets and shares no code with the engine."""
 
+import math
 from dataclasses import dataclass, field
 
 from agent.workload.model import Container
 from tests.support.node import (
     ENFORCED,
+    GIB,
+    MIB,
     MOVABLE,
     REQUIRED,
     burstable,
@@ -49,22 +52,38 @@ class Spec:
     hints: dict = field(default_factory=dict)
     fraction: float = 0.0
     limit: int = 0
+    own: str | None = None
+    distribute: str | None = None
+    one_thread: bool = False
+    local_gib: int = 0
+    spread: str | None = None
+
+    @property
+    def is_shaped(self):
+        return bool(self.own or self.distribute or self.one_thread or self.local_gib or self.spread)
 
     def is_bound(self, machine):
         excludes = self.not_in and any(
             x.index == self.not_in[1] for x in machine.zones[Level(self.not_in[0])]
         )
-        return bool(excludes or self.within or self.whole_cores or self.apart or self.beside)
+        return self.is_shaped or bool(
+            excludes or self.within or self.whole_cores or self.apart or self.beside
+        )
 
     @property
     def size(self):
         if self.exclusive:
-            return guaranteed(self.count + self.fraction)
+            return guaranteed(self.count + self.fraction, self.local_gib * GIB or 64 * MIB)
         return burstable(self.count / 2, self.limit and max(self.limit, self.count))
 
     @property
     def annotations(self):
         fields = {"wholeCores": self.whole_cores} | ({"within": self.within} if self.within else {})
+        shapes = {"own": self.own, "distribute": self.distribute, "threadsPerCore": int(self.one_thread)}
+        fields |= {name: x for name, x in (shapes | {"localMemory": bool(self.local_gib)}).items() if x}
+        if self.spread:
+            constraint = term(self.app, self.spread, maxSkew=1, whenUnsatisfiable="DoNotSchedule")
+            fields["topologySpreadConstraints"] = [constraint]
         if self.not_in:
             expression = {"key": self.not_in[0], "operator": "NotIn", "values": [str(self.not_in[1])]}
             fields["nodeAffinity"] = {
@@ -101,6 +120,46 @@ class Spec:
                 not company and self.app == self.beside[0]
             )
         return True
+
+
+def add_a_shape(rng, spec):
+    """Give it one of the rules that `shape_allows` judges, and now and then a second."""
+    for _ in range(rng.choice([1, 1, 2])):
+        name = (
+            rng.choice(["own", "distribute", "one_thread", "local_gib", "spread"])
+            if spec.exclusive
+            else "spread"
+        )
+        values = {"one_thread": [True], "local_gib": [1, 3, 5], "own": KEYS[1:], "distribute": KEYS[:3]}
+        setattr(spec, name, rng.choice(values.get(name, KEYS[:3])))
+    return spec
+
+
+def shape_allows(spec, machine, cpus, others, reserved, *, placed=False):
+    """`others` pairs each other container that does not float with its CPUs. Memory is judged elsewhere."""
+    selected = set(members(machine.cpus))
+    if spec.not_in:
+        zones = machine.zones[Level(spec.not_in[0])]
+        selected -= {cpu for zone in zones if zone.index == spec.not_in[1] for cpu in members(zone.cpus)}
+    if spec.own and cover(machine, spec.own, cpus) & reserved.union(*(theirs for _, theirs in others)):
+        return False
+    if spec.one_thread and any(len(core & cpus) > 1 for core in domains(machine, "core")):
+        return False
+    if spec.distribute:
+        barred = cover(machine, "core", reserved) if spec.whole_cores else reserved
+        usable = selected - barred - (cover(machine, spec.own, barred) if spec.own else set())
+        usable &= cover(machine, spec.within, cpus) if spec.within else usable
+        unit = len(domains(machine, "core")[0]) if spec.whole_cores and not spec.one_thread else 1
+        shares = [math.ceil(len(x & cpus) / unit) for x in domains(machine, spec.distribute) if x & usable]
+        if not shares or max(shares) - min(shares) > 1:
+            return False
+    if spec.spread:
+        zones = [zone & selected for zone in domains(machine, spec.spread) if zone & selected]
+        counts = [sum(x.app == spec.app and bool(theirs & zone) for x, theirs in others) for zone in zones]
+        # Once it is placed, it may itself have raised the emptiest zone.
+        least = min((n + bool(placed and x & cpus) for x, n in zip(zones, counts, strict=True)), default=0)
+        return all(count + 1 - least <= 1 for zone, count in zip(zones, counts, strict=True) if zone & cpus)
+    return True
 
 
 def random_spec(rng, name, *, plain=True):

@@ -57,7 +57,34 @@ def dedicated_socket(on):
     assert zones(on["database/database"], 16) == {1} and on["web/web"] == cpus("0-15")
 
 
+def postgres(on):
+    database = on["pg-0/postgres"]
+    assert len(database) == 6 and len(zones(database, 2)) == 3 and len(zones(database, 8)) == 1
+    assert on["pg-0/pooler"] == cpus("0-31") - database
+
+
+def redis_shards(on):
+    caches = [zones(on.pop(f"redis-{n}/redis"), 8) for n in range(3)]
+    assert list(map(len, caches)) == [1] * 3 and len(owned := set().union(*caches)) == 3
+    assert [zones(own, 8) for own in on.values()] == [set(range(8)) - owned] * 4
+
+
+def inference_servers(on):
+    servers = [on[f"vllm-{n}/vllm"] for n in range(4)]
+    assert [(len(x), len(zones(x, 2)), len(zones(x, 32))) for x in servers] == [(12, 12, 1)] * 4
+    assert len(zones(set().union(*servers), 2)) == 48
+    assert {cpu ^ 1 for own in servers for cpu in own} < on["gateway/gateway"]
+
+
+def dpdk_router(on):
+    assert len(on["router/router"]) == 4 and on["router/router"] < cpus("16-31")
+
+
 CHECKS = {
+    "postgres-with-a-pooler.yaml": postgres,
+    "redis-shards.yaml": redis_shards,
+    "inference-servers.yaml": inference_servers,
+    "dpdk-router.yaml": dpdk_router,
     "peter-and-the-wolf.yaml": peter,
     "replicas-one-to-a-socket.yaml": replicas,
     "cache-beside-database.yaml": cache,
@@ -70,3 +97,18 @@ CHECKS = {
 @pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "examples").glob("*.yaml")))
 def test_example(name):
     CHECKS[name](planned(name))
+
+
+@pytest.mark.parametrize(
+    ("machine", "words"),
+    [
+        ("2x8x2,memory=32Gi,hugepages-1Gi=2Gi,nic=ens1@1", "no local room for 4Gi of 1Gi huge pages"),
+        ("2x8x2,memory=32Gi,hugepages-1Gi=8Gi,nic=ens1@1,offline=18-31", "no room near enough to ens1"),
+        ("2x8x2,memory=32Gi,hugepages-1Gi=8Gi", 'no device "ens1"'),
+    ],
+)
+def test_the_router_is_refused_unless_all_is_local(machine, words):
+    files = [str(ROOT / "examples" / folder / "dpdk-router.yaml") for folder in ("config", "")]
+    result = CliRunner().invoke(command, ["--json", "--machine", machine, "--config", *files])
+    [refusal] = json.loads(result.stdout)["refused"]
+    assert result.exit_code == 1 and words in refusal["reason"]

@@ -4,13 +4,22 @@ import math
 import os
 import random
 from contextlib import suppress
+from dataclasses import replace
 from itertools import combinations
 
 import pytest
 
 from agent.engine.outcomes import Found, Refused
-from tests.support.node import LAB, WIDE, Node, burstable, cpus, guaranteed
-from tests.unit.engine.random_rules import cover, random_rival, random_spec
+from tests.support.node import GIB, LAB, WIDE, Node, burstable, cpus, guaranteed
+from tests.unit.engine.random_rules import (
+    Spec,
+    add_a_shape,
+    cover,
+    domains,
+    random_rival,
+    random_spec,
+    shape_allows,
+)
 from topology.cpuset import members
 
 SEEDS = range(int(os.environ.get("NEARFAR_SEEDS", "40")))
@@ -27,6 +36,10 @@ RESERVED = {0}
 
 def neighbours(node, specs, but=None):
     return [(spec, node.cpus(name)) for name, spec in specs.items() if name != but]
+
+
+def homed_neighbours(node, specs, but=None):
+    return [(spec, own) for spec, own in neighbours(node, specs, but) if node.engine.memos()[spec.name].home]
 
 
 def check_exclusivity(node):
@@ -64,6 +77,30 @@ def strands_a_neighbour(machine, before, after):
     return any(holds(before, index) and not holds(after, index) for index in range(len(before)))
 
 
+def shape_would_do(node, specs, spec, chosen):
+    """Judge a place for a container that has none yet."""
+    state, cores = node.engine.state, domains(node.machine, "core")
+    if spec.whole_cores and not spec.one_thread and sum(len(x & chosen) % len(x) > 0 for x in cores) > 1:
+        # It would hold more threads idle than the rest of one core.
+        return False
+    nodes = [x.id for x in node.machine.nodes.values() if chosen & set(members(x.cpus))]
+    if sum(map(state.memory.free, nodes)) < spec.local_gib * GIB:
+        return False
+    homed = homed_neighbours(node, specs)
+    # Shared containers leave the zone that it owns, if they can spare it.
+    others = [
+        (x, own - cover(node.machine, spec.own, chosen) if spec.own and not x.exclusive else own)
+        for x, own in homed
+    ]
+    return shape_allows(replace(spec, spread=None), node.machine, chosen, others, RESERVED) and shape_allows(
+        Spec("", spec.app, 0, False, not_in=spec.not_in, spread=spec.spread),
+        node.machine,
+        chosen,
+        homed,
+        RESERVED,
+    )
+
+
 def some_set_would_do(node, specs, spec):
     """Search every set of free CPUs for one that meets all hard rules and disturbs nobody."""
     machine, others = node.machine, neighbours(node, specs)
@@ -71,7 +108,8 @@ def some_set_would_do(node, specs, spec):
     size = spec.count if spec.exclusive else max(math.ceil(spec.count / 2), 1)
     for chosen in map(set, combinations(sorted(pool - RESERVED if spec.exclusive else pool), size)):
         taken = (cover(machine, "core", chosen) if spec.whole_cores else chosen) if spec.exclusive else set()
-        if not taken <= pool - RESERVED:
+        taken |= cover(machine, spec.own, taken) if spec.own else set()
+        if not taken <= pool - RESERVED or (spec.is_shaped and not shape_would_do(node, specs, spec, chosen)):
             continue
         after = [(other, theirs - taken) for other, theirs in others]
         plain = type(spec)(**{**vars(spec), "whole_cores": False})
@@ -126,6 +164,41 @@ def test_against_brute_force(seed):
             holds = spec.allows(node.machine, node.cpus(name), neighbours(node, specs, but=name))
             assert holds or name in deserted, f"{spec} is broken on {node.cpus(name)}"
             assert holds != ("in violation" in node.warnings(name))
+
+
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 9, 170, 253}))
+def test_shapes_against_brute_force_and_through_a_restart(seed):
+    rng = random.Random(seed)
+    node = Node(rng.choice(SMALL_MACHINES) + ",memory=4Gi", trustedNamespaces=["*"])
+    specs = {}
+    for index in range(12):
+        if specs and rng.random() < 0.3:
+            node.remove(specs.pop(rng.choice(sorted(specs))).name)
+            node.settle()
+        spec = random_spec(rng, f"p{index}")
+        spec = add_a_shape(rng, spec) if rng.random() < 0.7 else spec
+        possible, before = some_set_would_do(node, specs, spec), homed_neighbours(node, specs)
+        try:
+            own = spec.add_to(node)
+        except Refused as refused:
+            assert possible is None, f"{spec} was refused ({refused}), though {possible} would do"
+            continue
+        specs[spec.name] = spec
+        assert "in violation" not in node.warnings(spec.name)
+        # It may have taken a neighbour's last CPU in a zone, or have moved a neighbour away.
+        moments = (before, homed_neighbours(node, specs, but=spec.name))
+        assert any(shape_allows(spec, node.machine, own, x, RESERVED, placed=True) for x in moments), (
+            f"{spec} on {own}"
+        )
+        node.settle(rng.choice([0, 100]))
+        check_exclusivity(node)
+        for name, each in specs.items():
+            others = neighbours(node, specs, but=name)
+            assert shape_allows(replace(each, spread=None), node.machine, node.cpus(name), others, RESERVED)
+            assert not each.local_gib or node.mems(name) == node.zones(name)
+    held = {name: x for name, x in node.assignments().items() if x.exclusive}
+    node.restart(with_record=rng.random() < 0.5)
+    assert held.items() <= node.assignments().items()
 
 
 def random_event(rng, node, specs, base, index):

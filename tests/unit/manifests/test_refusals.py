@@ -210,3 +210,26 @@ def test_a_sidecar_costs_nothing_where_a_policy_gives_exclusive_cpus(tmp_path):
     text = "policies: [{name: a, select: {}, placement: {wholeCores: true}, preferences: {exclusive: true}}]"
     assert "makes the pod Burstable" in findings(tmp_path, manifest)[0].message
     assert findings(tmp_path, manifest, variants=[settings_from_text(text)]) == []
+
+
+@pytest.mark.parametrize(
+    ("fields", "cpu", "words"),
+    [
+        ({"own": "l3"}, "500m", "own needs exclusive CPUs"),
+        ({"distribute": "numa"}, "500m", "distribute needs exclusive CPUs"),
+        ({"threadsPerCore": 1}, "500m", "threadsPerCore needs exclusive CPUs"),
+        ({"threadsPerCore": 1, "within": "core"}, 2, "cannot be on separate cores"),
+        ({"own": "machine"}, 2, "one CPU is always reserved"),
+        ({"distribute": "rack"}, 2, 'no CPU has the label "rack"'),
+    ],
+)
+def test_shapes_that_no_machine_has(tmp_path, fields, cpu, words):
+    manifest, trusting = ruled({"a": fields}, sized("a", cpu)), Settings(trusted_namespaces=("*",))
+    [error] = errors(tmp_path, manifest, [trusting])
+    assert words in error and not starts_somewhere(tmp_path, manifest, trusting)
+
+
+def test_own_is_an_error_only_where_the_namespace_is_known_to_be_untrusted(tmp_path):
+    manifest = ruled({"a": {"own": "l3"}}, sized("a", 2))
+    assert errors(tmp_path, manifest) == []
+    assert "is not in trustedNamespaces" in errors(tmp_path, manifest, [Settings()])[0]

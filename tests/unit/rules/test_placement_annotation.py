@@ -13,6 +13,8 @@ from tests.unit.rules.subjects import CACHE, ENFORCED, PREFERRED, REQUIRED, Subj
 
 NAME_LABEL = "kubernetes.io/metadata.name"
 
+SPREAD = {"maxSkew": 1, "topologyKey": "l3", "whenUnsatisfiable": "ScheduleAnyway"}
+
 
 def placed(entry, labels=None):
     return rules_of({"nearfar/placement": {"a": entry}}, labels=labels)
@@ -193,7 +195,12 @@ def test_a_named_entry_adds_to_the_star_and_wins_single_values():
         ({"nodeName": "numa1"}, 'did you mean "numa/1"?'),
         ({"nearDevices": "eth1"}, "nearDevices must be a list"),
         ({"profile": "\x1b[2J"}, r'must be a name, not "\x1b[2J"'),
-        ({"topologySpreadConstraints": []}, "not supported"),
+        ({"threadsPerCore": 2}, 'threadsPerCore must be 1, not "2"'),
+        ({"distributeOver": "few"}, "fewest"),
+        ({"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "l3"}]}, "whenUnsatisfiable"),
+        ({"topologySpreadConstraints": [SPREAD | {"maxSkew": 0}]}, "maxSkew must be from 1"),
+        ({"topologySpreadConstraints": [SPREAD | {"minDomains": 2}]}, "minDomains needs"),
+        ({"topologySpreadConstraints": [SPREAD | {"matchLabelKeys": ["a"]}]}, "needs a labelSelector"),
         ({"affinity": anti(), **anti()}, "both under affinity and beside it"),
         (on_cpus(), "at least one term"),
         (on_cpus({"matchExpressions": [needs("numa", "In")]}), "In needs at least one value"),

@@ -1,0 +1,82 @@
+"""`distribute`: exclusive CPUs in equal shares from several zones. `candidates.shapes` divides them."""
+
+from agent.engine.constraints.base import AllowedCpus, NeedsExclusiveCpus
+from agent.engine.constraints.hard.taints import closing_taints
+from agent.engine.state.container import ContainerState
+from agent.engine.state.demand import Isolation
+from agent.engine.state.layout import Layout
+from agent.engine.state.state import State
+from agent.engine.state.wording import count_of, some, zone_noun
+from agent.rules.model import Strength
+from topology.cpuset import CpuSet, union
+
+
+class Distribute(NeedsExclusiveCpus):
+    name = "distribute"
+
+    def applies(self, layout: Layout, container: ContainerState) -> bool:
+        return bool(container.rules.distribute)
+
+    def describe(self, container: ContainerState) -> str:
+        noun = zone_noun(container.rules.distribute or "")
+        return f"equal shares of {f'the fewest {noun}s' if container.rules.over_fewest else f'every {noun}'}"
+
+    def why_impossible(self, state: State, container: ContainerState) -> str | None:
+        rules, layout = container.rules, state.layout
+        if not container.demand.exclusive or rules.within or rules.over_fewest:
+            return super().why_impossible(state, container)
+        usable = open_cpus(state, container, isolated=container.demand.isolation is Isolation.REQUIRE)
+        zones = layout.domains_for(rules.distribute or "").split(usable)
+        share = container.demand.exclusive // max(len(zones), 1)
+        free = {layout.label(x): (x & usable & ~state.capacity.held).bit_count() for x in zones}
+        if lacking := [f"{name} has {count} free" for name, count in free.items() if count < share]:
+            each = count_of(len(zones), zone_noun(rules.distribute or ""))
+            return f"distribute needs {count_of(share, 'CPU')} in each of {each}, and {some(lacking)}"
+        return None
+
+    def restrict(self, state: State, container: ContainerState, allowed: AllowedCpus) -> None:
+        key = container.rules.distribute or ""
+        allowed.exclude(~state.layout.domains_for(key).cpus, f"have no label {key}")
+
+    def holds(self, state: State, container: ContainerState, cpus: CpuSet) -> bool:
+        placement, layout = container.placement, state.layout
+        level, unit = layout.domains_for(container.rules.distribute or ""), share_unit(layout, container)
+        if (
+            not placement
+            or not placement.exclusive
+            or (placement.short and placement.span)
+            or placement.exclusive & ~level.cpus
+        ):
+            return False
+        own = placement.exclusive
+        shares = [-(-(own & zone).bit_count() // unit) for zone in level.split(own)]
+        if not container.rules.over_fewest:
+            usable = open_cpus(state, container, isolated=bool(own & layout.isolated))
+            shares += [0 for zone in zones_owed(layout, container, usable, own) if not zone & own]
+        return max(shares) - min(shares) <= 1
+
+
+def share_unit(layout: Layout, container: ContainerState) -> int:
+    """Return the CPUs by which two shares may differ."""
+    rules = container.rules
+    return layout.threads if rules.whole_cores and not rules.threads_per_core else 1
+
+
+def open_cpus(state: State, container: ContainerState, *, isolated: bool) -> CpuSet:
+    """Return the CPUs that it could have on an empty machine."""
+    layout = state.layout
+    cpus = (layout.isolated if isolated else layout.ordinary) & ~container.held_around(
+        layout, layout.reserved
+    )
+    for rule in container.rules.cpus:
+        cpus &= -1 if rule.strength is Strength.PREFERRED else layout.select(rule)
+    return cpus & ~union(closing_taints(state, container).values())
+
+
+def zones_owed(
+    layout: Layout, container: ContainerState, usable: CpuSet, place: CpuSet
+) -> tuple[CpuSet, ...]:
+    """Return the zones that should each give a share, to a container that is somewhere in `place`."""
+    if within := container.rules.within:
+        usable &= layout.domains_for(within).cover(place)
+    return layout.domains_for(container.rules.distribute or "").split(usable)

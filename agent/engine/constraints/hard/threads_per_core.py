@@ -1,0 +1,23 @@
+"""`threadsPerCore`: each exclusive CPU is on a core of its own. `candidates.shapes` picks such CPUs."""
+
+from agent.engine.constraints.base import NeedsExclusiveCpus
+from agent.engine.state.container import ContainerState
+from agent.engine.state.layout import Layout
+from agent.engine.state.state import State
+from topology.cpuset import CpuSet
+
+
+class ThreadsPerCore(NeedsExclusiveCpus):
+    name = "threadsPerCore"
+
+    def applies(self, layout: Layout, container: ContainerState) -> bool:
+        return bool(container.rules.threads_per_core)
+
+    def describe(self, container: ContainerState) -> str:
+        return "one thread of each core"
+
+    def holds(self, state: State, container: ContainerState, cpus: CpuSet) -> bool:
+        placement = container.placement
+        if not placement or not placement.exclusive or (placement.short and placement.span):
+            return False
+        return state.layout.one_thread_per_core(placement.exclusive) == placement.exclusive
