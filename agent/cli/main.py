@@ -19,6 +19,7 @@ COMMANDS = {
     "topology": "Show the machine's sockets, NUMA nodes, caches and devices.",
     "plan": "Place manifests' pods on a machine, with no cluster.",
     "lint": "Check the annotations in manifests.",
+    "migrate": "Translate the configuration of the kubelet or nri-plugins.",
     "doctor": "Check that this node can run the agent.",
     "rebalance": "Make the agent look for better placements now.",
     "release": "Stop placing and unpin every container, before uninstalling.",

@@ -83,6 +83,8 @@ def settings_from_text(
 
 def _only_document(text: str) -> Node:
     document, *others = parse_file(text) or [Node("", 1)]
+    if isinstance(document.value, dict) and _is_foreign(document):
+        raise document.error("this is another program's configuration; `nearfar migrate` translates it")
     if others:
         raise others[0].error("there is a second YAML document; the configuration is one")
     document.key = "the configuration"
@@ -92,6 +94,18 @@ def _only_document(text: str) -> Node:
         if key in ("apiVersion", "kind"):
             raise node.key_error("this is a Kubernetes object, not nearfar's configuration")
     return document
+
+
+def _is_foreign(document: Node) -> bool:
+    """A `policy` that is a list is only a slip for `policies`."""
+    kind, keys = document.at("kind").value, document.entries().keys()
+    if kind == "ConfigMap":
+        return bool(document.at("data").entries().keys() & {"policy", "kubelet"})
+    return (
+        kind in ("KubeletConfiguration", "TopologyAwarePolicy", "BalloonsPolicy", "TemplatePolicy")
+        or "kubeletconfig" in keys
+        or (isinstance(policy := document.at("policy").value, dict) and "active" in map(str.lower, policy))
+    )
 
 
 @contextmanager

@@ -8,7 +8,6 @@ import tempfile
 from pathlib import Path
 
 import pytest
-import yaml
 from click.testing import CliRunner
 
 from agent.cli.main import nearfar
@@ -82,12 +81,11 @@ def test_the_peers_defaults_can_be_had(plan):
 
 
 def test_the_kubelets_options_can_be_had(plan):
-    aligned = yaml.safe_load(ALIGNED)
-    placed = plan(LIKE_THE_KUBELET, pod("db", 3, annotations=aligned), pod("web"))
+    placed = plan(LIKE_THE_KUBELET + ALIGNED, pod("db", 3), pod("web"))
     held = parse_list(placed["db"]["cpus"]) | parse_list(placed["db"]["parked"])
     assert held in (parse_list("4-7"), parse_list("12-15"))
     assert parse_list(placed["web"]["cpus"]) == parse_list("1-7,9-15") & ~held
-    assert len(plan(LIKE_THE_KUBELET, pod("db", 6, annotations=aligned))["refused"]) == 1
+    assert len(plan(LIKE_THE_KUBELET + ALIGNED, pod("db", 6))["refused"]) == 1
 
 
 def test_twice_the_request_with_hidden_threads_gives_a_core_for_each_cpu(plan):
