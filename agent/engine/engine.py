@@ -251,7 +251,11 @@ class Engine:
         state.now, state.memory.low = now, old.memory.low
         if settings == old.settings:
             state.profiles = old.profiles
-        claims = {state.new_container(x.spec, x.history): x.committed for x in old.containers.values()}
+            claims = {x.anew(): x.committed for x in old.containers.values()}
+            for container in claims:
+                container.choose_constraints(state.layout, CONSTRAINTS)
+        else:
+            claims = {state.new_container(x.spec, x.history): x.committed for x in old.containers.values()}
         for container in claims:
             state.add(container)
         cause = (

@@ -28,7 +28,7 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
     ]
     if rules.within:
         named.append(layout.domains_for(rules.within))
-    if state.settings.shared_level != Level.MACHINE.value:
+    if state.settings.shared_level != MACHINE:
         named.append(layout.levels[Level(state.settings.shared_level)])
     # Among replicas the others' rules are the container's own, and there may be hundreds.
     own_keys = {rule.topology_key for rule in container.peers} if container.matched_by else set()

@@ -98,7 +98,9 @@ def _restore(state: State, container: ContainerState, claim: Placement, keep_mem
     shares = demand.mixed or not demand.exclusive or (claim.short and bool(claim.span or not kept.exclusive))
     if shares != bool(span & state.capacity.pool):
         return
-    placement = replace(claim, parked=kept.parked, span=span if shares else 0)
+    span = span if shares else 0
+    whole = claim.parked == kept.parked and claim.span == span
+    placement = claim if whole else replace(claim, parked=kept.parked, span=span)
     if claim.floats or not claim.mems or claim.mems & ~state.memory.nodes:
         placement = with_memory(state, container, placement)
         if claim.floats and keep_mems:
@@ -108,12 +110,13 @@ def _restore(state: State, container: ContainerState, claim: Placement, keep_mem
             )
     else:
         charges = state.memory.spread_charge(claim.mems, placement.footprint, container.spec.resources)
-        placement = placement.with_mems(placement.mems, charges)
+        if charges != placement.memory:
+            placement = placement.with_mems(placement.mems, charges)
         if not state.memory.has_pools_for(claim.mems, container.spec.resources):
             # It was pinned while its huge pages were not known.
             mended = with_memory(state, container, placement)
             placement = mended.with_mems(mended.mems | claim.mems, mended.memory)
-    state.place(container, claim if placement == claim else placement)
+    state.place(container, claim if placement is claim or placement == claim else placement)
 
 
 def _place(

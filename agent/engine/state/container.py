@@ -103,6 +103,17 @@ class ContainerState:
             not self.demand.exclusive if movable is None else movable
         )
         self.immune = movable is False and (trusted or "movable" in rules.policy_of)
+        self._begin(committed)
+
+    def anew(self) -> "ContainerState":
+        """Return it unplaced, for another state with the same settings, without compiling it again."""
+        twin = ContainerState.__new__(ContainerState)
+        for name in self.__slots__:
+            setattr(twin, name, getattr(self, name))
+        twin._begin(None)
+        return twin
+
+    def _begin(self, committed: Placement | None) -> None:
         self.constraints: tuple[HardRule, ...] = ()
         self.has_hard_rules = False
         """Whether it asks for any of them itself."""
@@ -234,17 +245,17 @@ def _implicit_rules(settings: Settings) -> tuple[PeerRule, ...]:
 
 
 def _facts(spec: Container, tags: Mapping[str, str], settings: Settings) -> dict[str, str]:
-    pod = spec.pod
+    pod, qos = spec.pod, str(spec.pod.qos)
     facts = {
         "name": spec.name,
         "namespace": pod.namespace,
         "id": spec.id,
-        "qosclass": pod.qos.value,
+        "qosclass": qos,
         "pod/name": pod.name,
         "pod/namespace": pod.namespace,
         "pod/uid": pod.uid,
         "pod/id": pod.id,
-        "pod/qosclass": pod.qos.value,
+        "pod/qosclass": qos,
     }
     # The operator's tags come last, so that a pod cannot overrule them.
     given = [("labels/", spec.labels), ("pod/labels/", pod.labels), ("tags/", tags)]
