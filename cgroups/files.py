@@ -4,6 +4,7 @@ import errno
 import os
 import resource
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -20,6 +21,7 @@ _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 _KEPT_OPEN = ("cpuset.cpus", "cpuset.mems")
 MOST_OPEN = 4096
 """Each takes a page of the kernel's memory."""
+_MOST_ANCESTORS = 8
 
 T = TypeVar("T")
 
@@ -54,6 +56,8 @@ class MountedTree:
         self.most_open = min(MOST_OPEN, descriptors // 4)
         self.most_directories = descriptors // 2
         """Past this, a directory is opened for each use. The rest is for sockets and files in use."""
+        self.ancestors: dict[Parts, _Handle] = {}
+        """The directories two levels above cgroups that were found. All pods have a few between them."""
         controllers = root / "cgroup.controllers"
         try:
             if b"cpuset" not in controllers.read_bytes().split():
@@ -81,6 +85,12 @@ class _Handle:
 
     def __del__(self) -> None:
         os.close(self.fd)
+
+
+def _descend(handle: _Handle, names: Parts) -> _Handle:
+    for name in names:
+        handle = _Handle(os.open(name, _AS_HANDLE | os.O_NOFOLLOW, dir_fd=handle.fd))
+    return handle
 
 
 class _MountedDirectory:
@@ -161,18 +171,24 @@ class _MountedDirectory:
         return handle
 
     def _walk(self, earlier: _Handle | None) -> _Handle:
+        tree, above = self._tree, self._parts[:-2]
+        if earlier is None and (ancestor := tree.ancestors.get(above)):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                return _descend(ancestor, self._parts[-2:])
         try:
             # Most looks find nothing, as for crun's child, or nothing new. This tells both in one call.
             found = os.stat("/".join((self._tree.root_text, *self._parts)))
             if earlier and os.path.samestat(found, os.fstat(earlier.fd)):
                 return earlier
-            handle = _Handle(os.open(self._tree.root_text, _AS_HANDLE))
-            for name in self._parts:
-                above, handle.fd = handle.fd, os.open(name, _AS_HANDLE | os.O_NOFOLLOW, dir_fd=handle.fd)
-                os.close(above)
+            ancestor = _descend(_Handle(os.open(tree.root_text, _AS_HANDLE)), above)
+            if len(tree.ancestors) >= _MOST_ANCESTORS:
+                tree.ancestors.clear()
+            # Two levels above crun's child is a single pod.
+            if above and self._parts[-1] != "container":
+                tree.ancestors[above] = ancestor
+            return _descend(ancestor, self._parts[-2:])
         except (FileNotFoundError, NotADirectoryError):
             raise self._absent() from None
-        return handle
 
     def _explained(self, error: OSError) -> OSError:
         return self._absent() if error.errno == errno.ENODEV else error

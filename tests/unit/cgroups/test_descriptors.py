@@ -1,5 +1,6 @@
 import os
 import resource
+import shutil
 
 from cgroups.cgroup import Cgroup
 from cgroups.files import MountedTree
@@ -20,3 +21,13 @@ def test_more_cgroups_than_descriptors_can_all_be_written(tmp_path):
         assert {cgroup.cpus() for cgroup in cgroups} == {0x0F}
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_an_ancestor_that_is_made_anew_is_found_again(tmp_path):
+    (tmp_path / "cgroup.controllers").write_text("cpuset")
+    tree, parts = MountedTree(tmp_path), ("kubepods", "burstable", "pod", "app")
+    for cpus in (1, 2):
+        tmp_path.joinpath(*parts).mkdir(parents=True)
+        Cgroup(tree, parts).set_cpus(1 << cpus)
+        assert tmp_path.joinpath(*parts, "cpuset.cpus").read_text() == f"{cpus}\n"
+        shutil.rmtree(tmp_path / "kubepods")
