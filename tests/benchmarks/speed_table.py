@@ -110,6 +110,8 @@ def _stalls(results):
                 0,
                 not left,
             )
+        if (drain := result.get("drain_s")) is not None:
+            yield "CPU time for the rest of that drain, s", {"nearfar": f"{drain:.1f}"}, "", None
         if (hotplug := result.get("hotplug_ms")) is not None:
             yield (
                 "The slowest reply when a CPU of that node goes offline",

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import math
-import time
 
 from nri_proto.generated import nri_pb2 as api
 from tests.benchmarks.contenders import Nearfar, bare_node, plugged_in
@@ -19,7 +18,7 @@ from topology.synthetic import synthetic_machine
 MACHINE = "sockets=2,nodes=4,l3=6,cores=8,threads=2,memory=128Gi"
 """768 CPUs in 8 NUMA nodes and 48 L3 caches."""
 LONGEST_REST = 15
-"""Seconds to wait for the agent to come to rest."""
+"""Seconds of its CPU time to wait for the agent to come to rest."""
 _AT_REST = 0.03
 """The share of a CPU below which the agent is at rest."""
 _APART = placement(podAntiAffinity={REQUIRED: [term("web", "l3")]})
@@ -79,14 +78,17 @@ class Stage:
             async with asyncio.timeout(PATIENCE):
                 while logged not in (text := text[-len(logged) :] + log.read()):
                     await self._probe(0.005)
+        await self.probe_closely()
+
+    async def probe_closely(self):
         for _ in range(200):
             await self._probe(0.005)
-        await self.rest()
 
     async def reload(self, step, **settings):
         self.step = step
         self.node.configure(**settings)
         await self._follow("the configuration has changed")
+        return await self.rest()
 
     async def unplug(self, cpus):
         self.step = "hotplug"
@@ -96,9 +98,8 @@ class Stage:
 
     async def rest(self):
         """Return the CPU seconds until the agent is at rest; infinite if it does not get there."""
-        start, ends = cpu_seconds(self._pid), time.monotonic() + LONGEST_REST
-        while time.monotonic() < ends:
-            before = cpu_seconds(self._pid)
+        start = cpu_seconds(self._pid)
+        while (before := cpu_seconds(self._pid)) - start < LONGEST_REST:
             for _ in range(10):
                 await self._probe(0.05)
             if cpu_seconds(self._pid) - before < _AT_REST / 2:
@@ -126,13 +127,15 @@ async def drain_sharers(stage):
     stage.node.configure(sharedLevel="l3")
     async with stage.agent():
         sharers = await stage.sharers(2500)
-        await stage.reload("draining a socket", sharedLevel="l3", zones=_drain("socket/1"))
+        drain = {"sharedLevel": "l3", "zones": _drain("socket/1")}
+        seconds = await stage.reload("draining a socket", **drain)
+        stage.result["drain_s"] = seconds
         drained = stage.node.machine.zones[Level.SOCKET][1].cpus
         stage.result["left_behind"] = sum(bool(stage.cpus(each) & drained) for each in sharers)
         # Hotplug is a row of its own.
-        drain, stage.result = stage.result, {"slowest_ms": 0.0, "slowest": ""}
+        result, stage.result = stage.result, {"slowest_ms": 0.0, "slowest": ""}
         await stage.unplug(1 << 8)
-        stage.result = drain | {"hotplug_ms": stage.result["slowest_ms"]}
+        stage.result = result | {"hotplug_ms": stage.result["slowest_ms"]}
 
 
 async def refused_replica(stage):
@@ -167,7 +170,7 @@ async def preemption(stage):
         stage.step = "preempting"
         important = {"namespace": "kube-system", "annotations": {"nearfar/priority": "1000"}}
         high = [await stage.launch(f"high-{number}", 48_000, "Guaranteed", **important) for number in (0, 1)]
-        await stage.rest()
+        await stage.probe_closely()
         granted = {each["id"]: each["exclusive"] for each in (await stage.node.status())["containers"]}
         stage.result["left_behind"] = sum(parse_list(granted[each.id]).bit_count() != 48 for each in high)
 
