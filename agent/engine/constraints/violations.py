@@ -1,11 +1,10 @@
 """Which hard rules do not hold."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from agent.engine.constraints.base import Kind, Violation, constraints_of
 from agent.engine.constraints.hard.pod_affinity import peer_violations
 from agent.engine.state.container import ContainerState, SelectorGroup
-from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import (
     hard_rules_matching,
     targets,
@@ -64,7 +63,7 @@ def breaks_a_rule(state: State, mark: int, *, binding_only: bool = True) -> bool
     broken = [
         x
         for x in violations_around(state, touched, binding_only=binding_only)
-        if not (_is_early(x) or _has_yielded(x.owner, before) or _has_yielded(x.other, before))
+        if not (_is_early(x) or _has_yielded(x.owner) or _has_yielded(x.other))
     ]
     if not broken:
         return False
@@ -78,10 +77,10 @@ def breaks_a_rule(state: State, mark: int, *, binding_only: bool = True) -> bool
     return any(violation not in excused for violation in broken)
 
 
-def _has_yielded(party: ContainerState | None, before: Mapping[ContainerState, Placement | None]) -> bool:
-    """Whether the changes made it give up its rules, because they kept too much from another namespace."""
-    old = before.get(party) if party else None
-    return bool(party and old and not old.relaxed and party.placement and party.placement.relaxed)
+def _has_yielded(party: ContainerState | None) -> bool:
+    """Whether this trial made it give up its rules, because they kept too much from another namespace."""
+    placement = party.placement if party and party.committed else None
+    return bool(party and placement and placement.relaxed and placement is not party.committed)
 
 
 def is_in_violation(state: State, container: ContainerState) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from agent.engine.candidates.fit import SearchOptions, Yielding, is_tenant_to, moves_for
+from agent.engine.constraints.violations import violations_around
 from agent.engine.placing.single import least_excluded, loosen, place_directly
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
@@ -18,6 +19,7 @@ _MOST_PLACED_WELL = 8
 def make_way(state: State, container: ContainerState, yielding: Yielding) -> bool:
     """Mend the spans that a container has just overdrawn. On False the caller rolls back."""
     assert container.placement
+    mark = state.mark()
     needed, moved = required_targets(container, attracting=True), 0
     for span in state.capacity.spans_touching(container.placement.held) if yielding else ():
         if not _is_overdrawn(state, span):
@@ -42,7 +44,17 @@ def make_way(state: State, container: ContainerState, yielding: Yielding) -> boo
                 return False
         if span in state.by_span and not span & state.capacity.pool:
             return False
+    if Yielding.TENANTS in yielding:
+        _relax_tenants(state, container, [container, *state.touched_since(mark)])
     return True
+
+
+def _relax_tenants(state: State, container: ContainerState, changed: list[ContainerState]) -> None:
+    """A tenant also yields where the changes have broken its rule towards another."""
+    for owner in dict.fromkeys(x.owner for x in violations_around(state, changed, binding_only=False)):
+        placement = owner.placement
+        if placement and not placement.loose and is_tenant_to(container, owner.claimant):
+            state.amend(owner, replace(placement, relaxed=True))
 
 
 def _is_overdrawn(state: State, span: CpuSet) -> bool:

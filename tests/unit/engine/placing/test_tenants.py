@@ -71,7 +71,9 @@ def test_parked_threads_yield_to_the_requests_of_shared_containers():
     assert len(node.cpus("web")) >= 9
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("NEARFAR_SEEDS", "60"))))
+@pytest.mark.parametrize(
+    "seed", sorted({*range(int(os.environ.get("NEARFAR_SEEDS", "60"))), 171, 588, 598, 722, 841, 1010})
+)
 def test_no_annotation_keeps_a_cpu_that_the_tenant_did_not_request(seed):
     """Whatever a tenant writes, another namespace can have all that is neither reserved nor requested."""
     rng = random.Random(seed)
