@@ -1,7 +1,5 @@
 """Whether a shared container floats, and if not, at which level it has its home."""
 
-from collections.abc import Sequence
-
 from agent.engine.state.container import ContainerState
 from agent.engine.state.effective_rules import pod_rules_under
 from agent.engine.state.layout import Layout
@@ -19,12 +17,13 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
     layout, rules = state.layout, container.rules
     if container.demand.preserved:
         return None
+    keyed: tuple[PeerRule | SpreadRule, ...] = (*container.peers, *rules.spread)
     # A soft rule about cores, or any rule of another, does not shut a container into one core.
     named = [
         _at_least_a_cache(layout, x.topology_key)
         if x.strength is Strength.PREFERRED
         else layout.domains_for(x.topology_key)
-        for x in _keyed_rules(container)
+        for x in keyed
     ]
     if rules.within:
         named.append(layout.domains_for(rules.within))
@@ -39,7 +38,7 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
             if owner.may_constrain(container)
         }
         named += [_at_least_a_cache(layout, key) for key in keys]
-    if not named and not rules.cpus:
+    if not named and not rules.cpus and (container.spec.pod.rules.names or state.settings.policies):
         # The pod mate whose rule names it may be still to come.
         named += _mates_levels(state, container)
 
@@ -55,10 +54,6 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
     if rules.cpus or hinted or container.has_hard_rules:
         return layout.levels[Level.MACHINE]
     return None
-
-
-def _keyed_rules(container: ContainerState) -> Sequence[PeerRule | SpreadRule]:
-    return (*container.peers, *container.rules.spread) if container.rules.spread else container.peers
 
 
 def _at_least_a_cache(layout: Layout, key: str) -> Domains:

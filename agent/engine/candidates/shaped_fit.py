@@ -14,7 +14,9 @@ from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, zone_noun
-from topology.cpuset import CpuSet, members
+from topology.cpuset import CpuSet, members, union
+
+_STEPS_TO_PICK = 4
 
 
 def fit_for(container: ContainerState, options: SearchOptions) -> type[ExclusiveFit]:
@@ -49,6 +51,9 @@ class ShapedFit(ExclusiveFit):
         """The shared CPUs that it may take, with those that it holds idle."""
         self.starves = self.starves and not kept.parked
         self._picks: dict[CpuSet, CpuSet] = {}
+        if self._rules.own:
+            parts = (zone & self.free for zone in layout.domains_for(self._rules.own).split(self.free))
+            self.free = union(filter(self._can_be_spared, parts))
 
     @property
     def shortage(self) -> str:
@@ -85,29 +90,42 @@ class ShapedFit(ExclusiveFit):
 
     def _picked(self, area: CpuSet) -> CpuSet:
         if area not in self._picks:
-            self._picks[area] = 0
-            for picked in filter(self._can_be_spared, self._tries(area)):
-                cpus = picked | self._kept.exclusive | (area & self._layout.ordinary if self._mixed else 0)
-                if not self._rules.local_memory or has_local_room(self._state, self._container, cpus):
-                    self._picks[area] = picked
-                    break
-                # It is still offered, so that the rule on memory is the one that refuses it.
-                self._picks[area] = self._picks[area] or picked
+            self._picks[area] = self._choose(area)
         return self._picks[area]
 
-    def _tries(self, area: CpuSet) -> Iterator[CpuSet]:
+    def _choose(self, area: CpuSet) -> CpuSet:
+        around = self._kept.exclusive | (area & self._layout.ordinary if self._mixed else 0)
+        remote = 0
+        for free in self._sources(area):
+            overdrawn = False
+            for picked in self._tries(area, free):
+                if not self._can_be_spared(picked):
+                    overdrawn = True
+                elif not self._rules.local_memory or has_local_room(
+                    self._state, self._container, picked | around
+                ):
+                    return picked
+                else:
+                    # It is still offered, so that the rule on memory is the one that refuses it.
+                    remote = remote or picked
+            if free == area & self.free and not overdrawn:
+                # A part of these CPUs could do no better.
+                break
+        return remote
+
+    def _tries(self, area: CpuSet, free: CpuSet) -> Iterator[CpuSet]:
         layout, kept = self._layout, self._kept.exclusive
         unwanted = (self._busy_cores, layout.beside_reserved, self._other_core_type)
-        for free in self._sources(area):
-            if self._rules.threads_per_core:
-                free = layout.one_thread_per_core(free & ~layout.with_siblings(kept))
-            for parts in self._divisions(area, free) if free.bit_count() >= self.need else ():
-                picked = 0
-                for part, count in parts:
-                    # What it holds idle already costs nobody anything.
-                    order = (~self._kept.parked, *unwanted) if self._kept.parked else unwanted
-                    picked |= pick_preferring(layout, part, count, kept | picked, order) if count else 0
-                yield picked
+        # What it holds idle already costs nobody anything.
+        order = (~self._kept.parked, *unwanted) if self._kept.parked else unwanted
+        if self._rules.threads_per_core:
+            free = layout.one_thread_per_core(free & ~layout.with_siblings(kept))
+        for parts in self._divisions(area, free) if free.bit_count() >= self.need else ():
+            self._state.steps.taken += _STEPS_TO_PICK * len(parts)
+            picked = 0
+            for part, count in parts:
+                picked |= pick_preferring(layout, part, count, kept | picked, order) if count else 0
+            yield picked
 
     def _sources(self, area: CpuSet) -> Iterator[CpuSet]:
         """Yield the free CPUs, and then parts of them that leave the shared containers what they need."""
@@ -123,6 +141,7 @@ class ShapedFit(ExclusiveFit):
     def _spare_cpus(self, free: CpuSet) -> CpuSet:
         """Return CPUs that can all go at once, taken from the zones in turn."""
         level = self._layout.domains_for(self._rules.distribute or "machine")
+        self._state.steps.taken += free.bit_count() // 2
         spare = 0
         for cpu in chain.from_iterable(zip_longest(*(members(x & free) for x in level.split(free)))):
             if cpu is None or (self._rules.threads_per_core and self._layout.with_siblings(spare) >> cpu & 1):

@@ -121,7 +121,8 @@ def ignored_requests(state: State, container: ContainerState) -> Iterator[str]:
     # Only the daemon knows the runtime, so it adds the warnings about CRI-O's annotations.
     exclusive = bool(container.demand.exclusive)
     yield from grant_quiet(rules, namespace, settings, exclusive=exclusive, under_crio=True).warnings
-    if not in_namespaces(namespace, settings.trusted_namespaces):
+    needs_trust = wanted.preserve_cpus or wanted.reserved or wanted.priority is not None
+    if needs_trust and not in_namespaces(namespace, settings.trusted_namespaces):
         in_pool = wanted.reserved and in_namespaces(namespace, settings.reserved_pool_namespaces)
         needing_trust = (
             ("cpu.preserve", wanted.preserve_cpus),
@@ -158,6 +159,8 @@ def ignored_requests(state: State, container: ContainerState) -> Iterator[str]:
 
 def unknown_labels(state: State, container: ContainerState) -> Iterator[str]:
     layout, rules = state.layout, container.rules
+    if not (rules.peers or rules.cpus or rules.spread or rules.within or rules.own or rules.distribute):
+        return
     uses = {
         rule.topology_key: rule.source
         for rule in rules.peers

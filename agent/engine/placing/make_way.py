@@ -100,7 +100,11 @@ def unpark_tenants(state: State, container: ContainerState) -> dict[ContainerSta
     parked = {
         x: x.placement.parked
         for x in holders
-        if x.placement and x.placement.parked and is_tenant_to(container, x.claimant)
+        if x.placement
+        and x.placement.parked
+        and is_tenant_to(container, x.claimant)
+        # What a policy holds idle is the operator's choice.
+        and x.rules.policy_of.keys().isdisjoint(("own", "wholeCores"))
     }
     for other in parked:
         unpark(state, other, -1)

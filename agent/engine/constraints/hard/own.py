@@ -21,9 +21,7 @@ class Own(NeedsExclusiveCpus):
         key = container.rules.own or ""
         level = state.layout.domains_for(key)
         allowed.exclude(~level.cpus, f"have no label {key}")
-        allowed.exclude(
-            level.cover(state.layout.reserved), f"share their {zone_noun(key)} with a reserved CPU"
-        )
+        allowed.exclude(level.cover(state.layout.reserved), f"are in the {zone_noun(key)} of a reserved CPU")
 
     def holds(self, state: State, container: ContainerState, cpus: CpuSet) -> bool:
         placement, level = container.placement, state.layout.domains_for(container.rules.own or "")

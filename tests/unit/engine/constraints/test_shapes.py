@@ -59,6 +59,14 @@ def test_a_tenant_cannot_multiply_what_a_policy_holds_idle():
     assert "trustedNamespaces" in node.refusal("db", guaranteed(4), placement(threadsPerCore=1))
 
 
+def test_a_zone_that_a_policy_gives_is_kept_even_if_the_pod_adds_a_rule():
+    node = Node(CACHES, policies=[{"name": "p", "select": {"namespace": "db"}, "placement": {"own": "l3"}}])
+    node.add("db", guaranteed(2), placement(within="numa"), namespace="db")
+    node.add("big", guaranteed(26))
+    node.settle(100)
+    assert len(cpus(node.report("db").parked)) == 6 and node.report("big").mode == "waiting"
+
+
 def test_trust_that_is_taken_away_frees_the_zone():
     node = Node(CACHES, **TRUSTING)
     own = node.add("db", guaranteed(2), placement(own="l3"))
