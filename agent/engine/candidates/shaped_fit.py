@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 from agent.engine.candidates.cpu_picker import pick_preferring
 from agent.engine.candidates.fit import ExclusiveFit, SearchOptions
 from agent.engine.candidates.shapes import Parts, equal_shares, ever_more_shares
-from agent.engine.constraints.hard.distribute import open_cpus, share_unit, zones_owed
+from agent.engine.constraints.hard.exclusive.distribute import open_cpus, share_unit, zones_owed
 from agent.engine.constraints.hard.local_memory import has_local_room
 from agent.engine.constraints.weights import RuleWeights
 from agent.engine.state.container import ContainerState

@@ -3,18 +3,20 @@
 from agent.engine.constraints.base import Constraint
 from agent.engine.constraints.hard import (
     device_locality,
-    distribute,
-    isolated_cpus,
     local_memory,
     node_affinity,
-    own,
     pod_affinity,
     profile_filters,
     taints,
-    threads_per_core,
     topology_spread,
-    whole_cores,
     within,
+)
+from agent.engine.constraints.hard.exclusive import (
+    distribute,
+    isolated_cpus,
+    own,
+    threads_per_core,
+    whole_cores,
 )
 
 CONSTRAINTS: tuple[Constraint, ...] = (

@@ -57,4 +57,5 @@ def test_a_new_rule_is_repaired_on_a_container_that_ran_without_it(register):
 
 def test_every_rule_file_is_registered():
     registered = {type(constraint).__module__ for constraint in CONSTRAINTS}
-    assert registered == {x.name for x in pkgutil.iter_modules(hard.__path__, f"{hard.__name__}.")}
+    files = pkgutil.walk_packages(hard.__path__, f"{hard.__name__}.")
+    assert registered == {x.name for x in files if not x.ispkg}
