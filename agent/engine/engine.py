@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import product
 
 from agent.config.model import Settings
-from agent.engine.candidates.memory_nodes import refresh_memory
+from agent.engine.candidates.memory_nodes import low_on_memory, refresh_memory
 from agent.engine.constraints.registry import CONSTRAINTS
 from agent.engine.constraints.violations import violations_of
 from agent.engine.explain.build_report import (
@@ -197,24 +197,14 @@ class Engine:
         state = self.state
         for container in [x for x in state.by_pod.get(uid, ()) if x.spec.pod.id == pod_id]:
             self.remove(container.spec.id)
-        if (
-            uid in state.lasting.pods
-            and uid not in state.by_pod
-            and state.lasting.pods[uid].sandbox == pod_id
-        ):
-            del state.lasting.pods[uid]
-            state.lasting.promised.pop(uid, None)
+        state.forget_pod(pod_id, uid)
         if self._refusals.forget_all(lambda x: x.pod.id == pod_id):
             self._report = None
 
     def synchronize(self, found: Iterable[Found], now: float, *, keep_mems: bool = True) -> None:
         """Replace the whole population, keeping every placement that is valid."""
-        old = self.state
-        lasting = LastingState(
-            budgets=old.lasting.budgets, recent_moves=old.lasting.recent_moves, steps=old.steps
-        )
-        state = State(self.machine, self.settings, old.extensions, CONSTRAINTS, lasting)
-        state.now, state.profiles, state.memory.low = now, old.profiles, old.memory.low
+        old, state = self.state, self.state.emptied()
+        state.now = now
         newest = {x.container.id: x for x in found}.values()
         population = [(state.new_container(x.container, history_of(x, now)), x) for x in newest]
         for container, _ in population:
@@ -340,13 +330,9 @@ class Engine:
 
     def relieve_memory(self, low: NodeSet, now: float) -> None:
         """These nodes are running out: widen each container that has no other."""
-        state = self.state
-        state.now, state.memory.low = now, low
-        for container in list(state.containers.values()) if low else ():
-            placement = container.placement
-            has_all_dram = placement and placement.floats and placement.mems & state.memory.default
-            if placement and not has_all_dram and not placement.mems & ~low:
-                self._guarded(refresh_memory, container.spec.id, "its memory nodes are running out")
+        self.state.now, self.state.memory.low = now, low
+        for container in low_on_memory(self.state):
+            self._guarded(refresh_memory, container.spec.id, "its memory nodes are running out")
 
     def keep_memory(self, container_id: str, mems: NodeSet) -> None:
         container = self.state.containers.get(container_id)

@@ -7,6 +7,7 @@ _PREFERENCES = {
     "nearfar/movable": ("false", "false", "true"),
     "nearfar/priority": ("1000000",),
     "nearfar/pin-memory": ("true",),
+    "nearfar/exclusive": ("true",),
     "prefer-shared-cpus.nearfar": ("true", "false"),
     "prefer-isolated-cpus.nearfar": ("true",),
     "prefer-reserved-cpus.nearfar": ("true",),
@@ -49,6 +50,18 @@ _FIELDS = {
     "podAntiAffinity": _pod_rule,
     "nearDevices": lambda _: ["eth0"],
     "tolerations": lambda _: [{"operator": "Exists"}],
+    "own": lambda rng: rng.choice(("core", "core", "l3")),
+    "threadsPerCore": lambda _: 1,
+    "distribute": lambda rng: rng.choice(_KEYS),
+    "localMemory": lambda _: True,
+    "topologySpreadConstraints": lambda rng: [
+        {
+            "maxSkew": 1,
+            "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {},
+            "topologyKey": rng.choice(_KEYS),
+        }
+    ],
     "profile": lambda _: "pack",
 }
 

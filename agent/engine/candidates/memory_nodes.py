@@ -97,3 +97,15 @@ def refresh_memory(state: State, container: ContainerState) -> bool:
         return False
     state.place(container, replace(new, mems=new.mems | old.mems))
     return True
+
+
+def low_on_memory(state: State) -> list[ContainerState]:
+    """Return the containers whose memory nodes are all running out, and that could have more."""
+    memory = state.memory
+    return [
+        container
+        for container in (state.containers.values() if memory.low else ())
+        if (placement := container.placement)
+        and not placement.mems & ~memory.low
+        and not (placement.floats and placement.mems & memory.default)
+    ]

@@ -55,7 +55,8 @@ class RefusalLog:
             or replace(spec, id=before.container.id) != before.container
         ):
             return None
-        arrivals_help = any(x.attracts and x.strength is not Strength.PREFERRED for x in container.peers)
+        needs_a_match = any(x.attracts and x.strength is not Strength.PREFERRED for x in container.peers)
+        arrivals_help = needs_a_match or container.rules.spread
         return (
             before
             if before.version >= (committer.version if arrivals_help else committer.opened_at)

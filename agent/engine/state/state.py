@@ -130,6 +130,13 @@ class State:
         self._journal.append((container, _Step.REMOVED))
         self._leave(container)
 
+    def forget_pod(self, sandbox: str, uid: str) -> None:
+        """Drop what is remembered of a pod, unless it lives on in a newer sandbox."""
+        notes = self.lasting.pods.get(uid)
+        if notes and notes.sandbox == sandbox and uid not in self.by_pod:
+            del self.lasting.pods[uid]
+            self.lasting.promised.pop(uid, None)
+
     def place(self, container: ContainerState, placement: Placement | None) -> None:
         self._journal.append((container, container.placement))
         self._set(container, placement)
@@ -204,6 +211,15 @@ class State:
                 container = twin.new_container(old.spec, deepcopy(old.history), old.committed)
                 twin._enter(container)
                 twin._set(container, old.committed)
+        return twin
+
+    def emptied(self) -> "State":
+        """Return a state of the same node without its pods."""
+        kept = LastingState(
+            budgets=self.lasting.budgets, recent_moves=self.lasting.recent_moves, steps=self.steps
+        )
+        twin = State(self.layout.machine, self.settings, self.extensions, self.constraints, kept)
+        twin.now, twin.profiles, twin.memory.low = self.now, self.profiles, self.memory.low
         return twin
 
     def can_take(self, settings: Settings, extensions: Extensions) -> bool:

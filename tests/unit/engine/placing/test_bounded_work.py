@@ -117,3 +117,19 @@ def test_preemption_among_many_shared_containers():
         assert len(node.exclusive(name)) == size
     demoted = [node.report(notice.pod).priority for notice in node.said("demoted")]
     assert demoted and max(demoted) < 2
+
+
+def test_a_refusal_for_skew_ends_when_another_zone_catches_up():
+    node = Node("2x8")
+    spread = {
+        "maxSkew": 1,
+        "topologyKey": "numa",
+        "whenUnsatisfiable": "DoNotSchedule",
+        "nodeAffinityPolicy": "Ignore",
+        "labelSelector": {"matchLabels": {"app": "web"}},
+    }
+    on_0 = placement(nodeName="numa/0", topologySpreadConstraints=[spread])
+    node.add("a", guaranteed(1), on_0, app="web")
+    assert "maxSkew" in node.refusal("b", guaranteed(1), on_0, app="web")
+    node.add("c", guaranteed(1), placement(nodeName="numa/1"), app="web")
+    assert node.add("b", guaranteed(1), on_0, app="web")
