@@ -24,6 +24,7 @@ SHARER_CPUS = 0.05
 # The peer's cost stands far above the noise, and each of its samples is slow.
 SAMPLES_A_ROUND = {"no plugin": 6, "nearfar": 6, "peer": 1}
 PEER_ROUNDS = 3
+_NARROWED = "grep -hvx -e '' -e 0-15 {}/*/cpuset.cpus || true"
 
 # As its Helm chart sets it, but with sharers that span the machine, as nearfar's do.
 PEER_CONFIG = {
@@ -48,7 +49,8 @@ class Sample(NamedTuple):
 
 
 class Bench:
-    def __init__(self, guest: Guest):
+    def __init__(self, guest: Guest, partitions: bool = False):
+        self.quiet = {"default": "processes"} if partitions else None
         self.guest = guest
         self.kubelet = StandInKubelet(guest)
         self.processes = Processes(guest)
@@ -66,7 +68,7 @@ class Bench:
         for number in range(rounds):
             for plugin in plugins:
                 if plugin != "peer" or number < PEER_ROUNDS:
-                    with self._running(plugin):
+                    with self.running(plugin, self.quiet):
                         samples[plugin] += [self._sample(plugin) for _ in range(SAMPLES_A_ROUND[plugin])]
         return samples
 
@@ -83,12 +85,14 @@ class Bench:
         shrunk = sum(now < earlier for now, earlier in zip(self._shared_cpus(), before, strict=True))
         expected = 0 if plugin == "no plugin" else len(self.sharers)
         assert shrunk == expected, f"with {plugin}, {shrunk} sharers shrank instead of {expected}"
+        if self.quiet:
+            assert not self.guest.run(_NARROWED.format(self.shared_pod.cgroup)), "a sharer was written"
         self.kubelet.remove(container)
         self._wait_for_sharers(before)
         return Sample((created - began) * 1000, (started - began) * 1000, shrunk, os.getloadavg()[0])
 
     def _shared_cpus(self) -> list[set[int]]:
-        return [allowed.cpus for allowed in self.processes.all_allowed(*self.sharers)]
+        return [allowed.cpus for allowed in self.processes.all_allowed(*self.sharers)] if self.sharers else []
 
     def _wait_for_sharers(self, cpus: list[set[int]]) -> None:
         def settled():
@@ -97,10 +101,12 @@ class Bench:
         eventually(settled, timeout=600, interval=2)
 
     @contextmanager
-    def _running(self, plugin: str) -> Iterator[None]:
+    def running(self, plugin: str, quiet: dict | None) -> Iterator[None]:
         try:
             if plugin == "nearfar":
                 self.agent.start_afresh()
+                if quiet:
+                    self.agent.configure(quiet=quiet)
                 self._wait_for_sharers([ALL_CPUS] * len(self.sharers))
             elif plugin == "peer":
                 self._start_peer()
@@ -164,13 +170,14 @@ def show(rows: list[dict]) -> None:
     "--sharers", "counts", type=click.IntRange(1), multiple=True, default=(20, 50), show_default=True
 )
 @click.option("--rounds", type=click.IntRange(1), default=6, show_default=True)
-def main(peer: Path | None, counts: tuple[int, ...], rounds: int) -> None:
+@click.option("--partitions", is_flag=True, help="Run nearfar at the quiet level processes.")
+def main(peer: Path | None, counts: tuple[int, ...], rounds: int, partitions: bool) -> None:
     """Compare no plugin, nearfar and, given its binary, the topology-aware policy of nri-plugins."""
     plugins = [plugin for plugin in SAMPLES_A_ROUND if peer or plugin != "peer"]
     with guest_for_this_run() as guest:
         if peer:
             guest.put(peer, "/usr/local/bin/peer")
-        bench = Bench(guest)
+        bench = Bench(guest, partitions)
         version = bench.kubelet.call("Version")
         results = {"runtime": f"{version.name} {version.version}", "host_cpus": os.cpu_count(), "rows": []}
         click.echo(f"{results['runtime']} under emulation, on a host with {os.cpu_count()} CPUs; medians")

@@ -1,4 +1,4 @@
-.PHONY: lab lab-up lab-ssh lab-down bench-lab
+.PHONY: lab lab-up lab-ssh lab-down bench-lab bench-noise
 
 # Boots a guest for this run alone, unless NEARFAR_LAB_STATE names one that is up.
 lab: $(READY)
@@ -9,3 +9,6 @@ lab-up lab-ssh lab-down: lab-%: $(READY)
 
 bench-lab: $(READY)
 	$(BIN)/python -m tests.lab.benchmark $(if $(PEER),--peer $(PEER))
+
+bench-noise: $(READY)
+	$(BIN)/python -m tests.lab.noise_benchmark $(if $(PEER),--peer $(PEER))

@@ -26,11 +26,11 @@ def assert_as_before(guest, before):
     eventually(restored)
 
 
-def test_a_partition_lasts_through_resizes_and_a_dead_agent(guest, kubelet, processes, agent, driver):
+def test_a_partition_lasts_through_resizes_and_a_dead_agent(guest, kubelet, processes, agent):
     before = quiet.touched_files(guest)
     agent.configure(quiet=PARTITIONS)
-    floater = kubelet.run(kubelet.run_pod("floater", "burstable", driver=driver), "app", cpus=0.1)
-    pod = kubelet.run_pod("shop", driver=driver, cpus=2.5)
+    floater = kubelet.run(kubelet.run_pod("floater", "burstable"), "app", cpus=0.1)
+    pod = kubelet.run_pod("shop", cpus=2.5)
     mate = kubelet.run(pod, "web", cpus=0.5)
     db = kubelet.run(pod, "db", cpus=2)
     cpus = assert_alone(guest, processes, db, 2)
@@ -58,7 +58,8 @@ def test_a_partition_lasts_through_resizes_and_a_dead_agent(guest, kubelet, proc
 def test_a_partition_follows_a_move_and_hotplug_and_is_repaired(guest, kubelet, processes, agent):
     before = quiet.touched_files(guest)
     agent.configure(quiet=PARTITIONS)
-    db = kubelet.run(kubelet.run_pod("shop", cpus=2, annotations={"nearfar/quiet": "full"}), "db", cpus=2)
+    pod = kubelet.run_pod("shop", driver="cgroupfs", cpus=2, annotations={"nearfar/quiet": "full"})
+    db = kubelet.run(pod, "db", cpus=2)
     first = assert_alone(guest, processes, db, 2)
     assert agent.entry(db.id)["quiet"]["level"] == "full"
     assert ids(guest.run("cat /sys/fs/cgroup/cpuset.cpus.isolated").strip()) == first
