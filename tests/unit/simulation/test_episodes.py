@@ -7,7 +7,7 @@ from tests.simulation.episode import simulate
 from tests.simulation.quiet_episode import QuietEpisode
 
 
-@pytest.mark.parametrize("seed", [0, 8, 90, 152, 20585, 21389, 31002, 31179])
+@pytest.mark.parametrize("seed", [0, 8, 25, 90, 152, 20585, 21389, 31002, 31179])
 def test_the_invariants_hold(seed):
     assert simulate(seed) > 100
 

@@ -194,7 +194,8 @@ class CpuWriter:
 
     def _send(self, container: TrackedContainer, cpus: CpuSet) -> None:
         assert container.cgroup
-        work = partial(_write_cpus, container.cgroup, cpus, container.cpus.sure)
+        gained = cpus & (container.desired.cpus or 0) & ~container.cpus.held
+        work = partial(_write_cpus, container, container.cgroup, cpus, gained, container.cpus.sure)
         self._writes.send(container, container.cpus, cpus, work, self._written)
 
     def _written(self, container: TrackedContainer) -> None:
@@ -211,7 +212,14 @@ def _leaving(container: TrackedContainer) -> CpuSet:
     return container.cpus.held & ~(container.desired.cpus or 0)
 
 
-def _write_cpus(cgroup: Cgroup, cpus: CpuSet, known_to_differ: bool) -> CpuSet:
+def _write_cpus(
+    container: TrackedContainer, cgroup: Cgroup, cpus: CpuSet, gained: CpuSet, known_to_differ: bool
+) -> CpuSet:
+    # While this write was queued, a reply may have granted some of the CPUs that it adds.
+    if withdrawn := gained & ~(container.desired.cpus or EVERY):
+        cpus, known_to_differ = cpus & ~withdrawn, False
+        if not cpus:
+            return cgroup.cpus()
     # Even a write of the same value makes older kernels discard the threads' own affinities.
     if known_to_differ or cgroup.cpus() != cpus:
         cgroup.set_cpus(cpus)
