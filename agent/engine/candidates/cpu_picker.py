@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import product
 
-from agent.engine.state.zones import Zones
+from agent.engine.zones.domains import Zones
 from topology.cpuset import CpuSet, first
 
 

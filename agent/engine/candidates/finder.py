@@ -21,7 +21,7 @@ from agent.engine.state.demand import MILLI, Isolation
 from agent.engine.state.placement import MACHINE, RESERVED, CandidateRow, Placement, Reason
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, singular
-from agent.engine.state.zones import Domains
+from agent.engine.zones.domains import Domains
 from topology.cpuset import CpuSet, union
 
 _STEPS_TO_BEGIN = 12

@@ -2,11 +2,11 @@
 
 from agent.engine.state.container import ContainerState
 from agent.engine.state.effective_rules import pod_rules_under
-from agent.engine.state.layout import Layout
 from agent.engine.state.placement import MACHINE, Placement
 from agent.engine.state.selector_index import rules_matching
 from agent.engine.state.state import State
-from agent.engine.state.zones import Domains
+from agent.engine.zones.domains import Domains
+from agent.engine.zones.layout import Layout
 from agent.rules.model import PeerRule, SpreadRule, Strength, TaintEffect
 from agent.workload.model import Qos
 from topology.machine import Level

@@ -12,7 +12,7 @@ from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
 from agent.engine.state.zone_load import ZoneViews
-from agent.engine.state.zones import Domains
+from agent.engine.zones.domains import Domains
 from topology.cpuset import CpuSet
 
 

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from agent.engine.candidates.cpu_picker import least_useful, pick
 from agent.engine.state.container import ContainerState
-from agent.engine.state.layout import Layout
+from agent.engine.zones.layout import Layout
 from topology.cpuset import CpuSet, union
 
 Parts: TypeAlias = list[tuple[CpuSet, int]]

@@ -6,7 +6,7 @@ from agent.engine.candidates.home_level import home_level
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.state import State
-from agent.engine.state.zones import Domains
+from agent.engine.zones.domains import Domains
 from agent.rules.model import Strength
 from topology.cpuset import CpuSet
 

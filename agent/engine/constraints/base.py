@@ -7,9 +7,9 @@ from typing import ClassVar, NamedTuple, cast
 
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState
-from agent.engine.state.layout import Layout
 from agent.engine.state.state import State
-from agent.engine.state.zones import Domains
+from agent.engine.zones.domains import Domains
+from agent.engine.zones.layout import Layout
 from agent.rules.model import CpuRule, PeerRule, SpreadRule, Strength
 from agent.rules.policy import policy_source
 from agent.workload.model import Qos

@@ -9,10 +9,10 @@ from agent.engine.constraints.hard.topology_spread import pod_counts
 from agent.engine.nearness.devices import DeviceDistance, device_distance, leading_hints
 from agent.engine.nearness.partners import Enclosure, attraction, levels_of, repulsion
 from agent.engine.state.container import ContainerState, SelectorGroup
-from agent.engine.state.layout import Layout
 from agent.engine.state.selector_index import rules_matching, targets
 from agent.engine.state.state import State
-from agent.engine.state.zones import Domains
+from agent.engine.zones.domains import Domains
+from agent.engine.zones.layout import Layout
 from agent.rules.model import HintSource, PeerRule, Strength, TaintEffect
 from topology.cpuset import CpuSet, first
 

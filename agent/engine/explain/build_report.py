@@ -24,10 +24,10 @@ from agent.engine.report import (
 from agent.engine.state.commit import assignment_of
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
-from agent.engine.state.layout import taint_text
 from agent.engine.state.placement import RESERVED, Reason
 from agent.engine.state.state import State
 from agent.engine.state.zone_load import allocatable, requested
+from agent.engine.zones.layout import taint_text
 from agent.workload.model import Container
 from topology.cpuset import CpuSet, format_list, mask_of, members
 from topology.machine import Level, Zone

@@ -11,9 +11,9 @@ from agent.engine.nearness.distance import gap_words, spread_words
 from agent.engine.nearness.partners import pair_is_met
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState, SelectorGroup
-from agent.engine.state.layout import Layout
 from agent.engine.state.selector_index import targets
 from agent.engine.state.state import State
+from agent.engine.zones.layout import Layout
 from agent.rules.model import (
     CpuRule,
     PeerRule,

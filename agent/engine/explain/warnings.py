@@ -10,10 +10,10 @@ from agent.engine.placing.maintenance import home_deficit
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI, Isolation, in_namespaces
-from agent.engine.state.layout import taint_text
 from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, some
+from agent.engine.zones.layout import taint_text
 from agent.rules.labels import PLATFORM_KEYS
 from agent.rules.model import (
     EVERY_LEVEL,

@@ -8,7 +8,7 @@ from agent.engine.nearness.distance import farthest, nearest, rings, widening
 from agent.engine.nearness.transport import cheapest_counts, cost_of_each
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import Isolation
-from agent.engine.state.layout import Layout
+from agent.engine.zones.layout import Layout
 from agent.rules.model import HintSource
 from agent.workload.model import DeviceHint
 from topology.cpuset import CpuSet, first, union

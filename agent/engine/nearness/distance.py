@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from agent.engine.state.layout import Layout
 from agent.engine.state.wording import count_of
+from agent.engine.zones.layout import Layout
 from topology.cpuset import CpuSet, union
 from topology.machine import Level
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from agent.engine.nearness.distance import farthest, widening
 from agent.engine.state.container import ContainerState
-from agent.engine.state.layout import Layout
-from agent.engine.state.zones import Domains
+from agent.engine.zones.domains import Domains
+from agent.engine.zones.layout import Layout
 from agent.rules.model import EVERY_LEVEL, NEAR_LEVEL
 from topology.cpuset import CpuSet, union
 from topology.machine import Level

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from agent.engine.outcomes import MOVE_KINDS, Assignment, Notice, NoticeKind
 from agent.engine.state.container import ContainerState
-from agent.engine.state.layout import taint_text
 from agent.engine.state.move_policy import is_move
 from agent.engine.state.placement import Placement
 from agent.engine.state.state import PodNotes, State
+from agent.engine.zones.layout import taint_text
 from agent.rules.model import TaintEffect
 from agent.workload.model import Container
 from topology.cpuset import CpuSet, format_list

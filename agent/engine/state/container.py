@@ -10,8 +10,8 @@ from agent.engine.profiles import Profiles
 from agent.engine.state.cpu_accounts import Claimant
 from agent.engine.state.demand import MILLI, in_namespaces
 from agent.engine.state.effective_rules import rules_and_demand
-from agent.engine.state.layout import Layout
 from agent.engine.state.placement import Placement
+from agent.engine.zones.layout import Layout
 from agent.rules.glob import glob_matches
 from agent.rules.model import Condition, PeerRule, Reach, Toleration
 from agent.workload.model import Container

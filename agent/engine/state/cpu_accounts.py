@@ -6,9 +6,9 @@ from copy import copy
 from typing import NamedTuple
 
 from agent.engine.state.demand import MILLI
-from agent.engine.state.layout import Layout
 from agent.engine.state.placement import Placement
 from agent.engine.state.steps import Steps
+from agent.engine.zones.layout import Layout
 from topology.cpuset import CpuSet
 
 _CACHED_LOADS = 512

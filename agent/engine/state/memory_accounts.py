@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from agent.engine.state.placement import MemoryCharge
-from agent.engine.state.zones import LOCAL_DISTANCE, REMOTE_DISTANCE
+from agent.engine.zones.domains import LOCAL_DISTANCE, REMOTE_DISTANCE
 from agent.workload.model import Resources
 from topology.cpuset import CpuSet, NodeSet, mask_of, members
 from topology.machine import Machine, MemoryKind, MemoryNode

@@ -14,11 +14,11 @@ from agent.engine.outcomes import Use
 from agent.engine.profiles import Extensions, Profiles
 from agent.engine.state.container import ContainerState, HardRule, History, SelectorGroup
 from agent.engine.state.cpu_accounts import CpuAccounts
-from agent.engine.state.layout import Layout
 from agent.engine.state.memory_accounts import MemoryAccounts
 from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import SelectorIndex, hard_peer_rules, index_add, index_remove
 from agent.engine.state.steps import Steps
+from agent.engine.zones.layout import Layout
 from agent.workload.model import Container
 from topology.cpuset import CpuSet
 from topology.machine import Machine

@@ -3,9 +3,9 @@
 from agent.engine.constraints.base import AllowedCpus, Constraint, Requirement
 from agent.engine.nearness.devices import device_distance, leading_hints
 from agent.engine.state.container import ContainerState
-from agent.engine.state.layout import Layout
 from agent.engine.state.state import State
 from agent.engine.state.wording import some
+from agent.engine.zones.layout import Layout
 from agent.text import quoted
 from topology.cpuset import CpuSet
 

@@ -5,9 +5,9 @@ from functools import partial
 from agent.engine.constraints.base import AllowedCpus, Constraint, Requirement
 from agent.engine.nearness.memory import wanted_nodes
 from agent.engine.state.container import ContainerState
-from agent.engine.state.layout import Layout
 from agent.engine.state.state import State
 from agent.engine.state.wording import byte_amount
+from agent.engine.zones.layout import Layout
 from topology.cpuset import CpuSet, NodeSet, members, union
 from topology.machine import MemoryKind
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from agent.engine.constraints.base import AllowedCpus, Constraint, Kind, Violation
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState
-from agent.engine.state.layout import Layout
 from agent.engine.state.state import State
+from agent.engine.zones.layout import Layout
 from agent.rules.model import CpuRule, Strength
 from topology.cpuset import CpuSet
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from agent.engine.constraints.base import AllowedCpus, Constraint, Exclusion, Kind, Violation
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState, SelectorGroup
-from agent.engine.state.layout import Layout
 from agent.engine.state.selector_index import hard_peer_rules, hard_rules_matching, matches_own_pod, targets
 from agent.engine.state.state import State
-from agent.engine.state.zones import Domains
+from agent.engine.zones.domains import Domains
+from agent.engine.zones.layout import Layout
 from agent.rules.model import PeerRule, Reach, Strength
 from topology.cpuset import CpuSet, union
 

@@ -2,9 +2,9 @@
 
 from agent.engine.constraints.base import AllowedCpus, Constraint
 from agent.engine.state.container import ContainerState
-from agent.engine.state.layout import Layout
 from agent.engine.state.state import State
 from agent.engine.state.zone_load import ZoneViews
+from agent.engine.zones.layout import Layout
 
 
 class ProfileFilters(Constraint):

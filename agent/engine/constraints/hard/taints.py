@@ -3,8 +3,8 @@
 from agent.config.model import Taint
 from agent.engine.constraints.base import AllowedCpus, Constraint
 from agent.engine.state.container import ContainerState
-from agent.engine.state.layout import Layout, taint_text
 from agent.engine.state.state import State
+from agent.engine.zones.layout import Layout, taint_text
 from agent.rules.model import TaintEffect
 from topology.cpuset import CpuSet, union
 

@@ -6,9 +6,9 @@ from agent.engine.constraints.base import AllowedCpus, Constraint, Kind, Violati
 from agent.engine.constraints.hard.taints import closing_taints
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState
-from agent.engine.state.layout import Layout
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of
+from agent.engine.zones.layout import Layout
 from agent.rules.model import SpreadRule, Strength
 from topology.cpuset import CpuSet, union
 

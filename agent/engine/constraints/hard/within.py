@@ -2,9 +2,9 @@
 
 from agent.engine.constraints.base import AllowedCpus, Constraint
 from agent.engine.state.container import ContainerState
-from agent.engine.state.layout import Layout
 from agent.engine.state.state import State
 from agent.engine.state.wording import zone_noun
+from agent.engine.zones.layout import Layout
 from topology.cpuset import CpuSet
 
 

@@ -4,9 +4,9 @@ from agent.engine.constraints.base import AllowedCpus, NeedsExclusiveCpus
 from agent.engine.constraints.hard.taints import closing_taints
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import Isolation
-from agent.engine.state.layout import Layout
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, some, zone_noun
+from agent.engine.zones.layout import Layout
 from agent.rules.model import Strength
 from topology.cpuset import CpuSet, union
 

@@ -3,8 +3,8 @@
 from agent.engine.constraints.base import Constraint
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import Isolation
-from agent.engine.state.layout import Layout
 from agent.engine.state.state import State
+from agent.engine.zones.layout import Layout
 from topology.cpuset import CpuSet
 
 

@@ -2,8 +2,8 @@
 
 from agent.engine.constraints.base import NeedsExclusiveCpus
 from agent.engine.state.container import ContainerState
-from agent.engine.state.layout import Layout
 from agent.engine.state.state import State
+from agent.engine.zones.layout import Layout
 from topology.cpuset import CpuSet
 
 

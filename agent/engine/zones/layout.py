@@ -6,7 +6,7 @@ from typing import Any, TypeVar, TypeVarTuple
 
 from agent.config.model import Settings, Taint, ZoneSettings
 from agent.config.warnings import config_warnings
-from agent.engine.state.zones import Domains, Zones
+from agent.engine.zones.domains import Domains, Zones
 from agent.rules.labels import platform_labels
 from agent.rules.model import (
     EVERY_LEVEL,
