@@ -91,7 +91,7 @@ def _differences(status: Status, cpusets: Mapping[str, CpuSet]) -> Iterator[str]
         actual = cpusets.get(container.id)
         # A container that was left alone has no CPUs in the status.
         given = parse_list(container.cpus)
-        # A sharer's file may name the CPUs of partitions, since the kernel keeps it off them.
+        # A shared container's file may name the CPUs of partitions. The kernel keeps it off them.
         if actual and given and actual & (given | ~partitioned) != given:
             path = f"{container.namespace}/{container.pod}/{container.name}"
             yield f"{path} has CPUs {format_list(actual)}, and nearfar gave it {container.cpus}"

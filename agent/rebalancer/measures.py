@@ -16,7 +16,7 @@ from topology.cpuset import CpuSet
 
 class Measures(NamedTuple):
     cramped: int
-    """What the sharers in the region lack for their requests and limits."""
+    """What the shared containers in the region lack for their requests and limits."""
     rules: Cost
     duplicates: int
     overload: float

@@ -28,7 +28,7 @@ def found_containers(
             # A container that was placed on all memory nodes needed no write, so its file may be empty.
             unwritten = memory_nodes if key in memos else 0
             cpus, mems = _held(container.cpus), _held(container.mems) or unwritten
-            # A sharer's file may name CPUs that the kernel keeps it off.
+            # A shared container's file may name CPUs that the kernel keeps it off.
             cpus = container.partition.cpus if container.partition else cpus & ~partitioned
         spec = registry.describe(container)
         found.append(Found(spec, cpus, mems, memos.get(key), created_at.get(key, 0.0), container.started))

@@ -122,7 +122,7 @@ def _runs_as_a_sharer(container: ContainerState) -> bool:
 
 
 def _mend(loop_guard: LoopGuard, violation: Violation, state: State, mover: ContainerState) -> bool:
-    """No tenant's rule blocks another's repair, but a breach that comes back is mended at nobody's cost."""
+    """No tenant's rule blocks another's repair, but a violation that comes back may displace nobody."""
     mark, first = state.mark(), not loop_guard.has(violation)
     mended = (
         relocate(state, mover, displacing=first)
