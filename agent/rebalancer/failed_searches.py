@@ -6,6 +6,7 @@ from typing import NamedTuple
 from agent.engine.candidates.home_level import home_level
 from agent.engine.nearness.memory import memory_distance
 from agent.engine.state.container import ContainerState
+from agent.engine.state.demand import MILLI
 from agent.engine.state.state import State
 
 _MOST_REMEMBERED = 2048
@@ -38,7 +39,8 @@ def situation_of(state: State, movers: Sequence[ContainerState], kind: Hashable)
     levels.update((level, None) for x in movers if (level := home_level(state, x)))
     need = sum(max(x.demand.total, x.spec.resources.cpu_limit) for x in movers)
     room = (
-        min(state.capacity.room(zone & state.layout.ordinary), need)
+        # Reserved CPUs are room too, but an exclusive container cannot have them.
+        min(state.capacity.room(zone & layout.ordinary), need + MILLI * (zone & layout.reserved).bit_count())
         for level in levels
         for zone in level.domains
     )

@@ -92,6 +92,9 @@ class Committer:
                     self.freed_at = self.version
         for group in state.left_groups:
             group.changed_at = self.version
+            # The members of a group that has lost its last rule no longer look at it.
+            for member in () if group.uses else group.members:
+                member.changed_at = self.version
         state.left_groups.clear()
 
     def _announce(

@@ -314,3 +314,18 @@ def test_a_gain_is_judged_with_floaters_back_in_the_zone_that_is_left():
     node.add("shy", guaranteed(1), placement(nodeName=f"numa/{home}") | far(waiter=50))
     node.add("db", burstable(), placement(nodeName=f"numa/{(home + 1) % 3}"))
     assert node.settle(600) == [] and node.warnings("shy") == ""
+
+
+def test_a_container_is_looked_at_again_when_the_rule_that_held_it_back_leaves():
+    node = Node()
+    node.add("db", guaranteed(1), placement(nodeName="numa/2"))
+    node.add("cache", burstable(), near(db=5))
+    node.add("shy", burstable(), placement(nodeName="numa/2") | far(cache=50))
+    node.settle(600)
+    assert node.zones("cache") != {2}
+    # Room is ample before and after, and a later change of db hides the departure from a comparison of times.
+    node.resize("db", guaranteed(2))
+    node.settle(600)
+    node.remove("shy")
+    node.settle(600)
+    assert node.zones("cache") == {2}
