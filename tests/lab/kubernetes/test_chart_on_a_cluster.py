@@ -215,7 +215,7 @@ def test_a_policy_in_the_values_pins_a_burstable_deployment_without_annotations(
     assert 'from the policy "databases"' in " ".join(said.split())
 
     def gone():
-        assert not cluster.plane.get("pods", "--selector", "app=plain")["items"]
+        assert not cluster.kubectl("get", "pods", "--selector=app=plain", "--output=name").strip()
         assert not [item for item in cluster.status()["containers"] if item["pod"].startswith("plain-")]
 
     cluster.kubectl("delete", "deployment", "plain")
