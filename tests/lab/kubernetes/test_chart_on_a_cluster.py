@@ -231,6 +231,11 @@ def test_the_topology_object_matches_status(cluster):
             for zone in cluster.plane.get("noderesourcetopology", NODE)["zones"]
             for resource in zone["resources"]
         }
+        # Status does not show huge pages. One node has a pool, and nobody uses it now.
+        pools = {f"node-{n}": published.pop((f"node-{n}", "hugepages-2Mi")) for n in range(len(NUMA))}
+        pool = pools.pop(f"node-{huge_pages.POOL_NODE}")
+        assert pool[0] > 0 and pool == [pool[0]] * 3
+        assert list(pools.values()) == [[0, 0, 0]] * 3
         assert published == {
             (zone["name"].replace("numa/", "node-"), name): [zone[name][key] for key in amounts]
             for zone in cluster.status()["zones"]
