@@ -71,6 +71,8 @@ class Use:
 
     cpu: int = 0
     memory: int = 0
+    wait: float | None = None
+    """The share of time in which it was ready but a stranger had the CPU. None if the kernel does not say."""
 
 
 class NoticeKind(StrEnum):

@@ -27,6 +27,34 @@ class QuietReport(Struct, frozen=True):
     """In words: what can still run on its exclusive CPUs."""
 
 
+class Neighbour(Struct, frozen=True):
+    namespace: str
+    pod: str
+    name: str
+    shares: str
+    """The closest thing that the two have in common: cpus, cores or l3."""
+    cpu_use: int
+
+
+class Measured(Struct, frozen=True):
+    """What a container experienced in the last interval. None stands for what the kernel does not offer."""
+
+    cpu_use: int | None = None
+    """In thousandths of a CPU."""
+    cpu_wait: float | None = None
+    """The share of time in which it was ready but a stranger had the CPU."""
+    throttled: float | None = None
+    """The share of time in which its own quota stopped it."""
+    remote_memory: float | None = None
+    """The share of its pages that are not on its CPUs' nodes."""
+    foreign_cpu: int | None = None
+    """Others' time on its exclusive CPUs, in thousandths of a CPU."""
+    interrupts: float | None = None
+    """Device interrupts a second on its exclusive CPUs."""
+    neighbours: tuple[Neighbour, ...] = ()
+    """The busiest containers on its CPUs, cores or L3s."""
+
+
 class ContainerReport(Struct, frozen=True):
     namespace: str
     pod: str
@@ -50,6 +78,8 @@ class ContainerReport(Struct, frozen=True):
     """The name of the policy behind each field or preference that has one."""
     quiet: QuietReport | None = None
     """Only an agent fills this, for a container that has exclusive CPUs or asks for a level."""
+    measured: Measured | None = None
+    """Only an agent fills this, once it has two readings of the container."""
 
 
 class RefusalReport(Struct, frozen=True):
