@@ -17,6 +17,10 @@ _NO_LIMIT = 1 << 62
 """Some kernels show a huge page limit that was never set as a number above this, and not as "max"."""
 _QUOTA = re.compile(r"(?:max|(\d{1,20}))(?: (\d{1,20}))?")
 
+_FULL_PRESSURE = re.compile(r"full .* total=(\d{1,20})")
+_PAGE_LINES = re.compile(r"^(?:anon|file) (.*)", re.MULTILINE)
+_NODE_BYTES = re.compile(r"N(\d{1,5})=(\d{1,20})")
+
 
 class Quota(NamedTuple):
     """The contents of cpu.max, in microseconds."""
@@ -32,7 +36,7 @@ class Cgroup:
     Under systemd, crun keeps a container's processes in a child named `container`, and sets limits on both.
     """
 
-    __slots__ = ("_levels", "_own", "_tree", "parts", "seen")
+    __slots__ = ("_levels", "_own", "_pod", "_tree", "parts", "seen")
 
     def __init__(self, tree: Tree, parts: Parts) -> None:
         self.parts = parts
@@ -41,6 +45,7 @@ class Cgroup:
         self._tree = tree
         self._own = tree.directory(parts)
         self._levels: tuple[Directory, ...] | None = None
+        self._pod: Directory | None = None
 
     def parent(self) -> "Cgroup":
         return Cgroup(self._tree, self.parts[:-1])
@@ -103,6 +108,38 @@ class Cgroup:
     def cpu_used(self) -> int | None:
         """Return microseconds since the cgroup was made."""
         return _keyed(_optional(self._own, "cpu.stat"), "usage_usec")
+
+    def cpu_stalled(self) -> int | None:
+        """Return the microseconds in which it was ready but none of it ran, or None without PSI."""
+        try:
+            found = _FULL_PRESSURE.search(_optional(self._own, "cpu.pressure"))
+        except OSError as error:
+            # Older kernels show the file even while PSI is off.
+            if error.errno != errno.EOPNOTSUPP:
+                raise
+            return None
+        return int(found[1]) if found else None
+
+    def cpu_throttled(self) -> int | None:
+        """Return the microseconds, summed over its CPUs, in which its own quota or its pod's stopped it."""
+        levels = self._directories()
+        if (total := _keyed(_optional(levels[-1], "cpu.stat.local"), "throttled_usec")) is not None:
+            return total
+        # Before Linux 6.6, only the cgroup whose quota has run out counts the time.
+        self._pod = self._pod or self._tree.directory(self.parts[:-1])
+        counts = [_keyed(_optional(each, "cpu.stat"), "throttled_usec") for each in (*levels, self._pod)]
+        return None if counts[0] is None else sum(filter(None, counts))
+
+    def memory_by_node(self, hugepage_sizes: Iterable[int] = ()) -> dict[int, int] | None:
+        """Return the bytes of its anonymous, file and huge pages by NUMA node, if the kernel says."""
+        lines = _PAGE_LINES.findall(_optional(self._own, "memory.numa_stat"))
+        if not lines:
+            return None
+        lines += (_optional(self._own, f"{_hugetlb(size)}.numa_stat") for size in hugepage_sizes)
+        by_node: dict[int, int] = {}
+        for node, size in _NODE_BYTES.findall(" ".join(lines)):
+            by_node[int(node)] = by_node.get(int(node), 0) + int(size)
+        return by_node
 
     def has_ended(self) -> bool:
         """Tell whether a started container's processes are certainly gone."""

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from time import sleep, strftime
 
+from msgspec.structs import replace
 from rich.control import Control
 from rich.text import Text
 
@@ -44,9 +45,8 @@ def _looks(socket: Path, first: Status, interval: float) -> Iterator[Status | st
 def _append(looks: Iterator[Status | str], screen: Screen, as_json: bool) -> None:
     previous = None
     for look in looks:
-        if look == previous:
+        if previous == (previous := _placement(look)):
             continue
-        previous = look
         if isinstance(look, str):
             warn(look)
         elif as_json:
@@ -55,6 +55,14 @@ def _append(looks: Iterator[Status | str], screen: Screen, as_json: bool) -> Non
             screen.show(
                 [line(strftime("--- %Y-%m-%d %H:%M:%S")), *placement_lines(look, screen.page()), Text()]
             )
+
+
+def _placement(look: Status | str) -> Status | str:
+    """Measurements change at every interval, and are no change of the placement."""
+    if isinstance(look, str):
+        return look
+    containers = tuple(replace(each, measured=None) for each in look.containers)
+    return replace(look, containers=containers, measured=None)
 
 
 def _redraw(looks: Iterator[Status | str], screen: Screen, everything: bool) -> None:

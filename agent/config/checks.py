@@ -11,6 +11,7 @@ from agent.text import quoted, suggestion
 from topology.cpuset import ListSyntaxError, parse_list
 
 SHIPPED_PROFILES = ("spread", "pack")
+SHORTEST_MEASURE_SECONDS = 0.01
 
 
 def profile_names(settings: Settings) -> list[str]:
@@ -39,9 +40,20 @@ def check(document: Node, settings: Settings) -> None:
             f"there is no profile {quoted(name)}{suggestion(name, names)}"
         )
     _check_policies(document.at("policies"), names)
+    _check_measure(document.at("measure", "intervalSeconds"), settings)
     _check_thresholds(
         document.at("rebalancer", "strategies", "utilization"), settings.rebalancer.strategies.utilization
     )
+
+
+def _check_measure(node: Node, settings: Settings) -> None:
+    interval, strategies = settings.measure.interval_seconds, settings.rebalancer.strategies
+    if 0 < interval < SHORTEST_MEASURE_SECONDS:
+        raise node.must_be(f"0, which is off, or at least {SHORTEST_MEASURE_SECONDS}")
+    if not interval and strategies.utilization.enabled and strategies.utilization.by == "use":
+        raise node.error(
+            "the strategy utilization with `by: use` needs measurements, but 0 switches them off"
+        )
 
 
 def _check_policies(policies: Node, profiles: list[str]) -> None:

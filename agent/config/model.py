@@ -106,6 +106,11 @@ class Devices(Section, frozen=True):
     wait_seconds: Seconds = 0.1
 
 
+class Measure(Section, frozen=True):
+    interval_seconds: Seconds = 10
+    """0 switches measuring off."""
+
+
 class Strategy(Section, frozen=True):
     enabled: bool = True
 
@@ -235,6 +240,7 @@ class Settings(Section, frozen=True, dict=True):
     policies: tuple[Policy, ...] = ()
     quiet: Quiet = Quiet()
     cpu_classes: dict[str, CpuClass] = {}
+    measure: Measure = Measure()
 
     @cached_property
     def policy_set(self) -> PolicySet:

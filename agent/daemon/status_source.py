@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from importlib.metadata import version
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -11,6 +12,7 @@ from agent.daemon.containers.quiet import grant_of, quiet_report, quiet_warnings
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
 from agent.daemon.mode import Stage
+from agent.daemon.monitors.usage.monitor import UsageMonitor
 from agent.daemon.notices import NoticePublisher
 from agent.daemon.rebalance_loop import RebalanceLoop
 from agent.daemon.reconcilers.group import Reconcilers
@@ -45,6 +47,7 @@ class AgentStatusSource:
         registry: ContainerRegistry,
         reconcilers: Reconcilers,
         rebalance_loop: RebalanceLoop,
+        usage: UsageMonitor,
         notices: NoticePublisher,
         record_writer: RecordWriter,
         release: Release,
@@ -61,6 +64,7 @@ class AgentStatusSource:
         self._registry = registry
         self._reconcilers = reconcilers
         self._rebalance_loop = rebalance_loop
+        self._usage = usage
         self._notices = notices
         self._record_writer = record_writer
         self._release = release
@@ -75,7 +79,7 @@ class AgentStatusSource:
 
     async def prepare_status(self) -> None:
         ends = self._clock.now() + SLICED_STATUS_SECONDS
-        for _ in self._engine.prepare_report():
+        for _ in chain(self._usage.prepare_reports(), self._engine.prepare_report()):
             while self._rebalance_loop.would_delay_reply():
                 if self._clock.now() >= ends:
                     return
@@ -93,7 +97,9 @@ class AgentStatusSource:
             released=controller.mode.stage is not Stage.PLACING,
             config_rejected=self.config_is_rejected(),
         )
-        return status_of(self._report(), controller.description, agent)
+        return replace(
+            status_of(self._report(), controller.description, agent), measured=self._usage.of_node()
+        )
 
     def explain(self, namespace: str, pod: str, name: str) -> Explanation | None:
         explanation = self._engine.explain(namespace, pod, name)
@@ -175,6 +181,8 @@ class AgentStatusSource:
         container = self._registry.containers.get(report.id)
         if container is None:
             return report
+        if measured := self._usage.of_container(container):
+            report = replace(report, measured=measured)
         if warnings := self._reconcilers.warnings(container):
             report = replace(report, warnings=(*report.warnings, *warnings))
         if self._controller.mode.stage is not Stage.PLACING:

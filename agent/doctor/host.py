@@ -40,6 +40,24 @@ def check_cgroups(root: Path, apply: str) -> Finding:
     return ok(f"cgroup v2 with cpuset at {root}")
 
 
+def check_pressure(root: Path, interval: float) -> Finding:
+    if not interval:
+        return skipped("measure.intervalSeconds is 0, so nothing is measured")
+    if not (root / "cpu.stat").exists():
+        return skipped(f"{root} has no CPU counters of cgroup v2, so nothing is measured")
+    # The root's own file is missing on some kernels, and a cgroup can switch its own off.
+    texts = [read_text(str(path)) or "" for path in (root / "cpu.pressure", *root.glob("*/cpu.pressure"))]
+    if any("full " in text for text in texts):
+        return ok("the kernel reports how long containers wait for a CPU")
+    unknown = "so the time that containers wait for a CPU is not known"
+    if any(texts):
+        return warning(f"the kernel reports no full CPU pressure, {unknown}", "Use Linux 5.13 or later.")
+    return warning(
+        f"the kernel reports no pressure (PSI), {unknown}",
+        "Boot with psi=1 and without cgroup_disable=pressure. The kernel needs CONFIG_PSI.",
+    )
+
+
 def check_udev(proc: Path, opener: Opener = DeviceEvents) -> Finding:
     try:
         opener().close()

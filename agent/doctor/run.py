@@ -7,7 +7,7 @@ from agent.config.load import ConfigError, load_settings
 from agent.config.model import Settings
 from agent.config.warnings import config_warnings
 from agent.doctor.devices import check_devices
-from agent.doctor.host import check_cgroups, check_kubelet, check_udev
+from agent.doctor.host import check_cgroups, check_kubelet, check_pressure, check_udev
 from agent.doctor.model import AgentUnreachable, Finding, Node, failure, ok, skipped, warning
 from agent.doctor.other_writers import check_rivals
 from agent.doctor.quiet import check_quiet
@@ -39,6 +39,7 @@ def examine(node: Node) -> dict[str, Finding]:
         "plugins": _guarded(lambda: check_rivals(node, status, machine.cpus if machine else 0)),
         "devices": check_devices(machine, settings.devices, node.proc) if machine else unread,
         "quiet": _guarded(lambda: check_quiet(settings, status, node.sysfs, node.cgroup_root)),
+        "pressure": _guarded(lambda: check_pressure(node.cgroup_root, settings.measure.interval_seconds)),
         "agent": agent,
     }
 

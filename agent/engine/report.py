@@ -53,6 +53,21 @@ class Measured(Struct, frozen=True):
     """Device interrupts a second on its exclusive CPUs."""
     neighbours: tuple[Neighbour, ...] = ()
     """The busiest containers on its CPUs, cores or L3s."""
+    cpus: str = ""
+    """The CPUs that the kernel lets it use."""
+    memory_use: int | None = None
+    """In bytes."""
+    cause: str = ""
+    """What most likely holds it back: quota, neighbours, host or memory. Empty if nothing does."""
+
+
+class NodeMeasured(Struct, frozen=True):
+    interval_seconds: float
+    """0 if measuring is off."""
+    at: float | None = None
+    """When the last interval ended, in seconds since the epoch."""
+    busy: dict[int, float] = {}
+    """The share of that interval in which each CPU was busy. Empty if the kernel does not say."""
 
 
 class ContainerReport(Struct, frozen=True):

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from msgspec import Struct, structs
 
 from agent.engine.outcomes import Notice
-from agent.engine.report import Explanation, Report
+from agent.engine.report import Explanation, NodeMeasured, Report
 
 DEFAULT_SOCKET = Path("/run/nearfar/status.sock")
 
@@ -30,6 +30,8 @@ class Status(Report, frozen=True):
     machine: dict[str, Any]
     """As `topology --json` prints it."""
     agent: AgentState | None
+    """None in a plan."""
+    measured: NodeMeasured | None = None
     """None in a plan."""
 
 

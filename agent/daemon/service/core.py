@@ -8,7 +8,7 @@ from agent.daemon.controller import Controller
 from agent.daemon.mode import Mode
 from agent.daemon.monitors.base import Monitor
 from agent.daemon.monitors.memory_pressure import MemoryPressureMonitor, ReadAvailable
-from agent.daemon.monitors.usage import UsageMonitor
+from agent.daemon.monitors.usage.monitor import UsageMonitor
 from agent.daemon.notices import NoticePublisher
 from agent.daemon.rebalance_loop import RebalanceLoop
 from agent.daemon.reconcilers.base import Change, Context, Reconciler
@@ -79,6 +79,7 @@ class Core:
         """`owner` is the agent's pod, if it has one."""
         clock, queues, store = outside.clock, outside.queues, outside.store
         self._outside = outside
+        self._host = outside.host or MountedHost(outside.sysfs)
         self.engine = engine
         self.faults = FaultGuard(outside.metrics, outside.watchdog)
         self.notices = NoticePublisher(outside.metrics)
@@ -154,6 +155,7 @@ class Core:
             registry=self.registry,
             reconcilers=self.reconcilers,
             rebalance_loop=self.rebalance_loop,
+            usage=self.usage,
             notices=self.notices,
             record_writer=self.record_writer,
             release=self.release,
@@ -171,7 +173,7 @@ class Core:
             metrics=outside.metrics,
             registry=self.registry,
             tree=outside.tree,
-            host=outside.host or MountedHost(outside.sysfs),
+            host=self._host,
             sysfs=outside.sysfs,
             state_folder=outside.state_folder,
             progressed=lambda: self.reconcilers.progressed(),
@@ -188,9 +190,12 @@ class Core:
     def _build_monitors(self) -> tuple[Monitor, ...]:
         outside, containers = self._outside, self.registry.containers
         queue, clock = outside.queues.readings, outside.clock
+        self.usage = UsageMonitor(
+            containers, self._host, queue, clock, lambda use: self.controller.observe(use)
+        )
         return (
             MemoryPressureMonitor(
                 outside.read_available, queue, clock, lambda low: self.controller.relieve_memory(low)
             ),
-            UsageMonitor(containers, queue, clock, lambda use: self.controller.observe(use)),
+            self.usage,
         )

@@ -6,6 +6,7 @@ import struct
 from pathlib import Path
 from typing import Protocol
 
+CPU_TIMES = "/proc/stat"
 _SOCKET_SECONDS = 2.0
 
 
@@ -29,6 +30,7 @@ class MountedHost:
 
     def __init__(self, sysfs: Path) -> None:
         self._sysfs = sysfs.absolute()
+        self._is_this_kernel = os.path.ismount(sysfs)
 
     def read(self, path: str) -> str:
         return self._locate(path).read_bytes().decode("ascii", "replace").strip()
@@ -56,5 +58,8 @@ class MountedHost:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
     def _locate(self, path: str) -> Path:
+        if path == CPU_TIMES and self._is_this_kernel:
+            # A container's own file is the same as the host's, so it needs no mount.
+            return Path(path)
         top, _, rest = path.removeprefix("/").partition("/")
         return (self._sysfs if top == "sys" else self._sysfs.parent / top) / rest

@@ -64,6 +64,22 @@ def test_values_are_read(root):
     assert not cgroup.holds_process(1)
 
 
+def test_throttling_by_the_pods_quota_counts_on_any_kernel(root):
+    make(root, "pod", {"cpu.stat": "throttled_usec 30"})
+    assert make(root, files={"cpu.stat": "usage_usec 1"}).cpu_throttled() is None
+    assert make(root, files={"cpu.stat": "usage_usec 1\nthrottled_usec 5"}).cpu_throttled() == 35
+    assert make(root, files={"cpu.stat.local": "throttled_usec 33"}).cpu_throttled() == 33
+
+
+def test_pages_are_counted_by_node(root):
+    assert make(root).memory_by_node() is None
+    files = {
+        "memory.numa_stat": "anon N0=1 N2=20\nfile N0=300 N2=0\nfile_mapped N0=7 N2=7",
+        "hugetlb.2MB.numa_stat": "total=4000 N0=0 N2=4000",
+    }
+    assert make(root, files=files).memory_by_node([2 << 20]) == {0: 301, 2: 4020}
+
+
 def test_a_plain_directory_may_lack_any_file(root):
     cgroup = make(root)
     assert (cgroup.cpus(), cgroup.effective_cpus(), cgroup.quota(), cgroup.memory_used()) == (

@@ -10,7 +10,7 @@ import pytest
 
 from agent.cli import client, watch
 from agent.engine.outcomes import NoticeKind
-from agent.engine.report import Amounts, RefusalReport
+from agent.engine.report import Amounts, Measured, RefusalReport
 from agent.status.source import AgentState, Status, Unavailable
 from tests.unit.cli.reading import marks_on, page_of
 from tests.unit.cli.reports import (
@@ -222,6 +222,12 @@ def test_watch_prints_each_change_and_outlives_the_agent(nearfar, agent, monkeyp
     result = nearfar("status", "--watch", "--json")
     assert [len(json.loads(row)["containers"]) for row in result.stdout.splitlines()] == [0, 6]
     assert (result.exit_code, result.stderr) == (0, "nearfar: warning: waiting for the agent: away\n")
+
+
+def test_new_measurements_are_no_change_to_watch(nearfar, agent, monkeypatch):
+    agent.current, later = (status(container("a/b/c", "1", measured=Measured(use))) for use in (1, 2))
+    script(monkeypatch, agent, later)
+    assert len(nearfar("status", "--watch", "--json").stdout.splitlines()) == 1
 
 
 def test_watch_on_a_terminal_fits_it_and_restores_it(nearfar, agent, monkeypatch):

@@ -57,6 +57,12 @@ def test_overrides_merge_in_order():
 @pytest.mark.parametrize(
     ("text", "line", "cause"),
     [
+        ("measure: {intervalSeconds: 0.001}", 1, "0, which is off, or at least 0.01"),
+        (
+            "measure: {intervalSeconds: 0}\nrebalancer: {strategies: {utilization: {by: use}}}",
+            1,
+            "needs measure",
+        ),
         ("apply: cgroup\nsharedlevel: numa", 2, 'unknown field "sharedlevel"; did you mean "sharedLevel"?'),
         ("overides: []", 1, 'did you mean "overrides"?'),
         ("apply: observer", 1, 'did you mean "observe"?'),

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from agent.doctor import other_writers
-from agent.doctor.host import check_cgroups, check_udev
+from agent.doctor.host import check_cgroups, check_pressure, check_udev
 from agent.doctor.runtime import check_agent, check_version
 from agent.status.source import AgentState
 
@@ -208,3 +208,19 @@ def test_a_sharers_file_may_name_the_cpus_of_a_partition(host, monkeypatch, leve
     placed, quiet = status("0"), SimpleNamespace(asked=level, level=level)
     placed.containers.append(SimpleNamespace(id="other", cpus="1", exclusive="1", quiet=quiet))
     assert says(host.examine(placed, placed)["plugins"]).startswith(verdict)
+
+
+@pytest.mark.parametrize(
+    ("pressure", "interval", "expected"),
+    [
+        ("some total=1\nfull total=0\n", 10, "ok: "),
+        ("some total=1\n", 10, "// Use Linux 5.13"),
+        (None, 10, "// Boot with psi=1"),
+        (None, 0, "skipped: measure.intervalSeconds is 0"),
+    ],
+)
+def test_pressure(host, pressure, interval, expected):
+    host.write("cgroup/cpu.stat", "usage_usec 1\n")
+    if pressure:
+        host.write("cgroup/kubepods.slice/cpu.pressure", pressure)
+    assert expected in says(check_pressure(host.node.cgroup_root, interval))

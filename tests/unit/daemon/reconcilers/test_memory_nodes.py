@@ -90,13 +90,11 @@ async def test_use_is_measured_when_the_strategy_goes_by_it():
     node.agent.engine.observe = seen.append
     web = await node.sharer("web")
     node.files(web).update({"cpu.stat": "usage_usec 1000000", "memory.current": "4096"})
-    await sleep(60)
-    assert seen == []
     node.configure("rebalancer: {strategies: {utilization: {by: use}}}")
-    await sleep(1)
-    node.files(web)["cpu.stat"] = "usage_usec 6000000"
+    await sleep(2)
+    node.files(web).update({"cpu.stat": "usage_usec 6000000", "memory.current": "8192"})
     await sleep(10)
-    assert seen == [{web.id: Use(500, 4096)}]
+    assert seen == [{web.id: Use(500, 8192)}]
 
 
 @virtual

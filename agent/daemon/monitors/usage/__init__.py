@@ -1,0 +1,1 @@
+"""Measures what containers use, and what holds them back."""

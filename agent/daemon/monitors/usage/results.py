@@ -1,0 +1,79 @@
+"""What one pass found. It is turned into reports only when somebody asks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from agent.daemon.containers.container import TrackedContainer
+from agent.daemon.monitors.usage.container_meter import Sample
+from agent.daemon.monitors.usage.neighbours import Neighbours
+from agent.engine.report import Measured
+from topology.cpuset import format_list, members
+from topology.machine import Machine
+
+NOTABLE_LOSS = 0.05
+"""A share of the time."""
+NOTABLE_NEIGHBOUR = 50
+"""Thousandths of a CPU."""
+NOTABLE_REMOTE = 0.25
+NOTABLE_REMOTE_BYTES = 16 << 20
+"""A small container's pages are mostly its program's files, which lie where they were first read."""
+
+
+@dataclass
+class Results:
+    machine: Machine
+    at: float
+    samples: dict[TrackedContainer, Sample] = field(default_factory=dict)
+    busy: Mapping[int, float] = field(default_factory=dict)
+    interrupts: Mapping[int, float] | None = None
+    _reports: dict[TrackedContainer, Measured] = field(default_factory=dict)
+
+    def measured(self, container: TrackedContainer) -> Measured | None:
+        if container not in self._reports and (sample := self.samples.get(container)):
+            self._reports[container] = self._report(container, sample)
+        return self._reports.get(container)
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        return Neighbours(self.samples, self.machine)
+
+    def _report(self, container: TrackedContainer, sample: Sample) -> Measured:
+        measured = Measured(
+            cpu_use=sample.cpu_use,
+            cpu_wait=sample.cpu_wait,
+            throttled=sample.throttled,
+            remote_memory=sample.remote_memory,
+            foreign_cpu=self._foreign_cpu(sample),
+            interrupts=self._interrupts(sample),
+            neighbours=self._neighbours.of(container, sample.cpus),
+            cpus=format_list(sample.cpus),
+            memory_use=sample.memory_use,
+        )
+        cause = likely_cause(measured)
+        return replace(measured, cause=cause) if cause else measured
+
+    def _foreign_cpu(self, sample: Sample) -> int | None:
+        """The kernel does not say how much of a mixed container's use was on its exclusive CPUs."""
+        if sample.exclusive != sample.cpus or not all(cpu in self.busy for cpu in members(sample.cpus)):
+            return None
+        return max(round(1000 * sum(self.busy[cpu] for cpu in members(sample.cpus))) - sample.cpu_use, 0)
+
+    def _interrupts(self, sample: Sample) -> float | None:
+        if not sample.exclusive or self.interrupts is None:
+            return None
+        return round(sum(self.interrupts.get(cpu, 0.0) for cpu in members(sample.exclusive)), 1)
+
+
+def likely_cause(measured: Measured) -> str:
+    wait, throttled, remote = measured.cpu_wait or 0, measured.throttled or 0, measured.remote_memory or 0
+    if throttled >= max(wait, NOTABLE_LOSS):
+        return "quota"
+    if wait >= NOTABLE_LOSS:
+        busy = any(x.shares == "cpus" and x.cpu_use >= NOTABLE_NEIGHBOUR for x in measured.neighbours)
+        return "neighbours" if busy else "host"
+    if remote >= NOTABLE_REMOTE and remote * (measured.memory_use or 0) >= NOTABLE_REMOTE_BYTES:
+        return "memory"
+    return ""

@@ -1,0 +1,191 @@
+"""What the agent makes of the kernel's counters, on virtual time."""
+
+from asyncio import sleep
+from collections import Counter
+
+import pytest
+
+from agent.daemon.monitors.usage.container_meter import split_stall
+from agent.engine.outcomes import Use
+from tests.simulation.kernel import _Directory
+from tests.support.kubelet import MIB
+from tests.unit.daemon.scenes import Scene, now, virtual
+from topology.cpuset import members
+
+INTERVAL = 10
+
+
+class Rising(dict):
+    """A cgroup's files, whose counters rise steadily. Each rate is in seconds a second."""
+
+    def __init__(self, files, use, stall, throttled):
+        super().__init__(files)
+        self.rates = {"cpu.stat": ("usage_usec {}", use), "cpu.stat.local": ("throttled_usec {}", throttled)}
+        if stall is not None:
+            self.rates["cpu.pressure"] = "some avg10=0.00 total=999\nfull avg10=0.00 total={}", stall
+        self.update(dict.fromkeys(self.rates))
+
+    def __getitem__(self, name):
+        if name not in self.rates:
+            return super().__getitem__(name)
+        text, rate = self.rates[name]
+        return text.format(round(rate * now() * 1e6))
+
+
+class Host:
+    def __init__(self):
+        self.busy = {}
+        self.interrupts = {}
+        """By number: its name, its CPU and its rate."""
+
+    def read(self, path):
+        if path == "/proc/stat":
+            idle = (round((1 - self.busy.get(cpu, 0)) * now() * 100) for cpu in range(8))
+            return "\n".join(["cpu  1 1", *(f"cpu{n} 0 0 0 {ticks} 0 0 0 0" for n, ticks in enumerate(idle))])
+        *_, number, file = path.split("/")
+        name, cpu, rate = self.interrupts[number]
+        return (
+            name if file == "actions" else ",".join(str(round(rate * now()) * (n == cpu)) for n in range(8))
+        )
+
+    def names(self, folder):
+        if folder != "/sys/kernel/irq":
+            raise FileNotFoundError(folder)
+        return list(self.interrupts)
+
+
+class Measuring(Scene):
+    def launch_agent(self):
+        self.host = Host()
+        super().launch_agent()
+
+    def run(self, container, use, stall=0.0, throttled=0.0, **files):
+        cgroups = self.kernel.cgroups
+        parts = next(parts for parts, each in cgroups.items() if each is self.files(container))
+        cgroups[parts] = Rising(cgroups[parts], use, stall, throttled)
+        cgroups[parts].update({name.replace("_", ".", 1): text for name, text in files.items()})
+        return container
+
+    def measured(self, container):
+        return self.agent.usage.of_container(self.agent.containers[container.id])
+
+    def neighbours(self, container):
+        return [(each.pod, each.shares, each.cpu_use) for each in self.measured(container).neighbours]
+
+
+@pytest.mark.parametrize(
+    ("use", "stall", "throttled", "shares"),
+    [
+        pytest.param(0.5, 0.5, 0.0, (0.5, 0.0), id="a stranger"),
+        pytest.param(0.2, 0.8, 0.8, (0.0, 0.8), id="its quota"),
+        pytest.param(1.0, 0.75, 3.0, (0.0, 0.75), id="its quota, on four CPUs"),
+        pytest.param(0.4, 0.1, 0.8, (0.0, 0.1), id="its quota, in short bursts on eight CPUs"),
+        pytest.param(0.3, 0.7, 0.2, (0.5, 0.2), id="both"),
+        pytest.param(1.0, None, 3.0, (None, 0.75), id="no PSI"),
+        pytest.param(0.5, 0.5, None, (0.5, None), id="no CPU controller"),
+    ],
+)
+def test_a_stall_is_split_between_strangers_and_the_quota(use, stall, throttled, shares):
+    assert split_stall(use, stall, throttled) == shares
+
+
+@virtual
+async def test_each_container_shows_its_own_cause():
+    node = await Measuring.begin()
+    web = node.run(await node.sharer("web"), 0.5, stall=0.4)
+    capped = node.run(await node.sharer("capped"), 0.2, stall=0.8, throttled=0.8)
+    batch = node.run(await node.sharer("batch"), 3.0)
+    node.run(await node.sharer("idle"), 0.001)
+    await sleep(2)
+    assert node.measured(web) is None
+    await sleep(INTERVAL)
+    found = [(x.cpu_use, x.cpu_wait, x.throttled, x.cause) for x in map(node.measured, (web, capped, batch))]
+    assert found == [(500, 0.4, 0, "neighbours"), (200, 0, 0.8, "quota"), (3000, 0, 0, "")]
+    assert node.neighbours(web) == [("batch", "cpus", 3000), ("capped", "cpus", 200)]
+    assert node.agent.engine.state.lasting.use[web.id] == Use(500, 1, 0.4)
+
+
+@virtual
+async def test_exclusive_cpus_show_foreign_time_and_device_interrupts():
+    node = await Measuring.begin()
+    db = node.run(await node.exclusive("db"), 1.5, stall=0.1)
+    web = node.run(await node.sharer("web"), 2.0)
+    first, second = members(node.cpus(db))
+    node.host.busy = {first: 1.0, second: 0.7, 0: 0.9}
+    node.host.interrupts = {
+        "11": ("arch_timer", first, 250),
+        "40": ("eth0", second, 30),
+        "41": ("nvme", 0, 9),
+    }
+    await sleep(INTERVAL + 2)
+    measured = node.measured(db)
+    assert measured.foreign_cpu == pytest.approx(200, abs=3)
+    assert (measured.interrupts, measured.cause) == (30, "host")
+    assert node.neighbours(db) == [("web", "l3", 2000)]
+    assert (node.measured(web).foreign_cpu, node.measured(web).interrupts) == (None, None)
+    assert node.agent.usage.of_node().busy[0] == pytest.approx(0.9, abs=0.002)
+
+
+@virtual
+async def test_an_observer_goes_by_the_cpusets_that_the_kernel_has():
+    node = await Measuring.begin("apply: observe")
+    pages = {
+        "memory_numa_stat": f"anon N0={10 * MIB} N1={70 * MIB}\nfile N0={10 * MIB} N1={10 * MIB}\nshmem N0=9"
+    }
+    db = node.run(await node.exclusive("db", 1), 1.0, cpuset_cpus="2", memory_current=str(100 * MIB), **pages)
+    node.run(await node.sharer("sibling"), 0.1, cpuset_cpus="3")
+    node.run(await node.sharer("cache"), 0.9, cpuset_cpus="0-1")
+    node.run(await node.sharer("elsewhere"), 4.0, cpuset_cpus="4-7")
+    node.host.busy = {2: 1.0}
+    await sleep(INTERVAL + 2)
+    measured = node.measured(db)
+    assert (measured.cpus, measured.foreign_cpu, measured.remote_memory) == ("2", 0, 0.8)
+    assert measured.cause == "memory"
+    assert node.neighbours(db) == [("sibling", "cores", 100), ("cache", "l3", 900)]
+    node.files(db)["cpuset.cpus"] = "4"
+    await sleep(2 * INTERVAL)
+    assert (node.measured(db).remote_memory, node.neighbours(db)) == (0.2, [("elsewhere", "cpus", 4000)])
+
+
+@virtual
+async def test_without_psi_the_wait_is_unknown():
+    node = await Measuring.begin()
+    web = node.run(await node.sharer("web"), 0.2, stall=None, throttled=0.8)
+    await sleep(INTERVAL + 2)
+    assert (node.measured(web).cpu_wait, node.measured(web).cause) == (None, "quota")
+
+
+@virtual
+async def test_measuring_can_be_switched_off_and_on():
+    node = await Measuring.begin()
+    web = node.run(await node.sharer("web"), 0.5)
+    await sleep(INTERVAL + 2)
+    node.configure("measure: {intervalSeconds: 0}")
+    await sleep(3 * INTERVAL)
+    assert (node.measured(web), node.agent.engine.state.lasting.use) == (None, {})
+    node.configure("measure: {intervalSeconds: 1}")
+    await sleep(2.5)
+    assert node.measured(web).cpu_use == 500
+
+
+@virtual
+async def test_a_container_that_has_ended_does_not_hide_the_others():
+    node = await Measuring.begin()
+    gone, web = [node.run(await node.sharer(name), 0.5) for name in ("gone", "web")]
+    await sleep(INTERVAL)
+    node.end(gone)
+    await sleep(2)
+    assert (node.measured(web).cpu_use, node.neighbours(web)) == (500, [])
+
+
+@virtual
+async def test_many_containers_cost_two_reads_each_and_a_few_more(monkeypatch):
+    node = await Measuring.begin("sharedLevel: numa\ndriftIntervalSeconds: 1000")
+    containers = [node.run(await node.sharer(f"web{n}", cpu=10), 0.02) for n in range(150)]
+    await sleep(INTERVAL + 2)
+    reads, read = Counter(), _Directory.read
+    monkeypatch.setattr(_Directory, "read", lambda self, name: reads.update([name]) or read(self, name))
+    await sleep(INTERVAL)
+    seldom = ("cpu.stat.local", "cpuset.cpus.effective", "memory.current", "memory.numa_stat")
+    assert reads == {"cpu.stat": 150, "cpu.pressure": 150} | dict.fromkeys(seldom, 25)
+    assert {len(node.measured(each).neighbours) for each in containers} == {3}
