@@ -54,6 +54,8 @@ def _check_measure(node: Node, settings: Settings) -> None:
         raise node.error(
             "the strategy utilization with `by: use` needs measurements, but 0 switches them off"
         )
+    if not interval and strategies.contention.enabled:
+        raise node.error("the strategy contention needs measurements, but 0 switches them off")
 
 
 def _check_policies(policies: Node, profiles: list[str]) -> None:

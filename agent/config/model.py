@@ -150,6 +150,20 @@ class Defragment(Strategy, frozen=True):
     free_caches: Count = 1
 
 
+class Contention(Strategy, frozen=True):
+    """Parts shared containers that keep each other waiting for a CPU."""
+
+    enabled: bool = False
+    wait_percent: Annotated[int, Meta(ge=1, le=90)] = 10
+    """A container that waits for this share of the time, or more, needs help."""
+    samples: Annotated[int, Meta(ge=1, le=100)] = 3
+    """How many measuring intervals in a row call for a move, and how many judge it."""
+    relief_percent: Annotated[int, Meta(ge=1, le=90)] = 30
+    """How much lower the new home's load must be, and afterwards the wait."""
+    retry_seconds: Seconds = 600
+    """The first pause after a move that did not help, and the least time before a return."""
+
+
 class Strategies(Section, frozen=True):
     anti_affinity: Repair = Repair()
     node_affinity: Repair = Repair()
@@ -158,6 +172,7 @@ class Strategies(Section, frozen=True):
     duplicates: Duplicates = Duplicates()
     utilization: Utilization = Utilization()
     defragment: Defragment = Defragment()
+    contention: Contention = Contention()
 
 
 class LeaveOut(Section, frozen=True):

@@ -286,7 +286,16 @@ class Controller:
         self.decide("relieving memory", lambda: self._engine.relieve_memory(low, self._now()))
 
     def observe(self, use: Mapping[str, Use]) -> None:
+        # A wait on other CPUs than the engine chose says nothing about its choice.
+        use = {key: x if self._runs_as_decided(key) else replace(x, wait=None) for key, x in use.items()}
         self.decide("noting measured use", lambda: self._engine.observe(use))
+        self._rebalance_loop.measured()
+
+    def _runs_as_decided(self, key: str) -> bool:
+        container = self._registry.containers.get(key)
+        if container is None or not self.mode.places:
+            return False
+        return container.cpus.holds(container.desired.cpus, self._engine.machine.cpus)
 
     def close(self) -> None:
         """Leave every container as it is from now on, and write the record a last time."""

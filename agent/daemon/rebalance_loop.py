@@ -66,6 +66,10 @@ class RebalanceLoop:
         if self._interval is not None:
             self._alarm.within(QUIET_SECONDS)
 
+    def measured(self) -> None:
+        if self._rebalancer.wants_measurements:
+            self.state_changed()
+
     def wake(self, settled: Callable[[], None] | None = None) -> None:
         """Look at everything again."""
         if settled:

@@ -37,6 +37,7 @@ from agent.engine.state.demand import Isolation as Isolation
 from agent.engine.state.effective_rules import demand_under as demand_under
 from agent.engine.state.effective_rules import pod_rules_under as pod_rules_under
 from agent.engine.state.effective_rules import rules_under as rules_under
+from agent.engine.state.observation import observe
 from agent.engine.state.placement import Placement, Reason
 from agent.engine.state.state import LastingState, State
 from agent.workload.model import Container, Standing
@@ -326,7 +327,8 @@ class Engine:
             self.outbox.note_change()
 
     def observe(self, use: Mapping[str, Use]) -> None:
-        self.state.lasting.use = dict(use)
+        """Take in one measuring interval. It changes no placement, so `version` stays."""
+        observe(self.state, use)
 
     def relieve_memory(self, low: NodeSet, now: float) -> None:
         """These nodes are running out: widen each container that has no other."""

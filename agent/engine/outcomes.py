@@ -51,6 +51,7 @@ class Memo(msgspec.Struct, frozen=True, omit_defaults=True):
     started_at: float | None = None
     moved_at: float | None = None
     tainted_at: dict[str, float] = {}
+    parted_from: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

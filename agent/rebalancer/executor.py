@@ -8,6 +8,7 @@ from agent.engine.state.commit import spend_moves
 from agent.engine.state.move_policy import is_move, left_out, rested_at
 from agent.engine.state.selector_index import required_targets
 from agent.engine.state.state import State
+from agent.rebalancer.contention.guard import brings_contention
 from agent.rebalancer.measures import measure
 from agent.rebalancer.proposal import Context, Proposal
 from topology.cpuset import union
@@ -20,7 +21,7 @@ def execute(context: Context, proposal: Proposal, strategy: str) -> bool:
     changes = done and any(container.placement != old for container, old in state.placed_at(0).items())
     if changes and proposal.optional:
         _release_floaters(state)
-    if not changes or (proposal.optional and not _is_worthwhile(context)):
+    if not changes or (proposal.optional and not _is_worthwhile(context, proposal)):
         state.rollback(0)
         return False
     if proposal.optional:
@@ -31,6 +32,8 @@ def execute(context: Context, proposal: Proposal, strategy: str) -> bool:
     context.committer.commit(
         state, proposal.cause, strategy=strategy, subject=None if proposal.optional else proposal.subject
     )
+    if proposal.done:
+        proposal.done(state, proposal.subject)
     return True
 
 
@@ -42,7 +45,7 @@ def _release_floaters(state: State) -> None:
             regrow(state, other)
 
 
-def _is_worthwhile(context: Context) -> bool:
+def _is_worthwhile(context: Context, proposal: Proposal) -> bool:
     state = context.state
     earlier = state.placed_at(0)
     movers = [container for container in earlier if is_move(state, container)]
@@ -55,10 +58,14 @@ def _is_worthwhile(context: Context) -> bool:
     with state.trial():
         state.apply(earlier)
         before = measure(state, earlier, region)
+    if proposal.measured:
+        return after.keeps_rules_of(before) and context.has_budget(len(movers))
     if not after.better_than(before):
         return False
     loss, spread, nearness = (a - b for a, b in zip(before.rules.own, after.rules.own, strict=True))
     gain = loss or (0 if spread else nearness)
     if 0 < gain < state.settings.rebalancer.strategies.rule_weight.least_gain * UNIT:
+        return False
+    if not loss and brings_contention(state, earlier, region):
         return False
     return context.has_budget(len(movers))

@@ -1,4 +1,4 @@
-"""How good a state is. Every optional move must lower these, in order, so moves come to an end."""
+"""How good a state is. An optional move must lower these, in order, unless measured waits call for it."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -21,6 +21,13 @@ class Measures(NamedTuple):
     duplicates: int
     overload: float
     fragments: int
+
+    def keeps_rules_of(self, other: "Measures") -> bool:
+        return (
+            self.cramped <= other.cramped
+            and self.rules[:3] <= other.rules[:3]
+            and self.rules.own <= other.rules.own
+        )
 
     def better_than(self, other: "Measures") -> bool:
         """It must be better for all rules together, and for those with a right to move these containers."""

@@ -8,6 +8,7 @@ from agent.engine.state.commit import Committer
 from agent.engine.state.container import ContainerState
 from agent.engine.state.move_policy import budget_allows_at, left_out, rested_at
 from agent.engine.state.state import State
+from agent.rebalancer.contention.reviews import Reviews
 from agent.rebalancer.failed_searches import FailedSearches
 from agent.rebalancer.loop_guard import LoopGuard
 
@@ -22,6 +23,10 @@ class Proposal:
     """An improvement, which the move budget and the cool-down limit; otherwise a repair."""
     repeatable: bool = False
     """Its cause changes with no event, so the same move can be right a second time."""
+    measured: bool = False
+    """Its gain is in measured waits, so it need only cost no rule anything."""
+    done: Callable[[State, ContainerState], None] | None = None
+    """Called once the change is in force."""
 
 
 @dataclass(slots=True)
@@ -33,6 +38,7 @@ class Context:
     due: float | None = None
     failed_searches: FailedSearches = field(default_factory=FailedSearches)
     loop_guard: LoopGuard = field(default_factory=LoopGuard)
+    reviews: Reviews = field(default_factory=Reviews)
     epoch: object = field(default_factory=object)
     """Replaced when time alone may have changed what a check finds."""
 

@@ -8,9 +8,10 @@ from agent.engine.engine import Engine
 from agent.engine.explain.rule_status import rule_reports
 from agent.engine.explain.warnings import shortfalls
 from agent.engine.outcomes import NoticeKind
+from agent.rebalancer.contention.reviews import Reviews
 from agent.rebalancer.executor import execute
 from agent.rebalancer.proposal import Context, Nominations, Proposal, each
-from agent.rebalancer.strategies import balance, repairs, rule_weight
+from agent.rebalancer.strategies import balance, contention, repairs, rule_weight
 
 _MAINTENANCE = "upkeep"
 _LOOKS_PER_SLICE = 32
@@ -34,12 +35,14 @@ class _Pass:
     nominate: Callable[[Context], Nominations]
     on_timer: bool = False
     """Whether it can find something new when the engine's state has not changed."""
+    on_measurement: bool = False
+    """It runs after an observation that concerns it, and not after events."""
     burst: int | None = None
     costly: bool = False
     """A round may take seconds, so after an event it lets the other passes go first."""
     running: Nominations | None = None
     seen: int | None = None
-    """The engine's version when it last began."""
+    """The engine's version when it last began, or its count of observations."""
     tried: int = 0
     interrupted: tuple[Proposal, int] | None = None
     """What it was trying when it had to stop, and the engine's version then."""
@@ -59,6 +62,10 @@ def _passes(strategies: Strategies) -> list[_Pass]:
             strategies.rule_weight.enabled,
             _Pass("ruleWeight", rule_weight.swap_groups, burst=_SWAPS_PER_BURST, costly=True),
         ),
+        (
+            strategies.contention.enabled,
+            _Pass("contention", contention.relieve_contention, on_measurement=True),
+        ),
         (strategies.duplicates.enabled, _Pass("duplicates", balance.spread_duplicates)),
         (strategies.utilization.enabled, _Pass("utilization", balance.even_out_load, on_timer=by_use)),
         (strategies.defragment.enabled, _Pass("defragment", balance.defragment)),
@@ -69,10 +76,12 @@ def _passes(strategies: Strategies) -> list[_Pass]:
 class Rebalancer:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
+        self._reviews = Reviews()
+        """They outlast a new configuration, or each one would have useless moves tried again."""
         self._restart()
 
     def _restart(self) -> None:
-        self._context = Context(self.engine.state, self.engine.outbox)
+        self._context = Context(self.engine.state, self.engine.outbox, reviews=self._reviews)
         self._passes = _passes(self.engine.settings.rebalancer.strategies)
         self._announcing = _Pass("", self._announce_shortfalls)
         self._turn = 0
@@ -97,7 +106,7 @@ class Rebalancer:
         if current is None:
             return False
         if current.running is None:
-            current.running, current.seen = current.nominate(context), self.engine.version
+            current.running, current.seen = current.nominate(context), self._progress(current)
         self._advance(current, current.running, now, must_stop)
         if current.costly and current.running and disturbed:
             self._turn += 1
@@ -115,7 +124,18 @@ class Rebalancer:
         return self._announcing if self._has_work(self._announcing) else None
 
     def _has_work(self, one: _Pass) -> bool:
-        return one.running is not None or one.seen != self.engine.version
+        if one.running is not None:
+            return True
+        return one.seen != self._progress(one) and (not one.on_measurement or self.wants_measurements)
+
+    def _progress(self, one: _Pass) -> int:
+        return self.engine.state.lasting.measurements.count if one.on_measurement else self.engine.version
+
+    @property
+    def wants_measurements(self) -> bool:
+        """Whether the last observation makes `step` worth calling."""
+        enabled = self.engine.settings.rebalancer.strategies.contention.enabled
+        return enabled and bool(self.engine.state.lasting.measurements.waiters or self._reviews.pending)
 
     def _advance(
         self, current: _Pass, nominations: Nominations, now: float, must_stop: Callable[[], bool]
@@ -155,7 +175,7 @@ class Rebalancer:
             self._restart()
             # The same state would only give the same fault, so wait for the next event.
             for one in self._passes:
-                one.seen = self.engine.version
+                one.seen = self._progress(one)
         finally:
             state.checkpoint = None
         current.tried += 1
@@ -201,6 +221,7 @@ class Rebalancer:
 
     def preview(self) -> "Rebalancer":
         twin = Rebalancer(self.engine.copy())
+        twin._reviews = twin._context.reviews = self._reviews.copy()
         if self._context.state is self.engine.state:
             twin._context.loop_guard = self._context.loop_guard.copy()
         return twin

@@ -30,6 +30,10 @@ class Rank(NamedTuple):
     score: float
     containers: int
 
+    @property
+    def before_scorers(self) -> tuple[float, ...]:
+        return self[:-2]
+
 
 @dataclass(slots=True)
 class Candidate:

@@ -30,6 +30,7 @@ def memo_of(container: ContainerState) -> Memo:
         started_at=history.started_at,
         moved_at=history.moved_at,
         tainted_at=dict(history.tainted_at),
+        parted_from=history.parted_from,
     )
 
 
@@ -38,7 +39,14 @@ def history_of(found: Found, now: float) -> History:
     arrived_at = min(memo.arrived_at or found.created_at or now, now)
     started_at = min(memo.started_at or arrived_at, now) if found.running else None
     moved_at = None if memo.moved_at is None else min(memo.moved_at, now)
-    return History(arrived_at, started_at, moved_at, memo.demoted, tainted_at=dict(memo.tainted_at))
+    return History(
+        arrived_at,
+        started_at,
+        moved_at,
+        memo.demoted,
+        tainted_at=dict(memo.tainted_at),
+        parted_from=memo.parted_from,
+    )
 
 
 class PlacementInference:

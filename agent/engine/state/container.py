@@ -35,6 +35,8 @@ class History:
     """The unmet rules that were last announced."""
     tainted_at: dict[str, float] = field(default_factory=dict)
     """Since when it has run under each NoExecute taint that it tolerates for a time."""
+    parted_from: tuple[str, ...] = ()
+    """The ids of those that the strategy `contention` moved it away from."""
 
 
 class HardRule(Protocol):

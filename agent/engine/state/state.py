@@ -14,6 +14,7 @@ from agent.engine.outcomes import Use
 from agent.engine.profiles import Extensions, Profiles
 from agent.engine.state.container import ContainerState, HardRule, History, SelectorGroup
 from agent.engine.state.cpu_accounts import CpuAccounts
+from agent.engine.state.measurements import Measurements
 from agent.engine.state.memory_accounts import MemoryAccounts
 from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import SelectorIndex, hard_peer_rules, index_add, index_remove
@@ -63,6 +64,7 @@ class LastingState:
     use: Mapping[str, Use] = field(default_factory=dict)
     recent_moves: deque[float] = field(default_factory=deque)
     steps: Steps = field(default_factory=Steps)
+    measurements: Measurements = field(default_factory=Measurements)
 
 
 class State:
@@ -216,7 +218,10 @@ class State:
     def emptied(self) -> "State":
         """Return a state of the same node without its pods."""
         kept = LastingState(
-            budgets=self.lasting.budgets, recent_moves=self.lasting.recent_moves, steps=self.steps
+            budgets=self.lasting.budgets,
+            recent_moves=self.lasting.recent_moves,
+            steps=self.steps,
+            measurements=Measurements(self.lasting.measurements.count),
         )
         twin = State(self.layout.machine, self.settings, self.extensions, self.constraints, kept)
         twin.now, twin.profiles, twin.memory.low = self.now, self.profiles, self.memory.low

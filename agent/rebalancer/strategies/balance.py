@@ -14,7 +14,7 @@ from agent.rebalancer.proposal import Context, Nominations, Proposal, each
 from topology.cpuset import CpuSet, union
 
 
-def _move_into(region: CpuSet, state: State, container: ContainerState) -> bool:
+def move_into(region: CpuSet, state: State, container: ContainerState) -> bool:
     old = container.placement
     state.place(container, None)
     if not place_directly(state, container, SearchOptions(region=region, urgent=True)):
@@ -27,7 +27,7 @@ def _move_into(region: CpuSet, state: State, container: ContainerState) -> bool:
 
 def _relieve(idle: CpuSet, state: State, container: ContainerState) -> bool:
     high = state.settings.rebalancer.strategies.utilization.high
-    if not _move_into(idle, state, container):
+    if not move_into(idle, state, container):
         return False
     return not any(
         excess(zone_load(state, zone), high) for zone in state.layout.near.split(container.footprint)
@@ -57,7 +57,7 @@ def spread_duplicates(context: Context) -> Nominations:
                 yield Proposal(
                     container,
                     "its zone holds more of its replicas than another",
-                    partial(_move_into, emptier),
+                    partial(move_into, emptier),
                 )
                 counts = replica_counts(state, key)
         yield None
@@ -88,6 +88,6 @@ def defragment(context: Context) -> Nominations:
                 ready = state.holds(container) and fragments(state, node) and context.may_move(container)
                 if ready and cache & state.capacity.held and context.has_budget():
                     yield Proposal(
-                        container, "that frees a whole core or cache", partial(_move_into, cache & node)
+                        container, "that frees a whole core or cache", partial(move_into, cache & node)
                     )
         yield None
