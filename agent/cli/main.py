@@ -15,6 +15,7 @@ from agent.cli.errors import UnusableInput
 COMMANDS = {
     "run": "Run the agent on this node.",
     "status": "Show who runs where, and which rules are unmet.",
+    "top": "Show which containers are held back, and by what.",
     "explain": "Say why a container runs where it does.",
     "topology": "Show the machine's sockets, NUMA nodes, caches and devices.",
     "plan": "Place manifests' pods on a machine, with no cluster.",

@@ -1,10 +1,15 @@
 """Options that several commands share."""
 
+import math
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
 from agent.status.source import DEFAULT_SOCKET
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 status_socket = click.option(
     "--status-socket",
@@ -24,3 +29,21 @@ svg = click.option(
 everything = click.option(
     "--all", "everything", is_flag=True, help="On a terminal, do not cut long lists short."
 )
+
+
+def interval(default: float, text: str) -> Callable[[F], F]:
+    return click.option(
+        "--interval",
+        type=click.FloatRange(0.05, 3600),
+        default=default,
+        callback=_a_number,
+        show_default=True,
+        metavar="SECONDS",
+        help=text,
+    )
+
+
+def _a_number(context: click.Context, parameter: click.Parameter, seconds: float) -> float:
+    if math.isnan(seconds):
+        raise click.BadParameter("nan is not a number of seconds")
+    return seconds

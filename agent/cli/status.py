@@ -1,6 +1,5 @@
 """`nearfar status`."""
 
-import math
 from pathlib import Path
 
 import click
@@ -22,21 +21,12 @@ from topology.errors import TopologyError
 @options.svg
 @options.everything
 @click.option("--watch", "-w", is_flag=True, help="Follow changes until interrupted.")
-@click.option(
-    "--interval",
-    type=click.FloatRange(0.05, 3600),
-    default=1.0,
-    show_default=True,
-    metavar="SECONDS",
-    help="How often --watch looks.",
-)
+@options.interval(1.0, "How often --watch looks.")
 def command(
     status_socket: Path, as_json: bool, svg: Path | None, everything: bool, watch: bool, interval: float
 ) -> None:
     """Show who runs where on this node, which rules are unmet, and what room is left."""
     check_outputs(as_json, svg)
-    if math.isnan(interval):
-        raise click.BadParameter("nan is not a number of seconds", param_hint="--interval")
     if watch and svg:
         raise click.UsageError("Give --watch or --svg, not both.")
     with unusable_on(TopologyError):

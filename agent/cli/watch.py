@@ -1,8 +1,8 @@
-"""`nearfar status --watch`: in place on a terminal; in a pipe, a page or a line of JSON for each change."""
+"""Following an agent's status, for `status --watch` and `top`."""
 
 import signal
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import sleep, strftime
 
@@ -13,22 +13,30 @@ from rich.text import Text
 from agent.cli import client
 from agent.cli.errors import UnusableInput, warn
 from agent.cli.output import print_json
-from agent.cli.views.page import FAINT, WARNING, Screen, line
+from agent.cli.views.page import FAINT, WARNING, Page, Screen, line
 from agent.cli.views.placement import placement_lines
 from agent.status.source import Status
 
 
 def follow(socket: Path, interval: float, as_json: bool, everything: bool) -> None:
+    """`nearfar status --watch`: in a pipe, a page or a line of JSON for each change."""
     screen = Screen()
-    # SIGTERM too must give the terminal its screen and cursor back.
-    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
-        stack.callback(signal.signal, signal.SIGTERM, handler)
-        looks = _looks(socket, client.get(socket, "/v1/status", Status), interval)
-        if screen.console.is_terminal and not screen.console.is_dumb_terminal and not as_json:
-            _redraw(looks, screen, everything)
+    with watching(socket, client.get(socket, "/v1/status", Status), interval) as looks:
+        if screen.can_redraw and not as_json:
+            redraw(looks, screen, _placement_frame, everything)
         else:
             _append(looks, screen, as_json)
+
+
+@contextmanager
+def watching(socket: Path, first: Status, interval: float) -> Iterator[Iterator[Status | str]]:
+    """Give the statuses until Ctrl-C or SIGTERM, which too must give the terminal its screen back."""
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            yield _looks(socket, first, interval)
+    finally:
+        signal.signal(signal.SIGTERM, handler)
 
 
 def _looks(socket: Path, first: Status, interval: float) -> Iterator[Status | str]:
@@ -65,7 +73,21 @@ def _placement(look: Status | str) -> Status | str:
     return replace(look, containers=containers, measured=None)
 
 
-def _redraw(looks: Iterator[Status | str], screen: Screen, everything: bool) -> None:
+def _placement_frame(status: Status, page: Page, height: int) -> list[Text]:
+    lines = list(placement_lines(status, page))
+    if len(lines) > height:
+        hidden = len(lines) - height + 1
+        lines[height - 1 :] = [line((f"{hidden} more lines; `nearfar status` shows them", FAINT))]
+    return lines
+
+
+def redraw(
+    looks: Iterator[Status | str],
+    screen: Screen,
+    draw: Callable[[Status, Page, int], list[Text]],
+    everything: bool = True,
+) -> None:
+    """`draw` gets the terminal's height."""
     drawn = None
     with screen.console.screen() as display:
         for look in looks:
@@ -74,14 +96,7 @@ def _redraw(looks: Iterator[Status | str], screen: Screen, everything: bool) -> 
                 continue
             drawn = look, size
             page = screen.page(everything)
-            lines = (
-                page.wrap("", (look, WARNING)) if isinstance(look, str) else list(placement_lines(look, page))
-            )
-            if len(lines) > size.height:
-                hidden = len(lines) - size.height + 1
-                lines[size.height - 1 :] = [
-                    line((f"{hidden} more lines; `nearfar status` shows them", FAINT))
-                ]
+            lines = page.wrap("", (look, WARNING)) if isinstance(look, str) else draw(look, page, size.height)
             frame = screen.joined(lines)
             frame.no_wrap, frame.overflow = True, "crop"
             screen.console.control(Control.home())

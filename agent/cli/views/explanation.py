@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from agent.cli.views import words
+from agent.cli.views.experience import experience
 from agent.cli.views.owners import path_of
 from agent.cli.views.page import BAD, FAINT, GOOD, HEADING, WARNING, Page, Part, line, section
 from agent.cli.views.placement import verdict, where
@@ -32,6 +33,10 @@ def explanation_lines(explanation: Explanation, page: Page) -> Iterator[Text]:
     yield from section(
         "Warnings", (text for each in warnings for text in page.wrap("  ", (each, WARNING), hang="    "))
     )
+    if placed and (measured := placed.measured):
+        yield from section(
+            "Measured", page.wrap("  ", (experience(measured), WARNING if measured.cause else ""))
+        )
 
 
 def _facts(placed: ContainerReport | None, profile: str) -> Iterator[str]:

@@ -22,7 +22,7 @@ GOOD = "green"
 WARNING = "yellow"
 BAD = "bold red"
 
-_ASCII = str.maketrans("╭╮╰╯├└─│·×", "++++|`-|.x")  # noqa: RUF001
+_ASCII = str.maketrans("╭╮╰╯├└─│·×░▒▓█", "++++|`-|.x:+*#")  # noqa: RUF001
 _NARROWEST, _WIDEST = 40, 160
 _PIPE_WIDTH = 80
 # A long list of CPUs may break after a comma. A name never breaks, so that grep finds it.
@@ -105,6 +105,10 @@ class Screen:
         # In the C locale Python writes UTF-8 although the terminal may not read it.
         encodings = (locale.getencoding(), sys.stdout.encoding or "")
         self._unicode = all(name.lower().startswith("utf") for name in encodings)
+
+    @property
+    def can_redraw(self) -> bool:
+        return self.console.is_terminal and not self.console.is_dumb_terminal
 
     def page(self, everything: bool = True) -> Page:
         """A pipe always gets everything, for grep's sake."""

@@ -17,6 +17,10 @@ def decimal(number: float, places: int = 2) -> str:
     return f"{round(number, places) + 0.0:.{places}f}".rstrip("0").rstrip(".")
 
 
+def percent(share: float | None) -> str:
+    return f"{share or 0:.0%}"
+
+
 def cpu_amount(milli: int) -> str:
     return decimal(milli / 1000, 3)
 

@@ -1,0 +1,54 @@
+"""What a container experiences, and the likely cause, in one sentence."""
+
+from agent.cli.views import words
+from agent.cli.views.owners import path_of
+from agent.engine.report import Measured, Neighbour
+from agent.text import listed
+
+_LEAST_PART = 0.1
+"""Of the busiest neighbour's use. One that uses less is not worth blaming."""
+_NOTABLE_FOREIGN_CPU = 50
+
+
+def culprits(measured: Measured) -> list[Neighbour]:
+    sharers = [each for each in measured.neighbours if each.shares == "cpus"]
+    most = max((each.cpu_use for each in sharers), default=0)
+    return [each for each in sharers if each.cpu_use >= most * _LEAST_PART]
+
+
+def experience(measured: Measured) -> str:
+    facts = [f"uses {_cpus(measured.cpu_use or 0)}"]
+    if _shows(measured.cpu_wait):
+        facts.append(f"waits for a CPU {words.percent(measured.cpu_wait)} of the time")
+    if _shows(measured.throttled):
+        facts.append(f"is throttled {words.percent(measured.throttled)} of the time")
+    if _shows(measured.remote_memory):
+        facts.append(f"has {words.percent(measured.remote_memory)} of its memory on other NUMA nodes")
+    if (foreign := measured.foreign_cpu or 0) >= _NOTABLE_FOREIGN_CPU:
+        facts.append(f"loses {words.decimal(foreign / 1000)} of its exclusive CPUs to other work")
+    return f"It {listed(facts, 'and')}; {_verdict(measured)}."
+
+
+def _shows(share: float | None) -> bool:
+    return round(100 * (share or 0)) > 0
+
+
+def _cpus(milli: int) -> str:
+    amount = words.decimal(milli / 1000)
+    return f"{amount} {'CPU' if amount == '1' else 'CPUs'}"
+
+
+def _verdict(measured: Measured) -> str:
+    match measured.cause:
+        case "quota":
+            return "the likely cause is its own CPU limit, not a neighbour"
+        case "neighbours":
+            names = [f"{path_of(each)} ({_cpus(each.cpu_use)})" for each in culprits(measured)]
+            return f"the likely cause is that it shares its CPUs with {listed(names, 'and')}"
+        case "host":
+            return "no container on its CPUs is busy, so the likely cause is a process of the host"
+        case "memory":
+            return "that far memory is likely to slow it"
+    if measured.cpu_wait is None:
+        return "this kernel does not say whether it waits for a CPU (see `nearfar doctor`)"
+    return "nothing seems to hold it back"
