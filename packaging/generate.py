@@ -1,4 +1,4 @@
-"""Write the chart's values schema and the plain manifest; with --check, fail if either is out of date."""
+"""Write the chart's generated files and the plain manifest; with --check, fail if one is out of date."""
 
 import argparse
 import json
@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import dashboards
 import yaml
 
 HERE = Path(__file__).resolve().parent
@@ -20,6 +21,12 @@ def values_schema() -> str:
     definitions = config.pop("$defs")
     schema["properties"]["config"] = config
     return json.dumps(schema | {"$defs": definitions}, indent=1) + "\n"
+
+
+def chart_alerts() -> str:
+    """Helm reads no file outside the chart."""
+    header = "# Copied from packaging/prometheus-alerts.yaml by `make packaging`. Edit that file.\n"
+    return header + (HERE / "prometheus-alerts.yaml").read_text().partition("\n")[2]
 
 
 def plain_manifest() -> str:
@@ -37,6 +44,9 @@ def main() -> None:
     arguments = parser.parse_args()
     outputs: dict[str, Callable[[], str]] = {"chart/values.schema.json": values_schema}
     if not arguments.schema_only:
+        outputs["chart/files/alerts.yaml"] = chart_alerts
+        outputs["chart/files/dashboards/nearfar-fleet.json"] = dashboards.fleet
+        outputs["chart/files/dashboards/nearfar-node.json"] = dashboards.node
         outputs["nearfar.yaml"] = plain_manifest
     for name, render in outputs.items():
         if not arguments.check:

@@ -1,7 +1,16 @@
-# Example alerts, as a Prometheus rule file. For a PrometheusRule object, put `groups` under `spec`.
+# nearfar's alerts, as a Prometheus rule file. The chart's PrometheusRule is made from it. See docs/monitoring.md.
 groups:
   - name: nearfar
     rules:
+      - alert: NearfarDown
+        expr: up{job="nearfar"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The agent on {{ $labels.instance }} does not answer, so new containers there may start unpinned.
+          description: Look at its pod and its log. If it runs, check that Prometheus can reach its port.
+          runbook_url: docs/monitoring.md#nearfardown
+
       - alert: NearfarNotReady
         expr: nearfar_ready == 0
         for: 5m
@@ -9,14 +18,16 @@ groups:
         annotations:
           summary: New containers on {{ $labels.instance }} start unpinned.
           description: The agent is not synchronized with the runtime. Run `nearfar doctor` on the node.
+          runbook_url: docs/monitoring.md#nearfarnotready
 
       - alert: NearfarRepliesSlow
-        expr: histogram_quantile(0.99, sum by (instance, le) (rate(nearfar_reply_seconds_bucket[10m]))) > 0.5
+        expr: histogram_quantile(0.99, sum without (method) (rate(nearfar_reply_seconds_bucket[10m]))) > 0.5
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: Container starts on {{ $labels.instance }} wait {{ $value | humanizeDuration }} for nearfar.
           description: The runtime drops a plugin that takes 2 s. Check that the agent is not short of CPU.
+          runbook_url: docs/monitoring.md#nearfarrepliesslow
 
       - alert: NearfarReconnecting
         expr: increase(nearfar_runtime_connections_total[15m]) > 3
@@ -24,6 +35,7 @@ groups:
         annotations:
           summary: The agent on {{ $labels.instance }} keeps losing the runtime.
           description: The runtime's log says why it closed the connection.
+          runbook_url: docs/monitoring.md#nearfarreconnecting
 
       - alert: NearfarFaults
         expr: increase(nearfar_faults_total[15m]) > 0
@@ -31,6 +43,7 @@ groups:
         annotations:
           summary: The agent on {{ $labels.instance }} caught a bug.
           description: Its log has the traceback, and names the container if one was affected.
+          runbook_url: docs/monitoring.md#nearfarfaults
 
       - alert: NearfarWritesFailing
         expr: increase(nearfar_write_failures_total[5m]) > 0
@@ -39,6 +52,7 @@ groups:
         annotations:
           summary: Cpusets on {{ $labels.instance }} cannot be written, so exclusive CPUs may be shared.
           description: Run `nearfar doctor` on the node.
+          runbook_url: docs/monitoring.md#nearfarwritesfailing
 
       - alert: NearfarCpusetsContested
         expr: increase(nearfar_drift_repairs_total[10m]) > 10
@@ -47,6 +61,7 @@ groups:
         annotations:
           summary: Something else on {{ $labels.instance }} keeps changing cpusets.
           description: "`nearfar doctor` looks for a static kubelet manager and for other plugins."
+          runbook_url: docs/monitoring.md#nearfarcpusetscontested
 
       - alert: NearfarConfigurationRejected
         expr: nearfar_config_rejected == 1
@@ -54,6 +69,7 @@ groups:
         annotations:
           summary: The agent on {{ $labels.instance }} cannot use its configuration.
           description: It keeps the last good one, or only observes if it had none. `nearfar status` names the line and the cause.
+          runbook_url: docs/monitoring.md#nearfarconfigurationrejected
 
       - alert: NearfarReleased
         expr: nearfar_released == 1
@@ -62,6 +78,7 @@ groups:
         annotations:
           summary: The agent on {{ $labels.instance }} is released, so no container there is pinned.
           description: Run `nearfar release --undo`, or finish the uninstallation.
+          runbook_url: docs/monitoring.md#nearfarreleased
 
       - alert: NearfarContainersRefused
         expr: nearfar_refused_containers > 0 unless on (instance) nearfar_observing == 1
@@ -70,6 +87,7 @@ groups:
         annotations:
           summary: A hard rule keeps {{ $value }} container(s) from starting on {{ $labels.instance }}.
           description: "`nearfar status` gives each reason."
+          runbook_url: docs/monitoring.md#nearfarcontainersrefused
 
       - alert: NearfarRequiredRuleViolated
         expr: nearfar_unmet_rules{strength="required"} > 0 unless on (instance) nearfar_observing == 1
@@ -78,6 +96,7 @@ groups:
         annotations:
           summary: A running container on {{ $labels.instance }} breaks a required rule.
           description: "`nearfar status` lists it as VIOLATED."
+          runbook_url: docs/monitoring.md#nearfarrequiredruleviolated
 
       - alert: NearfarRuleWeightLow
         expr: nearfar_rule_weight_met / (nearfar_rule_weight > 0) < 0.8 unless on (instance) nearfar_observing == 1
@@ -86,6 +105,7 @@ groups:
         annotations:
           summary: Only {{ $value | humanizePercentage }} of the rule weight on {{ $labels.instance }} is met.
           description: The node may be too full, or its exclusive containers may not be movable.
+          runbook_url: docs/monitoring.md#nearfarruleweightlow
 
       - alert: NearfarWaitingForExclusiveCpus
         expr: nearfar_containers{mode="waiting"} > 0 unless on (instance) nearfar_observing == 1
@@ -94,6 +114,7 @@ groups:
         annotations:
           summary: On {{ $labels.instance }}, {{ $value }} container(s) that should have CPUs of their own run shared.
           description: They are promoted when there is room.
+          runbook_url: docs/monitoring.md#nearfarwaitingforexclusivecpus
 
       - alert: NearfarMemoryStranded
         expr: |
@@ -105,3 +126,28 @@ groups:
         annotations:
           summary: On {{ $labels.instance }}, {{ $value | humanizePercentage }} of memory is on nodes with no CPU left.
           description: "`nearfar status` shows the stranded capacity of each zone."
+          runbook_url: docs/monitoring.md#nearfarmemorystranded
+
+      - alert: NearfarCpuContention
+        expr: |
+          max without (mode, qos, statistic) (
+            avg_over_time(nearfar_measured_cpu_wait_ratio{statistic="max", qos!="BestEffort"}[5m])
+          ) > 0.25 unless on (instance) nearfar_observing == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: A container on {{ $labels.instance }} waits for other containers {{ $value | humanizePercentage }} of the time.
+          description: "`nearfar top` shows who waits, and `nearfar explain` names its neighbours."
+          runbook_url: docs/monitoring.md#nearfarcpucontention
+
+      - alert: NearfarExclusiveCpusDisturbed
+        expr: |
+          max without (mode, qos, statistic) (
+            avg_over_time(nearfar_measured_foreign_cpu_ratio{statistic="max"}[5m])
+          ) > 0.1 unless on (instance) nearfar_observing == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: On {{ $labels.instance }}, other work takes {{ $value | humanizePercentage }} of a container's exclusive CPUs.
+          description: "`nearfar top` shows the container. A quiet level keeps the host's work off its CPUs."
+          runbook_url: docs/monitoring.md#nearfarexclusivecpusdisturbed

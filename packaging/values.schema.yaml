@@ -53,3 +53,35 @@ properties:
   tolerations: {type: array, items: {type: object}}
   podAnnotations: *strings
   podLabels: *strings
+  monitoring:
+    type: object
+    additionalProperties: false
+    properties:
+      podMonitor:
+        type: object
+        additionalProperties: false
+        properties:
+          enabled: {type: boolean}
+          labels: *strings
+          interval: {type: string, pattern: "^([0-9]+h)?([0-9]+m)?([0-9]+s)?$"}
+          metricRelabelings: {type: array, items: {type: object}}
+      prometheusRule:
+        type: object
+        additionalProperties: false
+        properties:
+          enabled: {type: boolean}
+          labels: *strings
+          alertLabels:
+            type: object
+            propertyNames: {pattern: "^[A-Za-z_][A-Za-z0-9_]*$"}
+            additionalProperties: {type: string}
+          disabledAlerts: {type: array, items: {type: string}}
+          runbookUrl: {type: string, pattern: "^[^#\\s]+$"}
+      dashboards:
+        type: object
+        additionalProperties: false
+        properties:
+          enabled: {type: boolean}
+          labels: *strings
+          annotations: *strings
+          namespace: {type: string}

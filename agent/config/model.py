@@ -224,6 +224,12 @@ class CpuClass(Section, frozen=True):
     max_frequency_mhz: Megahertz | None = field(default=None, name="maxFrequencyMHz")
 
 
+class MetricsSettings(Section, frozen=True):
+    per_container: bool = False
+    """Off by default, since these name pods and the TCP port has no authentication."""
+    max_containers: Annotated[int, Meta(ge=1, le=10_000)] = 250
+
+
 class Settings(Section, frozen=True, dict=True):
     """One node's configuration."""
 
@@ -252,6 +258,7 @@ class Settings(Section, frozen=True, dict=True):
     devices: Devices = Devices()
     rebalancer: Rebalancer = Rebalancer()
     kubernetes: Kubernetes = Kubernetes()
+    metrics: MetricsSettings = MetricsSettings()
     policies: tuple[Policy, ...] = ()
     quiet: Quiet = Quiet()
     cpu_classes: dict[str, CpuClass] = {}

@@ -31,6 +31,7 @@ from topology.cpuset import format_list
 VERSION = version("nearfar")
 COMMAND_SECONDS = 45.0
 """A new connection waits for containers that are stopping, which by default have 30 s."""
+SLICE_SECONDS = 0.001
 SLICE_GAP_SECONDS = 0.002
 SLICED_STATUS_SECONDS = 1.0
 """A status shows one moment, so each change restarts its slices. After this long it is built at once."""
@@ -72,6 +73,7 @@ class AgentStatusSource:
         self._connection = connection
         self._clock = clock
         self._faults = faults
+        self._slice_ends = 0.0
 
     def ready(self) -> bool:
         """An agent that has no configuration is not ready, so that a rollout stops at its node."""
@@ -86,6 +88,30 @@ class AgentStatusSource:
                 await asyncio.sleep(SLICE_GAP_SECONDS)
 
     def status(self) -> Status:
+        report = self._engine.report()
+        return self._status(report, map(self._corrected, report.containers))
+
+    async def rolling_status(self) -> Status:
+        steps = self._engine.rolling_report()
+        while (report := next(steps)) is None:
+            await self.give_way()
+        containers = []
+        for container in report.containers:
+            await self.give_way()
+            containers.append(self._corrected(container))
+        return self._status(report, containers)
+
+    async def give_way(self) -> None:
+        """One pause after each slice, and no more, so that the work ends however busy the runtime is."""
+        if self._clock.now() >= self._slice_ends:
+            await asyncio.sleep(SLICE_GAP_SECONDS if self._rebalance_loop.would_delay_reply() else 0)
+            self._slice_ends = self._clock.now() + SLICE_SECONDS
+
+    def most_containers_in_metrics(self) -> int:
+        settings = self._engine.settings.metrics
+        return settings.max_containers if settings.per_container else 0
+
+    def _status(self, report: Report, containers: Iterable[ContainerReport]) -> Status:
         controller, runtime = self._controller, self._plugin.runtime
         agent = AgentState(
             version=VERSION,
@@ -97,9 +123,8 @@ class AgentStatusSource:
             released=controller.mode.stage is not Stage.PLACING,
             config_rejected=self.config_is_rejected(),
         )
-        return replace(
-            status_of(self._report(), controller.description, agent), measured=self._usage.of_node()
-        )
+        status = status_of(self._report(report, containers), controller.description, agent)
+        return replace(status, measured=self._usage.of_node())
 
     def explain(self, namespace: str, pod: str, name: str) -> Explanation | None:
         explanation = self._engine.explain(namespace, pod, name)
@@ -163,8 +188,7 @@ class AgentStatusSource:
                 more = preview.step(self._clock.now())
             notices += preview.engine.take_notices()
 
-    def _report(self) -> Report:
-        report = self._engine.report()
+    def _report(self, report: Report, containers: Iterable[ContainerReport]) -> Report:
         if self._controller.mode.stage is not Stage.PLACING:
             # The engine goes on deciding, ready for an undo, but none of its decisions is applied.
             everything = format_list(self._engine.machine.cpus)
@@ -173,7 +197,7 @@ class AgentStatusSource:
         warnings += [self._release.warning, self._record_writer.warning, *self._reconcilers.warnings(None)]
         return replace(
             report,
-            containers=tuple(map(self._corrected, report.containers)),
+            containers=tuple(containers),
             warnings=(*report.warnings, *filter(None, warnings)),
         )
 
@@ -216,6 +240,15 @@ class WaitingStatusSource:
     def status(self) -> Status:
         report = Report((), (), (), "", "", "", 0, 0, (), (self._WAITING,))
         return status_of(report, {}, AgentState(version=VERSION))
+
+    async def rolling_status(self) -> Status:
+        return self.status()
+
+    async def give_way(self) -> None:
+        pass
+
+    def most_containers_in_metrics(self) -> int:
+        return 0
 
     def explain(self, namespace: str, pod: str, name: str) -> Explanation | None:
         return None

@@ -395,6 +395,22 @@ class Engine:
             else:
                 self._report = version, report_of(state, entries, self._refusals, self.outbox.moves)
 
+    def rolling_report(self) -> Iterator[Report | None]:
+        """Yield None after each container, and then a report. It never begins again, so it always ends
+        soon, but its containers may be of different moments, and those that came meanwhile are missing."""
+        if self._report and self._report[0] == self.version:
+            yield self._report[1]
+            return
+        version, entries = self.version, []
+        for container_id in list(self.state.containers):
+            if container := self.state.containers.get(container_id):
+                entries.append(entry_of(self.state, container))
+                yield None
+        report = report_of(self.state, entries, self._refusals, self.outbox.moves)
+        if self.version == version:
+            self._report = version, report
+        yield report
+
     def capacity_report(self) -> CapacityReport:
         return capacity_of(self.state)
 

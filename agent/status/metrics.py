@@ -1,23 +1,23 @@
-"""Prometheus metrics. No label takes its value from a pod, so tenants cannot add series."""
+"""Prometheus metrics: the counters, and the text of a scrape."""
 
-import collections
 from collections.abc import Iterator
-from typing import Generic, TypeVar
+from copy import copy
+from typing import Generic, NamedTuple, TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
-from prometheus_client.metrics_core import GaugeMetricFamily, Metric
+from prometheus_client.metrics_core import Metric
 
 from agent.engine.outcomes import Notice, NoticeKind
-from agent.engine.report import Amounts
-from agent.status.source import AgentState, Status
-from agent.text import shortened
-from topology.cpuset import parse_list
+from agent.status.gauges.containers import ContainerGauges
+from agent.status.gauges.measured import measured_gauges
+from agent.status.gauges.node import agent_gauges, observes, placement_gauges, zone_gauges
+from agent.status.source import Status
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # The runtime drops a plugin whose reply takes 2 s.
 REPLY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0)
-MODES = ("exclusive", "mixed", "shared", "reserved", "preserved", "waiting")
 MAX_LABEL_VALUES = 24
+SAMPLES_A_PART = 32
 _COUNTED_DECISIONS = {
     f"nearfar_{x}" for x in ("placements", "refusals", "moves", "preemptions", "promotions")
 }
@@ -104,89 +104,48 @@ class Metrics:
     def count_bad_reload(self) -> None:
         self._bad_reloads.inc()
 
-    def render(self, status: Status) -> bytes:
-        """Return every metric in Prometheus' text format."""
-        return generate_latest(_Scrape(self._registry, status))
+    def render(self, status: Status, most_containers: int = 0) -> bytes:
+        """Return every metric in Prometheus' text format. With `most_containers` at 0, none names a pod."""
+        return b"".join(self.render_in_parts(status, most_containers))
 
+    def render_in_parts(self, status: Status, most_containers: int) -> Iterator[bytes]:
+        """The same in small parts, between which the caller can do other work."""
+        for metric in self._collect(status, most_containers):
+            yield from _encode(metric)
 
-class _Scrape:
-    def __init__(self, counted: CollectorRegistry, status: Status) -> None:
-        self._counted = counted
-        self._status = status
+    def _collect(self, status: Status, most_containers: int) -> Iterator[Metric]:
+        def as_decided(metric: Metric) -> Metric:
+            if status.agent and observes(status.agent):
+                metric.documentation += " Only observing: this is what the agent would do."
+            return metric
 
-    def collect(self) -> Iterator[Metric]:
-        for metric in self._counted.collect():
+        for metric in self._registry.collect():
             # The library adds a creation time to each series, which says nothing here.
             metric.samples = [sample for sample in metric.samples if not sample.name.endswith("_created")]
-            yield self._as_decided(metric) if metric.name in _COUNTED_DECISIONS else metric
-        if self._status.agent:
-            yield from _agent_gauges(self._status.agent)
-        yield from map(self._as_decided, _placement_gauges(self._status))
-        yield from map(self._as_decided, _zone_gauges(self._status))
-
-    def _as_decided(self, metric: Metric) -> Metric:
-        if self._status.agent and _observes(self._status.agent):
-            metric.documentation += " Only observing: this is what the agent would do."
-        return metric
-
-
-def _observes(agent: AgentState) -> bool:
-    return agent.apply == "observe" and not agent.released
+            yield as_decided(metric) if metric.name in _COUNTED_DECISIONS else metric
+        if status.agent:
+            yield from agent_gauges(status.agent)
+        yield from map(as_decided, placement_gauges(status))
+        yield from map(as_decided, zone_gauges(status))
+        yield from measured_gauges(status)
+        if most_containers:
+            containers = ContainerGauges(status, most_containers)
+            yield containers.left_out()
+            yield from map(as_decided, containers.decided())
+            yield from containers.measured()
 
 
-def _gauge(name: str, meaning: str, value: float) -> Metric:
-    return GaugeMetricFamily(f"nearfar_{name}", meaning, value=value)
+class _Collected(NamedTuple):
+    metric: Metric
+
+    def collect(self) -> Iterator[Metric]:
+        yield self.metric
 
 
-def _gauges(name: str, meaning: str, labels: list[str], values: dict[tuple[str, ...], float]) -> Metric:
-    family = GaugeMetricFamily(f"nearfar_{name}", meaning, labels=labels)
-    for key, value in values.items():
-        family.add_metric(key, value)
-    return family
-
-
-def _agent_gauges(agent: AgentState) -> Iterator[Metric]:
-    identity: dict[tuple[str, ...], float] = {(agent.version, shortened(agent.runtime), agent.apply): 1}
-    yield _gauges("info", "Versions, and the apply mode in force.", ["version", "runtime", "apply"], identity)
-    yield _gauge("ready", "1 while the agent is synchronized with the runtime.", agent.ready)
-    yield _gauge("connected", "1 while the agent is connected to the runtime.", agent.connected)
-    yield _gauge(
-        "observing", "1 while the agent's decisions are reported, but not applied.", _observes(agent)
-    )
-    yield _gauge("released", "1 while the node is released, so that nothing is placed.", agent.released)
-    yield _gauge("config_rejected", "1 while the configuration cannot be used.", agent.config_rejected)
-
-
-def _placement_gauges(status: Status) -> Iterator[Metric]:
-    modes = collections.Counter(container.mode for container in status.containers)
-    unmet = collections.Counter(
-        rule.hard for container in status.containers for rule in container.rules if not rule.met
-    )
-    yield _gauges("containers", "Containers placed now.", ["mode"], {(mode,): modes[mode] for mode in MODES})
-    yield _gauge("refused_containers", "Containers whose last creation was refused.", len(status.refused))
-    yield _gauge("rule_weight", "The weight of all preferred rules.", status.weight_total)
-    yield _gauge("rule_weight_met", "The weight of the preferred rules that are met.", status.weight_met)
-    yield _gauges(
-        "unmet_rules",
-        "Rules that are not met.",
-        ["strength"],
-        {("required",): unmet[True], ("preferred",): unmet[False]},
-    )
-
-
-def _zone_gauges(status: Status) -> Iterator[Metric]:
-    cpus: dict[tuple[str, ...], float] = {}
-    memory: dict[tuple[str, ...], float] = {}
-    for zone in status.zones:
-        for amount in Amounts.__struct_fields__:
-            cpus[zone.name, amount] = getattr(zone.cpu, amount) / 1000
-            if zone.memory:
-                memory[zone.name, amount] = getattr(zone.memory, amount)
-    yield _gauges("zone_cpus", "CPUs of a zone.", ["zone", "amount"], cpus)
-    yield _gauges("zone_memory_bytes", "Memory of a zone.", ["zone", "amount"], memory)
-    yield _gauges(
-        "zone_free_cpus",
-        "CPUs of a zone that are neither exclusive, parked nor reserved.",
-        ["zone"],
-        {(zone.name,): parse_list(zone.free).bit_count() for zone in status.zones},
-    )
+def _encode(metric: Metric) -> Iterator[bytes]:
+    part = copy(metric)
+    for start in range(0, max(len(metric.samples), 1), SAMPLES_A_PART):
+        part.samples = metric.samples[start : start + SAMPLES_A_PART]
+        text = generate_latest(_Collected(part))
+        # The lines HELP and TYPE may stand only once.
+        yield text.split(b"\n", 2)[2] if start else text

@@ -94,8 +94,13 @@ class Routes:
         )
 
     async def _scrape(self, path: str, query: str) -> Response:
-        body = await self._from_status(self._metrics.render)
-        return Response(HTTPStatus.OK, body, CONTENT_TYPE)
+        parts = []
+        async with self._paced():
+            status = await self._source.rolling_status()
+            for part in self._metrics.render_in_parts(status, self._source.most_containers_in_metrics()):
+                parts.append(part)
+                await self._source.give_way()
+        return Response(HTTPStatus.OK, b"".join(parts), CONTENT_TYPE)
 
     async def _status(self, path: str, query: str) -> Response:
         return await self._from_status(_json)

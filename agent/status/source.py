@@ -63,6 +63,15 @@ class StatusSource(Protocol):
 
     def status(self) -> Status: ...
 
+    async def rolling_status(self) -> Status:
+        """A status that gives way to the runtime throughout. Its containers may be of different moments."""
+
+    async def give_way(self) -> None:
+        """Let the runtime be answered, if it waits. Call this between the short steps of long work."""
+
+    def most_containers_in_metrics(self) -> int:
+        """How many containers get series of their own. 0 unless the configuration asks for them."""
+
     def explain(self, namespace: str, pod: str, name: str) -> Explanation | None: ...
 
     async def rebalance(self, dry_run: bool) -> list[Notice]:

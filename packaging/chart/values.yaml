@@ -16,6 +16,28 @@ metrics:
   host: 127.0.0.1
   port: 9847
 
+# Objects for the Prometheus Operator and for Grafana: see docs/monitoring.md.
+# Each takes the `labels` by which your Prometheus or Grafana selects it.
+monitoring:
+  podMonitor:
+    enabled: false  # needs metrics.host
+    labels: {}
+    interval: ""  # Prometheus' own
+    metricRelabelings: []
+  prometheusRule:
+    enabled: false
+    labels: {}
+    alertLabels: {}
+    disabledAlerts: []
+    # Where your people can read that page. Each alert links to its own section.
+    runbookUrl: docs/monitoring.md
+  dashboards:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+    annotations: {}
+    namespace: ""  # the release's
+
 # Where things are on each node.
 host:
   nriSocket: /var/run/nri/nri.sock

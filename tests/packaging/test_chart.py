@@ -284,7 +284,7 @@ def test_another_kubelet_directory_appears_where_the_agent_looks(defaults):
     assert agent_of(objects)["volumeMounts"] == agent_of(defaults)["volumeMounts"]
 
 
-@pytest.mark.parametrize("page", ["install.md", "kubernetes.md"])
+@pytest.mark.parametrize("page", ["install.md", "kubernetes.md", "monitoring.md"])
 def test_the_values_that_the_docs_show_render(page):
     examples = re.findall(
         r"```yaml\n(# values\.yaml\n.*?)```", (CHECKOUT / "docs" / page).read_text(), re.DOTALL

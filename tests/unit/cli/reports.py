@@ -130,6 +130,14 @@ class Source:
     def status(self):
         return self.current
 
+    async def rolling_status(self):
+        return self.current
+
+    async def give_way(self): ...
+
+    def most_containers_in_metrics(self):
+        return 0
+
     def explain(self, namespace, pod, name):
         found = (c for c in self.current.containers if (c.namespace, c.pod, c.name) == (namespace, pod, name))
         return next(map(explanation, found), None)

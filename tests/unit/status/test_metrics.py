@@ -6,17 +6,19 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from agent.engine.outcomes import NoticeKind
-from agent.engine.report import Amounts, RefusalReport
+from agent.engine.report import Amounts, Measured, Neighbour, RefusalReport
 from agent.status.metrics import MAX_LABEL_VALUES, Metrics
 from agent.status.source import AgentState
 from tests.unit.cli.reports import GIB, HOSTILE, container, crowded, notice, owner, rule, status, zone
+from tests.unit.docs.test_pages import anchors
 
 ROOT = Path(__file__).parents[3]
+MANUAL = ROOT / "docs/monitoring.md"
 ALERTS = yaml.safe_load((ROOT / "packaging/prometheus-alerts.yaml").read_text())["groups"][0]["rules"]
 
 
-def families(metrics, current=None):
-    return list(text_string_to_metric_families(metrics.render(current or status()).decode()))
+def families(metrics, current=None, most_containers=0):
+    return list(text_string_to_metric_families(metrics.render(current or status(), most_containers).decode()))
 
 
 def samples(metrics, current=None):
@@ -131,21 +133,38 @@ def test_a_runtime_name_stays_one_label():
     assert info.labels["runtime"].isprintable()
 
 
+def eventful():
+    """A status that gives every metric a series."""
+    neighbours = (Neighbour("a", "e", "f", "cpus", 900),)
+    measured = Measured(500, 0.5, 0.0, 0.0, 10, 3.0, neighbours, cpus="2-3", cause="neighbours")
+    placed = owner("a/b/c", "2-3", rules=(rule("x"),), measured=measured)
+    return status(placed, refused=(RefusalReport("a", "g", "h", "no room"),))
+
+
 @pytest.mark.parametrize("alert", ALERTS, ids=lambda alert: alert["alert"])
-def test_an_alert_selects_series_that_exist(alert):
-    exported = samples(Metrics())
+def test_an_alert_selects_series_that_exist_without_opting_in(alert):
+    exported = samples(Metrics(), eventful())
     selectors = re.findall(r"(nearfar_\w+)(?:\{(.*?)\})?", alert["expr"])
-    assert selectors
+    assert selectors or alert["expr"].startswith("up{")
     for name, matchers in selectors:
         wanted = dict(re.findall(r'(\w+)="(.*?)"', matchers)).items()
         assert any(each.name == name and wanted <= each.labels.items() for each in exported), (name, matchers)
 
 
+def test_each_alert_links_to_its_own_section_of_the_manual():
+    sections = re.findall(r"^### (Nearfar\w+)$", MANUAL.read_text(), re.M)
+    assert sections == [alert["alert"] for alert in ALERTS]
+    for alert in ALERTS:
+        page, anchor = alert["annotations"]["runbook_url"].split("#")
+        assert (ROOT / page, anchor) == (MANUAL, alert["alert"].lower())
+        assert anchor in anchors(MANUAL)
+
+
 def test_the_manual_lists_exactly_the_metrics():
-    documented = set(re.findall(r"^\| `(nearfar_\w+)`", (ROOT / "docs/status-api.md").read_text(), re.M))
+    documented = set(re.findall(r"^\| `(nearfar_\w+)`", MANUAL.read_text(), re.M))
     exported = {
         family.name + ("_total" if family.type == "counter" else "")
-        for family in families(Metrics())
-        if family.name.startswith("nearfar_")
+        for family in families(Metrics(), eventful(), most_containers=10)
+        if family.name.startswith("nearfar_") and family.samples
     }
     assert documented == exported

@@ -1,0 +1,1 @@
+"""The metrics that are read from a status at each scrape."""
