@@ -43,6 +43,10 @@ class ZoneView:
     """The same for the zone that `within` confines it to."""
     huge_page_load: float = 0.0
     """Like `memory_load`, for the fullest of the pools that it asks for. Above 1 they do not fit."""
+    measured_load: float | None = None
+    """How busy it is, from 0 to 1; for a shared container, its shared CPUs. None without measurements."""
+    measured_wait: float | None = None
+    """The longest share of time that a container with a home there waited for strangers, if any is known."""
 
 
 Filter: TypeAlias = Callable[[Container, ZoneView], str | None]
@@ -70,6 +74,9 @@ FILTERS: dict[str, Filter] = {
 }
 RULE_SCORERS = ("affinity", "devices")
 """Their points are rule weights, and are compared before all others."""
+LEAST_LOADED = "leastLoaded"
+_LOAD_STEPS = 5
+"""Measurements are noisy, so a small difference must not decide."""
 SCORERS: dict[str, Scorer] = {
     "fewestCaches": lambda _, zone: 100 / zone.caches,
     "wholeCores": lambda _, zone: 100 * zone.whole_cores,
@@ -79,13 +86,14 @@ SCORERS: dict[str, Scorer] = {
     "fullestCache": lambda _, zone: 100 * zone.cache_fill,
     "tightestZone": lambda _, zone: 100 * zone.zone_fill,
     "spreadReplicas": lambda _, zone: 100 / (1 + zone.replicas),
+    LEAST_LOADED: lambda _, zone: 100 - 100 * round(_LOAD_STEPS * (zone.measured_load or 0)) / _LOAD_STEPS,
 }
 _LOAD_SCORERS = ("leastRequested", "mostRequested", "balanced")
 _TIGHTEST = "tightestZone"
 """For a container that must lie in one zone, it takes the place of the load scorers."""
 _COMMON = {"affinity": 1, "devices": 1, "fewestCaches": 40, "wholeCores": 10, "fullestCache": 2, _TIGHTEST: 2}
 SHIPPED = {
-    "spread": _COMMON | {"spreadReplicas": 8, "leastRequested": 2, "balanced": 1},
+    "spread": _COMMON | {"spreadReplicas": 8, "leastRequested": 2, "balanced": 1, LEAST_LOADED: 1},
     "pack": _COMMON | {"mostRequested": 2},
 }
 
@@ -98,6 +106,8 @@ class Profile:
     scorers: tuple[tuple[str, int, Scorer], ...]
     confined_scorers: tuple[tuple[str, int, Scorer], ...] = ()
     """Those for an exclusive container that must lie in one zone."""
+    measuring_scorers: tuple[tuple[str, int, Scorer], ...] = ()
+    """Those that may read the measurements: `leastLoaded`, and third parties'."""
 
     @property
     def packs(self) -> bool:
@@ -114,12 +124,15 @@ class Profiles:
             own = settings.profiles.get(name)
             weights = own.scorers if own and own.scorers is not None else SHIPPED.get(name, SHIPPED["spread"])
             used = [(x, n, scorers[x]) for x, n in weights.items() if n and x not in RULE_SCORERS]
+            measuring = tuple(x for x in used if x[0] == LEAST_LOADED or x[0] not in SCORERS)
+            used = [x for x in used if x[0] != LEAST_LOADED]
             self.by_name[name] = Profile(
                 name,
                 weights,
                 tuple((x, filters[x]) for x in (own.filters if own else ()) if x not in SAFETY_FILTERS),
                 tuple(x for x in used if x[0] != _TIGHTEST),
                 tuple(x for x in used if x[0] not in _LOAD_SCORERS or not weights.get(_TIGHTEST)),
+                measuring,
             )
         self.default = self.by_name[settings.default_profile]
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import product
 
+from agent.engine.candidates.by_load import beside_idle_siblings, rank_by_load
 from agent.engine.candidates.fit import ExclusiveFit, Fit, SearchOptions, SharedFit, Yielding
 from agent.engine.candidates.home_level import avoided_cpus, home_level, shown_home
 from agent.engine.candidates.memory_nodes import with_memory
@@ -16,6 +17,7 @@ from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.base import AllowedCpus
 from agent.engine.constraints.hard.pod_affinity import affinity_floors
 from agent.engine.constraints.weights import RuleWeights, weights_of
+from agent.engine.profiles import LEAST_LOADED
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI, Isolation
 from agent.engine.state.placement import MACHINE, RESERVED, CandidateRow, Placement, Reason
@@ -60,6 +62,7 @@ class CandidateFinder:
         self._shortage = "have no shared CPU"
         self._worst_loss = worst_loss
         self._outweighed: dict[CpuSet, None] = {}
+        self._least_loaded: Candidate | None = None
 
     @cached_property
     def weights(self) -> RuleWeights:
@@ -88,6 +91,16 @@ class CandidateFinder:
             if not (found or self._outweighed or self._bound):
                 found = self._floating()
         return sorted(found, key=lambda candidate: candidate.rank)
+
+    def best(self, count: int) -> list[Candidate]:
+        """Return those to try, in order."""
+        found = self.candidates
+        if self._options.by_load and len(found) > 1:
+            # A hard rule can still reject a place, so load must not change which ones are tried.
+            most = count if self._bound else len(found)
+            found = rank_by_load(self._state, self._container, self._scoring, found, most)
+            self._least_loaded = found[0]
+        return found[:count]
 
     def fits(self) -> bool:
         """Whether there is any candidate, found without ranking them."""
@@ -297,6 +310,8 @@ class CandidateFinder:
         if candidate.placement is None:
             state, container = self._state, self._container
             shape = candidate.fit.shape(candidate.area)
+            if self._options.by_load:
+                self._avoid_busy_siblings(candidate, shape)
             shape.home = state.layout.name(
                 candidate.zone if shape.span else state.layout.cells.cover(shape.exclusive)
             )
@@ -310,6 +325,20 @@ class CandidateFinder:
             shape.why = self._why(candidate, shape)
             candidate.placement = with_memory(state, container, shape)
         return candidate.placement
+
+    def _avoid_busy_siblings(self, candidate: Candidate, shape: Placement) -> None:
+        fit, weights = candidate.fit, self.weights
+        if (
+            isinstance(fit, ExclusiveFit)
+            and not self._bound
+            and self._container.profile.weights.get(LEAST_LOADED)
+        ):
+            old, new = (
+                shape.exclusive,
+                beside_idle_siblings(self._state, fit, candidate.area, shape.exclusive),
+            )
+            if new != old and all(cost(new) <= cost(old) for cost in (weights.loss, weights.remoteness)):
+                shape.exclusive = new
 
     def _floats(self, candidate: Candidate) -> bool:
         """Whether nothing but others' rules and taints keeps the candidate from the whole machine."""
@@ -364,6 +393,9 @@ class CandidateFinder:
                 cause = "it meets the most weight of rules and devices"
             elif candidate is self.candidates[0]:
                 cause = scoring.decider(candidate, self.candidates[1] if len(self.candidates) > 1 else None)
+            elif candidate is self._least_loaded:
+                profile = self._container.profile.name
+                cause = f"it scores best under the {profile} profile, given the measured load"
             zone = shown_home(layout, shape)
             reason = f"{what} in {'the machine' if zone == MACHINE else zone}, because {cause}"
         return Reason(reason, scoring.columns, tuple(rows), self._container.profile.weights)

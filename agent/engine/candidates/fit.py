@@ -66,6 +66,8 @@ class SearchOptions(NamedTuple):
     urgent: bool = False
     """It had these CPUs before, so the requests of floating containers do not hold it back."""
     yielding: Yielding = Yielding.NOBODY
+    by_load: bool = False
+    """Let measured load choose among the places that are found."""
 
 
 class Fit(Protocol):

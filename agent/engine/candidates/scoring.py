@@ -45,6 +45,7 @@ class Candidate:
     rank: Rank
     points: list[float]
     lacks: tuple[str, ...] = ()
+    view: ZoneView | None = None
     placement: Placement | None = None
 
 
@@ -95,6 +96,8 @@ class Scoring:
         confined = within if within and len(within.domains) > 1 and container.demand.exclusive else None
         self._within = confined
         self._scorers = container.profile.confined_scorers if confined else container.profile.scorers
+        self.scorer_names = tuple(name for name, _, _ in self._scorers)
+        """One for each of a candidate's points."""
 
     def candidate(self, zone: CpuSet, area: CpuSet, cpus: CpuSet, fit: Fit) -> Candidate:
         layout, weights = self._state.layout, self._weights
@@ -120,7 +123,7 @@ class Scoring:
             -round(sum(points), 6),
             view.containers,
         )
-        return Candidate(zone, area, cpus, fit, rank, points, lacks)
+        return Candidate(zone, area, cpus, fit, rank, points, lacks, view)
 
     def _add_shape(self, view: ZoneView, cpus: CpuSet, fit: ExclusiveFit) -> None:
         layout = self._state.layout
@@ -138,7 +141,7 @@ class Scoring:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return _COLUMNS + tuple(name for name, _, _ in self._scorers)
+        return _COLUMNS + self.scorer_names
 
     def points(self, candidate: Candidate) -> tuple[float, ...]:
         """Return a number for each of `columns`; more is better."""

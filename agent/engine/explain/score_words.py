@@ -21,6 +21,7 @@ _SCORER_WORDS: dict[str, Callable[[float], str]] = {
     "spreadReplicas": lambda x: f"holds {count_of(round(100 / x) - 1, 'replica')}",
     "leastRequested": lambda x: f"leaves {x:.1f}% of CPU and memory free",
     "mostRequested": lambda x: f"has {x:.1f}% of CPU and memory requested",
+    "leastLoaded": lambda x: f"its measured load is about {100 - x:.0f}%",
     "balanced": lambda x: f"CPU and memory requests differ by {2 * (100 - x):.1f}%",
 }
 

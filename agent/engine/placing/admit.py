@@ -12,7 +12,7 @@ from agent.engine.nearness.partners import fewest_domains
 from agent.engine.placing.joint_search import Arrangement, JointSearch, cost_of, tied_order, total_cost
 from agent.engine.placing.make_room import has_tenants, make_room, preempt_others, shift_others
 from agent.engine.placing.make_way import make_way
-from agent.engine.placing.pod_lookahead import place_with_mates
+from agent.engine.placing.pod_lookahead import awaits_mate_with_hard_rules, place_with_mates
 from agent.engine.placing.preemption import VictimSearch
 from agent.engine.placing.single import least_excluded, loosen, place_as_before, place_directly
 from agent.engine.state.commit import spend_moves
@@ -36,7 +36,7 @@ def admit(state: State, container: ContainerState) -> bool:
     mark = state.mark()
     with state.steps.at_most(_STEPS_TO_IMPROVE):
         planned = place_with_mates(state, container)
-    if planned or place_directly(state, container, SearchOptions()):
+    if planned or place_directly(state, container, SearchOptions(by_load=_goes_by_load(state, container))):
         if container.demand.exclusive:
             _pass_over_tenants(state, container, mark)
         if container.demand.exclusive and not container.movable:
@@ -50,6 +50,12 @@ def admit(state: State, container: ContainerState) -> bool:
     if container.has_hard_rules or not container.demand.exclusive:
         return False
     return place_directly(state, container, SearchOptions(short=True))
+
+
+def _goes_by_load(state: State, container: ContainerState) -> bool:
+    """The scheduler foresaw the whole pod without measurements, so they must not cost a mate its place."""
+    measured = state.lasting.measurements.demand and container.profile.measuring_scorers
+    return bool(measured) and not awaits_mate_with_hard_rules(state, container)
 
 
 def acquire(state: State, container: ContainerState, options: SearchOptions) -> bool:

@@ -38,6 +38,13 @@ def place_with_mates(state: State, container: ContainerState) -> bool:
     return _keep_own_part(state, container, found)
 
 
+def awaits_mate_with_hard_rules(state: State, container: ContainerState) -> bool:
+    spec = container.spec
+    placed = {x.spec.name for x in state.by_pod[spec.pod.uid]}
+    mates = (_mate(state, spec, *x) for x in spec.pod.standing.containers.items() if x[0] not in placed)
+    return any(mate.has_hard_rules for mate in mates)
+
+
 def _keep_own_part(state: State, container: ContainerState, found: Arrangement) -> bool:
     placement = found[container]
     assert placement
@@ -61,12 +68,16 @@ def _keep_own_part(state: State, container: ContainerState, found: Arrangement) 
     return True
 
 
-def _placeholder(state: State, sibling: Container, name: str, resources: Resources) -> ContainerState:
+def _mate(state: State, sibling: Container, name: str, resources: Resources) -> ContainerState:
     labels = {**sibling.labels, "io.kubernetes.container.name": name}
     devices = sibling.mates_devices.get(name, ())
-    mate = state.new_container(
+    return state.new_container(
         Container(f"{sibling.id}/{name}", name, sibling.pod, resources, labels, devices)
     )
+
+
+def _placeholder(state: State, sibling: Container, name: str, resources: Resources) -> ContainerState:
+    mate = _mate(state, sibling, name, resources)
     mate.placeholder = True
     state.add(mate)
     return mate

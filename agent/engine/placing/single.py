@@ -28,7 +28,7 @@ def place_directly(state: State, container: ContainerState, options: SearchOptio
 def _take_best(
     state: State, container: ContainerState, finder: CandidateFinder, options: SearchOptions
 ) -> bool:
-    for candidate in finder.candidates[:_MOST_TRIES]:
+    for candidate in finder.best(_MOST_TRIES):
         mark = state.mark()
         finder.take(candidate)
         if options.relaxed or not (container.has_hard_rules and breaks_a_rule(state, mark)):

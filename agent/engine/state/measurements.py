@@ -27,6 +27,10 @@ class Measurements:
     """By CPU, from 0 to 1. Idle ones are left out."""
     home_waits: dict[CpuSet, float] = field(default_factory=dict)
     """For each home, the longest wait of a container there."""
+    population: dict[CpuSet, int] = field(default_factory=dict)
+    """For each near domain, how many measured containers were in it."""
+    mean_demand: float = 0.0
+    """Of those, in CPUs."""
     _zones: dict[CpuSet, tuple[float, float | None]] = field(default_factory=dict)
 
     def __deepcopy__(self, memo: object) -> "Measurements":

@@ -25,7 +25,15 @@ def observe(state: State, use: Mapping[str, Use]) -> None:
         if each.wait is not None and (home := home_of(state, container)):
             home_waits[home] = max(each.wait, home_waits.get(home, 0.0))
     busy = _busy(state, demand) if demand else {}
-    new = Measurements(last.count + 1, demand, waits, _waiters(state, waits), busy, home_waits)
+    by_zone = {
+        zone: [demand[x.spec.id] for x in placed if x.spec.id in demand]
+        for zone, placed in state.by_zone.items()
+    }
+    population = {zone: len(demands) for zone, demands in by_zone.items()}
+    mean = sum(map(sum, by_zone.values())) / MILLI / (sum(population.values()) or 1)
+    new = Measurements(
+        last.count + 1, demand, waits, _waiters(state, waits), busy, home_waits, population, mean
+    )
     # So that no reply has to add them up.
     for zone in (*state.layout.cells.domains, *state.layout.near.domains) if demand else ():
         new.of_zone(zone)

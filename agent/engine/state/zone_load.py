@@ -31,6 +31,17 @@ def replica_counts(
     return Counter(zone for container in anchored for zone in state.layout.near.split(container.footprint))
 
 
+def add_measurements(state: State, container: ContainerState, view: ZoneView) -> None:
+    measurements, near = state.lasting.measurements, state.layout.near
+    cpus = view.cpus if container.demand.exclusive else view.cpus & state.capacity.pool
+    load, view.measured_wait = measurements.of_zone(cpus)
+    # Otherwise all that arrive within one interval would go to the same zone.
+    arrivals = view.containers - sum(measurements.population.get(zone, 0) for zone in near.split(view.cpus))
+    if arrivals > 0:
+        load += arrivals * measurements.mean_demand / near.cover(view.cpus).bit_count()
+    view.measured_load = min(load, 1.0)
+
+
 class ZoneViews:
     def __init__(self, state: State, container: ContainerState) -> None:
         self._state = state

@@ -1,0 +1,67 @@
+"""Measured load, as the last word among the places that a newcomer could have anyway.
+
+Whether it has a place is decided without measurements, because the scheduler must be able to foresee that.
+"""
+
+from collections.abc import Mapping
+
+from agent.engine.candidates.fit import ExclusiveFit
+from agent.engine.candidates.scoring import Candidate, Scoring
+from agent.engine.state.container import ContainerState
+from agent.engine.state.state import State
+from agent.engine.state.zone_load import add_measurements
+from agent.engine.zones.layout import Layout
+from topology.cpuset import CpuSet, members
+
+_LEAST_DIFFERENCE = 0.2
+
+
+def rank_by_load(
+    state: State, container: ContainerState, scoring: Scoring, candidates: list[Candidate], most: int
+) -> list[Candidate]:
+    """Give all the candidates points for their measurements, and return the first `most` in a new order."""
+    scorers = container.profile.measuring_scorers
+    scoring.scorer_names += tuple(name for name, _, _ in scorers if name not in scoring.scorer_names)
+    columns = scoring.scorer_names
+    places = [(columns.index(name), weight, score) for name, weight, score in scorers]
+    for candidate in candidates:
+        assert candidate.view
+        add_measurements(state, container, candidate.view)
+        candidate.points += [0.0] * (len(columns) - len(candidate.points))
+        for place, weight, score in places:
+            candidate.points[place] = weight * score(container.spec, candidate.view)
+    leader = candidates[0].view
+
+    def order(candidate: Candidate) -> tuple[object, ...]:
+        view, rank = candidate.view, candidate.rank
+        assert view and leader
+        looser = view.caches > leader.caches or view.zone_fill < leader.zone_fill
+        return rank.before_scorers, looser, -round(sum(candidate.points), 6), rank.containers
+
+    return sorted(candidates[:most], key=order)
+
+
+def beside_idle_siblings(state: State, fit: ExclusiveFit, area: CpuSet, picked: CpuSet) -> CpuSet:
+    """Trade each thread that must share its core for a like one whose sibling is less busy."""
+    layout, busy = state.layout, state.lasting.measurements.busy
+    broken = fit.free & ~layout.whole_cores(fit.free) & ~layout.beside_reserved
+    if not picked & broken:
+        return picked
+    spare = fit.takeable(area) & broken & ~layout.with_siblings(picked)
+    efficient = layout.machine.efficiency
+    for cpu in members(picked & broken):
+        own = 1 << cpu
+        if layout.with_siblings(own) & picked != own:
+            continue
+        like = spare & layout.cells.cover(own) & (efficient if own & efficient else ~efficient)
+        for level in layout.above_cores if picked != own else ():
+            like &= level.cover(own)
+        loads = {1 << x: _sibling_load(layout, busy, 1 << x) for x in members(like)}
+        best = min(loads, key=loads.__getitem__, default=0)
+        if best and loads[best] <= _sibling_load(layout, busy, own) - _LEAST_DIFFERENCE:
+            picked, spare = picked & ~own | best, spare & ~layout.with_siblings(best)
+    return picked
+
+
+def _sibling_load(layout: Layout, busy: Mapping[int, float], own: CpuSet) -> float:
+    return sum(busy.get(cpu, 0.0) for cpu in members(layout.with_siblings(own) & ~own))
