@@ -10,8 +10,9 @@ import traceback
 
 import structlog
 
-from tests.simulation.crowded_episodes import kind_for
 from tests.simulation.episode import simulate
+from tests.simulation.kinds import kind_for
+from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.quiet_episode import QuietEpisode
 from topology.cpuset import format_list
 
@@ -26,6 +27,9 @@ def main():
     parser.add_argument("--digests", action="store_true", help="print a hash of each seed's trace")
     parser.add_argument(
         "--quiet-cpus", dest="kind", action="store_const", const=QuietEpisode, help="with quiet CPUs on"
+    )
+    parser.add_argument(
+        "--load", dest="kind", action="store_const", const=LoadEpisode, help="with containers that contend"
     )
     options = parser.parse_args()
     if options.replay:

@@ -19,10 +19,6 @@ _DRAIN = "zones: [{zone: %s, taints: [{key: drain, effect: NoExecute}]}]"
 _MOST_ON_A_LARGE_MACHINE = 90
 
 
-def kind_for(seed):
-    return LargeEpisode if seed % 200 == 49 else TenantEpisode if seed % 4 == 3 else Episode
-
-
 class TenantEpisode(Episode):
     MORE_STEPS: ClassVar = {"create_for_a_tenant": 14}
 

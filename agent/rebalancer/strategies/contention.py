@@ -1,5 +1,6 @@
 """The strategy that parts shared containers which keep each other waiting, and checks that it helped."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI, in_namespaces
 from agent.engine.state.move_policy import budget_allows_at, may_move, move_order
 from agent.engine.state.observation import home_of
+from agent.engine.state.placement import Reason
 from agent.engine.state.state import State
 from agent.rebalancer.contention.forecast import Forecast, bearable_load
 from agent.rebalancer.contention.reviews import Review, Reviews, mean_wait, verdict_on
@@ -157,9 +159,24 @@ def _move_away(reviews: Reviews, crowded: CpuSet, state: State, mover: Container
         # A home wider than the region would only grow back.
         stays = home_of(state, mover) and not (missing_cpus(state, mover) and regrow(state, mover))
         if stays and not breaks_a_rule(state, 0, binding_only=False):
+            _give_reason(state, mover, "where the measured load is lower")
             return True
         state.rollback(mark)
     return False
+
+
+def _move_back(origin: CpuSet, state: State, mover: ContainerState) -> bool:
+    if moved := move_into(origin, state, mover):
+        _give_reason(state, mover, "as before")
+    return moved
+
+
+def _give_reason(state: State, mover: ContainerState, words: str) -> None:
+    """The search's own reason would speak of a choice that it was not given."""
+    placement = mover.placement
+    assert placement
+    why = Reason(f"a home in {state.layout.name(placement.footprint)}, {words}")
+    state.amend(mover, replace(placement, why=why))
 
 
 def _note_move(
@@ -192,7 +209,7 @@ def _review_moves(context: Context) -> Nominations:
         mover = state.containers.get(review.mover)
         if mover and _may_go(state, mover):
             cause = f"its move from {state.layout.name(review.origin & state.layout.cpus)} made waits longer"
-            act = partial(move_into, review.origin)
+            act = partial(_move_back, review.origin)
             yield Proposal(mover, cause, act, repeatable=True, measured=True, done=_note_return)
             reviews.note_undo_tried(state, review)
 

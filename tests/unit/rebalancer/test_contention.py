@@ -70,6 +70,7 @@ def test_a_lasting_wait_moves_the_lower_priority_once(config):
     assert move.reason.startswith(
         "default/victim/main waited 50% of the time for the CPUs that they shared in numa/1"
     )
+    assert move.reason.endswith("where the measured load is lower")
     assert node.use()["victim"].wait == 0 and node.run(100) == []
 
 

@@ -19,11 +19,14 @@ from agent.daemon.reconcilers.group import Reconcilers
 from agent.daemon.reconcilers.interrupts.reconciler import InterruptReconciler
 from agent.daemon.reconcilers.passes import Originals
 from agent.engine.engine import Engine
+from agent.rebalancer.contention.reviews import Reviews, Verdict
+from agent.rebalancer.strategies import contention
 from agent.rules.compile import compile_pod
 from cgroups.cgroup import Cgroup
 from cgroups.partitions import PartitionFiles
 from tests.simulation import catalogue
 from tests.simulation.episode import Episode
+from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.node import Node
 from tests.simulation.process import NoDevices
 from tests.simulation.quiet_episode import QuietEpisode
@@ -225,6 +228,15 @@ FAULTS = {
     "the daemon fails": Fault("a fault while", failing(Engine, "set_standing"), ("change_standing",)),
     "a deadlock": Fault(
         "everything waits for ever", wrapping(Episode, "run", lambda *_: asyncio.Event().wait())
+    ),
+    "every move for contention is undone and tried again": Fault(
+        "a container oscillates",
+        together(
+            wrapping(contention, "verdict_on", lambda original, *args: original(*args) and Verdict.HARMFUL),
+            skipping(Reviews, "is_paused", False),
+            skipping(Reviews, "closed_to", 0),
+        ),
+        kind=LoadEpisode,
     ),
     "an original is not waited for": Fault(
         "overwritten before it is saved",

@@ -2,9 +2,13 @@
 
 import pytest
 
-from tests.simulation.crowded_episodes import LargeEpisode, TenantEpisode, kind_for
+from tests.simulation import contention_gain
+from tests.simulation.crowded_episodes import LargeEpisode, TenantEpisode
 from tests.simulation.episode import simulate
+from tests.simulation.kinds import kind_for
+from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.quiet_episode import QuietEpisode
+from tests.simulation.virtual_time import run_virtually
 
 
 @pytest.mark.parametrize("seed", [0, 8, 25, 90, 152, 20585, 21389, 31002, 31179])
@@ -20,6 +24,18 @@ def test_the_invariants_hold_with_quiet_cpus(seed):
 @pytest.mark.parametrize(("seed", "kind"), [(3, TenantEpisode), (7, TenantEpisode), (49, LargeEpisode)])
 def test_the_invariants_hold_among_tenants_and_on_a_large_machine(seed, kind):
     assert kind_for(seed) is kind and simulate(seed, kind=kind) > 100
+
+
+def test_the_invariants_hold_under_shifting_load():
+    assert kind_for(6) is LoadEpisode and simulate(6, 120, kind=LoadEpisode) > 50
+
+
+def test_the_strategy_contention_shortens_waits_unless_the_agent_only_observes():
+    off, on, observing = (
+        run_virtually(contention_gain.run(0, text, 0.7, 400))
+        for text in (contention_gain.OFF, contention_gain.ON, contention_gain.ON + "\napply: observe")
+    )
+    assert on.wait < 0.7 * off.wait and on.moves > off.moves == observing.moves == 0
 
 
 def test_a_seed_replays_exactly():
