@@ -139,7 +139,7 @@ class ExclusiveFit:
         weights: RuleWeights | None = None,
     ) -> None:
         """Each of `floors` must keep one shared CPU."""
-        self.isolated = isolated
+        self._state, self._container, self.isolated = state, container, isolated
         self._layout, self._capacity = layout, capacity = (
             state.layout,
             accounts_for(state, container, options.yielding),
@@ -158,6 +158,10 @@ class ExclusiveFit:
         may_preempt = state.settings.preemption and container.spec.pod.standing.preempts
         headroom = capacity.headroom(container.priority if may_preempt else None)
         self.starves = bool(self.need) and not (isolated or options.urgent) and headroom < self.need * MILLI
+        self._prepare(options, headroom)
+
+    def _prepare(self, options: SearchOptions, headroom: int) -> None:
+        """A subclass narrows `free` here. `headroom` is what the shared requests leave, in thousandths."""
 
     @property
     def possible(self) -> bool:

@@ -1,6 +1,6 @@
 """Exclusive CPUs for a container whose rules say how they lie: in zones of its own, in shares, one a core."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, zip_longest
 
 from agent.engine.candidates.cpu_picker import pick_preferring
@@ -8,11 +8,9 @@ from agent.engine.candidates.fit import ExclusiveFit, SearchOptions
 from agent.engine.candidates.shapes import Parts, equal_shares, ever_more_shares
 from agent.engine.constraints.hard.exclusive.distribute import open_cpus, share_unit, zones_owed
 from agent.engine.constraints.hard.local_memory import has_local_room
-from agent.engine.constraints.weights import RuleWeights
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Placement
-from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, zone_noun
 from topology.cpuset import CpuSet, members, union
 
@@ -28,25 +26,14 @@ def fit_for(container: ContainerState, options: SearchOptions) -> type[Exclusive
 class ShapedFit(ExclusiveFit):
     """Not any CPUs will do, so it picks first, and then asks whether the shared containers can spare them."""
 
-    def __init__(
-        self,
-        state: State,
-        container: ContainerState,
-        options: SearchOptions,
-        *,
-        isolated: bool,
-        floors: Sequence[CpuSet] = (),
-        weights: RuleWeights | None = None,
-    ) -> None:
-        super().__init__(state, container, options, isolated=isolated, floors=floors, weights=weights)
-        self._state, self._container, self._rules = state, container, container.rules
+    def _prepare(self, options: SearchOptions, headroom: int) -> None:
+        container, isolated = self._container, self.isolated
+        self._rules = container.rules
         layout, kept = self._layout, self._kept
         others = self._capacity.held & ~kept.held | layout.reserved
         self.free |= kept.parked & (layout.isolated if isolated else ~layout.isolated)
         self.free &= ~container.held_around(layout, others)
         self._busy_cores = layout.with_siblings(others) if self._rules.threads_per_core else 0
-        may_preempt = state.settings.preemption and container.spec.pod.standing.preempts
-        headroom = self._capacity.headroom(container.priority if may_preempt else None)
         self._most = layout.cpus.bit_count() if options.urgent else max(headroom, 0) // MILLI
         """The shared CPUs that it may take, with those that it holds idle."""
         self.starves = self.starves and not kept.parked

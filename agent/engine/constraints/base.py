@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, cast
 
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState
+from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
 from agent.engine.zones.domains import Domains
 from agent.engine.zones.layout import Layout
@@ -121,6 +122,16 @@ class NeedsExclusiveCpus(Constraint):
         if container.spec.pod.qos is Qos.GUARANTEED:
             return f"{self.name} needs exclusive CPUs: request a whole number of CPUs for this container"
         return f"{self.name} needs exclusive CPUs: make the pod Guaranteed and request whole CPUs"
+
+    def holds(self, state: State, container: ContainerState, cpus: CpuSet) -> bool:
+        placement = container.placement
+        if not placement or not placement.exclusive or (placement.short and placement.span):
+            return False
+        return self.holds_at(state, container, placement)
+
+    def holds_at(self, state: State, container: ContainerState, placement: Placement) -> bool:
+        """Judge a container that has exclusive CPUs, and does not wait for more on shared ones."""
+        raise NotImplementedError
 
 
 def source_of(container: ContainerState, field: str, annotation: str = PLACEMENT) -> str:

@@ -4,6 +4,7 @@ from agent.engine.constraints.base import AllowedCpus, NeedsExclusiveCpus
 from agent.engine.constraints.hard.taints import closing_taints
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import Isolation
+from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, some, zone_noun
 from agent.engine.zones.layout import Layout
@@ -38,15 +39,10 @@ class Distribute(NeedsExclusiveCpus):
         key = container.rules.distribute or ""
         allowed.exclude(~state.layout.domains_for(key).cpus, f"have no label {key}")
 
-    def holds(self, state: State, container: ContainerState, cpus: CpuSet) -> bool:
-        placement, layout = container.placement, state.layout
+    def holds_at(self, state: State, container: ContainerState, placement: Placement) -> bool:
+        layout = state.layout
         level, unit = layout.domains_for(container.rules.distribute or ""), share_unit(layout, container)
-        if (
-            not placement
-            or not placement.exclusive
-            or (placement.short and placement.span)
-            or placement.exclusive & ~level.cpus
-        ):
+        if placement.exclusive & ~level.cpus:
             return False
         own = placement.exclusive
         shares = [-(-(own & zone).bit_count() // unit) for zone in level.split(own)]

@@ -2,10 +2,10 @@
 
 from agent.engine.constraints.base import AllowedCpus, NeedsExclusiveCpus
 from agent.engine.state.container import ContainerState
+from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
 from agent.engine.state.wording import zone_noun
 from agent.engine.zones.layout import Layout
-from topology.cpuset import CpuSet
 
 
 class Own(NeedsExclusiveCpus):
@@ -23,13 +23,8 @@ class Own(NeedsExclusiveCpus):
         allowed.exclude(~level.cpus, f"have no label {key}")
         allowed.exclude(level.cover(state.layout.reserved), f"are in the {zone_noun(key)} of a reserved CPU")
 
-    def holds(self, state: State, container: ContainerState, cpus: CpuSet) -> bool:
-        placement, level = container.placement, state.layout.domains_for(container.rules.own or "")
-        if (
-            not placement
-            or not placement.exclusive
-            or (placement.short and placement.span)
-            or placement.exclusive & ~level.cpus
-        ):
+    def holds_at(self, state: State, container: ContainerState, placement: Placement) -> bool:
+        level = state.layout.domains_for(container.rules.own or "")
+        if placement.exclusive & ~level.cpus:
             return False
         return not level.cover(placement.exclusive) & ~placement.held

@@ -2,9 +2,9 @@
 
 from agent.engine.constraints.base import NeedsExclusiveCpus
 from agent.engine.state.container import ContainerState
+from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
 from agent.engine.zones.layout import Layout
-from topology.cpuset import CpuSet
 
 
 class ThreadsPerCore(NeedsExclusiveCpus):
@@ -16,8 +16,5 @@ class ThreadsPerCore(NeedsExclusiveCpus):
     def describe(self, container: ContainerState) -> str:
         return "one thread of each core"
 
-    def holds(self, state: State, container: ContainerState, cpus: CpuSet) -> bool:
-        placement = container.placement
-        if not placement or not placement.exclusive or (placement.short and placement.span):
-            return False
+    def holds_at(self, state: State, container: ContainerState, placement: Placement) -> bool:
         return state.layout.one_thread_per_core(placement.exclusive) == placement.exclusive

@@ -2,9 +2,9 @@
 
 from agent.engine.constraints.base import NeedsExclusiveCpus
 from agent.engine.state.container import ContainerState
+from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
 from agent.engine.zones.layout import Layout
-from topology.cpuset import CpuSet
 
 
 class WholeCores(NeedsExclusiveCpus):
@@ -13,8 +13,5 @@ class WholeCores(NeedsExclusiveCpus):
     def applies(self, layout: Layout, container: ContainerState) -> bool:
         return container.rules.whole_cores
 
-    def holds(self, state: State, container: ContainerState, cpus: CpuSet) -> bool:
-        placement = container.placement
-        if not placement or not placement.exclusive or (placement.short and placement.span):
-            return False
+    def holds_at(self, state: State, container: ContainerState, placement: Placement) -> bool:
         return not state.layout.with_siblings(placement.exclusive) & ~placement.held
