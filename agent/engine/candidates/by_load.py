@@ -16,29 +16,28 @@ from topology.cpuset import CpuSet, members
 _LEAST_DIFFERENCE = 0.2
 
 
-def rank_by_load(
+def best_by_load(
     state: State, container: ContainerState, scoring: Scoring, candidates: list[Candidate], most: int
-) -> list[Candidate]:
-    """Give all the candidates points for their measurements, and return the first `most` in a new order."""
-    scorers = container.profile.measuring_scorers
-    scoring.scorer_names += tuple(name for name, _, _ in scorers if name not in scoring.scorer_names)
-    columns = scoring.scorer_names
-    places = [(columns.index(name), weight, score) for name, weight, score in scorers]
-    for candidate in candidates:
-        assert candidate.view
-        add_measurements(state, container, candidate.view)
-        candidate.points += [0.0] * (len(columns) - len(candidate.points))
-        for place, weight, score in places:
-            candidate.points[place] = weight * score(container.spec, candidate.view)
-    leader = candidates[0].view
-
-    def order(candidate: Candidate) -> tuple[object, ...]:
-        view, rank = candidate.view, candidate.rank
-        assert view and leader
-        looser = view.caches > leader.caches or view.zone_fill < leader.zone_fill
-        return rank.before_scorers, looser, -round(sum(candidate.points), 6), rank.containers
-
-    return sorted(candidates[:most], key=order)
+) -> Candidate:
+    """Give all the candidates points for their measurements, and return the best of the first `most`."""
+    views = [x.view for x in candidates if x.view]
+    add_measurements(state, container, views)
+    for name, weight, score in container.profile.measuring_scorers:
+        if name not in scoring.scorer_names:
+            scoring.scorer_names += (name,)
+        column = scoring.scorer_names.index(name)
+        for candidate, view in zip(candidates, views, strict=True):
+            candidate.points[column : column + 1] = (weight * score(container.spec, view),)
+    best, leader, winner = candidates[0].rank.before_scorers, views[0], candidates[0]
+    top = round(sum(winner.points), 6)
+    for candidate, view in zip(candidates[1:most], views[1:], strict=False):
+        points = sum(candidate.points)
+        if points > top - 1e-6 and view.caches <= leader.caches and view.zone_fill >= leader.zone_fill:
+            if candidate.rank.before_scorers != best:
+                break
+            if (-round(points, 6), candidate.rank.containers) < (-top, winner.rank.containers):
+                winner, top = candidate, round(points, 6)
+    return winner
 
 
 def beside_idle_siblings(state: State, fit: ExclusiveFit, area: CpuSet, picked: CpuSet) -> CpuSet:

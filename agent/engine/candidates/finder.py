@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import product
 
-from agent.engine.candidates.by_load import beside_idle_siblings, rank_by_load
+from agent.engine.candidates.by_load import beside_idle_siblings, best_by_load
 from agent.engine.candidates.fit import ExclusiveFit, Fit, SearchOptions, SharedFit, Yielding
 from agent.engine.candidates.home_level import avoided_cpus, home_level, shown_home
 from agent.engine.candidates.memory_nodes import with_memory
@@ -98,8 +98,10 @@ class CandidateFinder:
         if self._options.by_load and len(found) > 1:
             # A hard rule can still reject a place, so load must not change which ones are tried.
             most = count if self._bound else len(found)
-            found = rank_by_load(self._state, self._container, self._scoring, found, most)
-            self._least_loaded = found[0]
+            self._least_loaded = first = best_by_load(
+                self._state, self._container, self._scoring, found, most
+            )
+            return [first, *(x for x in found[:count] if x is not first)]
         return found[:count]
 
     def fits(self) -> bool:
@@ -327,18 +329,13 @@ class CandidateFinder:
         return candidate.placement
 
     def _avoid_busy_siblings(self, candidate: Candidate, shape: Placement) -> None:
-        fit, weights = candidate.fit, self.weights
-        if (
-            isinstance(fit, ExclusiveFit)
-            and not self._bound
-            and self._container.profile.weights.get(LEAST_LOADED)
-        ):
-            old, new = (
-                shape.exclusive,
-                beside_idle_siblings(self._state, fit, candidate.area, shape.exclusive),
-            )
-            if new != old and all(cost(new) <= cost(old) for cost in (weights.loss, weights.remoteness)):
-                shape.exclusive = new
+        fit, old = candidate.fit, shape.exclusive
+        wanted = self._container.profile.weights.get(LEAST_LOADED) and not self._bound
+        if not (wanted and isinstance(fit, ExclusiveFit)):
+            return
+        new, weights = beside_idle_siblings(self._state, fit, candidate.area, old), self.weights
+        if new != old and all(cost(new) <= cost(old) for cost in (weights.loss, weights.remoteness)):
+            shape.exclusive = new
 
     def _floats(self, candidate: Candidate) -> bool:
         """Whether nothing but others' rules and taints keeps the candidate from the whole machine."""

@@ -1,6 +1,7 @@
 """Rank the places that can hold a container, and say what decided."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from agent.engine.candidates.crowding import Crowding
@@ -143,16 +144,25 @@ class Scoring:
     def columns(self) -> tuple[str, ...]:
         return _COLUMNS + self.scorer_names
 
+    @cached_property
+    def _most_points(self) -> tuple[int, int]:
+        weights = self._weights
+        return (
+            sum(weights.rules.values()) + sum(weights.enclosures.values()),
+            sum(weights.nearness.values()) + weights.core_type_weight,
+        )
+
     def points(self, candidate: Candidate) -> tuple[float, ...]:
         """Return a number for each of `columns`; more is better."""
         weights, rank = self._weights, candidate.rank
+        rule_weight, nearness = self._most_points
         rule_loss = weights.rule_loss(candidate.footprint) if weights.devices else rank.loss
         return (
-            (sum(weights.rules.values()) + sum(weights.enclosures.values()) - rule_loss) / UNIT,
+            (rule_weight - rule_loss) / UNIT,
             (weights.device_weight - rank.loss + rule_loss) / UNIT,
             -rank.spread,
             -rank.memory_distance,
-            (sum(weights.nearness.values()) + weights.core_type_weight - rank.nearness) / UNIT,
+            (nearness - rank.nearness) / UNIT,
             -rank.crowding,
             *candidate.points,
         )

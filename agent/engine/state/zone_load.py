@@ -1,6 +1,7 @@
 """How busy each zone would be with one more container in it."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from agent.engine.profiles import ZoneView
 from agent.engine.state.container import ContainerState
@@ -31,15 +32,20 @@ def replica_counts(
     return Counter(zone for container in anchored for zone in state.layout.near.split(container.footprint))
 
 
-def add_measurements(state: State, container: ContainerState, view: ZoneView) -> None:
+def add_measurements(state: State, container: ContainerState, views: Iterable[ZoneView]) -> None:
     measurements, near = state.lasting.measurements, state.layout.near
-    cpus = view.cpus if container.demand.exclusive else view.cpus & state.capacity.pool
-    load, view.measured_wait = measurements.of_zone(cpus)
-    # Otherwise all that arrive within one interval would go to the same zone.
-    arrivals = view.containers - sum(measurements.population.get(zone, 0) for zone in near.split(view.cpus))
-    if arrivals > 0:
-        load += arrivals * measurements.mean_demand / near.cover(view.cpus).bit_count()
-    view.measured_load = min(load, 1.0)
+    usable = -1 if container.demand.exclusive else state.capacity.pool
+    unmeasured: dict[CpuSet, float] = {}
+    for view in views:
+        around = near.cover(view.cpus)
+        if around not in unmeasured:
+            # Otherwise all that arrive within one interval would go to the same zone.
+            known = sum(measurements.population.get(zone, 0) for zone in near.split(around))
+            unmeasured[around] = (
+                max(view.containers - known, 0) * measurements.mean_demand / around.bit_count()
+            )
+        load, view.measured_wait = measurements.of_zone(view.cpus & usable)
+        view.measured_load = min(load + unmeasured[around], 1.0)
 
 
 class ZoneViews:
