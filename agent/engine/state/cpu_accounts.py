@@ -43,6 +43,8 @@ class CpuAccounts:
         """For each span, the sets in `_loads` that hold it."""
         self._margins: list[tuple[CpuSet, int, int]] | None = None
         self._watched: list[tuple[CpuSet, bool]] | None = None
+        self._margins_around: dict[CpuSet, list[int]] = {}
+        """For a span, the positions in `_watched` of the sets that hold it."""
 
     def add(self, placement: Placement, claimant: Claimant) -> None:
         if placement.held & self.held:
@@ -138,7 +140,7 @@ class CpuAccounts:
     def _watch(self) -> list[tuple[CpuSet, bool]]:
         """List those sets, smallest first, and whether each must keep a CPU even with no request."""
         if self._watched is None:
-            layout = self._layout
+            layout, self._margins_around = self._layout, {}
             # The first two keep a CPU while nobody is there, for the shared containers to come.
             floors = {layout.ordinary, layout.untainted, *self._claims}
             zones = {zone for grade in layout.grades for zone in grade.domains} - floors
@@ -171,9 +173,13 @@ class CpuAccounts:
     def room(self, span: CpuSet) -> int:
         """Return the largest request that can still be homed on these CPUs."""
         room = (span & self.pool).bit_count() * MILLI - self.load(span)
-        for cpus, unclaimed, _ in self.margins():
-            if unclaimed < room and span | cpus == cpus:
-                room = unclaimed
+        margins = self.margins()
+        if (around := self._margins_around.get(span)) is None:
+            if len(self._margins_around) >= _CACHED_LOADS:
+                self._margins_around.clear()
+            around = self._margins_around[span] = [i for i, x in enumerate(margins) if span | x[0] == x[0]]
+        for index in around:
+            room = min(room, margins[index][1])
         for both in () if span in self._claims else self._overlaps(span):
             room = min(room, (both & self.pool).bit_count() * MILLI - self.load(both))
         return room
