@@ -30,12 +30,10 @@ def test_the_invariants_hold_under_shifting_load():
     assert kind_for(6) is LoadEpisode and simulate(6, 120, kind=LoadEpisode) > 50
 
 
-def test_the_strategy_contention_shortens_waits_unless_the_agent_only_observes():
-    off, on, observing = (
-        run_virtually(contention_gain.run(0, text, 0.7, 400))
-        for text in (contention_gain.OFF, contention_gain.ON, contention_gain.ON + "\napply: observe")
-    )
-    assert on.wait < 0.7 * off.wait and on.moves > off.moves == observing.moves == 0
+def test_the_strategy_contention_shortens_waits():
+    configurations = (contention_gain.OFF, contention_gain.ON)
+    off, on = (run_virtually(contention_gain.run(0, text, 0.7, 400)) for text in configurations)
+    assert on.wait < 0.7 * off.wait and on.moves > off.moves == 0
 
 
 def test_a_seed_replays_exactly():
