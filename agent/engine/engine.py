@@ -1,12 +1,14 @@
 """The engine's interface: one method for each event. `now` is in seconds, and never goes back."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import replace
 from itertools import product
 
 from agent.config.model import Settings
+from agent.engine.admission import EVENT_STEPS as EVENT_STEPS
+from agent.engine.admission import STEPS_FOR_THOSE_AHEAD, admit_or_refuse
 from agent.engine.candidates.memory_nodes import low_on_memory, refresh_memory
 from agent.engine.constraints.registry import CONSTRAINTS
 from agent.engine.constraints.violations import violations_of
@@ -18,12 +20,13 @@ from agent.engine.explain.build_report import (
     report_of,
 )
 from agent.engine.explain.fault import describe_fault
-from agent.engine.explain.refusal import explain_refusal
 from agent.engine.explain.refusal_log import Refusal, RefusalLog
 from agent.engine.explain.rule_status import rule_reports
 from agent.engine.explain.warnings import ignored_requests
+from agent.engine.forecast.snapshot import PodSnapshot, Problem, problems_of, snapshot_of
+from agent.engine.forecast.trial import PodOutcome, Trial
 from agent.engine.outcomes import Assignment, Found, Memo, NodeAssignment, Notice, NoticeKind, Refused, Use
-from agent.engine.placing.admit import PROMOTION, admit, place_safely, promote, waiting_ahead_of
+from agent.engine.placing.admit import PROMOTION, place_safely, promote, waiting_ahead_of
 from agent.engine.placing.infer import PlacementInference, history_of, memo_of
 from agent.engine.placing.maintenance import EVICTION, URGENT_MAINTENANCE, drain, urgency
 from agent.engine.placing.resize import resize, swap_in
@@ -44,10 +47,7 @@ from agent.workload.model import Container, Standing
 from topology.cpuset import CpuSet, NodeSet
 from topology.machine import Machine
 
-EVENT_STEPS = 8000
-"""The most that the searches of one event may take. What is left undone is the rebalancer's."""
 SYNCHRONIZE_STEPS = 60_000
-_STEPS_FOR_THOSE_AHEAD = 1500
 _STEPS_TO_RESTORE = 2
 
 
@@ -69,6 +69,10 @@ class Engine:
     @property
     def reserved(self) -> CpuSet:
         return self.state.layout.reserved
+
+    @property
+    def budgets(self) -> Mapping[str, int]:
+        return self.state.lasting.budgets
 
     @property
     def version(self) -> int:
@@ -104,14 +108,11 @@ class Engine:
             self.outbox.notify(state, spec, NoticeKind.REFUSED, before.why.reason)
             raise Refused(before.why.reason)
         if container.demand.exclusive:
-            with state.steps.at_most(_STEPS_FOR_THOSE_AHEAD):
+            with state.steps.at_most(STEPS_FOR_THOSE_AHEAD):
                 for other in waiting_ahead_of(state, container):
                     self._attempt(promote, other, PROMOTION, "promote")
-        self.state.add_as_newest(container)
-        if container.has_hard_rules and state.matches.has_excessive_requirements(container):
-            raise self._refuse(container, Reason("together its required rules match too many containers"))
-        if not admit(state, container):
-            raise self._refuse(container, explain_refusal(state, container))
+        if why := admit_or_refuse(state, container):
+            raise self._refuse(container, why)
         warnings = list(ignored_requests(state, container))
         self.outbox.commit(state, subject=container)
         for warning in warnings:
@@ -420,6 +421,19 @@ class Engine:
             if container.spec.path == path:
                 return explain_placed(self.state, container)
         return next((explain_refused(x) for x in self._refusals if x.container.path == path), None)
+
+    def try_pod(self, containers: Sequence[Container]) -> PodOutcome:
+        """Say what would become of a pod whose containers came now, in this order. Nothing changes."""
+        with Trial(self.state) as trial:
+            return trial.add_pod(containers)
+
+    def snapshot(self) -> dict[str, PodSnapshot]:
+        """Return the pods and their places by uid, for a `Replica` elsewhere."""
+        return snapshot_of(self.state)
+
+    def problems(self) -> list[Problem]:
+        """List the refusals, and the broken rules that should hold while a container runs."""
+        return problems_of(self.state, self._refusals)
 
     def copy(self) -> "Engine":
         """Return an engine with the same placements, to try things on."""

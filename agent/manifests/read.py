@@ -19,6 +19,7 @@ from agent.manifests.templates import Template, survey_manifests
 from agent.manifests.workloads import MOST_REPLICAS, Replica, Workload, without_parents
 from agent.rules.compile import compile_pod
 from agent.rules.container_names import unknown_names
+from agent.workload import kubelet_labels
 from agent.workload.model import Container, Pod, Resources
 from topology.machine import Device, Machine
 
@@ -176,7 +177,7 @@ class _PodBuilder:
             name=replica.name,
             qos=template.shape.qos,
             rules=compile_pod(template.annotations, labels),
-            labels=labels | _kubelet_labels(namespace, replica.name, uid),
+            labels=labels | kubelet_labels.pod_labels(namespace, replica.name, uid),
             total=template.shape.total,
             standing=replace(template.standing, budgets=budgets),
         )
@@ -187,9 +188,7 @@ class _PodBuilder:
         )
         devices = {x.name: x.devices for x in staying if x.devices}
         if devices:
-            staying = tuple(
-                replace(x, mates_devices={k: v for k, v in devices.items() if k != x.name}) for x in staying
-            )
+            staying = tuple(x.with_mates_devices(devices) for x in staying)
         return PlannedPod(pod, init, staying)
 
     def _allocate_gpus(self) -> tuple[dict[str, list[Device]], TooFewGpus | None]:
@@ -217,7 +216,7 @@ class _PodBuilder:
             name=name,
             pod=pod,
             resources=resources,
-            labels=_kubelet_labels(pod.namespace, pod.name, pod.uid) | {"io.kubernetes.container.name": name},
+            labels=kubelet_labels.container_labels(pod.namespace, pod.name, pod.uid, name),
             devices=hints.devices,
             warnings=(
                 *hints.warnings,
@@ -231,11 +230,3 @@ class _PodBuilder:
 
 def _runtime_id(path: str) -> str:
     return hashlib.sha256(path.encode()).hexdigest()
-
-
-def _kubelet_labels(namespace: str, name: str, uid: str) -> dict[str, str]:
-    return {
-        "io.kubernetes.pod.name": name,
-        "io.kubernetes.pod.namespace": namespace,
-        "io.kubernetes.pod.uid": uid,
-    }

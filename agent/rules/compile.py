@@ -28,6 +28,8 @@ class CompiledPod:
     """A pod's rules. Pods with the same annotations share one, so it never changes once it is built."""
 
     def __init__(self, annotations: Mapping[str, str], labels: Mapping[str, str]) -> None:
+        self.annotations = {x: annotations[x] for x in annotations if parse_key(x) or is_crio_key(x)}
+        """Those that it was compiled from, apart from slips."""
         self.mentions: dict[str, Mention] = {}
         self.label_keys: set[str] = set()
         self.cpu_labels: dict[str, Mention] = {}
@@ -40,7 +42,7 @@ class CompiledPod:
         allowance = Allowance()
         for key in self._keys_to_read(annotations):
             self._read(key, annotations[str(key)], Reading(str(key), allowance), labels)
-        self._crio = {key: annotations[key] for key in annotations if is_crio_key(key)}
+        self._crio = {key: text for key, text in self.annotations.items() if is_crio_key(key)}
         for text in list(self._crio)[: size_limits.ANNOTATIONS]:
             if container := text.partition("/")[2]:
                 self.mentions.setdefault(container, Mention(text, 0))

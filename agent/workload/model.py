@@ -122,6 +122,10 @@ class Container:
             return True
         return _NAME_FROM_KUBECTL_DEBUG.fullmatch(self.name) is not None
 
+    def with_mates_devices(self, devices: Mapping[str, tuple[DeviceHint, ...]]) -> "Container":
+        """`devices` are those of the whole pod, by container."""
+        return replace(self, mates_devices={name: x for name, x in devices.items() if name != self.name})
+
     def as_specified(self) -> "Container":
         """Add what only the pod's spec shows. Return this same object if that changes nothing."""
         pod, standing = self.pod, self.pod.standing

@@ -20,10 +20,13 @@ from topology.machine import Level
 
 def explain_refusal(state: State, container: ContainerState) -> Reason:
     why = _cause(state, container)
-    if names := [policy_source(name) for name in dict.fromkeys(container.rules.policy_of.values())]:
-        # The pod's owner finds no annotation to blame.
-        return why._replace(reason=f"{why.reason}; it has rules from {some(names)}")
-    return why
+    return why._replace(reason=with_policy_names(why.reason, container))
+
+
+def with_policy_names(reason: str, container: ContainerState) -> str:
+    """Without these, the pod's owner would find no annotation to blame."""
+    names = [policy_source(name) for name in dict.fromkeys(container.rules.policy_of.values())]
+    return f"{reason}; it has rules from {some(names)}" if names else reason
 
 
 def _cause(state: State, container: ContainerState) -> Reason:

@@ -11,6 +11,7 @@ from agent.engine.state.demand import MILLI
 from agent.engine.state.effective_rules import pod_rules_under
 from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
+from agent.workload.kubelet_labels import CONTAINER_NAME
 from agent.workload.model import Container, Qos, Resources
 
 _MOST_MATES = 8
@@ -69,7 +70,7 @@ def _keep_own_part(state: State, container: ContainerState, found: Arrangement) 
 
 
 def _mate(state: State, sibling: Container, name: str, resources: Resources) -> ContainerState:
-    labels = {**sibling.labels, "io.kubernetes.container.name": name}
+    labels = {**sibling.labels, CONTAINER_NAME: name}
     devices = sibling.mates_devices.get(name, ())
     return state.new_container(
         Container(f"{sibling.id}/{name}", name, sibling.pod, resources, labels, devices)

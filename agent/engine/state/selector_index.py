@@ -108,11 +108,7 @@ class SelectorIndex:
         self._withdraw(container, keep_required=False)
 
     def _group(self, owner: ContainerState, rule: PeerRule) -> SelectorGroup:
-        pod = owner.spec.pod
-        scope = {Reach.POD: ("pod/uid", pod.uid), Reach.NAMESPACE: ("namespace", pod.namespace)}.get(
-            rule.reach
-        )
-        key = (scope, rule.conditions)
+        key = group_key(owner, rule)
         if group := self._groups.get(key):
             return group
         group = self._groups[key] = SelectorGroup(key)
@@ -143,6 +139,12 @@ class SelectorIndex:
                     del self._anchors_of_key[anchor[0]], self._having[anchor[0]]
         for member in group.members:
             del member.matched_by[group]
+
+
+def group_key(owner: ContainerState, rule: PeerRule) -> GroupKey:
+    pod = owner.spec.pod
+    scopes = {Reach.POD: ("pod/uid", pod.uid), Reach.NAMESPACE: ("namespace", pod.namespace)}
+    return scopes.get(rule.reach), rule.conditions
 
 
 def _applies(rule: PeerRule, owner: ContainerState, target: ContainerState) -> bool:

@@ -75,6 +75,7 @@ class State:
         extensions: Extensions,
         constraints: tuple[HardRule, ...],
         lasting: LastingState,
+        layout: Layout | None = None,
     ) -> None:
         self.settings = settings
         self.extensions = extensions
@@ -85,7 +86,7 @@ class State:
         self.steps = lasting.steps
         self.checkpoint: Callable[[], None] | None = None
         """Called often during a search, and may raise to give it up."""
-        self.layout = Layout(machine, settings)
+        self.layout = layout or Layout(machine, settings)
         self.profiles = Profiles(settings, extensions)
         self.capacity = CpuAccounts(self.layout, self.steps)
         self.memory = MemoryAccounts(machine, settings.reserved.memory_mib << 20)
@@ -225,6 +226,13 @@ class State:
         )
         twin = State(self.layout.machine, self.settings, self.extensions, self.constraints, kept)
         twin.now, twin.profiles, twin.memory.low = self.now, self.profiles, self.memory.low
+        return twin
+
+    def for_twin(self, machine: Machine) -> "State":
+        """Return an empty state for a machine that differs only in its amounts of memory and its devices."""
+        layout, lasting = self.layout.for_twin(machine), LastingState(steps=self.steps)
+        twin = State(machine, self.settings, self.extensions, self.constraints, lasting, layout)
+        twin.profiles = self.profiles
         return twin
 
     def can_take(self, settings: Settings, extensions: Extensions) -> bool:

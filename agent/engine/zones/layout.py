@@ -1,6 +1,7 @@
 """The machine as the configuration divides it: reserved CPUs, labels and taints."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from copy import copy
 from types import MappingProxyType
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -58,6 +59,12 @@ class Layout(Zones):
         for key in ("core-type", "isolated", *self.operator_keys):
             for value, cpus in self.labels[key].items():
                 self.add_region(f"{key}={value}", cpus)
+
+    def for_twin(self, machine: Machine) -> "Layout":
+        """Share this layout with a machine that differs only in its amounts of memory and its devices."""
+        twin = copy(self)
+        twin.machine = machine
+        return twin
 
     def _find_nested_spans(self) -> set[CpuSet]:
         """Return the ordinary CPUs of zones of which any two are apart, or one inside the other."""

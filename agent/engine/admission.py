@@ -1,0 +1,19 @@
+"""Admit a newcomer or say why not, the same for a real container and for one that is only tried."""
+
+from agent.engine.explain.refusal import explain_refusal
+from agent.engine.placing.admit import admit
+from agent.engine.state.container import ContainerState
+from agent.engine.state.placement import Reason
+from agent.engine.state.state import State
+
+EVENT_STEPS = 8000
+"""The most that the searches of one event may take. What is left undone is the rebalancer's."""
+STEPS_FOR_THOSE_AHEAD = 1500
+
+
+def admit_or_refuse(state: State, container: ContainerState) -> Reason | None:
+    """Return the refusal, after which the caller rolls back."""
+    state.add_as_newest(container)
+    if container.has_hard_rules and state.matches.has_excessive_requirements(container):
+        return Reason("together its required rules match too many containers")
+    return None if admit(state, container) else explain_refusal(state, container)

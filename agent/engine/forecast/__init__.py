@@ -1,0 +1,1 @@
+"""What a node would do with a pod, worked out away from that node."""

@@ -1,0 +1,94 @@
+"""Bounds on a node's room. They settle most nodes for most pods, at a hundredth of the cost of a trial."""
+
+from collections.abc import Iterator
+from math import inf
+from typing import NamedTuple
+
+from agent.engine.candidates.cpu_picker import least_useful
+from agent.engine.state.container import ContainerState, Fact
+from agent.engine.state.demand import MILLI
+from agent.engine.state.selector_index import hard_peer_rules
+from agent.engine.state.state import State
+from agent.engine.zones.domains import Domains
+from agent.workload import kubelet_labels
+from topology.cpuset import CpuSet, union
+from topology.machine import Level
+
+LEVELS = (Level.MACHINE, Level.SOCKET, Level.DIE, Level.NUMA, Level.L3)
+UNLISTED_FACTS = frozenset(
+    {"id", "pod/id", "pod/uid", "pod/name"}
+    | {prefix + key for prefix in ("labels/", "pod/labels/") for key in kubelet_labels.KEYS}
+)
+"""Most of these differ for each pod, so listing them would take more memory than all the others."""
+DEVICE = "device"
+"""The key of the facts that list the machine's devices."""
+
+
+class Room(NamedTuple):
+    """Counts of CPUs, for the zones of one level."""
+
+    free: tuple[int, ...]
+    """For each zone, what can be granted while nobody moves. The smallest comes first."""
+    sure: int
+    """Any container can have this many in one zone, whatever its neighbours' rules say of it."""
+    sure_in_cores: int
+    most: int
+    """No zone can give more, unless a lower priority is preempted."""
+    size: int
+
+
+class Outline:
+    __slots__ = ("facts", "has_open_cpu", "lowest_priority", "rooms")
+
+    def __init__(self, state: State) -> None:
+        layout, capacity, containers = state.layout, state.capacity, state.containers.values()
+        closed = union(_closed_by(state, x) for x in containers if x.has_hard_rules)
+        open_cpus = capacity.pool & layout.untainted & ~closed
+        self.has_open_cpu = bool(open_cpus)
+        """A container without hard rules can run here, whatever its labels and tolerations."""
+        fixed = [x for x in containers if x.placement and x.placement.exclusive and not x.movable]
+        known = (x.priority for x in fixed if x.priority is not None and not x.immune)
+        self.lowest_priority = min(known, default=inf) if state.settings.preemption else inf
+        """Among the exclusive containers that only preemption moves."""
+        taken = layout.reserved | union(x.placement.exclusive for x in fixed if x.placement)
+        # Those who wait are served first, and a required affinity may need any of the shared CPUs.
+        sure_cpus = 0 if state.waiting or state.with_required_affinity else open_cpus
+        by_level = {layout.domains_for(key).domains: layout.domains_for(key) for key in LEVELS}
+        rooms = {zones: _room(state, level, sure_cpus, taken) for zones, level in by_level.items() if zones}
+        self.rooms = {key.value: rooms[x] for key in LEVELS if (x := layout.domains_for(key).domains)}
+        self.facts = frozenset(_facts(state))
+        """What selectors could find here."""
+
+
+def _closed_by(state: State, owner: ContainerState) -> CpuSet:
+    keys = (rule.topology_key for rule, _ in hard_peer_rules(owner) if not rule.attracts)
+    return union(state.layout.domains_for(key).cover(owner.footprint) for key in keys)
+
+
+def _room(state: State, level: Domains, sure_cpus: CpuSet, taken: CpuSet) -> Room:
+    return Room(
+        free=tuple(sorted(_grantable(state, zone, whole=False) for zone in level.domains)),
+        sure=max(_grantable(state, zone & sure_cpus, whole=False) for zone in level.domains),
+        sure_in_cores=max(_grantable(state, zone & sure_cpus, whole=True) for zone in level.domains),
+        most=max((zone & ~taken).bit_count() for zone in level.domains),
+        size=level.largest,
+    )
+
+
+def _grantable(state: State, area: CpuSet, *, whole: bool) -> int:
+    """Count the CPUs that can go while every set of shared containers keeps what it must."""
+    layout, capacity = state.layout, state.capacity
+    free = area & capacity.pool & ~layout.reserved
+    free = layout.whole_cores(free) if whole else free
+    for cpus, _, spare in capacity.margins():
+        if (excess := (free & cpus).bit_count() - spare) > 0:
+            free &= ~least_useful(layout, free & cpus, excess)
+            free = layout.whole_cores(free) if whole else free
+    return max(min(free.bit_count(), capacity.headroom(None) // MILLI), 0)
+
+
+def _facts(state: State) -> Iterator[Fact]:
+    for container in state.containers.values():
+        yield from (fact for fact in container.facts.items() if fact[0] not in UNLISTED_FACTS)
+    for device in state.layout.machine.devices:
+        yield from ((DEVICE, name) for name in (device.address, *device.names))

@@ -1,0 +1,188 @@
+"""A node's pods and their places, as values that can be sent over the network and loaded again.
+
+Other releases read these shapes, so a field may be added, with a default, but never changed.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from agent.engine.constraints.violations import describe_rule, is_in_violation, violations_of
+from agent.engine.explain.refusal_log import Refusal
+from agent.engine.state.container import ContainerState, History
+from agent.engine.state.placement import MACHINE, MemoryCharge, Placement, Reason
+from agent.engine.state.state import State
+from agent.rules.compile import CompiledPod, compile_pod
+from agent.rules.model import HintSource
+from agent.sharing import shared
+from agent.workload import kubelet_labels
+from agent.workload.model import Container, DeviceHint, Pod, Qos, Resources, Standing
+from topology.cpuset import format_list, parse_list
+
+
+class ContainerSnapshot(Struct, frozen=True, omit_defaults=True):
+    """Sets are in list syntax. The runtime's ids are left out, so that a restart is no change."""
+
+    name: str
+    resources: Resources
+    mems: str
+    reason: str = ""
+    labels: dict[str, str] = {}
+    devices: tuple[tuple[str, str, HintSource], ...] = ()
+    missing_devices: tuple[str, ...] = ()
+    holds_gpu: bool = False
+    hugepages_known: bool = True
+    exclusive: str = ""
+    parked: str = ""
+    span: str = ""
+    home: str = MACHINE
+    charge: int = 0
+    floats: bool = False
+    short: bool = False
+    relaxed: bool = False
+    demoted: bool = False
+    memory: tuple[MemoryCharge, ...] = ()
+
+
+class PodSnapshot(Struct, frozen=True, omit_defaults=True):
+    namespace: str
+    name: str
+    qos: Qos
+    standing: Standing
+    containers: tuple[ContainerSnapshot, ...]
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    """Only those that nearfar reads."""
+
+
+class Problem(Struct, frozen=True):
+    uid: str
+    namespace: str
+    pod: str
+    container: str
+    kind: Literal["refused", "violated"]
+    reason: str
+
+
+def snapshot_of(state: State) -> dict[str, PodSnapshot]:
+    """The oldest pod comes first."""
+    return {uid: _pod_snapshot(list(members)) for uid, members in state.by_pod.items()}
+
+
+def _pod_snapshot(members: list[ContainerState]) -> PodSnapshot:
+    pod = members[-1].spec.pod
+    annotations = pod.rules.annotations if isinstance(pod.rules, CompiledPod) else {}
+    containers = tuple(map(_container_snapshot, sorted(members, key=lambda x: x.spec.name)))
+    return PodSnapshot(
+        pod.namespace, pod.name, pod.qos, pod.standing, containers, _own_labels(pod.labels), annotations
+    )
+
+
+def _container_snapshot(container: ContainerState) -> ContainerSnapshot:
+    spec, placement = container.spec, container.committed
+    assert placement
+    return ContainerSnapshot(
+        name=spec.name,
+        resources=spec.resources,
+        mems=format_list(placement.mems),
+        reason=placement.why.reason,
+        labels=_own_labels(spec.labels),
+        devices=tuple((x.name, format_list(x.cpus), x.source) for x in spec.devices),
+        missing_devices=spec.missing_devices,
+        holds_gpu=spec.holds_gpu,
+        hugepages_known=spec.hugepages_known,
+        exclusive=format_list(placement.exclusive),
+        parked=format_list(placement.parked),
+        span=format_list(placement.span),
+        home=placement.home,
+        charge=placement.charge,
+        floats=placement.floats,
+        short=placement.short,
+        relaxed=placement.relaxed,
+        demoted=container.history.demoted,
+        memory=placement.memory,
+    )
+
+
+def _own_labels(labels: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in labels.items() if key not in kubelet_labels.KEYS}
+
+
+def load_pod(state: State, uid: str, snapshot: PodSnapshot) -> None:
+    """Add a pod exactly where it was. Raises ValueError for a place that this machine cannot have."""
+    namespace = shared(snapshot.namespace)
+    labels = {shared(key): shared(value) for key, value in snapshot.labels.items()}
+    pod = Pod(
+        id=uid,
+        uid=uid,
+        namespace=namespace,
+        name=snapshot.name,
+        qos=snapshot.qos,
+        rules=compile_pod(snapshot.annotations, labels),
+        labels=labels | kubelet_labels.pod_labels(namespace, snapshot.name, uid),
+        standing=snapshot.standing,
+    )
+    for each in snapshot.containers:
+        placement = _placement(each)
+        cpus = placement.held | placement.span
+        nodes = [placement.mems, *(1 << x.node for x in placement.memory if x.node >= 0)]
+        if (
+            placement.held & state.capacity.held
+            or cpus & ~state.layout.cpus
+            or not placement.mems
+            or any(x & ~state.memory.nodes for x in nodes)
+        ):
+            raise ValueError(f"{namespace}/{pod.name}/{each.name} has an impossible place")
+        state.now += 1  # Only the order of arrival counts.
+        container = state.new_container(_container(pod, each), History(state.now, demoted=each.demoted))
+        state.add_as_newest(container)
+        state.place(container, placement)
+        container.committed = placement
+
+
+def _container(pod: Pod, snapshot: ContainerSnapshot) -> Container:
+    name = shared(snapshot.name)
+    return Container(
+        id=f"{pod.uid}/{name}",
+        name=name,
+        pod=pod,
+        resources=shared(snapshot.resources),
+        labels=snapshot.labels | kubelet_labels.container_labels(pod.namespace, pod.name, pod.uid, name),
+        devices=tuple(DeviceHint(x, parse_list(cpus), source) for x, cpus, source in snapshot.devices),
+        holds_gpu=snapshot.holds_gpu,
+        hugepages_known=snapshot.hugepages_known,
+        missing_devices=snapshot.missing_devices,
+    )
+
+
+def _placement(snapshot: ContainerSnapshot) -> Placement:
+    return Placement(
+        exclusive=parse_list(snapshot.exclusive),
+        parked=parse_list(snapshot.parked),
+        span=parse_list(snapshot.span),
+        home=shared(snapshot.home),
+        charge=snapshot.charge,
+        floats=snapshot.floats,
+        short=snapshot.short,
+        relaxed=snapshot.relaxed,
+        mems=parse_list(snapshot.mems),
+        memory=snapshot.memory,
+        why=Reason(shared(snapshot.reason)),
+    )
+
+
+def problems_of(state: State, refusals: Iterable[Refusal]) -> list[Problem]:
+    return [*(_problem(x.container, "refused", x.why.reason) for x in refusals), *_violations(state)]
+
+
+def _violations(state: State) -> Iterator[Problem]:
+    for container in state.containers.values():
+        if container.has_hard_rules and is_in_violation(state, container):
+            rules = [describe_rule(state, x.rule) for x in violations_of(state, container) if x.enforced]
+            if rules:
+                yield _problem(container.spec, "violated", "; ".join(dict.fromkeys(rules)))
+
+
+def _problem(spec: Container, kind: Literal["refused", "violated"], reason: str) -> Problem:
+    return Problem(spec.pod.uid, spec.pod.namespace, spec.pod.name, spec.name, kind, reason)

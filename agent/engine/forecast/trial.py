@@ -1,0 +1,161 @@
+"""Let whole pods come and go on a node, and then undo it all."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+from agent.engine.admission import EVENT_STEPS, STEPS_FOR_THOSE_AHEAD, admit_or_refuse
+from agent.engine.explain.rule_status import rule_reports
+from agent.engine.nearness.partners import pair_is_met
+from agent.engine.placing.admit import promote, waiting_ahead_of
+from agent.engine.state.container import ContainerState
+from agent.engine.state.move_policy import is_move
+from agent.engine.state.placement import Placement
+from agent.engine.state.selector_index import rules_matching, targets
+from agent.engine.state.state import PodNotes, State
+from agent.workload.model import Container
+
+WITHOUT_PARTNER = 0.5
+"""How far an affinity counts as met on a node that has nothing to be near to."""
+
+
+class PodOutcome(NamedTuple):
+    refusal: str | None = None
+    """The first refused container's name, and the reason. The other fields then mean nothing."""
+    waits: bool = False
+    """It would run on shared CPUs until there is room for its exclusive ones."""
+    rules_met: float = 1.0
+    """The share of the weight of preferences and devices, its own and its neighbours', that is met."""
+    local_memory: bool = True
+    moved: int = 0
+    """How many running containers would be moved for it."""
+    demoted: int = 0
+    """How many would lose their exclusive CPUs."""
+    homes: tuple[tuple[str, str], ...] = ()
+    """The zone of each container that stays, by its name."""
+
+
+class Trial:
+    """Trials nest: undo the inner one first. The engine must get no event meanwhile."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._mark = state.mark()
+        self._promised = dict(state.lasting.promised)
+        self._moves = list(state.lasting.recent_moves)
+        self._left_groups = dict(state.left_groups)
+        self._committed: list[tuple[ContainerState, Placement | None]] = []
+        self._notes: list[tuple[str, PodNotes | None]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.undo()
+
+    def undo(self) -> None:
+        state, lasting = self._state, self._state.lasting
+        state.rollback(self._mark)
+        while self._committed:
+            container, committed = self._committed.pop()
+            container.committed = committed
+        while self._notes:
+            uid, notes = self._notes.pop()
+            lasting.pods.pop(uid)
+            lasting.pods.update({uid: notes} if notes else {})
+        lasting.promised, state.left_groups = dict(self._promised), dict(self._left_groups)
+        lasting.recent_moves.clear()
+        lasting.recent_moves.extend(self._moves)
+
+    def remove_pod(self, uid: str) -> None:
+        for container in list(self._state.by_pod.get(uid, ())):
+            self._state.remove(container)
+
+    def add_pod(self, containers: Sequence[Container]) -> PodOutcome:
+        """Init containers end before the next one comes. A refused pod leaves nothing behind."""
+        state, own = self._state, Trial(self._state)
+        staying: list[ContainerState] = []
+        disturbed: dict[ContainerState, bool] = {}
+        for spec in containers:
+            container = state.new_container(spec)
+            with state.steps.at_most(EVENT_STEPS):
+                refusal = container.rules.refusal or own._admit(container, disturbed)
+            if refusal:
+                own.undo()
+                return PodOutcome(f"{spec.name}: {refusal}")
+            if spec.name in spec.pod.standing.init_containers:
+                state.remove(container)
+            else:
+                staying.append(container)
+        self._committed += own._committed
+        self._notes += own._notes
+        return _outcome(state, staying, [lost for x, lost in disturbed.items() if x not in staying])
+
+    def _admit(self, container: ContainerState, disturbed: dict[ContainerState, bool]) -> str | None:
+        state = self._state
+        if container.demand.exclusive:
+            self._serve_those_ahead(container)
+        mark = state.mark()
+        if why := admit_or_refuse(state, container):
+            return why.reason
+        for other in state.placed_at(mark):
+            old, new = other.committed, other.placement
+            lost = bool(old and new and new.short and not old.short)
+            if lost or is_move(state, other):
+                disturbed[other] = lost or disturbed.get(other, False)
+        self._put_in_force(mark)
+        # A container looks ahead only to the pod mates that have not been seen.
+        pod, notes = container.spec.pod, state.lasting.pods
+        before = notes.get(pod.uid)
+        self._notes.append((pod.uid, before))
+        notes[pod.uid] = PodNotes(pod.id, {**(before.last_cpus if before else {}), container.spec.name: 0})
+        return None
+
+    def _serve_those_ahead(self, container: ContainerState) -> None:
+        state = self._state
+        with state.steps.at_most(STEPS_FOR_THOSE_AHEAD):
+            for other in waiting_ahead_of(state, container):
+                mark = state.mark()
+                if promote(state, other):
+                    self._put_in_force(mark)
+                else:
+                    state.rollback(mark)
+
+    def _put_in_force(self, mark: int) -> None:
+        """The next container's searches must see these places as a commit would leave them."""
+        for container in self._state.placed_at(mark):
+            self._committed.append((container, container.committed))
+            container.committed = container.placement
+
+
+def _outcome(state: State, staying: list[ContainerState], losses: list[bool]) -> PodOutcome:
+    weighed = [pair for container in staying for pair in _weighed_rules(state, container)]
+    total = sum(weight for weight, _ in weighed)
+    placed = [(x, x.placement) for x in staying if x.placement]
+    return PodOutcome(
+        waits=any(placement.short for _, placement in placed),
+        rules_met=sum(weight * met for weight, met in weighed) / total if total else 1.0,
+        local_memory=all(_has_local_memory(state, placement) for _, placement in placed),
+        moved=losses.count(False),
+        demoted=losses.count(True),
+        homes=tuple((x.spec.name, state.layout.name(placement.footprint)) for x, placement in placed),
+    )
+
+
+def _weighed_rules(state: State, container: ContainerState) -> Iterator[tuple[int, float]]:
+    reports = rule_reports(state, container, with_names=False)
+    lonely = [rule.attracts and not targets(container, rule, group) for rule, group in container.own_rules]
+    # The reports begin with those of the rules between containers.
+    for position, report in enumerate(reports):
+        yield report.weight, WITHOUT_PARTNER if position < len(lonely) and lonely[position] else report.met
+    for owner, rule, _ in rules_matching(container):
+        if (
+            owner.spec.pod.uid != container.spec.pod.uid
+            and owner.may_constrain(container)
+            and not pair_is_met(state.layout, owner, container, rule.topology_key, rule.attracts)
+        ):
+            yield rule.weight, False
+
+
+def _has_local_memory(state: State, placement: Placement) -> bool:
+    local = state.memory.local(placement.footprint)
+    return placement.floats or not placement.mems & state.memory.default & ~local

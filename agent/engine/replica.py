@@ -1,0 +1,67 @@
+"""A copy of another node's engine, filled from its snapshots. Pods are only ever tried on it."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from copy import copy
+
+from agent.engine.engine import Engine
+from agent.engine.forecast.needs import Claim, Needs, claim_of
+from agent.engine.forecast.outline import Outline
+from agent.engine.forecast.snapshot import PodSnapshot, load_pod
+from agent.engine.forecast.trial import Trial
+from agent.engine.state.commit import Committer
+from agent.engine.state.state import PodNotes
+from agent.workload.model import Container, Pod
+from topology.machine import Machine
+
+
+class Replica(Engine):
+    def twin(self, machine: Machine) -> "Replica":
+        """Return an empty replica of a machine that differs only in its amounts of memory and its devices.
+
+        The two share all that follows from the CPUs and the settings, and count their steps together.
+        """
+        twin = copy(self)
+        twin.state, twin.outbox, twin._report = self.state.for_twin(machine), Committer(), None
+        return twin
+
+    def load(self, gone: Iterable[str], pods: Mapping[str, PodSnapshot], budgets: Mapping[str, int]) -> None:
+        """Take out the pods with these uids, and add others. After a ValueError the replica is of no use."""
+        state = self.state
+        for uid in gone:
+            Trial(state).remove_pod(uid)
+            state.lasting.pods.pop(uid, None)
+        for uid, pod in pods.items():
+            load_pod(state, uid, pod)
+            if pod.standing.containers.keys() - (names := {x.name: 0 for x in pod.containers}).keys():
+                # The containers still to come look ahead to each other, but not to these.
+                state.lasting.pods[uid] = PodNotes(uid, names)
+        state.lasting.budgets = budgets
+        state.forget_journal()
+        state.left_groups.clear()
+        self.outbox.note_change()
+
+    def trial(self) -> Trial:
+        return Trial(self.state)
+
+    def outline(self) -> Outline:
+        return Outline(self.state)
+
+    def occupancy(self) -> Hashable:
+        """Count what is held and claimed in each small zone. Equal counts mean about equal room."""
+        capacity = self.state.capacity
+        return tuple(
+            ((x & capacity.held).bit_count(), capacity.load(x)) for x in self.state.layout.cells.domains
+        )
+
+    def needs_of(self, containers: Sequence[Container]) -> Needs:
+        return Needs(self.state, containers)
+
+    def claim_of(self, containers: Sequence[Container]) -> Claim:
+        return claim_of([self.state.new_container(x) for x in containers])
+
+    def pods_in_place(self) -> dict[str, Pod]:
+        """Return by uid the pods that could be in another's way: not all their containers float."""
+        return {x.spec.pod.uid: x.spec.pod for x in self.state.placed_in(self.machine.cpus)}
+
+    def names_in(self, uid: str) -> set[str]:
+        return {x.spec.name for x in self.state.by_pod.get(uid, ())}
