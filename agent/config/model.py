@@ -202,6 +202,8 @@ class Kubernetes(Section, frozen=True):
     topology_policy: Literal["best-effort", "single-numa-node"] = "best-effort"
     """What the scheduler plugin is told. It filters nodes only for single-numa-node."""
     wait_seconds: Seconds = 0.1
+    node_placement: bool = False
+    """Publish this node's state for `nearfar scheduler` and `kubectl nearfar`."""
 
 
 class Quiet(Section, frozen=True):

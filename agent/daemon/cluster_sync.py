@@ -1,15 +1,19 @@
 """Passes changes to and from the API server. It is imported only where there is one."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from agent.daemon.config_watcher import ConfigWatcher
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
+from agent.daemon.status_source import VERSION
 from agent.engine.engine import Engine
 from agent.engine.outcomes import Notice, NoticeKind
 from agent.engine.report import CapacityReport
 from agent.kube.access import Access
 from agent.kube.cluster import Cluster
+from agent.kube.node_placement import DISCONNECTED, PLACING, STOPPED, Agent, placement_body
+from agent.status.source import StatusSource
 from agent.workload.model import Standing
 from topology.machine import Machine
 
@@ -24,7 +28,11 @@ class ClusterSync:
         controller: Controller,
         registry: ContainerRegistry,
         config_watcher: ConfigWatcher,
+        own_pod: str,
     ) -> None:
+        self.status_source: StatusSource | None = None
+        """It needs the cluster's client to be built, so it is given later."""
+        self._own_pod = own_pod
         self.cluster = Cluster(access, engine.settings.kubernetes, self)
         self._engine = engine
         self._controller = controller
@@ -46,6 +54,26 @@ class ClusterSync:
         return (
             (self._engine.machine, self._engine.capacity_report()) if self._controller.mode.places else None
         )
+
+    async def node_placement(self) -> dict[str, Any] | None:
+        assert self.status_source
+        await self.status_source.prepare_status()
+        if not self._controller.mode.places:
+            return None
+        engine = self._engine
+        return placement_body(
+            Agent(VERSION, self._own_pod, PLACING if self._controller.synchronized else DISCONNECTED),
+            engine.machine,
+            engine.settings,
+            self.status_source.status(),
+            pods=engine.snapshot(),
+            problems=engine.problems(),
+            budgets=engine.budgets,
+        )
+
+    async def announce_stop(self) -> None:
+        """Until an agent is back, nobody checks the hard rules of a pod that comes here."""
+        await self.cluster.announce_stop(Agent(VERSION, self._own_pod, STOPPED))
 
     def placement_changed(self) -> None:
         if self._controller.knows_containers:

@@ -224,6 +224,8 @@ class Controller:
     def set_synchronized(self, synchronized: bool) -> None:
         self.synchronized = synchronized
         self._set_timers()
+        for listener in self.on_change:
+            listener()
 
     def reconfigure(
         self,

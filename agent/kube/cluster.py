@@ -5,9 +5,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Protocol
 
+import msgspec
+
 from agent.config.model import Kubernetes
 from agent.engine.outcomes import Notice
 from agent.engine.report import CapacityReport
+from agent.kube import node_placement, topology_object
 from agent.kube.access import Access
 from agent.kube.api import Api
 from agent.kube.events import Recorder
@@ -21,6 +24,7 @@ from topology.machine import Machine
 
 PENDING = Standing(pending=True)
 _WITHDRAW_SECONDS = 5.0
+_STOP_SECONDS = 1.0
 _MOST_WAITS = 1024
 
 
@@ -38,6 +42,9 @@ class Listener(Protocol):
     def placement(self) -> tuple[Machine, CapacityReport] | None:
         """None while the agent pins nothing, and so has nothing to tell the scheduler."""
 
+    async def node_placement(self) -> dict[str, Any] | None:
+        """The body of the NodePlacement object; None while the agent pins nothing."""
+
 
 class Cluster:
     def __init__(self, access: Access, settings: Kubernetes, listener: Listener) -> None:
@@ -49,7 +56,14 @@ class Cluster:
         by_name = {"fieldSelector": f"metadata.name={access.node}"}
         self._node_watch = Watch(self._api, "this node's labels", "/api/v1/nodes", by_name, self._node)
         self._recorder = Recorder(self._api, access.node)
-        self._publisher = Publisher(self._api, access.node, lambda: self._node.uid, self._topology)
+        self._publisher = Publisher(
+            self._api, topology_object.KIND, access.node, lambda: self._node.uid, self._topology
+        )
+        self._placement_publisher = Publisher(
+            self._api, node_placement.KIND, access.node, lambda: self._node.uid, self._node_placement
+        )
+        self._has_node_placement = settings.node_placement
+        """It is or was switched on. An agent that never had the object does not ask for it."""
         self._placed = False
         self._unpublishable: str | None = None
         self._waits: dict[str, asyncio.Event] = {}
@@ -65,6 +79,7 @@ class Cluster:
                     self._follow_pods,
                     self._recorder.run,
                     self._publisher.run,
+                    self._placement_publisher.run,
                 ):
                     parts.create_task(part())
         finally:
@@ -81,6 +96,7 @@ class Cluster:
 
     def configure(self, settings: Kubernetes) -> None:
         before, self._settings = self._settings, settings
+        self._has_node_placement |= settings.node_placement
         if settings.priorities != before.priorities:
             self._priorities_switched.set()
             if not settings.priorities:
@@ -111,18 +127,26 @@ class Cluster:
 
     def placement_changed(self) -> None:
         self._placed = True
-        self._publisher.changed()
+        self._republish()
 
     async def withdraw(self) -> None:
-        """Delete this node's NodeResourceTopology object now, if the server lets us."""
+        """Delete this node's objects now, if the server lets us."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_WITHDRAW_SECONDS):
-                await self._publisher.withdraw()
+                await asyncio.gather(*(publisher.withdraw() for publisher in self._publishers()))
+
+    async def announce_stop(self, agent: node_placement.Agent) -> None:
+        """Call this once `run` has ended, so that nothing is written after it."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STOP_SECONDS):
+                await self._placement_publisher.amend({"agent": msgspec.to_builtins(agent)})
+        await self._api.aclose()
 
     def warnings(self) -> list[str]:
         troubles = [watch.trouble for watch in (self._node_watch, *self._pod_watches())]
         troubles += [self._recorder.trouble] if self._settings.events else []
         troubles += [self._publisher.trouble] if self._settings.node_resource_topology else []
+        troubles += [self._placement_publisher.trouble] if self._settings.node_placement else []
         return list(filter(None, [*(trouble.warning for trouble in troubles), self._unpublishable]))
 
     def _pod_watches(self) -> tuple[Watch, Watch]:
@@ -164,11 +188,18 @@ class Cluster:
         for arrived in self._waits.values():
             arrived.set()
 
-    def _republish(self) -> None:
-        if self._placed:
-            self._publisher.changed()
+    def _publishers(self) -> list[Publisher]:
+        return [self._publisher, *([self._placement_publisher] if self._has_node_placement else [])]
 
-    def _topology(self) -> dict[str, Any] | None:
+    def _republish(self) -> None:
+        for publisher in self._publishers() if self._placed else ():
+            publisher.changed()
+
+    async def _node_placement(self) -> dict[str, Any] | None:
+        wanted = self._settings.node_placement and not self._node.deleted
+        return await self._listener.node_placement() if wanted else None
+
+    async def _topology(self) -> dict[str, Any] | None:
         # An object that outlived its Node would have no owner, and nobody would delete it.
         wanted = self._settings.node_resource_topology and not self._node.deleted
         placement = self._listener.placement() if wanted else None

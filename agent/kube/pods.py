@@ -25,17 +25,19 @@ _MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 _STATIC_UID = re.compile("[0-9a-f]{32}")
 
 
-class _Metadata(msgspec.Struct, rename="camel"):
+class Metadata(msgspec.Struct, rename="camel"):
     namespace: str
     name: str
     uid: str
     labels: dict[str, str] = {}
     annotations: dict[str, msgspec.Raw] = {}
     owner_references: list[dict[str, Any]] = []
+    resource_version: str = ""
+    deletion_timestamp: str | None = None
 
 
 class _Named(msgspec.Struct):
-    metadata: _Metadata
+    metadata: Metadata
 
 
 class _Container(TypedDict, total=False):
@@ -49,7 +51,7 @@ class _Volume(TypedDict, total=False):
     hostPath: Any
 
 
-class _PodSpec(TypedDict, total=False):
+class PodSpec(TypedDict, total=False):
     priority: int
     preemptionPolicy: str
     initContainers: list[_Container]
@@ -70,7 +72,7 @@ class _PodStatus(msgspec.Struct, rename="camel"):
 
 
 class _Pod(_Named):
-    spec: _PodSpec
+    spec: PodSpec
     status: _PodStatus = msgspec.field(default_factory=_PodStatus)
 
 
@@ -110,7 +112,7 @@ class PodStore:
     def put(self, item: msgspec.Raw) -> None:
         pod = msgspec.json.decode(item, type=_Pod)
         metadata = pod.metadata
-        known = KnownPod(metadata.namespace, _runtime_uid(metadata), metadata.labels, _read(pod))
+        known = KnownPod(metadata.namespace, runtime_uid(metadata), metadata.labels, _read(pod))
         before = self.by_uid.get(metadata.uid)
         self.by_uid[metadata.uid] = known
         self._changed(before, known)
@@ -248,7 +250,7 @@ class Standings:
             self._budgets_changed(allowed)
 
 
-def _runtime_uid(metadata: _Metadata) -> str:
+def runtime_uid(metadata: Metadata) -> str:
     mirrored = metadata.annotations.get(_MIRROR_ANNOTATION)
     uid = msgspec.json.decode(mirrored, type=str) if mirrored is not None else ""
     return uid if _STATIC_UID.fullmatch(uid) else metadata.uid

@@ -1,9 +1,9 @@
-"""Keeps this node's NodeResourceTopology object equal to what it should hold."""
+"""Keeps an object that is named after this node equal to what it should hold."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import msgspec
@@ -11,8 +11,6 @@ import msgspec
 from agent.kube.api import Api, ApiError
 from agent.kube.retry import Trouble
 
-GROUP_VERSION = "topology.node.k8s.io/v1alpha2"
-FOLDER = f"/apis/{GROUP_VERSION}/noderesourcetopologies"
 MANAGER_LABEL = "app.kubernetes.io/managed-by"
 
 SETTLE_SECONDS = 1.0
@@ -22,15 +20,33 @@ RECHECK_SECONDS = 300.0
 Object = dict[str, Any]
 
 
+class Kind(NamedTuple):
+    group_version: str
+    name: str
+    plural: str
+    setting: str
+    """The key under `kubernetes` that switches it off."""
+
+    @property
+    def folder(self) -> str:
+        return f"/apis/{self.group_version}/{self.plural}"
+
+
 class Publisher:
     """Writes only a change, and leaves alone an object that another exporter made."""
 
     def __init__(
-        self, api: Api, node: str, node_uid: Callable[[], str], wanted: Callable[[], Object | None]
+        self,
+        api: Api,
+        kind: Kind,
+        node: str,
+        node_uid: Callable[[], str],
+        wanted: Callable[[], Awaitable[Object | None]],
     ) -> None:
+        self._kind = kind
         self._api = api
         self._node = node
-        self._path = f"{FOLDER}/{quote(node, safe='')}"
+        self._path = f"{kind.folder}/{quote(node, safe='')}"
         self._node_uid = node_uid
         self._wanted = wanted
         self._body: Object | None = None
@@ -38,7 +54,7 @@ class Publisher:
         self._stored_is_known = False
         self._changed = asyncio.Event()
         self._writing = asyncio.Lock()
-        self.trouble = Trouble("publish the NodeResourceTopology object")
+        self.trouble = Trouble(f"publish the {kind.name} object")
 
     def changed(self) -> None:
         self._changed.set()
@@ -67,11 +83,17 @@ class Publisher:
         with suppress(ApiError):
             await self._reconcile()
 
+    async def amend(self, fields: Object) -> None:
+        """Write a change to the published object at once, if the server lets us."""
+        if self._body is not None:
+            self._body = self._body | fields
+            with suppress(ApiError):
+                await self._reconcile()
+
     async def _refresh(self) -> bool:
         try:
             if self._changed.is_set():
-                self._body = self._wanted()
-                self._changed.clear()
+                await self._ask_for_body()
             await self._reconcile()
         except Exception as error:
             status = error.status if isinstance(error, ApiError) else 0
@@ -85,6 +107,15 @@ class Publisher:
             return False
         self.trouble.succeeded()
         return True
+
+    async def _ask_for_body(self) -> None:
+        # Cleared first, so that a change while the body is made is not lost.
+        self._changed.clear()
+        try:
+            self._body = await self._wanted()
+        except Exception:
+            self._changed.set()
+            raise
 
     async def _reconcile(self) -> None:
         async with self._writing:
@@ -117,12 +148,13 @@ class Publisher:
 
     async def _create(self, wanted: Object) -> Object:
         try:
-            return await self._request("POST", FOLDER, wanted)
+            return await self._request("POST", self._kind.folder, wanted)
         except ApiError as error:
             if error.status != 404:
                 raise
-            advice = "install it, or set kubernetes.nodeResourceTopology to false"
-            raise ApiError(f"the cluster has no definition of {GROUP_VERSION}; {advice}", 404) from None
+            advice = f"install it, or set kubernetes.{self._kind.setting} to false"
+            lack = f"the cluster has no definition of {self._kind.group_version}"
+            raise ApiError(f"{lack}; {advice}", 404) from None
 
     def _object(self, body: Object, metadata: Object) -> Object:
         metadata = {"name": self._node, "labels": {MANAGER_LABEL: "nearfar"}, **metadata}
@@ -131,7 +163,7 @@ class Publisher:
             metadata["ownerReferences"] = [
                 {"apiVersion": "v1", "kind": "Node", "name": self._node, "uid": uid}
             ]
-        return {"apiVersion": GROUP_VERSION, "kind": "NodeResourceTopology", "metadata": metadata, **body}
+        return {"apiVersion": self._kind.group_version, "kind": self._kind.name, "metadata": metadata, **body}
 
     async def _request(self, method: str, path: str, body: Object | None = None) -> Object:
         try:

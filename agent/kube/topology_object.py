@@ -5,9 +5,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from agent.engine.report import Amounts, CapacityReport
+from agent.kube.publisher import Kind
 from topology.cpuset import members, parse_list
 from topology.machine import Machine, MemoryNode
 
+KIND = Kind(
+    "topology.node.k8s.io/v1alpha2", "NodeResourceTopology", "noderesourcetopologies", "nodeResourceTopology"
+)
 MOST_ZONES = 16
 """The plugin's LeastNUMANodes strategy may try every combination of zones, for each pod."""
 _NOTHING = Amounts(0, 0, 0)

@@ -50,7 +50,11 @@ class _Change(msgspec.Struct):
 
 
 class Watch:
-    def __init__(self, api: Api, what: str, path: str, query: Mapping[str, str], store: Store) -> None:
+    def __init__(
+        self, api: Api, what: str, path: str, query: Mapping[str, str], store: Store, *, large: bool = False
+    ) -> None:
+        """A `large` collection is always listed in pages, since the server's cache would send it whole."""
+        self._large = large
         self._api = api
         self._path = path
         self._query = query
@@ -61,6 +65,8 @@ class Watch:
         self.trouble = Trouble(f"watch {what}")
         self.tried = asyncio.Event()
         """Set once the first list has arrived or failed."""
+        self.listed = asyncio.Event()
+        """Set once a list has arrived."""
         self.on_failure: Callable[[], None] = lambda: None
 
     async def run(self) -> None:
@@ -93,12 +99,13 @@ class Watch:
     async def _list(self) -> None:
         """Ask for a list that the server's cache can give, and turn to etcd only if it cannot."""
         try:
-            await self._list_from(self._version)
+            await self._list_from(_LATEST if self._large else self._version)
         except ApiError as error:
             if not _lacks_version(error):
                 raise
             await self._list_from(_LATEST)
         self._must_list = False
+        self.listed.set()
         self.tried.set()
 
     async def _list_from(self, version: str) -> None:

@@ -18,6 +18,7 @@ _KINDS = {
     "Event": "events",
     "PodDisruptionBudget": "poddisruptionbudgets",
     "NodeResourceTopology": "noderesourcetopologies",
+    "NodePlacement": "nodeplacements",
     "DaemonSet": "daemonsets",
 }
 

@@ -96,6 +96,8 @@ class Service:
             self._parent = read_parent_cpuset(self._tree, likely_parents(()), machine)
             self._assemble(self._parent.usable_part(machine), record)
             stack.callback(self._devices.close)
+            if self._cluster_sync:
+                stack.push_async_callback(self._cluster_sync.announce_stop)
             stack.push_async_callback(self._drain)
             self._start_background(stack)
             server = StatusServer(self.status_source, self._metrics)
@@ -160,7 +162,7 @@ class Service:
             from agent.daemon.cluster_sync import ClusterSync
 
             self._cluster_sync = ClusterSync(
-                options.access, engine, self._controller, self.core.registry, config_watcher
+                options.access, engine, self._controller, self.core.registry, config_watcher, owner
             )
         self._connect_runtime_and_status()
         mode = self._controller.mode
@@ -182,8 +184,11 @@ class Service:
         self.status_source.warnings += [self._config_watcher.warnings, lambda: self._parent.warnings()]
         self.status_source.config_is_rejected = lambda: bool(self._config_watcher.warnings())
         if sync:
+            sync.status_source = self.status_source
             self._controller.on_change.append(sync.placement_changed)
-            core.notices.listeners.append(sync.record_events)
+            # A refusal, and the end of a refused pod, change no placement.
+            self._controller.on_pod_removal.append(lambda _: sync.placement_changed())
+            core.notices.listeners += [sync.record_events, lambda _: sync.placement_changed()]
             self.status_source.warnings.append(sync.cluster.warnings)
             self.status_source.on_release.append(sync.cluster.withdraw)
 

@@ -9,6 +9,7 @@ import pytest
 from agent.daemon import config_watcher
 from agent.daemon.containers.container import TrackedContainer
 from agent.engine.profiles import Extensions
+from agent.kube import publisher
 from agent.kube.access import find_access
 from nri_proto.generated import nri_pb2 as api
 from tests.support.apiserver import FakeApiServer, node_object, pod_object
@@ -268,6 +269,29 @@ async def test_the_cluster_gives_priorities_and_labels_and_may_stall(rig):
         assert rig.cpus(await rig.sharer("unknown")) == 0xFF & ~rig.cpus(high)
     await rig.restart()
     assert rig.status().reserved == "7", "the node's labels outlast the API server"
+
+
+async def test_the_node_placement_follows_pods_refusals_and_the_agent_itself(rig, monkeypatch):
+    monkeypatch.setattr(publisher, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(publisher, "REST_SECONDS", 0)
+    rig.configure("kubernetes: {nodePlacement: true, waitSeconds: 0}")
+    async with FakeApiServer() as server:
+
+        def shows(test):
+            return eventually(lambda: any(map(test, server.objects("nodeplacements"))))
+
+        await rig.start(access=find_access(server.write_kubeconfig(rig.folder / "kubeconfig"), "node-a", {}))
+        await rig.exclusive("db")
+        await shows(lambda x: x["pods"] == [make_pod("db").uid] and x["summary"]["freeCpus"] == 5)
+        with pytest.raises(CallFailed):
+            await rig.exclusive("picky", annotations=NOWHERE)
+        await shows(
+            lambda x: [(each["pod"], each["kind"]) for each in x["problems"]] == [("picky", "refused")]
+        )
+        await rig.runtime.remove_pod(next(x for x in rig.runtime.pods.values() if x.name == "picky"))
+        await shows(lambda x: not x["problems"])
+        await rig.stop()
+        assert [x["agent"]["state"] for x in server.objects("nodeplacements")] == ["stopped"]
 
 
 async def test_a_container_whose_creation_was_missed_is_placed_at_its_start(rig):
