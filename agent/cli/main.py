@@ -14,6 +14,7 @@ from agent.cli.errors import UnusableInput
 
 COMMANDS = {
     "run": "Run the agent on this node.",
+    "scheduler": "Tell kube-scheduler which nodes can take a pod.",
     "status": "Show who runs where, and which rules are unmet.",
     "top": "Show which containers are held back, and by what.",
     "explain": "Say why a container runs where it does.",

@@ -1,0 +1,37 @@
+"""Pods that are on their way to one node."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agent.engine.forecast.trial import Trial
+from agent.engine.replica import Replica
+from agent.scheduler.pods import ClusterPod
+from agent.workload.model import Container
+
+
+class Arrival(NamedTuple):
+    pod: ClusterPod
+    containers: Sequence[Container]
+    """Those that the node does not have yet."""
+    is_hard: bool
+    claims: bool
+
+
+def arrival_at(replica: Replica, pod: ClusterPod) -> Arrival:
+    """Raises DocumentError."""
+    present = replica.names_in(pod.uid) & pod.lasting
+    containers = [
+        pod.as_seen_by_agent(x, replica.machine, replica.settings)
+        for x in pod.containers()
+        if x.name not in present
+    ]
+    if devices := {x.name: x.devices for x in containers if x.devices}:
+        containers = [x.with_mates_devices(devices) for x in containers]
+    return Arrival(pod, containers, *replica.claim_of(containers))
+
+
+def admit_all(trial: Trial, arrivals: Sequence[Arrival]) -> list[Arrival]:
+    """Return those that get in. The kubelet tries again, so one may wait for a partner that comes later."""
+    refused = [x for x in arrivals if trial.add_pod(x.containers).refusal]
+    refused = [x for x in refused if x is arrivals[-1] or trial.add_pod(x.containers).refusal]
+    return [x for x in arrivals if x not in refused]

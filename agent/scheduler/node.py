@@ -1,0 +1,237 @@
+"""One node as it will be: what its agent published, less the pods that have left, plus those on their way."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+import msgspec
+import structlog
+
+from agent.documents.node import DocumentError
+from agent.engine.forecast.outline import Outline
+from agent.engine.forecast.snapshot import PodSnapshot
+from agent.engine.forecast.trial import PodOutcome, Trial
+from agent.engine.replica import Replica
+from agent.kube.node_placement import Contents, NodePlacement, Unreadable
+from agent.scheduler.arrivals import Arrival, admit_all, arrival_at
+from agent.scheduler.kinds import Kind, empty_replica
+from agent.scheduler.orders import Departure, fit_in_any_order, guarded_from, size_of
+from agent.scheduler.pods import ClusterPod
+
+CONTESTED = "it might not fit together with the pods that are about to start there"
+# What loading costs, in the engine's steps.
+_STEPS_TO_OUTLINE = 200
+_STEPS_TO_LOAD_A_POD = 20
+_POD = msgspec.json.Decoder(PodSnapshot)
+
+log = structlog.get_logger()
+
+
+class NodeModel:
+    """Changes are only noted. `refresh` does the work, and the other methods need that to have been done."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.placement: NodePlacement | None = None
+        self.pods: dict[str, ClusterPod] = {}
+        """Those that are bound to it or nominated for it, by uid."""
+        self.fault = ""
+        """Why its object cannot be used. It completes "its NodePlacement ..."."""
+        self.kind: Kind | None = None
+        self.outline: Outline | None = None
+        self.arriving: list[Arrival] = []
+        """The pods that the object does not include, or only in part, and that the node would admit."""
+        self.expects_hard_rules = False
+        self.is_outdated = False
+        self.version = 0
+        """It rises whenever an answer about the node may have changed."""
+        self.steps = 0
+        self._replica: Replica | None = None
+        self._assumed: Trial | None = None
+        """It stays open, and holds the difference between the object and the pods."""
+        self._difference: object = None
+        self._left: set[str] = set()
+        self._is_loaded = True
+        self._loaded: dict[str, int] = {}
+        """A hash of each pod's snapshot, by uid. The node's own is under the empty key."""
+
+    def set_placement(self, placement: NodePlacement | None) -> None:
+        self.placement, self._is_loaded, self.is_outdated = placement, False, True
+        self._left &= set(placement.pods if placement else ())
+
+    def set_pod(self, pod: ClusterPod) -> None:
+        self.pods[pod.uid], self.is_outdated = pod, True
+
+    def remove_pod(self, pod: ClusterPod) -> None:
+        """Only a pod that was seen to leave counts as gone: the object may be ahead of the watch on pods."""
+        del self.pods[pod.uid]
+        self.is_outdated = True
+        # A static pod outlives its object.
+        if self.placement and pod.uid in self.placement.pods and not pod.is_static:
+            self._left.add(pod.uid)
+
+    def refresh(self) -> None:
+        self.is_outdated = False
+        try:
+            if not self._is_loaded:
+                self._load()
+            if self._replica:
+                self._assume(self._replica)
+        except Unreadable as error:
+            self._give_up(str(error))
+        except Exception:
+            self._note_bug()
+
+    def try_pod(
+        self, pod: ClusterPod, ahead: Sequence[ClusterPod] = (), without: Collection[str] = ()
+    ) -> PodOutcome:
+        """`ahead` may be sent here as well. The pods whose uids are in `without` are taken to be gone."""
+        replica, without = self._replica, {pod.uid, *without}
+        assert replica
+        try:
+            with self._counting(replica):
+                return self._try(replica, pod, [x for x in ahead if x.uid not in self.pods], without)
+        except Exception:
+            # The replica cannot be trusted now. The object is not to blame, so it is loaded again.
+            self._note_bug()
+            self.set_placement(self.placement)
+            return PodOutcome("the extender failed while trying it; its log has the cause")
+
+    def possible_victims(self, pod: ClusterPod) -> list[tuple[ClusterPod, tuple[str, ...]]]:
+        """List the lower priorities that may be in a pod's way, lowest first, each with its budgets."""
+        assert self._replica
+        found = [
+            (other, placed.standing.budgets)
+            for uid, placed in self._replica.pods_in_place().items()
+            if (other := self.pods.get(uid)) and other.node and not other.is_static
+        ]
+        return sorted((x for x in found if x[0].priority < pod.priority), key=lambda x: x[0].priority)
+
+    def budgets(self) -> dict[str, int]:
+        return dict(self._replica.budgets) if self._replica else {}
+
+    def _try(
+        self, replica: Replica, pod: ClusterPod, offered: Sequence[ClusterPod], without: set[str]
+    ) -> PodOutcome:
+        with replica.trial() as trial:
+            for uid in without:
+                trial.remove_pod(uid)
+            ahead = [x for x in self.arriving if x.pod.uid not in without]
+            ahead += admit_all(trial, _arrivals(replica, offered))
+            newcomer = arrival_at(replica, pod)
+            outcome = trial.add_pod(newcomer.containers)
+            if outcome.refusal or not (guarded := guarded_from(newcomer, ahead)):
+                return outcome
+            # Where the orders are too many to try: none is likely to waste as much as the largest pod takes.
+            largest = max(guarded, key=size_of).pod
+            one_more = arrival_at(replica, replace(largest, uid=f"{largest.uid}+"))
+            has_spare_room = not trial.add_pod(one_more.containers).refusal
+        with self._as_published(replica):
+            ending = {x.uid: False for x in self.pods.values() if x.is_deleted}
+            leaving, in_place = ending | dict.fromkeys(self._left | without, True), replica.pods_in_place()
+            departures = [
+                Departure(uid, is_past) for uid, is_past in sorted(leaving.items()) if uid in in_place
+            ]
+            fits = fit_in_any_order(replica, newcomer, ahead, departures)
+        return outcome if fits or (fits is None and has_spare_room) else PodOutcome(CONTESTED)
+
+    @contextmanager
+    def _as_published(self, replica: Replica) -> Iterator[None]:
+        assert self._assumed
+        self._assumed.undo()
+        yield
+        self._suppose(replica, self.arriving)
+
+    def _suppose(self, replica: Replica, arrivals: Sequence[Arrival]) -> None:
+        self._assumed = replica.trial()
+        for uid in self._left:
+            self._assumed.remove_pod(uid)
+        self.arriving = admit_all(self._assumed, arrivals)
+
+    def _load(self) -> None:
+        self._is_loaded, self.fault = True, ""
+        if self.placement is None:
+            self._give_up("")
+            return
+        contents = self.placement.contents()
+        self._end_assumption()
+        own = hash((bytes(contents.machine), bytes(contents.settings)))
+        if self._replica is None or self._loaded.get("") != own:
+            self._drop_replica()
+            self.kind, self._replica = empty_replica(contents)
+            self._loaded = {"": own}
+        self._load_pods(self._replica, self.placement.pods, contents)
+
+    def _load_pods(self, replica: Replica, uids: Sequence[str], contents: Contents) -> None:
+        """Most writes change one pod, so the others stay as they are."""
+        encoded = dict(zip(uids, map(bytes, contents.pods), strict=True))
+        before, self._loaded = (
+            self._loaded,
+            {uid: hash(x) for uid, x in encoded.items()} | {"": self._loaded[""]},
+        )
+        gone = [uid for uid, digest in before.items() if self._loaded.get(uid) != digest]
+        try:
+            new = {uid: _POD.decode(x) for uid, x in encoded.items() if before.get(uid) != self._loaded[uid]}
+            replica.load(gone, new, contents.budgets)
+        except (ValueError, msgspec.DecodeError) as error:
+            raise Unreadable(f"is damaged: {error}") from None
+        self.steps += _STEPS_TO_LOAD_A_POD * len(new)
+
+    def _assume(self, replica: Replica) -> None:
+        present = {x.pod.uid: {c.name for c in x.containers} for x in self.arriving}
+        coming = [
+            pod
+            for pod in self.pods.values()
+            if not pod.is_deleted
+            and not pod.lasting <= replica.names_in(pod.uid) - present.get(pod.uid, set())
+        ]
+        difference = (set(self._left), [(x.uid, x.template, x.finished) for x in coming])
+        if difference == self._difference:
+            return
+        self._end_assumption()
+        with self._counting(replica):
+            self._suppose(replica, _arrivals(replica, coming))
+            self._difference = difference
+            self.expects_hard_rules = any(x.is_hard for x in self.arriving)
+            self.outline = replica.outline()
+        self.steps += _STEPS_TO_OUTLINE
+        self.version += 1
+
+    def _end_assumption(self) -> None:
+        if self._assumed:
+            self._assumed.undo()
+        self._assumed, self._difference, self.arriving = None, None, []
+
+    def _note_bug(self) -> None:
+        log.exception("a fault was caught", node=self.name)
+        self._give_up("made the extender fail; its log has the cause")
+
+    def _give_up(self, fault: str) -> None:
+        if fault and fault != self.fault:
+            log.warning(f"a NodePlacement {fault}", node=self.name)
+        self._drop_replica()
+        self.fault, self.outline, self.expects_hard_rules = fault, None, False
+        self.version += 1
+
+    def _drop_replica(self) -> None:
+        # Rules tie containers into cycles, which only a full and long garbage collection would free.
+        with suppress(Exception):
+            self._end_assumption()
+            if self._replica:
+                self._replica.load(list(self._loaded), {}, {})
+        self._replica, self._assumed, self._difference, self._loaded, self.arriving = None, None, None, {}, []
+
+    @contextmanager
+    def _counting(self, replica: Replica) -> Iterator[None]:
+        before = replica.steps
+        yield
+        self.steps += replica.steps - before
+
+
+def _arrivals(replica: Replica, pods: Sequence[ClusterPod]) -> list[Arrival]:
+    arrivals = []
+    for pod in pods:
+        # No kubelet would run a pod whose spec cannot be read.
+        with suppress(DocumentError):
+            arrivals.append(arrival_at(replica, pod))
+    return arrivals

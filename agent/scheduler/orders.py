@@ -1,0 +1,86 @@
+"""Whether pods fit on a node whichever of them starts first, and whenever others leave."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from agent.engine.replica import Replica
+from agent.scheduler.arrivals import Arrival, admit_all
+
+STEPS = 6000
+
+
+class Departure(NamedTuple):
+    uid: str
+    is_past: bool
+    """It comes before the newcomer, though perhaps after the other arrivals."""
+
+
+def guarded_from(newcomer: Arrival, ahead: Sequence[Arrival]) -> list[Arrival]:
+    """List the pods that another order could strand. A higher priority need not spare a lower one."""
+    if not (newcomer.claims and any(x.claims for x in ahead)):
+        return []
+    return [x for x in (*ahead, newcomer) if x.is_hard and x.pod.priority >= newcomer.pod.priority]
+
+
+def fit_in_any_order(
+    replica: Replica, newcomer: Arrival, ahead: Sequence[Arrival], departures: Sequence[Departure]
+) -> bool | None:
+    """None of these events has happened on the replica. Return None if the steps do not reach every order."""
+    # Small pods that come first do large ones the most harm, so the search begins there.
+    rivals = sorted([newcomer, *(x for x in ahead if x.claims)], key=size_of)
+    with replica.trial() as trial:
+        admit_all(trial, [x for x in ahead if not x.claims])
+        return _Search(replica, newcomer, guarded_from(newcomer, ahead)).all_fit([*rivals, *departures], [])
+
+
+def size_of(arrival: Arrival) -> int:
+    return max((x.resources.cpu_request for x in arrival.containers), default=0)
+
+
+class _Search:
+    def __init__(self, replica: Replica, newcomer: Arrival, guarded: Sequence[Arrival]) -> None:
+        self._replica = replica
+        self._newcomer = newcomer
+        self._guarded = {x.pod.uid for x in guarded}
+        self._end = replica.steps + STEPS
+        self._seen: set[Hashable] = set()
+
+    def all_fit(self, rest: list[Arrival | Departure], refused: list[Arrival]) -> bool | None:
+        replica = self._replica
+        if not any(isinstance(x, Arrival) for x in rest):
+            return self._fit_at_last(rest, refused)
+        state = (replica.occupancy(), tuple(map(_identity, rest)), tuple(map(_identity, refused)))
+        if state in self._seen:
+            return True
+        self._seen.add(state)
+        is_early = any(isinstance(x, Departure) and x.is_past for x in rest)
+        possible = [x for x in rest if not (is_early and x is self._newcomer)]
+        for event in {_identity(x): x for x in possible}.values():
+            if replica.steps > self._end:
+                return None
+            with replica.trial() as trial:
+                late = []
+                if isinstance(event, Departure):
+                    trial.remove_pod(event.uid)
+                elif trial.add_pod(event.containers).refusal:
+                    late = [event]
+                fits = self.all_fit([x for x in rest if x is not event], refused + late)
+            if not fits:
+                return fits
+        return True
+
+    def _fit_at_last(self, departures: list[Arrival | Departure], refused: list[Arrival]) -> bool:
+        """The kubelet tries again, so a pod may wait for a partner, or for room that is about to be free."""
+        if not any(x.pod.uid in self._guarded for x in refused):
+            return True
+        with self._replica.trial() as trial:
+            for departure in departures:
+                if isinstance(departure, Departure):
+                    trial.remove_pod(departure.uid)
+            admitted = admit_all(trial, refused)
+        return all(x in admitted for x in refused if x.pod.uid in self._guarded)
+
+
+def _identity(event: Arrival | Departure) -> Hashable:
+    """Replicas stand in for each other."""
+    return event.uid if isinstance(event, Departure) else event.pod.template

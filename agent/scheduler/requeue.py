@@ -1,0 +1,60 @@
+"""Has the scheduler try a pod again, once a node would take it."""
+
+import asyncio
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+from agent.kube.api import Api, ApiError
+from agent.kube.retry import Trouble
+from agent.scheduler.cluster import ClusterModel
+from agent.scheduler.metrics import Metrics
+from agent.scheduler.pods import ClusterPod
+from agent.scheduler.waiting import WaitingPods
+
+ANNOTATION = "nearfar.internal/room-found-at"
+IDLE_SECONDS = 0.5
+PAUSE_SECONDS = 0.05
+"""It limits the writes, and lets one pod take the room before it is offered to the next."""
+
+
+class Requeuer:
+    def __init__(self, api: Api, cluster: ClusterModel, waiting: WaitingPods, metrics: Metrics) -> None:
+        self._api = api
+        self._cluster = cluster
+        self._waiting = waiting
+        self._metrics = metrics
+        self.trouble = Trouble("have the scheduler try a pod again")
+
+    async def run(self) -> None:
+        """Start it once the cluster is known."""
+        # The extender before this one turned these down, and the scheduler will not ask again for minutes.
+        for pod in [x for x in self._cluster.pods.values() if x.was_turned_down and not x.node]:
+            if pod.uid not in self._waiting:
+                await self._requeue(pod)
+        while True:
+            self._cluster.offers.expire()
+            due = self._waiting.in_turn()
+            for uid in due:
+                if self._waiting.search(uid) and (found := self._cluster.pods.get(uid)):
+                    await self._requeue(found)
+                await asyncio.sleep(0)
+            await asyncio.sleep(PAUSE_SECONDS if due else IDLE_SECONDS)
+
+    async def _requeue(self, pod: ClusterPod) -> None:
+        """Any change to the pod does it. Through its status, that needs no right beyond a scheduler's own."""
+        path = f"/api/v1/namespaces/{quote(pod.namespace, safe='')}/pods/{quote(pod.name, safe='')}/status"
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        while (current := self._cluster.pods.get(pod.uid)) and not current.node:
+            try:
+                await self._api.request("PATCH", path, {"metadata": {"annotations": {ANNOTATION: now}}})
+            except ApiError as error:
+                if error.status != 404:
+                    self.trouble.note(error)
+                if error.passing:
+                    await self.trouble.back_off()
+                    continue
+            else:
+                self.trouble.succeeded()
+                self._metrics.requeues.inc()
+            await asyncio.sleep(PAUSE_SECONDS)
+            return

@@ -1,0 +1,142 @@
+"""Connects the extender's parts, and runs them."""
+
+import asyncio
+import gc
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+import structlog
+from aiohttp import web
+
+from agent.kube import node_placement
+from agent.kube.access import Access
+from agent.kube.api import Api
+from agent.kube.watch import Watch
+from agent.scheduler.cluster import ClusterModel
+from agent.scheduler.extender import Extender
+from agent.scheduler.metrics import Metrics
+from agent.scheduler.pods import ClusterPod
+from agent.scheduler.requeue import Requeuer
+from agent.scheduler.server import Routes
+from agent.scheduler.stores import PlacementStore, PodStore
+from agent.scheduler.waiting import WaitingPods
+
+Address = tuple[str | None, int]
+
+RESTART_SECONDS = 5.0
+COLLECTION_SECONDS = 3600.0
+_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+
+log = structlog.get_logger()
+
+
+class ListenError(Exception):
+    """The message names the option and the cause."""
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    access: Access
+    listen: Address
+    metrics_address: Address | None = None
+
+
+class Service:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._api = api = Api(options.access)
+        self.cluster = cluster = ClusterModel(time.monotonic)
+        self._waiting = WaitingPods()
+        self._metrics = Metrics(cluster, self._waiting)
+        self._requeuer = Requeuer(api, cluster, self._waiting, self._metrics)
+        self._routes = Routes(Extender(cluster, self._waiting), self._metrics, self._why_not_ready)
+        placements = node_placement.KIND.folder
+        self._watches = {
+            "pods": Watch(api, "pods", "/api/v1/pods", _UNFINISHED, PodStore(cluster), large=True),
+            "nodeplacements": Watch(
+                api, "NodePlacements", placements, {}, PlacementStore(cluster), large=True
+            ),
+        }
+        for resource, watch in self._watches.items():
+            self._report_failures(resource, watch)
+        self._outdated = asyncio.Event()
+        self.loaded = asyncio.Event()
+        self.port = 0
+        cluster.on_outdated = self._outdated.set
+        cluster.on_change = self._waiting.node_changed
+        cluster.on_pod = self._pod_changed
+
+    async def run(self) -> None:
+        """Run until cancelled."""
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._api.aclose)
+            self.port = await self._listen(stack, "--listen", self._options.listen, with_verbs=True)
+            log.info("the extender is listening", port=self.port)
+            if address := self._options.metrics_address:
+                port = await self._listen(stack, "--metrics-address", address, with_verbs=False)
+                log.info("serving metrics and probes", port=port)
+            async with asyncio.TaskGroup() as group:
+                for watch in self._watches.values():
+                    group.create_task(watch.run())
+                group.create_task(_keep_running(self._load))
+                await self.loaded.wait()
+                for part in (self._requeuer.run, _collect_garbage):
+                    group.create_task(_keep_running(part))
+
+    async def _listen(self, stack: AsyncExitStack, option: str, address: Address, *, with_verbs: bool) -> int:
+        runner = web.AppRunner(self._routes.application(with_verbs=with_verbs), access_log=None)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        try:
+            await web.TCPSite(runner, *address).start()
+        except OSError as error:
+            raise ListenError(f"{option}: {error.strerror or error}") from None
+        return int(runner.addresses[0][1])
+
+    async def _load(self) -> None:
+        """Bring the nodes up to date between requests, so that a request seldom has to."""
+        for watch in self._watches.values():
+            await watch.listed.wait()
+        cluster = self.cluster
+        while True:
+            self._outdated.clear()
+            # A busy cluster always has a node that changed meanwhile.
+            for node in list(cluster.outdated.values()):
+                if node.name in cluster.outdated:
+                    cluster.refresh(node)
+                    await asyncio.sleep(0)
+            if not self.loaded.is_set():
+                log.info("the extender is ready", nodes=len(cluster.nodes), pods=len(cluster.pods))
+                self.loaded.set()
+            await self._outdated.wait()
+
+    def _why_not_ready(self) -> str:
+        if self.loaded.is_set():
+            return ""
+        warnings = filter(None, (watch.trouble.warning for watch in self._watches.values()))
+        return next(warnings, "the extender is still reading the cluster")
+
+    def _pod_changed(self, uid: str, pod: ClusterPod | None) -> None:
+        if pod is None or pod.node or pod.is_deleted:
+            self._waiting.remove(uid)
+
+    def _report_failures(self, resource: str, watch: Watch) -> None:
+        self._metrics.watch_failing.labels(resource).set_function(lambda: watch.trouble.warning is not None)
+
+
+async def _keep_running(part: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            return await part()
+        except Exception:
+            log.exception("a fault was caught", during=part.__name__)
+        await asyncio.sleep(RESTART_SECONDS)
+
+
+async def _collect_garbage() -> None:
+    """A full collection takes seconds on a large cluster, so the command leaves it to this."""
+    while True:
+        await asyncio.sleep(COLLECTION_SECONDS)
+        gc.collect()

@@ -1,0 +1,74 @@
+"""The pods that no node took, and the search for a node that takes one now.
+
+The scheduler tries such a pod again when a pod or a node changes, but it knows nothing of NodePlacements.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from agent.scheduler.inquiry import Inquiry
+from agent.sharing import shared
+
+MOST_PODS = 2000
+"""Any more are left to the scheduler, which tries every pod again after five minutes."""
+SLICE_STEPS = 1000
+
+
+@dataclass(slots=True)
+class _Waiter:
+    inquiry: Inquiry
+    nodes: frozenset[str]
+    """Those that the scheduler's own filters passed."""
+    unchecked: set[str] = field(default_factory=set)
+    found: str = ""
+
+
+class WaitingPods:
+    def __init__(self) -> None:
+        self._by_uid: dict[str, _Waiter] = {}
+        self._changed: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self._by_uid)
+
+    def __contains__(self, uid: str) -> bool:
+        return uid in self._by_uid
+
+    def add(self, inquiry: Inquiry, nodes: Iterable[str], unchecked: Iterable[str]) -> None:
+        if len(self._by_uid) < MOST_PODS:
+            self._by_uid[inquiry.pod.uid] = _Waiter(inquiry, shared(frozenset(nodes)), set(unchecked))
+
+    def remove(self, uid: str) -> None:
+        self._by_uid.pop(uid, None)
+
+    def node_changed(self, name: str) -> None:
+        if self._by_uid:
+            self._changed.add(name)
+
+    def node_found_for(self, uid: str) -> str:
+        """The next filter tries it first, since it may not have the steps to come upon it again."""
+        return waiter.found if (waiter := self._by_uid.get(uid)) else ""
+
+    def in_turn(self) -> Sequence[str]:
+        """Return the uids of the pods that have a node to check, highest priority first."""
+        changed, self._changed = self._changed, set()
+        for waiter in self._by_uid.values():
+            waiter.unchecked |= changed & waiter.nodes
+        due = [x.inquiry.pod for x in self._by_uid.values() if x.unchecked]
+        return [pod.uid for pod in sorted(due, key=lambda pod: -pod.priority)]
+
+    def search(self, uid: str) -> bool:
+        """Do a slice of the search for one pod, and say whether a node takes it."""
+        waiter = self._by_uid.get(uid)
+        if waiter is None:
+            return False
+        inquiry, began = waiter.inquiry, waiter.inquiry.steps
+        inquiry.meet(waiter.unchecked)
+        found = ""
+        while waiter.unchecked and not found and inquiry.steps - began < SLICE_STEPS:
+            name = waiter.unchecked.pop()
+            found = "" if (inquiry.at_a_glance(name) or inquiry.by_trial(name)).refusal else name
+        inquiry.forget_trials()
+        if found:
+            waiter.found, waiter.unchecked = found, set()
+        return bool(found)

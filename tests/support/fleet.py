@@ -1,0 +1,156 @@
+"""Nodes with real engines, and the extender's model of them, with no API server in between."""
+
+import itertools
+
+import msgspec
+import yaml
+
+from agent.engine.engine import Engine
+from agent.engine.outcomes import Refused
+from agent.kube.node_placement import Agent, placement_body
+from agent.scheduler.cluster import ClusterModel
+from agent.scheduler.extender import Extender
+from agent.scheduler.pods import PodObject, read_pod
+from agent.scheduler.protocol import NodesRequest, PreemptRequest
+from agent.scheduler.stores import PlacementStore, PodStore
+from agent.scheduler.waiting import WaitingPods
+from tests.support.node import settings
+from topology.synthetic import synthetic_machine
+
+SMALL = "sockets=2,nodes=1,cores=4,threads=2,memory=16Gi"
+"""Two NUMA nodes of 8 CPUs. One CPU of the first is reserved."""
+WITHIN_NUMA = {"within": "numa"}
+_versions = itertools.count(1)
+
+
+def container(name="main", cpu=1, *, limit=True, memory="64Mi", **more):
+    amounts = {"cpu": f"{round(cpu * 1000)}m", "memory": memory}
+    return {"name": name, "resources": {"requests": amounts} | ({"limits": amounts} if limit else {}), **more}
+
+
+def pod(
+    name, cpu=1, rules=None, *, annotations=None, labels=None, namespace="default", metadata=None, **spec
+):
+    """A Pod as the API server holds it. `rules` is the entry of nearfar/placement for all its containers."""
+    placement = {"nearfar/placement": yaml.safe_dump({"*": rules})} if rules else {}
+    identity = {"name": name, "namespace": namespace, "uid": f"uid-{name}"}
+    identity |= {"labels": labels or {}, "annotations": placement | (annotations or {})}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": identity | {"resourceVersion": str(next(_versions))} | (metadata or {}),
+        "spec": {"priority": 0, "containers": [container(cpu=cpu)], **spec},
+        "status": {"phase": "Pending"},
+    }
+
+
+def bound(item, node, *, running=False):
+    names = [x["name"] for x in item["spec"]["containers"]] if running else []
+    status = {"containerStatuses": [{"name": name, "state": {"running": {}}} for name in names]}
+    return item | {"spec": item["spec"] | {"nodeName": node}, "status": item["status"] | status}
+
+
+def raw(item):
+    return msgspec.Raw(msgspec.json.encode(item))
+
+
+def cluster_pod(item):
+    return read_pod(msgspec.json.decode(raw(item), type=PodObject))
+
+
+class StandInNode:
+    """An agent's engine, driven as a kubelet would."""
+
+    def __init__(self, name, machine=SMALL, **config):
+        self.name = name
+        self.engine = Engine(
+            synthetic_machine(machine) if isinstance(machine, str) else machine, settings(**config)
+        )
+        self.agent = Agent()
+        self._now = 0.0
+
+    def start(self, item):
+        """Return the refusal, if there is one. Containers that were admitted before it stay."""
+        known, engine = cluster_pod(item), self.engine
+        containers = [known.as_seen_by_agent(x, engine.machine, engine.settings) for x in known.containers()]
+        for each in containers:
+            self._now += 1
+            try:
+                if each.id not in engine:
+                    engine.create(each, self._now)
+            except Refused as refusal:
+                return f"{each.name}: {refusal}"
+            if each.name not in known.lasting:
+                engine.remove(each.id)
+        return None
+
+    def stop(self, item):
+        self.engine.remove_pod(item["metadata"]["uid"], item["metadata"]["uid"])
+
+    def placement(self):
+        engine = self.engine
+        facts = {"pods": engine.snapshot(), "problems": engine.problems(), "budgets": engine.budgets}
+        body = placement_body(self.agent, engine.machine, engine.settings, engine.report(), **facts)
+        return {"kind": "NodePlacement", "metadata": {"name": self.name}, **body}
+
+
+class Fleet:
+    def __init__(self, *names, machine=SMALL, **config):
+        self.now = 0.0
+        self.cluster = ClusterModel(self._tick)
+        self.waiting = WaitingPods()
+        self.cluster.on_change = self.waiting.node_changed
+        self.extender = Extender(self.cluster, self.waiting)
+        self.pods, self.placements = PodStore(self.cluster), PlacementStore(self.cluster)
+        self.nodes = {}
+        for name in names:
+            self.add_node(name, machine, **config)
+
+    def _tick(self):
+        return self.now
+
+    def add_node(self, name, machine=SMALL, **config):
+        self.nodes[name] = StandInNode(name, machine, **config)
+        self.publish(name)
+
+    def publish(self, name):
+        self.placements.put(raw(self.nodes[name].placement()))
+        self.cluster.refresh_all()
+
+    def bind(self, item, name, *, running=False):
+        """The API server knows, and the node does not yet."""
+        self.pods.put(raw(bound(item, name, running=running)))
+
+    def run(self, item, name):
+        assert self.nodes[name].start(item) is None
+        self.bind(item, name, running=True)
+        self.publish(name)
+        return item
+
+    def delete(self, item):
+        self.pods.drop(item["metadata"]["uid"])
+
+    def _request(self, item, names):
+        return msgspec.json.decode(
+            raw({"Pod": item, "NodeNames": names or list(self.nodes)}), type=NodesRequest
+        )
+
+    async def filter(self, item, names=None, *, offer=False):
+        """Without `offer`, the pod is forgotten afterwards."""
+        self.now += 1
+        reply = await self.extender.filter(self._request(item, names))
+        if not offer:
+            self.cluster.offers.withdraw(item["metadata"]["uid"])
+        return reply
+
+    async def passed(self, item, names=None, *, offer=False):
+        return (await self.filter(item, names, offer=offer)).node_names
+
+    async def scores(self, item, names=None):
+        return {x.host: x.score for x in await self.extender.prioritize(self._request(item, names))}
+
+    async def preempt(self, item, **victims):
+        given = {name: {"Pods": [{"UID": f"uid-{x}"} for x in pods]} for name, pods in victims.items()}
+        request = msgspec.json.decode(raw({"Pod": item, "NodeNameToMetaVictims": given}), type=PreemptRequest)
+        kept = (await self.extender.preempt(request)).node_name_to_meta_victims
+        return {name: [x.uid.removeprefix("uid-") for x in each.pods] for name, each in kept.items()}

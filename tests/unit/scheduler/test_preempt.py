@@ -1,0 +1,50 @@
+from dataclasses import replace
+
+from tests.support.fleet import WITHIN_NUMA, Fleet, pod
+
+URGENT = pod("urgent", 7, WITHIN_NUMA, priority=10)
+
+
+def crowded(*names, priority=0):
+    """Each node has two pods in each NUMA node, and does not preempt by itself."""
+    fleet = Fleet(*names, preemption=False)
+    for name in names:
+        for number in range(4):
+            rules = {"nodeSelector": {"numa": str(number // 2)}}
+            fleet.run(pod(f"{name}{number}", 3, rules, priority=priority), name)
+    return fleet
+
+
+async def test_only_nodes_where_the_evictions_would_help_are_kept():
+    kept = await crowded("a", "b").preempt(URGENT, a=["a0", "a1"], b=["b0", "b2"], agentless=["x"])
+    assert kept == {"a": ["a0", "a1"]}
+
+
+async def test_where_the_schedulers_victims_help_nowhere_the_fewest_more_are_added():
+    assert await crowded("a").preempt(URGENT, a=["a2"]) == {"a": ["a2", "a3"]}
+    assert (await crowded("a").preempt(URGENT, a=[]))["a"] in (["a0", "a1"], ["a2", "a3"])
+
+
+async def test_no_equal_priority_is_added():
+    assert await crowded("a", priority=10).preempt(URGENT, a=[]) == {}
+
+
+async def test_no_added_victim_breaks_a_budget():
+    fleet = crowded("a")
+    engine = fleet.nodes["a"].engine
+    for number in range(4):
+        standing = engine.container(f"uid-a{number}/main").pod.standing
+        engine.set_standing(f"uid-a{number}", replace(standing, budgets=("default/all",)))
+    for allowed, kept in ((1, {}), (4, {"a": ["a2", "a3"]})):
+        engine.set_budgets({"default/all": allowed})
+        fleet.publish("a")
+        assert await fleet.preempt(URGENT, a=["a2"]) == kept
+
+
+async def test_nobody_is_evicted_for_a_pod_that_fits_no_empty_node():
+    assert await crowded("a").preempt(pod("huge", 9, WITHIN_NUMA, priority=10), a=["a0", "a1", "a2"]) == {}
+
+
+async def test_the_victims_of_a_pod_without_hard_rules_are_left_as_they_are():
+    plain = pod("plain", 7, priority=10)
+    assert await crowded("a").preempt(plain, a=["a0"], agentless=["x"]) == {"a": ["a0"], "agentless": ["x"]}
