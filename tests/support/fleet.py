@@ -50,6 +50,17 @@ def bound(item, node, *, running=False):
     return item | {"spec": item["spec"] | {"nodeName": node}, "status": item["status"] | status}
 
 
+def kube_node(name, *, labels=None, allocatable=None, ready=True, **spec):
+    """The Node object of a SMALL machine."""
+    labels = {"kubernetes.io/hostname": name} | (labels or {})
+    status = {
+        "allocatable": {"cpu": "16", "memory": "32Gi", "pods": "110"} | (allocatable or {}),
+        "conditions": [{"type": "Ready", "status": str(ready)}],
+    }
+    metadata = {"name": name, "uid": f"uid-{name}", "labels": labels}
+    return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec, "status": status}
+
+
 def raw(item):
     return msgspec.Raw(msgspec.json.encode(item))
 
