@@ -1,4 +1,4 @@
-"""One cluster for a whole module, whose tests tell one story, in order."""
+"""One cluster for the whole run. Each module finds it empty, and its tests tell one story, in order."""
 
 import os
 import sys
@@ -14,9 +14,9 @@ from tests.lab.kubernetes.cluster import Cluster
 from tests.lab.kubernetes.control_plane import ControlPlane
 
 
-@pytest.fixture(scope="module")
-def cluster(guest):
-    """A control plane, and the guest as its one node, with nearfar's image loaded but not installed."""
+@pytest.fixture(scope="session")
+def plane(guest):
+    """A control plane, and the guest as its one node, with nearfar's image loaded."""
     with tempfile.TemporaryDirectory(prefix="nearfar-cluster-") as folder, ThreadPoolExecutor() as aside:
         plane, image = ControlPlane(Path(folder)), Path(folder, "nearfar.tar")
         built = aside.submit(run, sys.executable, CHECKOUT / "packaging/image/build.py", image)
@@ -28,13 +28,20 @@ def cluster(guest):
             loaded.result()
             node.join(guest, plane)
             node.wait_until_ready(plane)
-            yield Cluster(guest, plane)
+            yield plane
         finally:
             try:
                 if "NEARFAR_LAB_STATE" in os.environ:
                     node.leave(guest, plane)
             finally:
                 plane.stop()
+
+
+@pytest.fixture(scope="module")
+def cluster(guest, plane):
+    """The cluster with no pods, and with nearfar not installed."""
+    node.clear(guest, plane)
+    return Cluster(guest, plane)
 
 
 @pytest.hookimpl(wrapper=True)

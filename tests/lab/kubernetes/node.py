@@ -86,14 +86,21 @@ def load_image(guest: Guest, archive: Path) -> None:
     guest.run("ctr -n k8s.io images import -", archive.read_bytes(), timeout=900)
 
 
+def clear(guest: Guest, plane: ControlPlane) -> None:
+    """Remove every pod, and all that an agent has left, also after a test that failed halfway."""
+    plane.helm("uninstall", "nearfar", "--namespace=kube-system", "--no-hooks", "--ignore-not-found")
+    plane.kubectl("delete", "daemonsets,deployments,jobs", "--all", "--all-namespaces")
+    plane.kubectl("delete", "pods", "--all", "--all-namespaces", "--grace-period=1", "--timeout=7m")
+    guest.run("systemctl stop recorder shipped || true; rm -rf /run/nearfar")
+
+
 def leave(guest: Guest, plane: ControlPlane) -> None:
     """Leave a guest that stays up fit for another run."""
     with suppress(LabError):
-        plane.kubectl("delete", "daemonsets,deployments,jobs", "--all", "--all-namespaces")
-        plane.kubectl("delete", "pods", "--all", "--all-namespaces", "--grace-period=1", "--timeout=3m")
+        clear(guest, plane)
     guest.run(f"""
-        systemctl stop kubelet api-service.socket api-service recorder shipped || true
-        rm -rf {CNI_FILE} /var/lib/kubelet/pki /var/lib/kubelet/pod-resources /run/nearfar
+        systemctl stop kubelet api-service.socket api-service || true
+        rm -rf {CNI_FILE} /var/lib/kubelet/pki /var/lib/kubelet/pod-resources
     """)
     huge_pages.set_pool(guest, 0)
     _confine_services(guest, "0-15")
