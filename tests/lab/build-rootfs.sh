@@ -9,7 +9,7 @@ tree=$out/tree
 # The cloud kernel has NVMe and ext4 built in, so it boots with no initrd. Its package
 # still wants a tool that makes one, and tiny-initramfs is the quickest.
 packages="linux-image-cloud-amd64 tiny-initramfs systemd systemd-sysv dbus kmod procps
-    containerd runc containernetworking-plugins iproute2 iptables ca-certificates
+    containerd runc crun containernetworking-plugins iproute2 iptables ca-certificates
     openssh-server python3 busybox-static irqbalance"
 
 # Only the release's own packages, so that the guest changes seldom.

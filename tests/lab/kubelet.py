@@ -50,6 +50,7 @@ class StandInKubelet:
         annotations: dict[str, str] | None = None,
         labels: dict[str, str] | None = None,
         driver: str = "systemd",
+        handler: str = "",
         cpus: float = 0,
         network: str = "NODE",
         pid: str = "CONTAINER",
@@ -68,7 +69,7 @@ class StandInKubelet:
                 "resources": _resources(qos, cpus, memory_mib=0),
             },
         }
-        pod_id = self.call("RunPodSandbox", pod=config, runtime_handler=HANDLERS[driver]).id
+        pod_id = self.call("RunPodSandbox", pod=config, runtime_handler=handler or HANDLERS[driver]).id
         self.pods.append(Pod(pod_id, config, qos, cgroup))
         return self.pods[-1]
 
@@ -81,6 +82,7 @@ class StandInKubelet:
         memory_mib: int = 64,
         script: str = "",
         mounts: dict[str, str] | None = None,
+        resources: dict | None = None,
     ) -> Container:
         """The container runs `script`, or sleeps. `mounts` has a folder of the guest for each destination."""
         attempt = pod.attempts[name] = pod.attempts.get(name, -1) + 1
@@ -95,7 +97,7 @@ class StandInKubelet:
             "labels": {"io.kubernetes.container.name": name},
             "log_path": f"{name}-{attempt}.log",
             "linux": {
-                "resources": _resources(pod.qos, cpus, memory_mib),
+                "resources": _resources(pod.qos, cpus, memory_mib) | (resources or {}),
                 "security": pod.config["linux"]["security"],
             },
         }

@@ -19,6 +19,15 @@ def assert_alone(guest, processes, container, count):
     return eventually(alone)
 
 
+def assert_moves(guest, processes, container, count, away_from):
+    def has_left():
+        now = assert_alone(guest, processes, container, count)
+        assert not now & away_from
+        return now
+
+    return eventually(has_left)
+
+
 def assert_as_before(guest, before):
     def restored():
         assert quiet.touched_files(guest) == before
@@ -67,21 +76,33 @@ def test_a_partition_follows_a_move_and_hotplug_and_is_repaired(guest, kubelet, 
     drained = {"cpus": ",".join(map(str, first)), "taints": [{"key": "drain", "effect": "NoExecute"}]}
     agent.configure(quiet=PARTITIONS, zones=[drained])
 
-    def has_left(cpus):
-        now = assert_alone(guest, processes, db, 2)
-        assert not now & cpus
-        return now
-
-    lost = max(eventually(lambda: has_left(first)))
+    lost = max(assert_moves(guest, processes, db, 2, first))
     try:
         guest.run(f"echo 0 > /sys/devices/system/cpu/cpu{lost}/online")
-        eventually(lambda: has_left({lost}))
+        assert_moves(guest, processes, db, 2, {lost})
     finally:
         guest.run(f"echo 1 > /sys/devices/system/cpu/cpu{lost}/online")
 
     # An ancestor that withdraws the CPUs leaves it invalid.
     guest.run(f"echo > {db.pod.cgroup}/cpuset.cpus.exclusive")
     assert_alone(guest, processes, db, 2)
+    kubelet.stop(db)
+    assert_as_before(guest, before)
+
+
+def test_a_partition_holds_the_child_cgroup_of_crun(guest, kubelet, processes, agent):
+    before = quiet.touched_files(guest)
+    agent.configure(quiet=PARTITIONS)
+    db = kubelet.run(kubelet.run_pod("shop", handler="crun", cpus=2), "db", cpus=2)
+    assert processes.cgroup(db).endswith(".scope/container")
+    cpus = assert_alone(guest, processes, db, 2)
+    assert (agent.entry(db.id)["quiet"]["level"], agent.entry(db.id)["warnings"]) == ("processes", [])
+
+    kubelet.resize(db, cpus=3)
+    assert assert_alone(guest, processes, db, 3) > cpus
+    drained = {"cpus": ",".join(map(str, cpus)), "taints": [{"key": "drain", "effect": "NoExecute"}]}
+    agent.configure(quiet=PARTITIONS, zones=[drained])
+    assert_moves(guest, processes, db, 3, cpus)
     kubelet.stop(db)
     assert_as_before(guest, before)
 
