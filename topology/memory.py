@@ -11,7 +11,8 @@ from topology.machine import MemoryNode
 NODE_FOLDER = "devices/system/node"
 
 _LOCAL_DISTANCE, _REMOTE_DISTANCE = 10, 20
-_MEMINFO_LINE = re.compile(r"(\S+):\s+(\d{1,20}) kB")
+# Only the lines in use. Matching every line takes six times as long, up to ten times a second.
+_MEMINFO_LINE = re.compile(r" (MemTotal|MemFree|(?:Ina|A)ctive\(file\)|[KS]Reclaimable):\s+(\d{1,20}) kB")
 _POOL = re.compile(r"hugepages-(\d{1,12})kB")
 
 

@@ -91,11 +91,10 @@ class PlacementFileReconciler(Reconciler):
             self._warn(error)
             return {}
         self._with_file.add(container.id)
+        text = self._text(container)
         self._queue.submit(
-            partial(self._write_all, {container.id: self._text(container)}), self._first_written
+            partial(self._write_all, {container.id: text}), partial(self._first_written, container, text)
         )
-        # Only the later write is retried if it fails.
-        self._mark_stale(container)
         return {MOUNT_POINT: f"{self._host_folder}/{container.id}"}
 
     def _gets_file(self, container: TrackedContainer) -> bool:
@@ -148,9 +147,12 @@ class PlacementFileReconciler(Reconciler):
             with suppress(FileNotFoundError):
                 replace_file(Path(f"{self._folder}/{key}/{FILE}"), text.encode(), 0o644)
 
-    def _first_written(self, error: Exception | None) -> None:
+    def _first_written(self, container: TrackedContainer, text: str, error: Exception | None) -> None:
         if error:
             self._warn(error)
+        # If it stalled, it may have replaced a newer text.
+        if error or text != self._text(container):
+            self._mark_stale(container)
 
     def _written(self, batch: Mapping[str, TrackedContainer], error: Exception | None) -> None:
         self._writing = False
