@@ -39,12 +39,8 @@ def grant_quiet(
         return _BY_DEFAULT[settings.quiet.default if exclusive else QuietLevel.NONE]
     crio = _NO_REQUEST if under_crio else preferences.crio
     asked = _asked_level(preferences, crio)
-    warnings = []
-    if crio.shared_cpus:
-        warnings.append("cpu-shared.crio.io has no effect; request a fraction of a CPU more to be mixed")
+    warnings = list(futile_requests(preferences, crio, exclusive=exclusive))
     if not exclusive:
-        names = _names_needing_exclusive_cpus(preferences, crio)
-        warnings += [f"{name} has no effect without exclusive CPUs" for name in names]
         return QuietGrant(asked or QuietLevel.NONE, warnings=tuple(warnings))
     asked = asked or settings.quiet.default
     level = min(asked, highest_level(settings), key=QuietLevel.rank)
@@ -58,6 +54,14 @@ def grant_quiet(
     cpu_class = _granted_class(rules, crio, namespace, settings, warnings)
     crios = under_crio and preferences.crio.no_load_balancing
     return QuietGrant(asked, level, cpu_class, irq_affinity, crio.housekeeping, crios, tuple(warnings))
+
+
+def futile_requests(preferences: Preferences, crio: CrioRequest, *, exclusive: bool) -> Iterator[str]:
+    """Yield a warning for each request that has no effect, whatever the operator allows."""
+    if crio.shared_cpus:
+        yield "cpu-shared.crio.io has no effect; request a fraction of a CPU more to be mixed"
+    for name in () if exclusive else _names_needing_exclusive_cpus(preferences, crio):
+        yield f"{name} has no effect without exclusive CPUs"
 
 
 def _asked_level(preferences: Preferences, crio: CrioRequest) -> QuietLevel | None:

@@ -322,6 +322,12 @@ class Engine:
                 else:
                     self.update(container, self.state.now)
 
+    def set_under_crio(self, under_crio: bool) -> None:
+        """CRI-O acts on its own annotations, so there they get no warnings."""
+        if under_crio != self.state.lasting.under_crio:
+            self.state.lasting.under_crio = under_crio
+            self.outbox.note_change()
+
     def set_budgets(self, allowed: Mapping[str, int]) -> None:
         if allowed != self.state.lasting.budgets:
             self.state.lasting.budgets = dict(allowed)

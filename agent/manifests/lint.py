@@ -9,6 +9,7 @@ from msgspec import Struct
 from agent.config.checks import profile_names
 from agent.config.model import Settings
 from agent.manifests.config_maps import CheckedConfigMap, check_config_map
+from agent.manifests.quiet import ungranted_requests
 from agent.manifests.refusals import Member, label_values, members_of, refusals
 from agent.manifests.sidecars import costly_sidecars
 from agent.manifests.templates import Survey, Template
@@ -70,7 +71,9 @@ def _lint_template(template: Template, variants: Sequence[Settings] | None) -> I
         yield Problem(
             source.file, template.line_of(finding), severity, finding.message, name, finding.annotation
         )
-    for remark in costly_sidecars(template, rules, variants or _LIKELY_SETTINGS):
+    settings = variants or _LIKELY_SETTINGS
+    ungranted = ungranted_requests(template, rules, settings, configured=bool(variants))
+    for remark in (*costly_sidecars(template, rules, settings), *ungranted):
         yield Problem(remark.file, remark.line, "warning", remark.cause, name)
 
 

@@ -27,7 +27,7 @@ def grant_of(container: TrackedContainer, settings: Settings, registry: Containe
         spec.pod.namespace,
         settings,
         exclusive=bool(container.desired.exclusive),
-        under_crio=registry.runtime_name.lower() == "cri-o",
+        under_crio=registry.under_crio,
     )
 
 

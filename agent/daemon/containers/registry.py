@@ -137,6 +137,10 @@ class ContainerRegistry:
     def note_runtime(self, name: str) -> None:
         self.runtime_name = name
 
+    @property
+    def under_crio(self) -> bool:
+        return self.runtime_name.lower() == "cri-o"
+
     def note_own(self, container: TrackedContainer) -> None:
         container.own = True
 

@@ -146,6 +146,7 @@ class Core:
             metrics=outside.metrics,
         )
         plugin.on_connected.append(lambda runtime: self.registry.note_runtime(runtime.name))
+        plugin.on_connected.append(lambda _: self.engine.set_under_crio(self.registry.under_crio))
         return plugin
 
     def build_status_source(self, plugin: AgentPlugin, connection: RuntimeConnection) -> AgentStatusSource:

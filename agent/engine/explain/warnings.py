@@ -118,9 +118,8 @@ def ignored_requests(state: State, container: ContainerState) -> Iterator[str]:
     yield from rules.warnings
     yield from container.spec.warnings
     namespace = container.spec.pod.namespace
-    # Only the daemon knows the runtime, so it adds the warnings about CRI-O's annotations.
-    exclusive = bool(container.demand.exclusive)
-    yield from grant_quiet(rules, namespace, settings, exclusive=exclusive, under_crio=True).warnings
+    exclusive, under_crio = bool(container.demand.exclusive), state.lasting.under_crio
+    yield from grant_quiet(rules, namespace, settings, exclusive=exclusive, under_crio=under_crio).warnings
     needs_trust = wanted.preserve_cpus or wanted.reserved or wanted.priority is not None
     if needs_trust and not in_namespaces(namespace, settings.trusted_namespaces):
         in_pool = wanted.reserved and in_namespaces(namespace, settings.reserved_pool_namespaces)

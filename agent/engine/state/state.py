@@ -62,6 +62,8 @@ class LastingState:
     """By pod, the room that its containers still to come are expected to need."""
     budgets: Mapping[str, int] = field(default_factory=dict)
     use: Mapping[str, Use] = field(default_factory=dict)
+    under_crio: bool = False
+    """The runtime is CRI-O, which acts on its own annotations."""
     recent_moves: deque[float] = field(default_factory=deque)
     steps: Steps = field(default_factory=Steps)
     measurements: Measurements = field(default_factory=Measurements)
@@ -220,6 +222,7 @@ class State:
         """Return a state of the same node without its pods."""
         kept = LastingState(
             budgets=self.lasting.budgets,
+            under_crio=self.lasting.under_crio,
             recent_moves=self.lasting.recent_moves,
             steps=self.steps,
             measurements=Measurements(self.lasting.measurements.count),

@@ -208,6 +208,9 @@ async def test_crios_annotation_is_left_to_crio(runtime, state):
     scene.agent.plugin.connected(RuntimeInfo(runtime, "1.36"))
     db = await scene.exclusive("db", annotations={"cpu-load-balancing.crio.io": "disable"})
     assert scene.files(db).get(PARTITION) == state
+    await scene.exclusive("cache", annotations={"cpu-shared.crio.io": "enable"})
+    warnings = [text for each in scene.agent.engine.report().containers for text in each.warnings]
+    assert len(warnings) == (runtime != "cri-o")
 
 
 @pytest.mark.parametrize(("own", "closed"), [("", 0), ("0-5", 0xC0)])
