@@ -22,8 +22,10 @@ RESULTS = CHECKOUT / "build/bench/lab.json"
 EXCLUSIVE_CPUS = 2
 SHARER_CPUS = 0.05
 # The peer's cost stands far above the noise, and each of its samples is slow.
-SAMPLES_A_ROUND = {"no plugin": 6, "nearfar": 6, "peer": 1}
+SAMPLES_A_ROUND = {"no plugin": 6, "cpuset only": 6, "nearfar": 6, "peer": 1}
 PEER_ROUNDS = 3
+# With no plugin, but the cpuset that nearfar gives in the request: what any pinning costs the runtime.
+CPUSET_ONLY = {"cpuset_cpus": "8-9", "cpuset_mems": "2"}
 _NARROWED = "grep -hvx -e '' -e 0-15 {}/*/cpuset.cpus || true"
 
 # As its Helm chart sets it, but with sharers that span the machine, as nearfar's do.
@@ -76,14 +78,15 @@ class Bench:
         # A name seen before would pass for a restart, which nearfar answers from memory.
         name = f"exclusive-{len(self.exclusive_pod.attempts)}"
         before = self._shared_cpus()
+        resources = CPUSET_ONLY if plugin == "cpuset only" else None
         began = time.perf_counter()
-        container = self.kubelet.create(self.exclusive_pod, name, EXCLUSIVE_CPUS)
+        container = self.kubelet.create(self.exclusive_pod, name, EXCLUSIVE_CPUS, resources=resources)
         created = time.perf_counter()
         self.kubelet.call("StartContainer", id=container.id)
         started = time.perf_counter()
 
         shrunk = sum(now < earlier for now, earlier in zip(self._shared_cpus(), before, strict=True))
-        expected = 0 if plugin == "no plugin" else len(self.sharers)
+        expected = len(self.sharers) if plugin in ("nearfar", "peer") else 0
         assert shrunk == expected, f"with {plugin}, {shrunk} sharers shrank instead of {expected}"
         if self.quiet:
             assert not self.guest.run(_NARROWED.format(self.shared_pod.cgroup)), "a sharer was written"
@@ -104,9 +107,7 @@ class Bench:
     def running(self, plugin: str, quiet: dict | None) -> Iterator[None]:
         try:
             if plugin == "nearfar":
-                self.agent.start_afresh()
-                if quiet:
-                    self.agent.configure(quiet=quiet)
+                self.agent.start_afresh(quiet=quiet or {})
                 self._wait_for_sharers([ALL_CPUS] * len(self.sharers))
             elif plugin == "peer":
                 self._start_peer()
@@ -152,14 +153,15 @@ def likely_ratios(ours: list[float], bare: list[float]) -> tuple[float, float]:
 
 def show(rows: list[dict]) -> None:
     by_plugin = {row["plugin"]: row for row in rows}
-    click.echo(f"\n{rows[0]['sharers']} sharers    create   create + start   samples   host load")
+    click.echo(f"\n{rows[0]['sharers']} sharers     create   create + start   samples   host load")
     for row in rows:
         times = f"{row['create_ms']:>7} ms {row['total_ms']:>13} ms"
-        click.echo(f"{row['plugin']:<10}{times} {len(row['samples']):>9} {row['host_load']:>11}")
-    ours, bare = by_plugin["nearfar"], by_plugin["no plugin"]
-    low, high = likely_ratios(*([each["total_ms"] for each in row["samples"]] for row in (ours, bare)))
-    ratio = ours["total_ms"] / bare["total_ms"]
-    click.echo(f"create + start, nearfar / no plugin: {ratio:.2f} (90% interval {low:.2f} to {high:.2f})")
+        click.echo(f"{row['plugin']:<11}{times} {len(row['samples']):>9} {row['host_load']:>11}")
+    ours = by_plugin["nearfar"]
+    for other in filter(None, map(by_plugin.get, ("no plugin", "cpuset only"))):
+        low, high = likely_ratios(*([each["total_ms"] for each in row["samples"]] for row in (ours, other)))
+        ratio = f"{ours['total_ms'] / other['total_ms']:.2f} (90% interval {low:.2f} to {high:.2f})"
+        click.echo(f"create + start, nearfar / {other['plugin']}: {ratio}")
     if "peer" in by_plugin:
         click.echo(f"create, peer / nearfar: {by_plugin['peer']['create_ms'] / ours['create_ms']:.1f}")
 
@@ -171,9 +173,13 @@ def show(rows: list[dict]) -> None:
 )
 @click.option("--rounds", type=click.IntRange(1), default=6, show_default=True)
 @click.option("--partitions", is_flag=True, help="Run nearfar at the quiet level processes.")
-def main(peer: Path | None, counts: tuple[int, ...], rounds: int, partitions: bool) -> None:
+@click.option("--cpuset-only", is_flag=True, help="Also time a pinned container with no plugin.")
+def main(
+    peer: Path | None, counts: tuple[int, ...], rounds: int, partitions: bool, cpuset_only: bool
+) -> None:
     """Compare no plugin, nearfar and, given its binary, the topology-aware policy of nri-plugins."""
-    plugins = [plugin for plugin in SAMPLES_A_ROUND if peer or plugin != "peer"]
+    asked = {"peer": peer, "cpuset only": cpuset_only}
+    plugins = [plugin for plugin in SAMPLES_A_ROUND if asked.get(plugin, True)]
     with guest_for_this_run() as guest:
         if peer:
             guest.put(peer, "/usr/local/bin/peer")

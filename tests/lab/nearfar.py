@@ -21,11 +21,11 @@ class Agent:
         self.settings: dict = {}
         self.revision = 0
 
-    def start_afresh(self) -> None:
-        """Start with the base settings, an empty log and no record of an earlier run."""
+    def start_afresh(self, **settings) -> None:
+        """Start with the base settings and these, an empty log and no record of an earlier run."""
         self.stop()
         self.guest.run(f"rm -rf /run/nearfar {LOG}")
-        self._write_settings({})
+        self._write_settings(settings)
         self.start()
 
     def start(self) -> None:
