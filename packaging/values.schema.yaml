@@ -12,10 +12,11 @@ properties:
     additionalProperties: false
     required: [repository, pullPolicy]
     properties:
-      repository: {type: string, minLength: 1}
-      tag: {type: string}
-      digest: {type: string, pattern: "^(sha256:[0-9a-f]{64})?$"}
-      pullPolicy: {enum: [Always, IfNotPresent, Never]}
+      <<: &image
+        repository: {type: string, minLength: 1}
+        tag: {type: string}
+        digest: {type: string, pattern: "^(sha256:[0-9a-f]{64})?$"}
+        pullPolicy: {enum: [Always, IfNotPresent, Never]}
       pullSecrets: {type: array, items: {type: string, minLength: 1}}
   logLevel: {enum: [debug, info, warning, error]}
   metrics:
@@ -24,7 +25,7 @@ properties:
     required: [host, port]
     properties:
       host: {type: string, pattern: "^[0-9A-Fa-f.:]+$"}
-      port: {type: integer, minimum: 1024, maximum: 65535}
+      port: &port {type: integer, minimum: 1024, maximum: 65535}
   host:
     type: object
     additionalProperties: false
@@ -53,6 +54,64 @@ properties:
   tolerations: {type: array, items: {type: object}}
   podAnnotations: *strings
   podLabels: *strings
+  admissionPolicy: &switch
+    type: object
+    additionalProperties: false
+    properties:
+      enabled: {type: boolean}
+  viewerRole: *switch
+  scheduler:
+    type: object
+    additionalProperties: false
+    properties:
+      enabled: {type: boolean}
+      extenderOnly: {type: boolean}
+      name:
+        type: string
+        pattern: "^[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?$"
+      replicas: {type: integer, minimum: 0}
+      extender:
+        type: object
+        additionalProperties: false
+        required: [port, metricsPort, weight, timeoutSeconds, ignorable]
+        properties:
+          port: *port
+          metricsPort: *port
+          weight: {type: integer, minimum: 1, maximum: 100}
+          timeoutSeconds: &seconds {type: integer, minimum: 1, maximum: 600}
+          ignorable: {type: boolean}
+          resources: {type: object}
+      kubeScheduler:
+        type: object
+        additionalProperties: false
+        required: [image]
+        properties:
+          image:
+            type: object
+            additionalProperties: false
+            required: [repository, pullPolicy]
+            properties: *image
+          resources: {type: object}
+          leaderElection:
+            type: object
+            additionalProperties: false
+            properties:
+              leaseDuration: &duration {type: string, pattern: "^([0-9]+[hms])+$"}
+              renewDeadline: *duration
+              retryPeriod: *duration
+          profile:
+            type: object
+            additionalProperties: false
+            properties:
+              plugins: {type: object}
+              pluginConfig: {type: array, items: {type: object}}
+      probeTimeoutSeconds: *seconds
+      priorityClassName: {type: string}
+      nodeSelector: *strings
+      affinity: {type: object}
+      tolerations: {type: array, items: {type: object}}
+      podAnnotations: *strings
+      podLabels: *strings
   monitoring:
     type: object
     additionalProperties: false

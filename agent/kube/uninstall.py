@@ -1,4 +1,4 @@
-"""The chart's pre-delete hook: wait until a DaemonSet has run `nearfar release` on every node."""
+"""The chart's pre-delete hook: wait until `nearfar release` has run on every node, and tidy up."""
 
 import asyncio
 import sys
@@ -8,8 +8,10 @@ from typing import Any
 
 import msgspec
 
+from agent.kube import node_placement
 from agent.kube.access import Access, find_access
 from agent.kube.api import Api, ApiError
+from agent.kube.publisher import MANAGER_LABEL
 
 POLL_SECONDS = 2.0
 
@@ -55,8 +57,22 @@ def _why_late(pod: dict[str, Any]) -> str:
     return f"  {pod['spec'].get('nodeName') or pod['metadata']['name']}: {cause}"
 
 
+async def delete_node_placements(access: Access) -> str | None:
+    """A released agent deletes its own. This is for nodes whose agent went earlier."""
+    api = Api(access)
+    ours = {"labelSelector": f"{MANAGER_LABEL}=nearfar"}
+    try:
+        await api.request("DELETE", node_placement.KIND.folder, query=ours)
+    except ApiError as error:
+        if error.status != 404:
+            return f"the NodePlacements cannot be deleted: {error}"
+    finally:
+        await api.aclose()
+    return None
+
+
 def main() -> None:
-    namespace, name, seconds = sys.argv[1:]
+    namespace, name, seconds, *options = sys.argv[1:]
     if (access := find_access(None, None)) is None:
         sys.exit("this runs only as the chart's hook, in a pod with a service account and NODE_NAME")
     if problem := asyncio.run(wait_for_release(access, namespace, name, float(seconds))):
@@ -64,6 +80,8 @@ def main() -> None:
             f"{problem}\nMend that and uninstall again, or add --no-hooks to leave those containers pinned."
         )
     print("Every node is released.")
+    if "--delete-node-placements" in options and (problem := asyncio.run(delete_node_placements(access))):
+        sys.exit(f"{problem}\nUninstall again, or add --no-hooks and delete them yourself.")
 
 
 if __name__ == "__main__":

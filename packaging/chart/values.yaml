@@ -38,6 +38,54 @@ monitoring:
     annotations: {}
     namespace: ""  # the release's
 
+# Sends each pod to a node that can take it: see docs/scheduling.md. Switches on config.kubernetes.nodePlacement.
+scheduler:
+  enabled: false
+  # Runs no kube-scheduler, but an extender on the loopback of each control plane node, for the cluster's own.
+  extenderOnly: false
+  name: nearfar  # what pods give as spec.schedulerName
+  replicas: 2  # one schedules, and the others wait for its Lease
+  extender:
+    port: 9848
+    metricsPort: 9849
+    weight: 5
+    timeoutSeconds: 5
+    ignorable: false  # true schedules pods unchecked while the extender is down
+    # Request 1Gi for 1,000 full nodes.
+    resources:
+      requests:
+        cpu: 100m
+        memory: 256Mi
+  kubeScheduler:
+    image:
+      repository: registry.k8s.io/kube-scheduler
+      tag: ""  # the cluster's version
+      digest: ""
+      pullPolicy: IfNotPresent
+    resources:
+      requests:
+        cpu: 100m
+        memory: 128Mi
+    leaderElection: {}  # leaseDuration, renewDeadline and retryPeriod
+    profile: {}  # plugins and pluginConfig
+  probeTimeoutSeconds: 10
+  priorityClassName: system-cluster-critical
+  nodeSelector:
+    kubernetes.io/os: linux
+  # If empty: replicas prefer different nodes. With extenderOnly: every control plane node, whatever its taints.
+  affinity: {}
+  tolerations: []
+  podAnnotations: {}
+  podLabels: {}
+
+# Lets an agent write only its own node's NodePlacement. Left out before Kubernetes 1.30.
+admissionPolicy:
+  enabled: true
+
+# A ClusterRole for the users of `kubectl nearfar`. The chart binds nobody to it.
+viewerRole:
+  enabled: false
+
 # Where things are on each node.
 host:
   nriSocket: /var/run/nri/nri.sock

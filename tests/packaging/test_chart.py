@@ -298,7 +298,7 @@ def test_the_values_that_the_docs_show_render(page):
 def test_the_docs_name_every_value():
     page = (CHECKOUT / "docs/install.md").read_text()
     values = yaml.safe_load((CHART / "values.yaml").read_text())
-    grouped = ("image", "metrics", "host", "releaseOnUninstall")
+    grouped = ("image", "metrics", "host", "releaseOnUninstall", "admissionPolicy", "viewerRole")
     names = [f"{group}.{key}" for group in grouped for key in values.pop(group)] + list(values)
     assert [name for name in names if f"`{name}`" not in page] == []
 

@@ -16,22 +16,37 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 {{- end -}}
 
 {{- define "nearfar.image" -}}
-{{- $image := .Values.image -}}
-{{- $tag := print ":" ($image.tag | default .Chart.AppVersion) -}}
+{{- include "nearfar.imageOf" (list .Values.image .Chart.AppVersion) -}}
+{{- end -}}
+
+{{/* Takes an image's values and its default tag. */}}
+{{- define "nearfar.imageOf" -}}
+{{- $image := first . -}}
+{{- $tag := print ":" ($image.tag | default (last .)) -}}
 image: {{ print $image.repository (empty $image.digest | ternary $tag (print "@" $image.digest)) | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
 {{- end -}}
 
-{{/* What all of the chart's pods share, so that the release runs on the nodes that have an agent. */}}
+{{/* The cluster's version, without a vendor's suffix such as -eks-1234. */}}
+{{- define "nearfar.kubeVersion" -}}
+v{{ regexFind "[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version | default (print .Capabilities.KubeVersion.Major "." .Capabilities.KubeVersion.Minor ".0") }}
+{{- end -}}
+
+{{/* The agent's pod and the release's share this, so that the release runs on the nodes that have an agent. */}}
 {{- define "nearfar.scheduling" -}}
-priorityClassName: {{ .Values.priorityClassName | quote }}
+{{- include "nearfar.schedulingOf" (list . .Values) -}}
+{{- end -}}
+
+{{/* Takes the context, and the values that say where a pod runs. */}}
+{{- define "nearfar.schedulingOf" -}}
+priorityClassName: {{ (last .).priorityClassName | quote }}
 {{- range $key := list "nodeSelector" "affinity" "tolerations" }}
-{{- with get $.Values $key }}
+{{- with get (last $) $key }}
 {{ $key }}:
   {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
-{{- with .Values.image.pullSecrets }}
+{{- with (first .).Values.image.pullSecrets }}
 imagePullSecrets:
   {{- range . }}
   - name: {{ quote . }}
@@ -57,7 +72,19 @@ runAsUser: 0
 seLinuxOptions: {type: spc_t}
 {{- end -}}
 
-{{/* Takes the context and a key of `kubernetes`. Not empty if that part is on for any node. */}}
+{{/* Takes a host and a port. */}}
+{{- define "nearfar.address" -}}
+{{ contains ":" (first .) | ternary (print "[" (first .) "]") (first .) }}:{{ last . }}
+{{- end -}}
+
+{{/* Takes the host that a pod listens on, and a path. The kubelet asks at the pod's address unless told another. */}}
+{{- define "nearfar.probeRequest" -}}
+{{- $request := dict "path" (last .) "port" "metrics" -}}
+{{- if not (has (first .) (list "" "0.0.0.0" "::")) }}{{ $_ := set $request "host" (first .) }}{{ end -}}
+{{- toJson $request -}}
+{{- end -}}
+
+{{/* Takes the context and a key of `kubernetes` that is on by default. Not empty if it is on for any node. */}}
 {{- define "nearfar.uses" -}}
 {{- $config := (first .).Values.config | default dict -}}
 {{- range $index, $layer := prepend ($config.overrides | default list) $config -}}

@@ -4,6 +4,10 @@
 {{- if and .Values.host.mountTable (not $devices.mountTable) -}}
 {{- $_ := set $config "devices" (set $devices "mountTable" "/host/mountinfo") -}}
 {{- end -}}
+{{- $kubernetes := $config.kubernetes | default dict -}}
+{{- if and (.Values.scheduler).enabled (not (kindIs "bool" $kubernetes.nodePlacement)) -}}
+{{- $_ := set $config "kubernetes" (set $kubernetes "nodePlacement" true) -}}
+{{- end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -3,8 +3,6 @@
 {{- $metrics := .Values.metrics -}}
 {{- $needs := include "nearfar.quietNeeds" . | splitList " " -}}
 {{- $capabilities := concat (empty $host.networkNamespaces | ternary list (list "NET_ADMIN")) (has "partitions" $needs | ternary (list "SYS_ADMIN") list) -}}
-{{- $probed := dict "port" "metrics" -}}
-{{- if not (has $metrics.host (list "0.0.0.0" "::")) }}{{ $_ := set $probed "host" $metrics.host }}{{ end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -39,7 +37,7 @@ spec:
           {{- include "nearfar.image" . | nindent 10 }}
           args:
             - run
-            - --metrics-address={{ contains ":" $metrics.host | ternary (print "[" $metrics.host "]") $metrics.host }}:{{ $metrics.port }}
+            - --metrics-address={{ include "nearfar.address" (list $metrics.host $metrics.port) }}
             - --log-level={{ .Values.logLevel }}
           # In the environment, so that `nearfar doctor` in this container finds them too.
           env:
@@ -54,17 +52,17 @@ spec:
           ports:
             - {name: metrics, containerPort: {{ $metrics.port }}}
           startupProbe:
-            httpGet: {{ merge (dict "path" "/healthz") $probed | toJson }}
+            httpGet: {{ include "nearfar.probeRequest" (list $metrics.host "/healthz") }}
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 150
           livenessProbe:
-            httpGet: {{ merge (dict "path" "/healthz") $probed | toJson }}
+            httpGet: {{ include "nearfar.probeRequest" (list $metrics.host "/healthz") }}
             periodSeconds: 20
             timeoutSeconds: 10
             failureThreshold: 4
           readinessProbe:
-            httpGet: {{ merge (dict "path" "/readyz") $probed | toJson }}
+            httpGet: {{ include "nearfar.probeRequest" (list $metrics.host "/readyz") }}
             periodSeconds: 5
             timeoutSeconds: 5
           resources:

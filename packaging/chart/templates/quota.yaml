@@ -1,5 +1,9 @@
 {{- /* GKE admits a pod of a system priority class only where a quota covers it, as in kube-system. */ -}}
-{{- if and (hasPrefix "system-" (.Values.priorityClassName | default "")) (ne .Release.Namespace "kube-system") -}}
+{{- $classes := list -}}
+{{- range list .Values.priorityClassName (and (.Values.scheduler).enabled (.Values.scheduler).priorityClassName) -}}
+{{- if hasPrefix "system-" (toString .) }}{{ $classes = append $classes . | uniq }}{{ end -}}
+{{- end -}}
+{{- if and $classes (ne .Release.Namespace "kube-system") -}}
 apiVersion: v1
 kind: ResourceQuota
 metadata:
@@ -10,5 +14,5 @@ metadata:
 spec:
   scopeSelector:
     matchExpressions:
-      - {scopeName: PriorityClass, operator: In, values: [{{ quote .Values.priorityClassName }}]}
+      - {scopeName: PriorityClass, operator: In, values: {{ toJson $classes }}}
 {{- end }}

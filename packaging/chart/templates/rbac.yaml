@@ -38,6 +38,11 @@ rules:
     # To take away the objects from when it was on.
     verbs: [get, delete]
     {{- end }}
+  {{- with include "nearfar.nodePlacementVerbs" . }}
+  - apiGroups: [nearfar.internal]
+    resources: [nodeplacements]
+    verbs: [{{ . }}]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

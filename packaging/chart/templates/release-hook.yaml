@@ -4,6 +4,7 @@ Helm waits for Jobs but not for DaemonSets, so a Job waits for that one.
 */ -}}
 {{- if .Values.releaseOnUninstall.enabled -}}
 {{- $name := print (include "nearfar.name" .) "-release" -}}
+{{- $sweeps := include "nearfar.nodePlacementVerbs" . -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -29,6 +30,26 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+{{- if $sweeps }}
+---
+# For the NodePlacements of nodes that no longer have an agent.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- omit (include "nearfar.releaseHook" (list . 0) | fromYaml) "namespace" | toYaml | nindent 2 }}
+rules:
+  - apiGroups: [nearfar.internal]
+    resources: [nodeplacements]
+    verbs: [deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- omit (include "nearfar.releaseHook" (list . 1) | fromYaml) "namespace" | toYaml | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -87,7 +108,7 @@ spec:
         - name: wait
           {{- include "nearfar.image" . | nindent 10 }}
           command: [python3, -Im, agent.kube.uninstall]
-          args: [{{ .Release.Namespace | quote }}, {{ $name }}, {{ .Values.releaseOnUninstall.timeoutSeconds | quote }}]
+          args: [{{ .Release.Namespace | quote }}, {{ $name }}, {{ .Values.releaseOnUninstall.timeoutSeconds | quote }}{{ if $sweeps }}, --delete-node-placements{{ end }}]
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
