@@ -80,6 +80,26 @@ groups:
           description: Run `nearfar release --undo`, or finish the uninstallation.
           runbook_url: docs/monitoring.md#nearfarreleased
 
+      - alert: NearfarSchedulerDown
+        expr: up{job="nearfar-scheduler"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The extender {{ $labels.instance }} does not answer, so new pods may wait or go unchecked.
+          description: Look at its pod and its log. Its kube-scheduler does not hand over to another replica.
+          runbook_url: docs/monitoring.md#nearfarschedulerdown
+
+      - alert: NearfarSchedulerFailing
+        expr: |
+          max without (resource) (nearfar_scheduler_watch_failing) == 1
+            or sum without (verb) (increase(nearfar_scheduler_request_errors_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The extender {{ $labels.instance }} cannot follow the cluster, or fails the scheduler's calls.
+          description: Its log has the cause. Check that the cluster has the definition of NodePlacement.
+          runbook_url: docs/monitoring.md#nearfarschedulerfailing
+
       - alert: NearfarContainersRefused
         expr: nearfar_refused_containers > 0 unless on (instance) nearfar_observing == 1
         for: 15m

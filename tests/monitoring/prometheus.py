@@ -91,13 +91,13 @@ def _pod_label(key):
     return "__meta_kubernetes_pod_label_" + re.sub(r"\W", "_", key)
 
 
-def discovered(daemon_set, node, port):
-    """What Prometheus would learn from the API server about the DaemonSet's pod on one node."""
-    template = daemon_set["spec"]["template"]
-    [container] = template["spec"]["containers"]
+def discovered(workload, node, port):
+    """What Prometheus would learn from the API server about the first container of a pod on one node."""
+    template = workload["spec"]["template"]
+    container = template["spec"]["containers"][0]
     labels = {
-        "__meta_kubernetes_namespace": daemon_set["metadata"]["namespace"],
-        "__meta_kubernetes_pod_name": f"{daemon_set['metadata']['name']}-{port}",
+        "__meta_kubernetes_namespace": workload["metadata"]["namespace"],
+        "__meta_kubernetes_pod_name": f"{workload['metadata']['name']}-{port}",
         "__meta_kubernetes_pod_node_name": node,
         "__meta_kubernetes_pod_container_name": container["name"],
         "__meta_kubernetes_pod_container_port_name": container["ports"][0]["name"],

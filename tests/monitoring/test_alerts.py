@@ -46,6 +46,13 @@ def measured(name, share, qos="Guaranteed"):
     return {f'nearfar_measured_{name}_ratio{{mode="mixed", qos="{qos}", statistic="max"}}': f"{share}+0"}
 
 
+def extender(watch, errors):
+    return {
+        'nearfar_scheduler_watch_failing{resource="pods"}': watch,
+        'nearfar_scheduler_request_errors_total{verb="filter"}': errors,
+    }
+
+
 CASES = {
     "NearfarDown": Case(
         {"up": "0+0"},
@@ -89,6 +96,20 @@ CASES = {
         {"nearfar_released": "0+0"},
         15,
         "The agent on n1 is released, so no container there is pinned.",
+    ),
+    "NearfarSchedulerDown": Case(
+        {'up{job="nearfar-scheduler"}': "0+0"},
+        {'up{job="nearfar-scheduler"}': "1+0", "up": "0+0"},
+        5,
+        "The extender n1 does not answer, so new pods may wait or go unchecked.",
+        {"job": "nearfar-scheduler"},
+    ),
+    "NearfarSchedulerFailing": Case(
+        # The watch fails first, and then the calls do.
+        extender(watch="1+0x6 0+0", errors="0+0x4 1+1"),
+        extender(watch="1+0x8 0+0", errors="0+0x20 9+0"),
+        10,
+        "The extender n1 cannot follow the cluster, or fails the scheduler's calls.",
     ),
     "NearfarContainersRefused": Case(
         {"nearfar_refused_containers": "2+0"},

@@ -7,6 +7,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from agent.engine.outcomes import NoticeKind
 from agent.engine.report import Amounts, Measured, Neighbour, RefusalReport
+from agent.scheduler import metrics as scheduler_metrics
+from agent.scheduler.cluster import ClusterModel
+from agent.scheduler.waiting import WaitingPods
 from agent.status.metrics import MAX_LABEL_VALUES, Metrics
 from agent.status.source import AgentState
 from tests.unit.cli.reports import GIB, HOSTILE, container, crowded, notice, owner, rule, status, zone
@@ -141,9 +144,16 @@ def eventful():
     return status(placed, refused=(RefusalReport("a", "g", "h", "no room"),))
 
 
+def samples_of_a_failing_extender():
+    metrics = scheduler_metrics.Metrics(ClusterModel(lambda: 0.0), WaitingPods())
+    metrics.errors.labels("filter").inc()
+    metrics.watch_failing.labels("pods").set(1)
+    return [sample for family in metrics.registry.collect() for sample in family.samples]
+
+
 @pytest.mark.parametrize("alert", ALERTS, ids=lambda alert: alert["alert"])
 def test_an_alert_selects_series_that_exist_without_opting_in(alert):
-    exported = samples(Metrics(), eventful())
+    exported = samples(Metrics(), eventful()) + samples_of_a_failing_extender()
     selectors = re.findall(r"(nearfar_\w+)(?:\{(.*?)\})?", alert["expr"])
     assert selectors or alert["expr"].startswith("up{")
     for name, matchers in selectors:
