@@ -36,14 +36,14 @@ def interval(default: float, text: str) -> Callable[[F], F]:
         "--interval",
         type=click.FloatRange(0.05, 3600),
         default=default,
-        callback=_a_number,
+        callback=a_number,
         show_default=True,
         metavar="SECONDS",
         help=text,
     )
 
 
-def _a_number(context: click.Context, parameter: click.Parameter, seconds: float) -> float:
+def a_number(context: click.Context, parameter: click.Parameter, seconds: float) -> float:
     if math.isnan(seconds):
         raise click.BadParameter("nan is not a number of seconds")
     return seconds

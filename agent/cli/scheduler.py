@@ -7,7 +7,7 @@ from typing import Any
 import click
 import uvloop
 
-from agent.cli import daemons
+from agent.cli import daemons, descheduling
 from agent.cli.errors import UnusableInput, unusable_on
 from agent.kube.access import AccessError, find_access
 from agent.scheduler.service import ListenError, Options, Service
@@ -25,9 +25,11 @@ _NEVER = (1 << 31) - 1
 )
 @daemons.kubeconfig
 @daemons.metrics_address
+@descheduling.options
 @daemons.log_options
 def command(log_level: str, log_format: str, kubeconfig: Path | None, **given: Any) -> None:
     """Tell kube-scheduler which nodes can take a pod, as its extender, until SIGTERM."""
+    given = descheduling.gathered(given)
     # No request may wait for a full collection. The service makes one now and then.
     gc.set_threshold(5000, 5, _NEVER)
     with daemons.logging_to_stderr(log_level, log_format), unusable_on(AccessError, ListenError):

@@ -15,6 +15,8 @@ from agent.kube.access import Access
 from agent.kube.api import Api
 from agent.kube.watch import Watch
 from agent.scheduler.cluster import ClusterModel
+from agent.scheduler.descheduler.descheduler import Descheduler
+from agent.scheduler.descheduler.options import Descheduling
 from agent.scheduler.extender import Extender
 from agent.scheduler.metrics import Metrics
 from agent.scheduler.pods import ClusterPod
@@ -41,6 +43,7 @@ class Options:
     access: Access
     listen: Address
     metrics_address: Address | None = None
+    descheduling: Descheduling | None = None
 
 
 class Service:
@@ -84,6 +87,18 @@ class Service:
                 await self.loaded.wait()
                 for part in (self._requeuer.run, _collect_garbage):
                     group.create_task(_keep_running(part))
+                if self._options.descheduling:
+                    self._deschedule(self._options.descheduling, group)
+
+    def _deschedule(self, options: Descheduling, group: asyncio.TaskGroup) -> None:
+        """The scheduler's calls do not depend on the watch on Nodes, so neither does being ready."""
+        descheduler = Descheduler(options, self._api, self.cluster, self._metrics.registry)
+        nodes = Watch(self._api, "Nodes", "/api/v1/nodes", {}, descheduler.nodes, large=True)
+        self._report_failures("nodes", nodes)
+        watches = (nodes, *self._watches.values())
+        descheduler.is_informed = lambda: all(x.listed.is_set() and not x.trouble.warning for x in watches)
+        group.create_task(nodes.run())
+        group.create_task(_keep_running(descheduler.run))
 
     async def _listen(self, stack: AsyncExitStack, option: str, address: Address, *, with_verbs: bool) -> int:
         runner = web.AppRunner(self._routes.application(with_verbs=with_verbs), access_log=None)

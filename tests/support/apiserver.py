@@ -20,6 +20,9 @@ _KINDS = {
     "NodeResourceTopology": "noderesourcetopologies",
     "NodePlacement": "nodeplacements",
     "DaemonSet": "daemonsets",
+    "Lease": "leases",
+    "PersistentVolumeClaim": "persistentvolumeclaims",
+    "PersistentVolume": "persistentvolumes",
 }
 
 
@@ -235,9 +238,27 @@ class FakeApiServer:
         metadata |= {"continue": str(end)} if end < len(items) else {}
         return 200, {"metadata": metadata, "items": items[start:end]}
 
+    def _evict(self, call):
+        """The pod is only marked as deleted, as it is until its kubelet has stopped it."""
+        pod, options = self._objects["pods"].get((call.namespace, call.name)), call.body["deleteOptions"]
+        if pod is None:
+            return _failure(404, "not found")
+        metadata = pod["metadata"]
+        if options.get("preconditions", {}).get("uid", metadata["uid"]) != metadata["uid"]:
+            return _failure(409, "the UID in the precondition does not match")
+        for budget in self.objects("poddisruptionbudgets"):
+            selects = budget["spec"]["selector"]["matchLabels"].items() <= metadata["labels"].items()
+            if selects and not budget["status"]["disruptionsAllowed"]:
+                return _failure(429, "Cannot evict pod as it would violate the pod's disruption budget.")
+        if not options.get("dryRun"):
+            self.put(pod | {"metadata": metadata | {"deletionTimestamp": "2026-01-01T00:00:00Z"}})
+        return 201, {"kind": "Status", "status": "Success"}
+
     def _answer(self, call):
         if call.verb == "list":
             return self._list(call)
+        if call.resource == "pods/eviction":
+            return self._evict(call)
         stored = self._objects[call.resource].get((call.namespace, call.name))
         if call.verb == "create":
             return _failure(409, "already exists") if stored else (201, self.put(call.body))
@@ -287,7 +308,8 @@ def _call_of(request, body):
     name = item["metadata"]["name"] if verb == "create" else "".join(parts[1:])
     if verb == "get" and not name:
         verb = "watch" if "watch" in query else "list"
-    return Call(verb, parts[0], namespace, name, query, item)
+    resource = "pods/eviction" if parts[2:] == ["eviction"] else parts[0]
+    return Call(verb, resource, namespace, name, query, item)
 
 
 def _selected(call, item):

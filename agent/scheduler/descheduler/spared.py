@@ -1,0 +1,39 @@
+"""The pods that are never evicted."""
+
+import msgspec
+
+from agent.kube.pods import runtime_uid
+from agent.scheduler.descheduler.known_pods import controller_in
+from agent.scheduler.node_fit import Demands
+from agent.scheduler.pods import PodObject
+
+_CRITICAL_PRIORITY = 2_000_000_000
+_OPT_OUTS = {
+    "descheduler.alpha.kubernetes.io/prefer-no-eviction": None,
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    "karpenter.sh/do-not-disrupt": "true",
+}
+"""The annotations by which other tools are told to leave a pod. None stands for any value."""
+
+
+def why_spared(pod: PodObject, demands: Demands) -> str:
+    """Return nothing for a pod that may be evicted."""
+    metadata = pod.metadata
+    owner = controller_in(metadata.namespace, metadata.owner_references)
+    if runtime_uid(metadata) != metadata.uid or (owner and owner.kind == "Node"):
+        return "it is a static pod"
+    if owner is None:
+        return "no controller would replace it"
+    if owner.kind == "DaemonSet":
+        return "it belongs to a DaemonSet"
+    if pod.spec.get("priority", 0) >= _CRITICAL_PRIORITY:
+        return "it is critical"
+    if any("emptyDir" in x or "hostPath" in x for x in pod.spec.get("volumes", ())):
+        return "it has local storage"
+    for key, wanted in _OPT_OUTS.items():
+        given = metadata.annotations.get(key)
+        if given is not None and wanted in (None, msgspec.json.decode(given)):
+            return f"it has the annotation {key}"
+    if demands.unjudged:
+        return f"it has {demands.unjudged[0]}, so only the scheduler knows where it fits"
+    return ""
