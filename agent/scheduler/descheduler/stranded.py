@@ -95,7 +95,9 @@ class StrandedPods:
 
     def is_still(self, stranded: Stranded) -> bool:
         name, uid = stranded.pod.node, stranded.pod.uid
-        is_listed = any(x.uid == uid and x.container in stranded.containers for _, x in self._problems_on(name))
+        is_listed = any(
+            x.uid == uid and x.container in stranded.containers for _, x in self._problems_on(name)
+        )
         return is_listed and not self._cluster.why_unknown(self._cluster.nodes.get(name))
 
     def _problems_on(self, name: str) -> list[tuple[ClusterPod, Problem]]:
