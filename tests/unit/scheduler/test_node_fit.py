@@ -75,6 +75,14 @@ def test_taints():
     assert objection(pod("p", tolerations=[{"key": "b", "value": "x"}]), node) == ""
 
 
+def test_the_tolerations_that_every_pod_is_given_do_not_make_a_node_ready():
+    taint = {"key": "node.kubernetes.io/not-ready", "effect": "NoExecute"}
+    item = pod("p", tolerations=[taint | {"operator": "Exists", "tolerationSeconds": 300}])
+    assert objection(item) == ""
+    node = kube_node("a", ready=False, taints=[taint | {"timeAdded": "2026-01-01T00:00:00Z"}])
+    assert objection(item, node) == "the node is not ready"
+
+
 def test_requests_are_counted_against_what_the_residents_leave():
     assert objection(pod("p", 6), residents=[pod("q", 10)]) == ""
     assert objection(pod("p", 6), residents=[pod("q", 10.5)]) == (
