@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agent.scheduler.inquiry import TAKES, Inquiry, Verdict
 from agent.scheduler.prioritize import promise
 
-STEPS = 10_000
+STEPS = 7000
 """The most that the trials of one request may take. A trial that has begun is finished."""
 _STEPS_WITH_A_CHOICE = 2000
 _A_CHOICE = 32

@@ -6,9 +6,9 @@ from agent.engine.forecast.trial import PodOutcome
 from agent.scheduler.inquiry import Inquiry
 
 BEST_SCORE = 10
-STEPS = 4000
+STEPS = 3000
 _MOST_TRIALS = 24
-_UNTRIED = 0.9
+_UNTRIED = 0.97
 """A guess is of the best case, so a node that was tried and did as well comes first."""
 # They add up to 1.
 _RULES, _FIT, _MEMORY, _UNDISTURBED = 0.55, 0.25, 0.08, 0.12

@@ -1,4 +1,4 @@
-.PHONY: bench bench-driver bench-plot
+.PHONY: bench bench-driver bench-plot bench-scheduler
 
 # PEER is the path of nri-plugins' topology-aware binary. The two halves must not run side by side.
 bench:
@@ -7,6 +7,9 @@ bench:
 
 bench-driver: $(READY) build/driver-newest build/idle-plugin
 	$(BIN)/python -m tests.benchmarks.speed $(if $(PEER),--peer $(PEER)) $(addprefix --only ,$(ONLY))
+
+bench-scheduler: $(READY)
+	$(BIN)/python -m tests.benchmarks.scheduler
 
 bench-plot: $(READY)
 	$(BIN)/pip install -q matplotlib

@@ -1,0 +1,1 @@
+"""The extender on a large cluster."""
