@@ -105,6 +105,15 @@ properties:
             properties:
               plugins: {type: object}
               pluginConfig: {type: array, items: {type: object}}
+      descheduling:
+        type: object
+        additionalProperties: false
+        properties:
+          enabled: {type: boolean}
+          dryRun: {type: boolean}
+          afterSeconds: &upToADay {type: number, minimum: 0, maximum: 86400}
+          intervalSeconds: *upToADay
+          retries: {type: integer, minimum: 0, maximum: 100}
       probeTimeoutSeconds: *seconds
       priorityClassName: {type: string}
       nodeSelector: *strings

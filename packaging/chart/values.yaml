@@ -68,6 +68,13 @@ scheduler:
         memory: 128Mi
     leaderElection: {}  # leaseDuration, renewDeadline and retryPeriod
     profile: {}  # plugins and pluginConfig
+  # Evicts a stranded pod if another node would take it: see docs/descheduling.md.
+  descheduling:
+    enabled: false
+    dryRun: false  # only logs and counts
+    afterSeconds: 300
+    intervalSeconds: 10
+    retries: 2
   probeTimeoutSeconds: 10
   priorityClassName: system-cluster-critical
   nodeSelector:

@@ -5,7 +5,6 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from urllib.request import urlopen
 
 import pytest
 import yaml
@@ -16,6 +15,8 @@ from tests.lab.host import LabError, eventually, free_port, run
 from tests.lab.kubernetes.control_plane import ControlPlane, binaries
 from tests.packaging.test_chart import CHART, render
 from tests.packaging.test_scheduler_objects import ALONE, NAME, ON, configuration_of, containers_of
+from tests.support.fleet import StandInNode, kube_node
+from tests.unit.scheduler.descheduler.world import TINY, owned
 
 OPS = "--namespace=ops"
 NOT_ITS_OWN = "the agent of a may write only the NodePlacement of that node"
@@ -180,33 +181,40 @@ def test_kube_scheduler_accepts_its_configuration(plane, tmp_path):
     assert read["leaderElection"]["leaseDuration"] == "1m0s" and "MostAllocated" in str(read["profiles"])
 
 
-def test_the_extender_alone_has_the_rights_that_it_needs(plane):
-    port = free_port()
-    values = {"scheduler": ALONE | {"extender": {"port": free_port(), "metricsPort": port}}}
+def test_the_extender_alone_has_the_rights_to_evict_a_stranded_pod(plane):
+    descheduling = ON | {"afterSeconds": 0}
+    ports = {"port": free_port(), "metricsPort": free_port()}
+    values = {"scheduler": ALONE | {"extender": ports, "descheduling": descheduling}}
     upgrade(plane, **values)
-    arguments = containers_of(render(**values))["extender"]["args"]
+    stranded = owned("db", nodeName="tiny")
+    stranded["spec"]["containers"][0]["image"] = "i"
+    del stranded["metadata"]["uid"], stranded["metadata"]["resourceVersion"]
+    # Of a kind that the garbage collector does not know, so that it leaves the pod alone.
+    stranded["metadata"]["ownerReferences"][0] |= {"apiVersion": "example.test/v1", "uid": "1"}
+    send(plane, "create", kube_node("tiny"), kube_node("big"), stranded)
+    nodes = StandInNode("tiny", TINY), StandInNode("big")
+    assert nodes[0].start(plane.get("pod", "db"))
+    send(plane, "create", *(placement(x.name) | x.placement() for x in nodes))
+
+    def evicted():
+        assert plane.get("events", "--field-selector=reason=Descheduled")["items"]
+
     command = [
         Path(sys.executable).with_name("nearfar"),
-        *arguments,
-        "--kubeconfig",
-        kubeconfig_of(plane, NAME),
+        *containers_of(render(**values))["extender"]["args"],
     ]
-
-    def ready():
+    with subprocess.Popen([*command, "--kubeconfig", kubeconfig_of(plane, NAME)]) as extender:
         try:
-            assert urlopen(f"http://127.0.0.1:{port}/readyz").status == 200
-        except OSError as error:
-            raise AssertionError(error) from None
-
-    with subprocess.Popen(command) as extender:
-        try:
-            soon(ready)
+            soon(evicted)
         finally:
             extender.terminate()
+    assert plane.get("pod", "db")["metadata"]["deletionTimestamp"]
+    upgrade(plane, **values)
+    record = plane.get(OPS, "lease", "nearfar-descheduler")["metadata"]["annotations"]
+    assert "default/ReplicaSet/db" in record["nearfar.internal/evictions"], "an upgrade must keep it"
 
 
 def test_switching_off_lets_the_agents_take_their_objects_away(plane, token_of_a):
-    upgrade(plane, scheduler=ON)
     send(plane, "create", placement("a"), placement("b"))
     upgrade(plane)
     assert "cannot update" in refusal(plane, "replace", placement("a"), token=token_of_a)

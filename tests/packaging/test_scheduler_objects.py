@@ -6,9 +6,11 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from agent.cli import descheduling
 from agent.cli import scheduler as scheduler_command
 from agent.cli.main import nearfar
 from agent.config.load import settings_from_text
+from agent.scheduler.descheduler.options import Descheduling
 from tests.packaging.test_chart import CHART, CHECKOUT, helm, on_pool, render, rights
 
 NAME = "nearfar-scheduler"
@@ -37,7 +39,8 @@ def configuration_of(objects):
 def options_of(objects):
     verb, *arguments = containers_of(objects)["extender"]["args"]
     assert verb == "scheduler"
-    return scheduler_command.command.make_context(verb, arguments).params
+    with scheduler_command.command.make_context(verb, arguments) as context:
+        return descheduling.gathered(context.params)
 
 
 def notes(**values):
@@ -116,6 +119,8 @@ def test_the_image_and_the_policy_follow_the_clusters_version(version, tag, has_
         ({"scheduler": ON | {"extender": None}}, "--reset-then-reuse-values"),
         ({"scheduler": {"extender": {"weight": 0}}}, "weight"),
         ({"scheduler": {"kubeScheduler": {"leaderElection": {"leaseDuration": 30}}}}, "leaseDuration"),
+        ({"scheduler": {"descheduling": ON}}, "needs scheduler.enabled"),
+        ({"scheduler": {"descheduling": {"afterSeconds": -1}}}, "afterSeconds"),
         ({"scheduler": {"enable": True}}, "enable"),
     ],
 )
@@ -188,6 +193,32 @@ def test_an_affinity_and_tolerations_replace_the_defaults(scheduler):
     assert {key: pod[key] for key in where} == where
 
 
+def test_descheduling_has_no_flag_and_no_right_until_it_is_on(own):
+    assert "descheduling" not in options_of(own)
+    assert "deschedul" not in yaml.dump(list(own.values()))
+    assert render(scheduler=ON | {"descheduling": {"dryRun": True}}) == own
+
+
+@pytest.mark.parametrize(
+    ("values", "wanted", "writes"),
+    [
+        ({}, {}, {"pods/eviction", "events", "leases"}),
+        (
+            {"dryRun": True, "afterSeconds": 86400, "intervalSeconds": 0.5, "retries": 0},
+            {"dry_run": True, "after": 86400, "interval": 0.5, "retries": 0},
+            {"pods/eviction"},
+        ),
+    ],
+)
+def test_descheduling_gets_its_values_and_its_rights(values, wanted, writes):
+    objects = render(scheduler=ON | {"descheduling": ON | values})
+    assert options_of(objects)["descheduling"] == Descheduling(lease="ops/nearfar-descheduler", **wanted)
+    rules = [
+        rule for kind in ("ClusterRole", "Role") for rule in objects[kind, "nearfar-descheduler"]["rules"]
+    ]
+    assert {rule["resources"][0] for rule in rules if {"create", "update"} & set(rule["verbs"])} == writes
+
+
 def test_the_notes_and_the_docs_give_the_charts_own_stanza():
     whole = configuration_of(render(scheduler=ON | {"extender": {"ignorable": True}}))
     stanza = {key: whole[key] for key in ("percentageOfNodesToScore", "extenders")}
@@ -218,11 +249,16 @@ def test_both_linters_accept_it():
 
 
 def test_the_longest_release_name_fits():
-    names = [name for kind, name in render("x" * 53, scheduler=ON) if kind != "ClusterRoleBinding"]
+    names = [
+        name
+        for kind, name in render("x" * 53, scheduler=ON | {"descheduling": ON})
+        if kind != "ClusterRoleBinding"
+    ]
     assert max(map(len, names)) <= 63
 
 
 def test_the_docs_name_every_value():
     values = yaml.safe_load((CHART / "values.yaml").read_text())["scheduler"]
-    names = [f"{group}.{key}" for group in ("extender", "kubeScheduler") for key in values.pop(group)]
+    groups = ("extender", "kubeScheduler", "descheduling")
+    names = [f"{group}.{key}" for group in groups for key in values.pop(group)]
     assert [name for name in [*names, *values] if f"`{name}`" not in PAGE] == []

@@ -23,11 +23,17 @@ extender
 {{- else -}}
 own
 {{- end -}}
+{{- else if ($scheduler.descheduling).enabled -}}
+{{- fail "scheduler.descheduling.enabled needs scheduler.enabled, since the extender does the evicting" -}}
 {{- end -}}
 {{- end -}}
 
 {{- define "nearfar.scheduler.name" -}}
 {{ include "nearfar.name" . }}-scheduler
+{{- end -}}
+
+{{- define "nearfar.scheduler.subjects" -}}
+{{ list (dict "kind" "ServiceAccount" "name" (include "nearfar.scheduler.name" .) "namespace" .Release.Namespace) | toJson }}
 {{- end -}}
 
 {{- define "nearfar.scheduler.clusterMetadata" -}}
@@ -99,6 +105,16 @@ args:
   - --listen=127.0.0.1:{{ $extender.port }}
   - {{ print "--metrics-address=" (include "nearfar.address" (list $host $extender.metricsPort)) | quote }}
   - --log-level={{ $top.Values.logLevel }}
+  {{- $descheduling := $top.Values.scheduler.descheduling | default dict }}
+  {{- if $descheduling.enabled }}
+  - --deschedule{{ if $descheduling.dryRun }}-dry-run{{ end }}
+  - --deschedule-lease={{ $top.Release.Namespace }}/{{ include "nearfar.name" $top }}-descheduler
+  {{- range $key, $flag := dict "afterSeconds" "after" "intervalSeconds" "interval" "retries" "retries" }}
+  {{- if hasKey $descheduling $key }}
+  - --deschedule-{{ $flag }}={{ get $descheduling $key }}
+  {{- end }}
+  {{- end }}
+  {{- end }}
 ports:
   - {name: metrics, containerPort: {{ $extender.metricsPort }}}
 {{ include "nearfar.scheduler.probes" (list $top (include "nearfar.probeRequest" (list $host "/healthz")) (include "nearfar.probeRequest" (list $host "/readyz"))) }}

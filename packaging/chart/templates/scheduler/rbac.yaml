@@ -1,7 +1,7 @@
 {{- $mode := include "nearfar.scheduler.mode" . -}}
 {{- if $mode -}}
 {{- $name := include "nearfar.scheduler.name" . -}}
-{{- $subjects := list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace) | toJson -}}
+{{- $subjects := include "nearfar.scheduler.subjects" . -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
