@@ -1,16 +1,13 @@
 """The `nearfar` command. Each subcommand is imported only when it is run, so the agent stays small."""
 
-import errno
-import io
 import os
-import signal
 import sys
 from difflib import get_close_matches
 from importlib import import_module
 
 import click
 
-from agent.cli.errors import UnusableInput
+from agent.cli.process import CommandGroup, prepare_streams
 
 COMMANDS = {
     "run": "Run the agent on this node.",
@@ -26,10 +23,9 @@ COMMANDS = {
     "rebalance": "Make the agent look for better placements now.",
     "release": "Stop placing and unpin every container, before uninstalling.",
 }
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-class LazyGroup(click.Group):
+class LazyGroup(CommandGroup):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -57,24 +53,6 @@ class LazyGroup(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
 
-    def invoke(self, ctx: click.Context) -> object:
-        """Left to click, each of these would end with status 1, which claims that something was refused."""
-        try:
-            try:
-                return super().invoke(ctx)
-            finally:
-                sys.stdout.flush()
-        except KeyboardInterrupt:
-            sys.exit(128 + signal.SIGINT)
-        except BrokenPipeError:
-            _discard_output()
-            sys.exit(128 + signal.SIGPIPE)
-        except OSError as error:
-            if error.errno not in _NO_ROOM or error.filename:
-                raise
-            _discard_output()
-            raise UnusableInput(f"cannot write the output: {error.strerror}") from error
-
 
 def _import_structlog_without_rich() -> None:
     """structlog loads rich whenever it is installed, which costs the agent 4 MB for prettier tracebacks."""
@@ -84,11 +62,6 @@ def _import_structlog_without_rich() -> None:
             import_module("structlog")
         finally:
             del sys.modules["rich"]
-
-
-def _discard_output() -> None:
-    """What is still buffered would fail once more when Python exits."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
@@ -101,11 +74,7 @@ def nearfar() -> None:
 
 
 def main() -> None:
-    for name, mode in (("stdin", "r"), ("stdout", "w")):
-        if getattr(sys, name) is None:  # the caller closed it
-            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    prepare_streams()
     arguments = sys.argv[1:]
     # A runtime starts the plugins in its plugin folder with no arguments.
     if not arguments and os.environ.get("NRI_PLUGIN_SOCKET"):

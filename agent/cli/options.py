@@ -29,6 +29,7 @@ svg = click.option(
 everything = click.option(
     "--all", "everything", is_flag=True, help="On a terminal, do not cut long lists short."
 )
+node_selector = click.option("--selector", "-l", metavar="LABELS", help="Only the nodes with these labels.")
 
 
 def interval(default: float, text: str) -> Callable[[F], F]:

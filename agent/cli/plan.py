@@ -15,7 +15,7 @@ from agent.cli.names import names_in, resolve
 from agent.cli.output import STDOUT, check_outputs, print_json, save_picture
 from agent.cli.pictures.pages import placement_picture
 from agent.cli.views.explanation import explanation_lines
-from agent.cli.views.page import FAINT, Page, Screen, line
+from agent.cli.views.page import Page, Screen, ruled
 from agent.cli.views.placement import placement_lines
 from agent.config.load import ConfigError
 from agent.config.model import Settings
@@ -40,6 +40,13 @@ def _labels(ctx: click.Context, param: click.Parameter, pairs: Sequence[str]) ->
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @sysfs_option
 @machine_option
+@click.option(
+    "--nodes",
+    "pools",
+    multiple=True,
+    metavar="[POOL=]COUNT[:MACHINE]",
+    help="Schedule the pods over this many nodes. Repeat it for other machines.",
+)
 @click.option("--config", type=click.Path(path_type=Path, readable=False), help="The agent's configuration.")
 @click.option(
     "--node-label",
@@ -47,7 +54,8 @@ def _labels(ctx: click.Context, param: click.Parameter, pairs: Sequence[str]) ->
     multiple=True,
     callback=_labels,
     metavar="KEY=VALUE",
-    help="A label of the node, for the configuration's overrides. May be repeated.",
+    help="A label of the node, for the configuration's overrides. May be repeated. "
+    "With --nodes, POOL:KEY=VALUE labels one pool.",
 )
 @click.option("--explain", is_flag=True, help="Also say why each container runs where it does.")
 @click.option(
@@ -65,6 +73,7 @@ def command(
     files: tuple[str, ...],
     sysfs: Path | None,
     spec: str | None,
+    pools: tuple[str, ...],
     config: Path | None,
     node_labels: dict[str, str],
     explain: bool,
@@ -79,6 +88,15 @@ def command(
     The machine is this one unless an option says otherwise. Exit status 1 means that something was refused.
     """
     check_outputs(as_json, svg)
+    if pools:
+        # The scheduler's code takes a while to load, and a plan for one node needs none of it.
+        from agent.cli import plan_nodes
+
+        if svg:
+            raise click.UsageError("Give --nodes or --svg, not both.")
+        result = plan_nodes.planned(files, plan_nodes.read_pools(pools), sysfs, spec, config, node_labels)
+        plan_nodes.show(result, explain, explain_only, as_json, everything)
+        ctx.exit(FOUND if result.pending or any(x.report().refused for x in result.engines.values()) else 0)
     machine = chosen_machine(sysfs, spec)
     engine = _planned(files, machine, config, node_labels)
     status = status_of(engine.report(), describe(machine))
@@ -113,9 +131,5 @@ def _explanations(engine: Engine, status: Status, only: Sequence[str]) -> list[E
 
 
 def _lines(status: Status | None, explanations: Sequence[Explanation], page: Page) -> Iterator[Text]:
-    if status:
-        yield from placement_lines(status, page)
-    for number, explanation in enumerate(explanations):
-        if status or number:
-            yield from (Text(), line(("─" * page.width, FAINT)))
-        yield from explanation_lines(explanation, page)
+    parts = [explanation_lines(explanation, page) for explanation in explanations]
+    return ruled([placement_lines(status, page), *parts] if status else parts, page)

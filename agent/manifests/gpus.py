@@ -109,6 +109,9 @@ class GpuPool:
         self._taken, self._shares = taken, shares
         return given
 
+    def count(self, resource: str) -> int:
+        return len(self._of_vendor(resource))
+
     def _of_vendor(self, resource: str) -> list[Device]:
         domain = resource.partition("/")[0].removeprefix("gpu.")
         wanted = _VENDORS.get(domain)

@@ -70,7 +70,11 @@ def noting(errors: list[ManifestError], file: str) -> Iterator[None]:
 
 
 def read_objects(
-    paths: Sequence[str], remarks: list[Remark], skipped: list[Remark], errors: list[ManifestError]
+    paths: Sequence[str],
+    remarks: list[Remark],
+    skipped: list[Remark],
+    errors: list[ManifestError],
+    namespace: str,
 ) -> list[KubeObject]:
     """Return the objects in order. Documents that are not objects at all are noted in `skipped`."""
     objects: list[KubeObject] = []
@@ -79,7 +83,7 @@ def read_objects(
         with noting(errors, file):
             for document in _documents_of(path, file, remarks):
                 with noting(errors, file):
-                    objects += _objects_in(document, file, skipped)
+                    objects += _objects_in(document, file, skipped, namespace)
     if not objects and not errors:
         names = ", ".join(STANDARD_INPUT if path == "-" else path for path in paths)
         cause = str(skipped.pop(0)) if skipped else printable(f"{names}: no Kubernetes objects found")
@@ -114,11 +118,11 @@ def _documents_of(path: str, file: str, remarks: list[Remark]) -> list[Node]:
 
 
 def _objects_in(
-    node: Node, file: str, skipped: list[Remark], implied: tuple[str, str] = ("", "")
+    node: Node, file: str, skipped: list[Remark], namespace: str, implied: tuple[str, str] = ("", "")
 ) -> Iterator[KubeObject]:
     if isinstance(node.value, list):
         for item in node.value:
-            yield from _objects_in(item, file, skipped)
+            yield from _objects_in(item, file, skipped, namespace)
         return
     fields = node.value if isinstance(node.value, dict) else {}
     kind = node.at("kind").text_or(implied[1]) if fields else ""
@@ -132,8 +136,8 @@ def _objects_in(
     api_version = node.at("apiVersion").text_or(implied[0])
     if kind.endswith("List") and "items" in fields:
         for item in fields["items"].items():
-            yield from _objects_in(item, file, skipped, (api_version, kind.removesuffix("List")))
+            yield from _objects_in(item, file, skipped, namespace, (api_version, kind.removesuffix("List")))
         return
     metadata = node.at("metadata")
-    namespace = metadata.at("namespace").text_or("default")
+    namespace = metadata.at("namespace").text_or(namespace)
     yield KubeObject(file, node, api_version, kind, namespace, metadata.at("name").text_or(""))

@@ -1,6 +1,6 @@
 """PriorityClass objects, applied to pods as the API server's admission does."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,10 +24,16 @@ _SYSTEM_CLASSES = {
 
 
 class PriorityClasses:
-    def __init__(self, objects: Iterable[KubeObject], errors: list[ManifestError]) -> None:
+    def __init__(
+        self,
+        objects: Iterable[KubeObject],
+        errors: list[ManifestError],
+        in_cluster: Sequence[KubeObject] = (),
+    ) -> None:
+        self._searched = "the manifests or the cluster" if in_cluster else "the manifests"
         self._classes = dict(_SYSTEM_CLASSES)
         defaults = []
-        for source in objects:
+        for source in (*in_cluster, *objects):
             if source.kind != "PriorityClass":
                 continue
             with noting(errors, source.file):
@@ -48,6 +54,6 @@ class PriorityClasses:
         if found is not None:
             return replace(standing, priority=found.value, preempts=standing.preempts and found.preempts)
         if name:
-            cause = f"the PriorityClass {quoted(name)} is not in the manifests, so the pod has no priority"
+            cause = f"the PriorityClass {quoted(name)} is not in {self._searched}, so the pod has no priority"
             skipped.append(workload.source.remark(node, cause + did_you_mean(name, self._classes)))
         return standing

@@ -1,9 +1,7 @@
 """Turns manifests into the pods and containers that a node would see."""
 
 import hashlib
-import itertools
-import uuid
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,9 +12,10 @@ from agent.documents.files import collector_paused
 from agent.engine.engine import pod_rules_under
 from agent.manifests.budgets import Budget
 from agent.manifests.gpus import GpuPool, TooFewGpus, sightings_of
-from agent.manifests.objects import KubeObject, ManifestError, Remark
+from agent.manifests.objects import ManifestError, Remark
 from agent.manifests.templates import Template, survey_manifests
-from agent.manifests.workloads import MOST_REPLICAS, Replica, Workload, without_parents
+from agent.manifests.to_run import WorkloadsToRun, uid_of, workloads_to_run
+from agent.manifests.workloads import Replica
 from agent.rules.compile import compile_pod
 from agent.rules.container_names import unknown_names
 from agent.workload import kubelet_labels
@@ -51,84 +50,25 @@ def read_manifests(
 
     The settings matter where a policy names devices.
     """
-    survey = survey_manifests(paths)
-    if survey.errors:
-        raise survey.errors[0]
+    return build_pods(workloads_to_run(survey_manifests(paths)), machine, settings or Settings())
+
+
+def build_pods(workloads: WorkloadsToRun, machine: Machine | None, settings: Settings) -> Manifests:
     gpus = GpuPool(machine) if machine else None
-    remarks = survey.remarks + survey.skipped
-    budgets = {budget.path: budget for budget in survey.budgets}
+    remarks = list(workloads.remarks)
     pods: list[PlannedPod] = []
-    for template, replicas in _named_replicas(_templates_to_run(survey.templates, remarks)):
-        builder = _PodBuilder(template, machine, gpus, list(budgets.values()), settings or Settings())
+    for template, replicas in workloads.replicas:
+        builder = PodBuilder(template, machine, gpus, workloads.budgets, settings)
         pods += map(builder.build, replicas)
         remarks += builder.remarks()
     selected = Counter(path for planned in pods for path in planned.pod.standing.budgets)
     warnings = list(dict.fromkeys(map(str, remarks)))
     if not pods:
         warnings.append("the manifests make no pods")
-    return Manifests(
-        pods, {path: budget.allowed(selected[path]) for path, budget in budgets.items()}, warnings
-    )
+    return Manifests(pods, {x.path: x.allowed(selected[x.path]) for x in workloads.budgets}, warnings)
 
 
-def _templates_to_run(templates: list[Template], remarks: list[Remark]) -> list[Template]:
-    """As under `kubectl apply`, a later object replaces an earlier one of its name."""
-    childless = set(map(id, without_parents([template.workload for template in templates])))
-    latest: dict[object, KubeObject] = {}
-    of_object: defaultdict[int, list[Template]] = defaultdict(list)
-    for template in templates:
-        if id(template.workload) not in childless:
-            continue
-        source = template.workload.source
-        key = (
-            template.workload.custom and source.group,
-            source.kind,
-            source.namespace,
-            source.name or id(source),
-        )
-        if (earlier := latest.get(key)) and earlier is not source:
-            place = f"{earlier.file}, line {earlier.node.line}"
-            remarks.append(
-                source.remark(source.node, f"the {source.kind} {source.name} replaces that of {place}")
-            )
-        latest[key] = source
-        of_object[id(source)].append(template)
-    chosen = [template for source in latest.values() for template in of_object[id(source)]]
-    remarks += [_left_out(template.workload) for template in chosen if template.workload.left_out]
-    return [template for template in chosen if template.workload.replicas or not template.workload.custom]
-
-
-def _left_out(workload: Workload) -> Remark:
-    source = workload.source
-    line = workload.error.line if workload.error else workload.template.key_line
-    return Remark(
-        source.file, line, f"pods of the {source.kind} {workload.name} are left out: {workload.left_out}"
-    )
-
-
-def _named_replicas(templates: list[Template]) -> list[tuple[Template, list[Replica]]]:
-    """Give every pod a name of its own. Names that Kubernetes would keep as they are come first."""
-    if (count := sum(len(template.workload.replicas) for template in templates)) > MOST_REPLICAS:
-        raise ManifestError(f"the manifests make {count} pods; the limit is {MOST_REPLICAS}")
-    taken: set[tuple[str, str]] = set()
-    named: dict[int, list[Replica]] = {}
-    for template in sorted(templates, key=_has_made_up_names):
-        namespace = template.workload.source.namespace
-        replicas = named[id(template)] = []
-        for replica in template.workload.replicas:
-            names = itertools.chain([replica.name], (f"{replica.name}-{n}" for n in itertools.count(2)))
-            name = next(name for name in names if (namespace, name) not in taken)
-            taken.add((namespace, name))
-            replicas.append(replica._replace(name=name))
-    return [(template, named[id(template)]) for template in templates]
-
-
-def _has_made_up_names(template: Template) -> bool:
-    source = template.workload.source
-    return template.workload.custom or not source.name or source.kind not in ("Pod", "StatefulSet")
-
-
-class _PodBuilder:
+class PodBuilder:
     def __init__(
         self,
         template: Template,
@@ -167,7 +107,7 @@ class _PodBuilder:
     def build(self, replica: Replica) -> PlannedPod:
         template = self._template
         namespace = template.workload.source.namespace
-        uid = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{namespace}/{replica.name}"))
+        uid = uid_of(namespace, replica.name)
         labels = template.labels | replica.labels
         budgets = tuple(budget.path for budget in self._budgets if budget.selects(namespace, labels))
         pod = Pod(

@@ -57,10 +57,13 @@ class Survey:
     """One for each file or object that cannot be used."""
 
 
-def survey_manifests(paths: Sequence[str]) -> Survey:
+def survey_manifests(
+    paths: Sequence[str], namespace: str = "default", classes_in_cluster: Sequence[KubeObject] = ()
+) -> Survey:
+    """`namespace` is for the objects that name none."""
     survey = Survey()
-    objects = read_objects(paths, survey.remarks, survey.skipped, survey.errors)
-    classes = PriorityClasses(objects, survey.errors)
+    objects = read_objects(paths, survey.remarks, survey.skipped, survey.errors, namespace)
+    classes = PriorityClasses(objects, survey.errors, classes_in_cluster)
     survey.budgets = read_budgets(objects, survey.errors)
     for source in objects:
         with noting(survey.errors, source.file):

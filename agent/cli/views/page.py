@@ -80,6 +80,14 @@ def section(title: str, lines: Iterable[Text]) -> list[Text]:
     return [Text(), line((title, HEADING)), *body] if body else []
 
 
+def ruled(parts: Iterable[Iterable[Text]], page: Page) -> Iterator[Text]:
+    """Put a line across the page between one part and the next."""
+    for number, part in enumerate(parts):
+        if number:
+            yield from (Text(), line(("─" * page.width, FAINT)))
+        yield from part
+
+
 def table(heads: Sequence[str], rows: Iterable[Sequence[Part]], numbers: Iterable[int] = ()) -> list[Text]:
     """Align cells in columns; those in `numbers` to the right. No cell is ever cut or broken."""
     cells = [[line(cell) for cell in row] for row in rows]

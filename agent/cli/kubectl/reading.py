@@ -1,0 +1,188 @@
+"""Fills the extender's model of the cluster from kubectl's lists."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct, field, structs
+
+from agent.cli.errors import UnusableInput, warn
+from agent.cli.kubectl.client import PLACEMENTS, Forbidden, Kubectl, decoded
+from agent.documents.node import DocumentError
+from agent.dry_run.published import PublishedNode
+from agent.dry_run.scheduler import Scheduler
+from agent.kube.node_placement import FORMAT, Metadata, NodePlacement, Unreadable
+from agent.scheduler.cluster import ClusterModel
+from agent.scheduler.node_fit import Footprint, NodeFacts, read_footprint, read_node
+from agent.scheduler.pods import PodObject, read_pod
+from agent.scheduler.protocol import Named
+from agent.text import did_you_mean, quoted
+
+NO_OBJECT = "the node has no NodePlacement"
+NO_OBJECT_CAUSES = (
+    "it has no agent, kubernetes.nodePlacement is off, or the agent is released or only observes"
+)
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_CHART_LABEL = "app.kubernetes.io/name=nearfar"
+
+
+class _Running(Struct, rename="camel"):
+    started_at: datetime | None = None
+
+
+class _State(Struct):
+    running: _Running = field(default_factory=_Running)
+
+
+class _ContainerStatus(Struct):
+    state: _State = field(default_factory=_State)
+
+
+class _Status(Struct, rename="camel"):
+    init_container_statuses: list[_ContainerStatus] = []
+    container_statuses: list[_ContainerStatus] = []
+
+
+class _Started(Struct):
+    status: _Status
+
+
+class ClusterReading:
+    """The cluster at one moment."""
+
+    def __init__(self, kubectl: Kubectl, placements: Iterable[bytes | msgspec.Raw], began: float) -> None:
+        """`began` is a time before the objects were read."""
+        self._kubectl = kubectl
+        self._began = self._now = began
+        self.model = ClusterModel(lambda: self._now)
+        self.placements = {x.metadata.name: x for x in map(_placement, placements)}
+        for name, placement in self.placements.items():
+            self.model.set_placement(name, placement)
+
+    @classmethod
+    def of_all(cls, kubectl: Kubectl) -> "ClusterReading":
+        began = time.time()
+        return cls(kubectl, kubectl.items(PLACEMENTS), began)
+
+    @classmethod
+    def of_node(cls, kubectl: Kubectl, name: str) -> "ClusterReading":
+        began = time.time()
+        if (item := kubectl.get(PLACEMENTS, name)) is None:
+            raise UnusableInput(_why_no_object(kubectl, name))
+        reading = cls(kubectl, [item], began)
+        try:
+            reading.add_pods(reading.list_pods(f",spec.nodeName={name}"))
+        except Forbidden as error:
+            reading._trust_agents(error)
+        return reading
+
+    def list_pods(self, fields: str = "", *options: str) -> list[msgspec.Raw]:
+        return self._kubectl.items(
+            "pods", "--all-namespaces", f"--field-selector={_UNFINISHED}{fields}", *options
+        )
+
+    def add_pods(self, items: Iterable[msgspec.Raw]) -> dict[str, list[msgspec.Raw]]:
+        """Return those that are bound, by node."""
+        bound = defaultdict(list)
+        for item in items:
+            pod = read_pod(decoded(item, PodObject, "pod"))
+            placement = self.placements.get(pod.node)
+            # The model counts how long a pod has been missing from an object, and has seen nothing before.
+            is_missing = pod.is_running and placement and pod.uid not in placement.pods
+            self._now = _running_since(item, self._began) if is_missing else self._began
+            self.model.set_pod(pod)
+            bound[pod.node].append(item)
+        self._now = self._began
+        return bound
+
+    def add_agents(self, names: Sequence[str]) -> None:
+        """Read no more pods than it takes to know whether these nodes' agents are ready."""
+        wanted = {x.agent.pod for name in names if (x := self.placements.get(name))} - {""}
+        try:
+            if wanted:
+                self.add_pods(self.list_pods("", f"--selector={_CHART_LABEL}"))
+            if wanted and wanted.isdisjoint(self.model.pods):
+                self.add_pods(self.list_pods())
+        except Forbidden as error:
+            self._trust_agents(error)
+
+    def why_away(self, name: str) -> str:
+        """Say why the node's object cannot be believed; empty if it can."""
+        if (placement := self.placements.get(name)) is None:
+            return NO_OBJECT
+        if placement.format != FORMAT:
+            self.model.refresh(self.model.nodes[name])
+        return self.model.why_unknown(self.model.nodes[name])
+
+    def published(self, name: str) -> PublishedNode:
+        try:
+            return PublishedNode(self.placements[name])
+        except Unreadable as error:
+            raise UnusableInput(f"the NodePlacement of {name} {error}") from error
+
+    def _trust_agents(self, error: Forbidden) -> None:
+        warn(f"cannot tell whether an agent's pod is ready: {error.message}")
+        for name, placement in self.placements.items():
+            self.model.set_placement(
+                name, structs.replace(placement, agent=structs.replace(placement.agent, pod=""))
+            )
+
+
+def read_nodes(kubectl: Kubectl, selector: str | None = None) -> list[NodeFacts]:
+    """They are sorted so that node-2 comes before node-10."""
+    try:
+        nodes = list(
+            map(read_node, kubectl.items("nodes", *([f"--selector={selector}"] if selector else [])))
+        )
+    except DocumentError as error:
+        raise UnusableInput(f"cannot read kubectl's node: {error.cause}") from error
+    if not nodes:
+        raise UnusableInput(
+            f"no node has the labels {quoted(selector)}" if selector else "the cluster has no nodes"
+        )
+    return sorted(nodes, key=lambda node: re.sub(r"\d+", lambda digits: digits[0].zfill(12), node.name))
+
+
+def read_scheduler(kubectl: Kubectl, selector: str | None = None, without: str = "") -> Scheduler:
+    """The pod with the uid `without` is left out, since a nominated pod would be in its own way."""
+    reading = ClusterReading.of_all(kubectl)
+    nodes = read_nodes(kubectl, selector)
+    bound = reading.add_pods(reading.list_pods())
+    reading.model.remove_pod(without)
+    return Scheduler(reading.model, nodes, {x.name: _footprints(bound.get(x.name, ())) for x in nodes})
+
+
+def _footprints(items: Iterable[msgspec.Raw]) -> list[Footprint]:
+    found = []
+    for item in items:
+        try:
+            found.append(read_footprint(item))
+        except DocumentError as error:
+            name = decoded(item, Named, "pod").metadata.name
+            warn(f"the requests of the pod {name} are not counted: {error.cause}")
+    return found
+
+
+def _placement(item: bytes | msgspec.Raw) -> NodePlacement:
+    """One that cannot be read has no format, and must not hide the other nodes."""
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(item, type=NodePlacement)
+    return NodePlacement(Metadata(decoded(item, Named, "NodePlacement").metadata.name))
+
+
+def _running_since(item: msgspec.Raw, default: float) -> float:
+    status = decoded(item, _Started, "pod").status
+    containers = (*status.init_container_statuses, *status.container_statuses)
+    starts = (x.state.running.started_at for x in containers)
+    return min((start.timestamp() for start in starts if start), default=default)
+
+
+def _why_no_object(kubectl: Kubectl, name: str) -> str:
+    with suppress(Forbidden):
+        if kubectl.get("nodes", name) is None:
+            return f"no node {quoted(name)}{did_you_mean(name, (x.name for x in read_nodes(kubectl)))}"
+    return f"the node {name} has no NodePlacement: {NO_OBJECT_CAUSES}"

@@ -1,0 +1,67 @@
+"""Between an engine and its NodePlacement, with no API server."""
+
+import msgspec
+from msgspec import structs
+
+from agent.engine.engine import Engine
+from agent.engine.forecast.snapshot import PodSnapshot
+from agent.engine.replica import Replica
+from agent.engine.report import ContainerReport, Explanation, RefusalReport, Report
+from agent.kube.node_placement import Agent, NodePlacement, Unreadable, placement_body
+from agent.scheduler.kinds import empty_replica
+
+
+def placement_of(name: str, engine: Engine) -> NodePlacement:
+    body = placement_body(
+        Agent(),
+        engine.machine,
+        engine.settings,
+        engine.report(),
+        pods=engine.snapshot(),
+        problems=(),
+        budgets=engine.budgets,
+    )
+    return msgspec.convert({"metadata": {"name": name}, **body}, NodePlacement)
+
+
+class PublishedNode:
+    """A node as its object tells it. Warnings and refusals are the agent's own, not those of the replica."""
+
+    def __init__(self, placement: NodePlacement) -> None:
+        """Raises Unreadable."""
+        self.placement = placement
+        self._contents = contents = placement.contents()
+        self.replica: Replica = empty_replica(contents)[1]
+        try:
+            pods = [msgspec.json.decode(x, type=PodSnapshot) for x in contents.pods]
+            self.replica.load((), dict(zip(placement.pods, pods, strict=True)), contents.budgets)
+        except (ValueError, msgspec.DecodeError) as error:
+            raise Unreadable(f"is damaged: {error}") from None
+
+    @property
+    def machine_description(self) -> dict[str, object]:
+        return msgspec.json.decode(self._contents.machine, type=dict[str, object])
+
+    def report(self) -> Report:
+        report, refused = self.replica.report(), refusals_in(self.placement)
+        unlisted = self.placement.summary.refusals - len(refused)
+        note = [f"{unlisted} more refusals are not in the NodePlacement"] if unlisted > 0 else []
+        return structs.replace(
+            report,
+            containers=tuple(map(self._as_told, report.containers)),
+            refused=refused,
+            warnings=(*self._contents.warnings, *note),
+        )
+
+    def explain(self, namespace: str, pod: str, name: str) -> Explanation | None:
+        found = self.replica.explain(namespace, pod, name)
+        return found and structs.replace(found, container=found.container and self._as_told(found.container))
+
+    def _as_told(self, container: ContainerReport) -> ContainerReport:
+        path = f"{container.namespace}/{container.pod}/{container.name}"
+        return structs.replace(container, warnings=self._contents.container_warnings.get(path, ()))
+
+
+def refusals_in(placement: NodePlacement) -> tuple[RefusalReport, ...]:
+    refused = (x for x in placement.problems if x.kind == "refused")
+    return tuple(RefusalReport(x.namespace, x.pod, x.container, x.reason) for x in refused)

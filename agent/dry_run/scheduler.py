@@ -1,0 +1,117 @@
+"""Chooses nodes as kube-scheduler does with the extender: its own filters, ours, and then the scores."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from agent.dry_run.pods import NewPod
+from agent.scheduler.cluster import ClusterModel
+from agent.scheduler.filter import filter_nodes
+from agent.scheduler.inquiry import Inquiry
+from agent.scheduler.node_fit import Footprint, NodeFacts, why_not
+from agent.scheduler.prioritize import prioritize
+
+_POINTS_A_SCORE = 50
+"""The scheduler multiplies our score by 10 and by the extender's weight, which is 5."""
+_POINTS_FOR_AN_EMPTY_NODE = 100
+_AMOUNT_LEFT = ", and the node has "
+
+
+class Objection(Struct, frozen=True):
+    reason: str
+    nodes: tuple[str, ...]
+
+
+class Choice(NamedTuple):
+    scores: dict[str, int]
+    """The extender's, for each node that would take the pod. The best comes first."""
+    refusals: dict[str, str]
+    inquiry: Inquiry
+
+    @property
+    def best(self) -> str | None:
+        return next(iter(self.scores), None)
+
+    def objections(self, among: Collection[str] | None = None) -> tuple[Objection, ...]:
+        """Group the nodes by their reason, the most common first. An amount that differs is left out."""
+        groups: defaultdict[str, list[str]] = defaultdict(list)
+        for name, reason in self.refusals.items():
+            if among is None or name in among:
+                groups[reason.partition(_AMOUNT_LEFT)[0]].append(name)
+        found = []
+        for gist, names in sorted(groups.items(), key=lambda group: -len(group[1])):
+            whole = {self.refusals[name] for name in names}
+            found.append(Objection(whole.pop() if len(whole) == 1 else gist, tuple(names)))
+        return tuple(found)
+
+
+class Scheduler:
+    def __init__(
+        self,
+        cluster: ClusterModel,
+        nodes: Iterable[NodeFacts],
+        residents: Mapping[str, Sequence[Footprint]] | None = None,
+    ) -> None:
+        self.cluster = cluster
+        self.nodes = {node.name: node for node in nodes}
+        self._residents = {name: list((residents or {}).get(name, ())) for name in self.nodes}
+
+    def choose(self, pod: NewPod, *, thorough: bool) -> Choice:
+        """Unless it is `thorough`, nodes may stay untried once some take the pod, as in the extender."""
+        names = [pod.only] if pod.only else self.nodes
+        refusals = {x: why_not(pod.demands, self.nodes[x], self._residents[x]) for x in names}
+        eligible = [name for name, refusal in refusals.items() if not refusal]
+        for node in [self.cluster.outdated[name] for name in eligible if name in self.cluster.outdated]:
+            self.cluster.refresh(node)
+        inquiry = Inquiry(self.cluster, pod.pod)
+        filtered = filter_nodes(inquiry, eligible, bounded=not thorough)
+        if filtered.untried and not filtered.passed:
+            filtered = filter_nodes(inquiry, eligible, bounded=False)
+        refusals |= {name: verdict.refusal or "" for name, verdict in filtered.verdicts.items()}
+        scores = prioritize(inquiry, filtered.passed)
+
+        def rank(name: str) -> tuple[float, int]:
+            points = _POINTS_A_SCORE * scores[name] + _POINTS_FOR_AN_EMPTY_NODE * self._share_left(pod, name)
+            return -points, len(self._residents[name])
+
+        ranked = {name: scores[name] for name in sorted(scores, key=rank)}
+        return Choice(ranked, {name: why for name, why in refusals.items() if why}, inquiry)
+
+    def attempts(
+        self, pods: Iterable[NewPod], thorough: Collection[str] = ()
+    ) -> Iterator[tuple[NewPod, Choice]]:
+        """Schedule the highest priority first, and retry those left over for as long as any finds a node.
+
+        The caller brings each pod to its best node, and publishes that node's new state.
+        `thorough` has the uids of the pods for which every node is tried.
+        """
+        queue = sorted(pods, key=lambda x: -x.pod.priority)
+        failed: tuple[object, Choice] | None = None
+        while True:
+            left = []
+            for pod in queue:
+                # Replicas come in a row, and what turned one down turns down the next.
+                likeness = (pod.pod.template, pod.demands, pod.only)
+                known = failed[1] if failed and failed[0] == likeness else None
+                choice = known or self.choose(pod, thorough=pod.pod.uid in thorough)
+                yield pod, choice
+                if choice.best:
+                    self._residents[choice.best].append(pod.demands.footprint)
+                    failed = None
+                else:
+                    failed = likeness, choice
+                    left.append(pod)
+            if len(left) in (0, len(queue)):
+                return
+            queue = left
+
+    def _share_left(self, pod: NewPod, name: str) -> float:
+        """The scheduler's LeastAllocated: the mean share of CPU and memory that would stay free."""
+        allocatable, pods = self.nodes[name].allocatable, [*self._residents[name], pod.demands.footprint]
+        used = (
+            sum(x.requests.get(key, 0) for x in pods) / (allocatable.get(key) or 1)
+            for key in ("cpu", "memory")
+        )
+        return 1 - sum(used) / 2
