@@ -222,14 +222,14 @@ def test_descheduling_gets_its_values_and_its_rights(values, wanted, writes):
 def test_the_notes_and_the_docs_give_the_charts_own_stanza():
     whole = configuration_of(render(scheduler=ON | {"extender": {"ignorable": True}}))
     stanza = {key: whole[key] for key in ("percentageOfNodesToScore", "extenders")}
-    assert yaml.safe_load(re.search(r"  percentageOf.*?\n\n", notes(scheduler=ALONE), re.DOTALL)[0]) == stanza
+    assert yaml.safe_load(re.search(r"  percentageOf.*", notes(scheduler=ALONE), re.DOTALL)[0]) == stanza
     documented = yaml.safe_load(re.search(r"```yaml\n(apiVersion: kubescheduler.*?)```", PAGE, re.DOTALL)[1])
     assert documented.items() >= stanza.items()
 
 
-def test_the_notes_warn_when_the_agents_are_not_confined():
+def test_the_notes_of_an_install_warn_only_when_the_agents_are_not_confined():
     assert "can change every node's" in notes(scheduler=ON, admissionPolicy={"enabled": False})
-    assert "can change every node's" not in notes(scheduler=ON)
+    assert "WARNING" not in notes(scheduler=ON)
 
 
 def test_the_viewers_role_only_reads_and_is_bound_to_nobody():
