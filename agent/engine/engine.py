@@ -408,13 +408,13 @@ class Engine:
         if self._report and self._report[0] == self.version:
             yield self._report[1]
             return
-        version, entries = self.version, []
+        state, version, entries = self.state, self.version, []
         for container_id in list(self.state.containers):
             if container := self.state.containers.get(container_id):
                 entries.append(entry_of(self.state, container))
                 yield None
         report = report_of(self.state, entries, self._refusals, self.outbox.moves)
-        if self.version == version:
+        if self.state is state and self.version == version:
             self._report = version, report
         yield report
 

@@ -5,8 +5,10 @@ import contextlib
 import math
 
 from nri_proto.generated import nri_pb2 as api
+from tests.benchmarks.churn import Churn
 from tests.benchmarks.contenders import Nearfar, bare_node, plugged_in
 from tests.benchmarks.process import cpu_seconds
+from tests.support.files import write_whole
 from tests.support.kubelet import MIB, make_container, make_pod
 from tests.support.node import PREFERRED, REQUIRED, placement, term
 from tests.support.runtime import PATIENCE, CallFailed
@@ -82,6 +84,10 @@ class Stage:
 
     async def probe_closely(self):
         for _ in range(200):
+            await self._probe(0.005)
+
+    async def probe_until(self, task):
+        while not task.done():
             await self._probe(0.005)
 
     async def reload(self, step, **settings):
@@ -184,6 +190,27 @@ async def few_descriptors(stage):
         stage.result["left_behind"] = sum(bool(stage.cpus(each) & stage.cpus(exclusive)) for each in sharers)
 
 
+async def scraping(stage):
+    stage.node.configure(metrics={"perContainer": True, "maxContainers": 500})
+    async with stage.agent():
+        churn = Churn(stage.runtime, 500)
+        await churn.fill()
+        for _, container in churn.residents.values():
+            write_whole(stage.runtime.cgroup(container) / "cpu.stat", "usage_usec 1\nthrottled_usec 0\n")
+            write_whole(stage.runtime.cgroup(container) / "cpu.pressure", "full avg10=0.00 total=0\n")
+        async with asyncio.timeout(PATIENCE):
+            while (await stage.node.get("/metrics")).count(b"\nnearfar_container_cpu_use{") < 500:
+                await stage.rest()
+        stage.step, stage.result = "scraping", {"slowest_ms": 0.0, "slowest": ""}
+        for _ in range(20):
+            # After a change, a scrape can reuse nothing.
+            job = await stage.launch("job", 100)
+            await stage.runtime.remove_pod(stage.runtime.pods[job.pod_sandbox_id])
+            scrape = asyncio.create_task(stage.node.get("/metrics"))
+            await stage.probe_until(scrape)
+            assert scrape.result().count(b"\nnearfar_container_info{") == 500
+
+
 SCENARIOS = {
     "Draining 48 replicas that must keep apart": drain_replicas,
     "Draining 2,500 shared containers": drain_sharers,
@@ -191,6 +218,7 @@ SCENARIOS = {
     "A rollout of 110 replicas that prefer to keep apart": rollout,
     "Preempting among 2,156 containers": preemption,
     "900 shared containers with 1,024 open files": few_descriptors,
+    "Scraping the metrics of 500 containers": scraping,
 }
 
 
