@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
@@ -69,7 +70,12 @@ class Extender:
     async def preempt(self, request: PreemptRequest) -> PreemptReply:
         given = request.victims()
         proposed = {name: [pod.uid for pod in x.pods or ()] for name, x in given.items()}
-        kept = useful_victims(self._cluster, self._inquiry(request.pod), proposed)
+        inquiry = self._inquiry(request.pod)
+        kept = useful_victims(self._cluster, inquiry, proposed)
+        if request.pod.metadata.resource_version and not _is_settled(self._cluster.pods.get(inquiry.pod.uid)):
+            ask = partial(useful_victims, self._cluster, inquiry)
+            dropped = {} if kept else {name: partial(ask, {name: uids}) for name, uids in proposed.items()}
+            self._waiting.set_evictions(inquiry, dropped)
         return PreemptReply(
             {x: MetaVictims(list(map(MetaPod, uids)), given[x].budget_violations) for x, uids in kept.items()}
         )

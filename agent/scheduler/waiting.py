@@ -3,7 +3,7 @@
 The scheduler tries such a pod again when a pod or a node changes, but it knows nothing of NodePlacements.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from agent.scheduler.inquiry import Inquiry
@@ -21,6 +21,13 @@ class _Waiter:
     """Those that the scheduler's own filters passed."""
     unchecked: set[str] = field(default_factory=set)
     found: str = ""
+    evictions: Mapping[str, Callable[[], object]] = field(default_factory=dict)
+    """For each node where the scheduler would preempt, a test of whether that would help now."""
+
+    def gets_onto(self, name: str) -> bool:
+        if would_help := self.evictions.get(name):
+            return bool(would_help())
+        return not (self.inquiry.at_a_glance(name) or self.inquiry.by_trial(name)).refusal
 
 
 class WaitingPods:
@@ -38,6 +45,13 @@ class WaitingPods:
         if len(self._by_uid) < MOST_PODS:
             self._by_uid[inquiry.pod.uid] = _Waiter(inquiry, shared(frozenset(nodes)), set(unchecked))
 
+    def set_evictions(self, inquiry: Inquiry, evictions: Mapping[str, Callable[[], object]]) -> None:
+        """The filter has not seen the pod if the scheduler's own filters passed no node."""
+        if evictions and inquiry.pod.uid not in self._by_uid:
+            self.add(inquiry, (), ())
+        if waiter := self._by_uid.get(inquiry.pod.uid):
+            waiter.evictions = evictions
+
     def remove(self, uid: str) -> None:
         self._by_uid.pop(uid, None)
 
@@ -53,7 +67,7 @@ class WaitingPods:
         """Return the uids of the pods that have a node to check, highest priority first."""
         changed, self._changed = self._changed, set()
         for waiter in self._by_uid.values():
-            waiter.unchecked |= changed & waiter.nodes
+            waiter.unchecked |= (changed & waiter.nodes) | (changed & waiter.evictions.keys())
         due = [x.inquiry.pod for x in self._by_uid.values() if x.unchecked]
         return [pod.uid for pod in sorted(due, key=lambda pod: -pod.priority)]
 
@@ -67,7 +81,7 @@ class WaitingPods:
         found = ""
         while waiter.unchecked and not found and inquiry.steps - began < SLICE_STEPS:
             name = waiter.unchecked.pop()
-            found = "" if (inquiry.at_a_glance(name) or inquiry.by_trial(name)).refusal else name
+            found = name if waiter.gets_onto(name) else ""
         inquiry.forget_trials()
         if found:
             waiter.found, waiter.unchecked = found, set()

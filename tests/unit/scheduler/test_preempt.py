@@ -48,3 +48,22 @@ async def test_nobody_is_evicted_for_a_pod_that_fits_no_empty_node():
 async def test_the_victims_of_a_pod_without_hard_rules_are_left_as_they_are():
     plain = pod("plain", 7, priority=10)
     assert await crowded("a").preempt(plain, a=["a0"], agentless=["x"]) == {"a": ["a0"], "agentless": ["x"]}
+
+
+async def test_a_pod_is_sent_back_once_the_evictions_that_were_dropped_would_help():
+    fleet = Fleet("a", preemption=False)
+    fleet.run(pod("low", 3, {"nodeSelector": {"numa": "1"}}), "a")
+    fleet.run(pod("equal", 3, {"nodeSelector": {"numa": "0"}}, priority=10), "a")
+    in_the_way = fleet.run(pod("in-the-way", 3, {"nodeSelector": {"numa": "1"}}, priority=10), "a")
+    assert await fleet.preempt(URGENT, a=["low"]) == {}
+    fleet.run(pod("log", 0.1), "a")
+    assert list(map(fleet.waiting.search, fleet.waiting.in_turn())) == [False]
+
+    fleet.nodes["a"].stop(in_the_way)
+    fleet.publish("a")
+    fleet.delete(in_the_way)
+    fleet.cluster.refresh_all()
+    assert [x for x in fleet.waiting.in_turn() if fleet.waiting.search(x)] == ["uid-urgent"]
+    assert await fleet.preempt(URGENT, a=["low"]) == {"a": ["low"]}
+    fleet.run(pod("web", 0.1), "a")
+    assert not fleet.waiting.in_turn()
