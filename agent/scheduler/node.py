@@ -185,7 +185,7 @@ class NodeModel:
             if not pod.is_deleted
             and not pod.lasting <= replica.names_in(pod.uid) - present.get(pod.uid, set())
         ]
-        difference = (set(self._left), [(x.uid, x.template, x.finished) for x in coming])
+        difference = (set(self._left), [(x.uid, x.template, x.finished, x.has_started) for x in coming])
         if difference == self._difference:
             return
         self._end_assumption()

@@ -53,7 +53,7 @@ class _Search:
         if state in self._seen:
             return True
         self._seen.add(state)
-        is_early = any(isinstance(x, Departure) and x.is_past for x in rest)
+        is_early = any(map(_is_past, rest))
         possible = [x for x in rest if not (is_early and x is self._newcomer)]
         for event in {_identity(x): x for x in possible}.values():
             if replica.steps > self._end:
@@ -63,6 +63,8 @@ class _Search:
                 if isinstance(event, Departure):
                     trial.remove_pod(event.uid)
                 elif trial.add_pod(event.containers).refusal:
+                    if _is_past(event):
+                        continue  # It runs, so this was not the order.
                     late = [event]
                 fits = self.all_fit([x for x in rest if x is not event], refused + late)
             if not fits:
@@ -81,6 +83,10 @@ class _Search:
         return all(x in admitted for x in refused if x.pod.uid in self._guarded)
 
 
+def _is_past(event: Arrival | Departure) -> bool:
+    return event.is_past if isinstance(event, Departure) else event.pod.has_started
+
+
 def _identity(event: Arrival | Departure) -> Hashable:
     """Replicas stand in for each other."""
-    return event.uid if isinstance(event, Departure) else event.pod.template
+    return event.uid if isinstance(event, Departure) else (event.pod.template, event.pod.has_started)

@@ -97,6 +97,8 @@ class ClusterPod:
     is_static: bool = False
     is_running: bool = False
     """The kubelet says that one of its containers is."""
+    has_started: bool = False
+    """It says so of all the lasting ones."""
     is_ready: bool = False
     is_deleted: bool = False
     was_turned_down: bool = False
@@ -140,6 +142,7 @@ def read_pod(pod: PodObject) -> ClusterPod:
     lasting = {x.get("name", "") for x in (*sidecars, *spec.get("containers", []))}
     statuses = (*status.init_container_statuses, *status.container_statuses)
     finished = {x.name for x in statuses if _is_finished(x, pod, lasting, sidecars)}
+    running = {x.name for x in statuses if x.state.running}
     conditions = {x.type: x for x in status.conditions}
     ready, scheduled = (conditions.get(x, _Condition()) for x in ("Ready", "PodScheduled"))
     return ClusterPod(
@@ -153,7 +156,8 @@ def read_pod(pod: PodObject) -> ClusterPod:
         lasting=shared(frozenset(lasting - finished)),
         finished=shared(frozenset(finished)),
         is_static=bool(metadata.uid) and uid != metadata.uid,
-        is_running=any(x.state.running for x in statuses),
+        is_running=bool(running),
+        has_started=lasting - finished <= running,
         is_ready=ready.status == "True",
         is_deleted=metadata.deletion_timestamp is not None,
         was_turned_down=scheduled.status == "False" and REASON_PREFIX in scheduled.message,

@@ -79,6 +79,27 @@ async def test_a_pod_that_could_start_first_and_take_anothers_hole_must_wait():
     assert await fleet.passed(pod("plain", 3)) == ["a"]
 
 
+async def test_a_pod_that_the_kubelet_has_started_keeps_its_hole_before_the_object_has_it():
+    fleet = Fleet("a")
+    needs_the_second = pod("db", 7, {"nodeSelector": {"numa": "1"}})
+    fleet.run(pod("old", 3, {"nodeSelector": {"numa": "0"}}), "a")
+    fleet.bind(needs_the_second, "a")
+    assert await fleet.passed(pod("plain", 3)) == []
+    fleet.bind(needs_the_second, "a", running=True)
+    fleet.cluster.refresh_all()
+    assert list(map(fleet.waiting.search, fleet.waiting.in_turn())) == [True]
+    assert await fleet.passed(pod("plain", 3)) == ["a"]
+
+
+async def test_an_order_that_would_have_stranded_a_running_pod_is_not_counted():
+    fleet = Fleet("a")
+    fleet.run(pod("old", 2, {"nodeSelector": {"numa": "0"}}), "a")
+    fleet.bind(pod("db", 7, {"nodeSelector": {"numa": "1"}}), "a", running=True)
+    fleet.bind(pod("plain", 2), "a", running=True)
+    assert await fleet.passed(replica(1, 2)) == ["a"]
+    assert await fleet.passed(replica(1, 4)) == []
+
+
 async def test_a_pod_whose_binding_is_late_counts_on_every_node_that_it_was_offered():
     fleet = Fleet("a", "b")
     for number in range(2):
@@ -122,6 +143,7 @@ async def test_no_pod_is_stranded_whichever_starts_first(seed):
         while len(flying) > rng.randrange(3):
             item, name = flying.pop(rng.randrange(len(flying)))
             assert fleet.nodes[name].start(item) is None
+            fleet.bind(item, name, running=rng.random() < 0.5)
             running.append((item, name))
             started += 1
         if len(running) > 11:
