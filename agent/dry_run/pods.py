@@ -14,8 +14,8 @@ from agent.scheduler.node_fit import Demands, Footprint, NodeFacts, read_demands
 from agent.scheduler.pods import ClusterPod, PodObject, read_pod
 
 _NOTHING = Footprint("", {}, {}, (), ())
-_PLAIN_FIELDS = ("port", "Port", "Seconds", "weight", "hostNetwork")
-"""The ends of the keys whose values the filters read as numbers or booleans."""
+_TYPED_FIELDS = ("containerPort", "hostPort", "hostNetwork", "tolerationSeconds")
+"""The keys whose values the filters read as numbers or booleans."""
 _CORDON_TOLERATION = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}
 
 
@@ -98,7 +98,7 @@ def _plain(node: Node) -> Any:
         return {key: _plain(child) for key, child in node.value.items() if not child.is_null}
     if isinstance(node.value, list):
         return [_plain(child) for child in node.value]
-    if node.key.endswith(_PLAIN_FIELDS):
+    if node.key in _TYPED_FIELDS:
         return node.boolean() if node.is_boolean else node.number() if node.is_number else node.value
     # Only YAML knows numbers such as 1_000.
     return str(node.number()) if node.is_number and "_" in node.value else node.value
