@@ -204,6 +204,8 @@ class Kubernetes(Section, frozen=True):
     wait_seconds: Seconds = 0.1
     node_placement: bool = False
     """Publish this node's state for `nearfar scheduler` and `kubectl nearfar`."""
+    placed_events: bool = False
+    """Also an Event for each container that is placed, which says where it runs."""
 
 
 class Quiet(Section, frozen=True):

@@ -1,6 +1,6 @@
 """Passes changes to and from the API server. It is imported only where there is one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from agent.daemon.config_watcher import ConfigWatcher
@@ -54,6 +54,9 @@ class ClusterSync:
         return (
             (self._engine.machine, self._engine.capacity_report()) if self._controller.mode.places else None
         )
+
+    def knows_pods(self, uids: Iterable[str]) -> bool:
+        return self._controller.synchronized and all(map(self._registry.entries_of, uids))
 
     async def node_placement(self) -> dict[str, Any] | None:
         assert self.status_source

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import msgspec
 
 from agent.config.model import Kubernetes
-from agent.engine.outcomes import Notice
+from agent.engine.outcomes import Notice, NoticeKind
 from agent.engine.report import CapacityReport
 from agent.kube import node_placement, topology_object
 from agent.kube.access import Access
@@ -42,6 +42,9 @@ class Listener(Protocol):
     def placement(self) -> tuple[Machine, CapacityReport] | None:
         """None while the agent pins nothing, and so has nothing to tell the scheduler."""
 
+    def knows_pods(self, uids: Iterable[str]) -> bool:
+        """Whether the agent hears from the runtime, and has heard of all these pods."""
+
     async def node_placement(self) -> dict[str, Any] | None:
         """The body of the NodePlacement object; None while the agent pins nothing."""
 
@@ -65,6 +68,8 @@ class Cluster:
         self._has_node_placement = settings.node_placement
         """It is or was switched on. An agent that never had the object does not ask for it."""
         self._placed = False
+        self._pods_were_current = False
+        """When the NodeResourceTopology was last worked out."""
         self._unpublishable: str | None = None
         self._waits: dict[str, asyncio.Event] = {}
         self._priorities_switched = asyncio.Event()
@@ -122,8 +127,11 @@ class Cluster:
         return self.standing(uid)
 
     def record(self, notices: Iterable[Notice]) -> None:
-        if self._settings.events:
-            self._recorder.record(notices)
+        for notice in notices if self._settings.events else ():
+            if notice.kind is not NoticeKind.PLACED or self._settings.placed_events:
+                self._recorder.record(
+                    notice, is_init=self._standings.is_init_container(notice.pod_uid, notice.name)
+                )
 
     def placement_changed(self) -> None:
         self._placed = True
@@ -153,10 +161,13 @@ class Cluster:
         return self._budgets, self._pods
 
     def _forget_pods(self) -> None:
-        self._standings = standings = Standings(self._standing_changed, self._listener.budgets_changed)
-        here = f"spec.nodeName={self._node_name},status.phase!=Succeeded,status.phase!=Failed"
+        self._standings = standings = Standings(
+            self._standing_changed, self._listener.budgets_changed, self._republish_topology
+        )
+        here = f"spec.nodeName={self._node_name}"
         self._pods = Watch(self._api, "pods", "/api/v1/pods", {"fieldSelector": here}, standings.pods)
-        self._pods.on_failure = self._end_waits
+        self._pods.on_failure = self._pod_watch_failed
+        self._pods.on_open = self._note_pod_watch
         budgets = "/apis/policy/v1/poddisruptionbudgets"
         self._budgets = Watch(self._api, "PodDisruptionBudgets", budgets, {}, standings.budgets)
 
@@ -184,6 +195,14 @@ class Cluster:
             arrived.set()
         self._listener.standing_changed(uid, standing)
 
+    def _pod_watch_failed(self) -> None:
+        self._end_waits()
+        self._note_pod_watch()
+
+    def _note_pod_watch(self) -> None:
+        if self._pods.is_current != self._pods_were_current:
+            self._republish_topology()
+
     def _end_waits(self) -> None:
         for arrived in self._waits.values():
             arrived.set()
@@ -194,6 +213,10 @@ class Cluster:
     def _republish(self) -> None:
         for publisher in self._publishers() if self._placed else ():
             publisher.changed()
+
+    def _republish_topology(self) -> None:
+        if self._placed:
+            self._publisher.changed()
 
     async def _node_placement(self) -> dict[str, Any] | None:
         wanted = self._settings.node_placement and not self._node.deleted
@@ -206,4 +229,11 @@ class Cluster:
         self._unpublishable = None if placement is None else why_unpublishable(placement[0])
         if placement is None or self._unpublishable:
             return None
-        return topology_body(*placement, self._settings.topology_policy)
+        return topology_body(*placement, self._settings.topology_policy, self._fingerprint())
+
+    def _fingerprint(self) -> str:
+        """The scheduler takes it as a promise that the zones include these pods. Empty if they may not."""
+        pods, self._pods_were_current = self._standings.pods.counted, self._pods.is_current
+        return (
+            pods.fingerprint() if self._pods.is_current and self._listener.knows_pods(pods.running()) else ""
+        )

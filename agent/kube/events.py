@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,8 +16,8 @@ from agent.kube.api import Api, ApiError
 from agent.kube.retry import Trouble
 from agent.text import shortened
 
-# A plain placement is no Event: there would be one for every container in the cluster.
 REASONS = {
+    NoticeKind.PLACED: ("Normal", "Placed"),
     NoticeKind.REFUSED: ("Warning", "PlacementRefused"),
     NoticeKind.BAD_ANNOTATION: ("Warning", "BadAnnotation"),
     NoticeKind.UNMET: ("Warning", "RuleUnmet"),
@@ -46,9 +46,9 @@ class Bucket:
         self._slack = (burst - 1) * interval
         self._full_at = float("-inf")
 
-    @property
-    def next_at(self) -> float:
-        return self._full_at - self._slack
+    def next_at(self, *, sparing: bool) -> float:
+        """One that is `sparing` leaves half of the burst to the others."""
+        return self._full_at - (self._slack / 2 if sparing else self._slack)
 
     def take(self, now: float) -> None:
         self._full_at = max(self._full_at, now) + self._interval
@@ -62,25 +62,35 @@ class Series:
     message: str
     first_at: float
     last_at: float
+    is_init: bool
     count: int = 1
     sent: int = 0
     next_at: float = float("-inf")
 
+    @property
+    def is_routine(self) -> bool:
+        return self.notice.kind is NoticeKind.PLACED
+
+    @property
+    def is_owed(self) -> bool:
+        return self.sent < self.count and not self.is_routine
+
 
 class Backlog:
-    """Decides which Event may go next. Pods take turns, so a noisy one cannot silence the others."""
+    """Decides which Event may go next. Pods take turns, so a noisy one cannot silence the others.
+
+    Routine Events go last, and are the first to be forgotten.
+    """
 
     def __init__(self) -> None:
         self._node = Bucket(NODE_BURST, NODE_SECONDS)
         self._pods: OrderedDict[str, tuple[Bucket, dict[tuple[str, NoticeKind, str], Series]]] = OrderedDict()
         self._waiting: dict[str, None] = {}
 
-    def add(self, notice: Notice) -> None:
+    def add(self, notice: Notice, *, is_init: bool = False) -> None:
         uid = notice.pod_uid
         if uid not in self._pods:
             self._pods[uid] = (Bucket(POD_BURST, POD_SECONDS), {})
-            if len(self._pods) > MOST_PODS:
-                self._waiting.pop(self._pods.popitem(last=False)[0], None)
         self._pods.move_to_end(uid)
         known = self._pods[uid][1]
         message = _message(notice)
@@ -89,28 +99,34 @@ class Backlog:
             series.count += 1
             series.last_at = notice.at
         else:
-            series = Series(notice, message, notice.at, notice.at)
+            series = Series(notice, message, notice.at, notice.at, is_init)
         known[key] = series
         if len(known) > MOST_PER_POD:
-            del known[next(iter(known))]
+            del known[min(known, key=lambda each: known[each].is_owed)]
         self._waiting[uid] = None
+        if len(self._pods) > MOST_PODS:
+            spare = (
+                each for each, (_, its) in self._pods.items() if not any(x.is_owed for x in its.values())
+            )
+            dropped = next(spare, next(iter(self._pods)))
+            del self._pods[dropped]
+            self._waiting.pop(dropped, None)
 
     def next(self, now: float) -> tuple[float, Series] | None:
         """Return the series whose turn comes first, and when. A time up to `now` means at once."""
-        soonest: tuple[float, Series] | None = None
+        turns: list[tuple[float, Series]] = []
         for uid in list(self._waiting):
             bucket, known = self._pods[uid]
             unsent = [series for series in known.values() if series.sent < series.count]
             if not unsent:
                 del self._waiting[uid]
-                continue
-            series = min(unsent, key=lambda series: series.next_at)
-            due = max(series.next_at, bucket.next_at, self._node.next_at)
-            if soonest is None or due < soonest[0]:
-                soonest = (due, series)
-            if due <= max(now, self._node.next_at):
-                break
-        return soonest
+            for series in sorted(unsent, key=lambda series: series.next_at):
+                node_at = self._node.next_at(sparing=series.is_routine)
+                due = max(series.next_at, bucket.next_at(sparing=series.is_routine), node_at)
+                if due <= max(now, node_at) and not series.is_routine:
+                    return due, series
+                turns.append((due, series))
+        return min(turns, key=lambda turn: max(turn[0], now), default=None)
 
     def done(self, series: Series, count: int, now: float) -> None:
         series.sent = count
@@ -135,11 +151,10 @@ class Recorder:
         self._added = asyncio.Event()
         self.trouble = Trouble("write Events")
 
-    def record(self, notices: Iterable[Notice]) -> None:
-        for notice in notices:
-            if notice.kind in REASONS and notice.pod_uid:
-                self._backlog.add(notice)
-                self._added.set()
+    def record(self, notice: Notice, *, is_init: bool = False) -> None:
+        if notice.pod_uid:
+            self._backlog.add(notice, is_init=is_init)
+            self._added.set()
 
     async def run(self) -> None:
         while True:
@@ -198,12 +213,15 @@ def _message(notice: Notice) -> str:
     move = f" (CPUs {notice.before} -> {notice.after})" if notice.before and notice.after else ""
     if notice.kind is NoticeKind.MEMORY or notice.before == notice.after:
         move = ""
+    if notice.kind is NoticeKind.PLACED and notice.after:
+        move = f" (CPUs {notice.after})"
     return shortened(f"{notice.name}: {notice.reason}{move}", _LONGEST_MESSAGE)
 
 
 def _event(series: Series, node: str) -> dict[str, Any]:
     notice = series.notice
     kind, reason = REASONS[notice.kind]
+    group = "initContainers" if series.is_init else "containers"
     # A name made from the content lets a restarted agent find the Event instead of repeating it.
     digest = hashlib.sha256(f"{notice.pod_uid} {reason} {series.message}".encode()).hexdigest()[:16]
     return {
@@ -216,7 +234,7 @@ def _event(series: Series, node: str) -> dict[str, Any]:
             "namespace": notice.namespace,
             "name": notice.pod,
             "uid": notice.pod_uid,
-            "fieldPath": f"spec.containers{{{notice.name}}}",
+            "fieldPath": f"spec.{group}{{{notice.name}}}",
         },
         "type": kind,
         "reason": reason,

@@ -12,6 +12,7 @@ import msgspec
 import structlog
 
 from agent.documents.node import DocumentError
+from agent.kube.fingerprint import BoundPod, CountedPods
 from agent.rules.selectors import Selector
 from agent.text import printable
 from agent.workload.model import Standing
@@ -67,6 +68,7 @@ class _ContainerStatus(msgspec.Struct, rename="camel"):
 
 
 class _PodStatus(msgspec.Struct, rename="camel"):
+    phase: str = "Pending"
     init_container_statuses: list[_ContainerStatus] = []
     container_statuses: list[_ContainerStatus] = []
 
@@ -102,26 +104,38 @@ class KnownPod:
     """The uid that the runtime sees, which for a static pod is not that of its mirror."""
     labels: Mapping[str, str]
     standing: Standing
+    init_names: tuple[str, ...]
+    """Those under `initContainers`, so sidecars too."""
 
 
 class PodStore:
-    def __init__(self, changed: Callable[[KnownPod | None, KnownPod | None], None]) -> None:
+    def __init__(
+        self, changed: Callable[[KnownPod | None, KnownPod | None], None], counted: CountedPods
+    ) -> None:
         self._changed = changed
+        self.counted = counted
         self.by_uid: dict[str, KnownPod] = {}
+        """Those that have not finished."""
 
     def put(self, item: msgspec.Raw) -> None:
         pod = msgspec.json.decode(item, type=_Pod)
-        metadata = pod.metadata
-        known = KnownPod(metadata.namespace, runtime_uid(metadata), metadata.labels, _read(pod))
+        metadata, uid = pod.metadata, runtime_uid(pod.metadata)
+        self.counted.set(metadata.uid, BoundPod(metadata.namespace, metadata.name, uid, pod.status.phase))
+        if pod.status.phase in ("Succeeded", "Failed"):
+            self._changed(self.by_uid.pop(metadata.uid, None), None)
+            return
+        init_names = tuple(x.get("name", "") for x in pod.spec.get("initContainers", ()))
+        known = KnownPod(metadata.namespace, uid, metadata.labels, _read(pod), init_names)
         before = self.by_uid.get(metadata.uid)
         self.by_uid[metadata.uid] = known
         self._changed(before, known)
 
     def drop(self, key: str) -> None:
+        self.counted.set(key, None)
         self._changed(self.by_uid.pop(key, None), None)
 
     def keys(self) -> set[str]:
-        return set(self.by_uid)
+        return self.by_uid.keys() | self.counted.by_uid.keys()
 
     def key_of(self, item: msgspec.Raw) -> str:
         return msgspec.json.decode(item, type=_Named).metadata.uid
@@ -165,18 +179,23 @@ class Standings:
         self,
         standing_changed: Callable[[str, Standing], None],
         budgets_changed: Callable[[Mapping[str, int]], None],
+        fingerprint_changed: Callable[[], None],
     ) -> None:
         self._standing_changed = standing_changed
         self._budgets_changed = budgets_changed
         self._by_runtime_uid: dict[str, KnownPod] = {}
         self._allowed: dict[str, int] = {}
         self._closed = False
-        self.pods = PodStore(self._pod_changed)
+        self.pods = PodStore(self._pod_changed, CountedPods(fingerprint_changed))
         self.budgets = BudgetStore(self._budget_changed)
 
     def of(self, uid: str) -> Standing | None:
         pod = self._by_runtime_uid.get(uid)
         return pod.standing if pod else None
+
+    def is_init_container(self, uid: str, name: str) -> bool:
+        pod = self._by_runtime_uid.get(uid)
+        return pod is not None and name in pod.init_names
 
     def uids(self) -> set[str]:
         return set(self._by_runtime_uid)

@@ -28,7 +28,9 @@ def why_unpublishable(machine: Machine) -> str | None:
     )
 
 
-def topology_body(machine: Machine, report: CapacityReport, policy: str) -> dict[str, Any]:
+def topology_body(
+    machine: Machine, report: CapacityReport, policy: str, fingerprint: str = ""
+) -> dict[str, Any]:
     """The scheduler plugin reads these attributes, and zones of type Node named node-N."""
     reported = {zone.name: zone for zone in report.zones}
     if "machine" in reported:
@@ -54,6 +56,8 @@ def topology_body(machine: Machine, report: CapacityReport, policy: str) -> dict
         "topologyManagerScope": "container",
         "topologyManagerMaxNUMANodes": str(max(8, len(zones))),
     }
+    if fingerprint:
+        attributes |= {"nodeTopologyPodsFingerprint": fingerprint, "nodeTopologyPodsFingerprintMethod": "all"}
     return {
         "attributes": [{"name": name, "value": value} for name, value in attributes.items()],
         "zones": zones,

@@ -68,6 +68,11 @@ class Watch:
         self.listed = asyncio.Event()
         """Set once a list has arrived."""
         self.on_failure: Callable[[], None] = lambda: None
+        self.on_open: Callable[[], None] = lambda: None
+
+    @property
+    def is_current(self) -> bool:
+        return not self._must_list and self.trouble.warning is None
 
     async def run(self) -> None:
         clock = asyncio.get_running_loop().time
@@ -139,6 +144,7 @@ class Watch:
         }
         async with self._api.lines(self._path, query, seconds + REQUEST_SECONDS) as lines:
             self.trouble.clear()
+            self.on_open()
             async for line in lines:
                 self._apply(msgspec.json.decode(line, type=_Change))
                 await asyncio.sleep(0)

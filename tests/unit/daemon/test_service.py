@@ -11,6 +11,7 @@ from agent.daemon.containers.container import TrackedContainer
 from agent.engine.profiles import Extensions
 from agent.kube import publisher
 from agent.kube.access import find_access
+from agent.kube.fingerprint import fingerprint_of
 from nri_proto.generated import nri_pb2 as api
 from tests.support.apiserver import FakeApiServer, node_object, pod_object
 from tests.support.files import write_whole
@@ -292,6 +293,29 @@ async def test_the_node_placement_follows_pods_refusals_and_the_agent_itself(rig
         await shows(lambda x: not x["problems"])
         await rig.stop()
         assert [x["agent"]["state"] for x in server.objects("nodeplacements")] == ["stopped"]
+
+
+async def test_the_fingerprint_waits_for_the_runtime_and_the_owner_hears_of_the_place(rig, monkeypatch):
+    monkeypatch.setattr(publisher, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(publisher, "REST_SECONDS", 0)
+    rig.configure("kubernetes: {placedEvents: true}")
+    async with FakeApiServer() as server:
+
+        def fingerprints():
+            objects = server.objects("noderesourcetopologies")
+            return [
+                {x["name"]: x["value"] for x in each["attributes"]}.get("nodeTopologyPodsFingerprint")
+                for each in objects
+            ]
+
+        server.put(pod_object("db", make_pod("db").uid) | {"status": {"phase": "Running"}})
+        await rig.start(access=find_access(server.write_kubeconfig(rig.folder / "kubeconfig"), "node-a", {}))
+        await eventually(lambda: fingerprints() == [None])
+        db = await rig.exclusive("db")
+        await eventually(lambda: fingerprints() == [fingerprint_of([("default", "db")])])
+        await eventually(lambda: server.objects("events"))
+        assert [x["reason"] for x in server.objects("events")] == ["Placed"]
+        assert server.objects("events")[0]["message"].endswith(f"(CPUs {rig.report(db).cpus})")
 
 
 async def test_a_container_whose_creation_was_missed_is_placed_at_its_start(rig):

@@ -36,6 +36,7 @@ class Heard:
         self.standings, self.budgets, self.labels = [], [], []
         self.report = None
         self.asked = 0
+        self.unheard_of = set()
 
     def standing_changed(self, uid, standing):
         self.standings.append((uid, standing))
@@ -45,6 +46,9 @@ class Heard:
 
     def labels_changed(self, labels):
         self.labels.append(dict(labels))
+
+    def knows_pods(self, uids):
+        return self.unheard_of.isdisjoint(uids)
 
     def placement(self):
         self.asked += 1

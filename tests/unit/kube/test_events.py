@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from agent.engine.outcomes import NoticeKind
 from agent.kube import events
 from agent.kube.events import Backlog, Recorder
+from tests.support.apiserver import pod_object
 from tests.unit.kube.harness import notice, running, started, until
 
 
@@ -18,8 +19,68 @@ def drain(backlog, now):
     return sent
 
 
-def test_every_notice_but_a_placement_has_a_reason():
-    assert set(NoticeKind) - set(events.REASONS) == {NoticeKind.PLACED}
+def placed(reason="2 exclusive CPUs in numa/0", **fields):
+    return notice(reason, NoticeKind.PLACED, after="2-3", **fields)
+
+
+def test_every_notice_has_a_reason():
+    assert set(NoticeKind) == set(events.REASONS)
+
+
+def test_placements_leave_half_of_each_burst_to_warnings():
+    backlog = Backlog()
+    for number in range(100):
+        backlog.add(placed(pod=f"pod-{number}"))
+    assert len(drain(backlog, 0)) == 13
+    for number in range(20):
+        backlog.add(notice(pod=f"bad-{number}"))
+    assert [len(drain(backlog, now)) for now in (0, 8, 9)] == [12, 8, 0]
+    assert len(drain(backlog, 21)) == 1
+
+    backlog = Backlog()
+    for number in range(8):
+        backlog.add(placed(f"place {number}"))
+    assert len(drain(backlog, 0)) == 5
+    for number in range(8):
+        backlog.add(notice(f"reason {number}"))
+    assert [series.is_routine for series in drain(backlog, 0)] == [False] * 5
+
+
+def test_placements_push_no_warning_out_of_the_backlog_and_go_after_it():
+    backlog = Backlog()
+    backlog.add(placed(pod="first"))
+    backlog.add(notice())
+    for number in range(1000):
+        backlog.add(placed(f"place {number}"))
+    for number in range(1000):
+        backlog.add(placed(pod=f"pod-{number}"))
+    assert drain(backlog, 0)[0].message == "app: no room"
+
+
+def test_warnings_that_were_sent_do_not_keep_placements_out():
+    backlog = Backlog()
+    for number in range(events.MOST_PODS):
+        backlog.add(notice(pod=f"bad-{number}"))
+        drain(backlog, number)
+    backlog.add(placed())
+    assert [series.is_routine for series in drain(backlog, 1000)] == [True]
+
+
+async def test_a_placement_is_an_event_if_asked_for(server, access):
+    async with started(access, placed_events=True) as cluster:
+        cluster.record([placed()])
+        [event] = await until(lambda: server.objects("events"))
+    assert (event["type"], event["reason"]) == ("Normal", "Placed")
+    assert event["message"] == "app: 2 exclusive CPUs in numa/0 (CPUs 2-3)"
+
+
+@pytest.mark.parametrize("more", [{}, {"restartPolicy": "Always"}])
+async def test_an_event_names_an_init_container_or_a_sidecar_as_such(server, access, more):
+    server.put(pod_object("web", initContainers=[{"name": "app", **more}], containers=[{"name": "main"}]))
+    async with started(access) as cluster:
+        cluster.record([notice()])
+        [event] = await until(lambda: server.objects("events"))
+    assert event["involvedObject"]["fieldPath"] == "spec.initContainers{app}"
 
 
 def test_repeats_are_counted_and_written_once_a_minute():
@@ -92,14 +153,15 @@ async def test_a_repeat_raises_the_count(server, api, expired):
     clock = [0]
     recorder = Recorder(api, "node-a", lambda: clock[0])
     async with running(recorder.run()):
-        recorder.record([notice()])
+        recorder.record(notice())
         [event] = await until(lambda: server.objects("events"))
-        recorder.record([notice("another, so that the first is known to be done")])
+        recorder.record(notice("another, so that the first is known to be done"))
         await until(lambda: len(server.objects("events")) == 2)
         if expired:
             server.delete(event)
         clock[0] = 1000
-        recorder.record([notice(), notice()])
+        recorder.record(notice())
+        recorder.record(notice())
         await until(lambda: Counter(event["count"] for event in server.objects("events")) == {1: 1, 3: 1})
 
 

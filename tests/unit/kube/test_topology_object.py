@@ -6,10 +6,11 @@ import pytest
 from agent.config.model import Kubernetes, Settings
 from agent.engine.engine import Engine
 from agent.kube import publisher
+from agent.kube.fingerprint import fingerprint_of
 from agent.kube.topology_object import topology_body
 from agent.rules.compile import compile_pod
 from agent.workload.model import Container, Pod, Qos, Resources
-from tests.support.apiserver import node_object
+from tests.support.apiserver import node_object, pod_object
 from tests.unit.kube.harness import GI, MACHINE, Heard, report, started, until, zone
 from topology.machine import MemoryNode
 from topology.synthetic import synthetic_machine
@@ -240,3 +241,66 @@ async def test_the_object_goes_when_it_would_mislead(server, access, heard, why)
             await cluster.withdraw()
             assert server.objects(OBJECTS) == []
         await shows(server, [])
+
+
+def attributes(server):
+    return {x["name"]: x["value"] for item in server.objects(OBJECTS) for x in item["attributes"]}
+
+
+def has_fingerprint(server, *names):
+    wanted = fingerprint_of(("default", name) for name in names)
+    return until(lambda: attributes(server).get("nodeTopologyPodsFingerprint") == wanted)
+
+
+def lacks_fingerprint(server):
+    return until(lambda: attributes(server) and not any("Fingerprint" in x for x in attributes(server)))
+
+
+def in_phase(name, phase, **more):
+    return pod_object(name, **more) | {"status": {"phase": phase}}
+
+
+def test_the_fingerprint_is_that_of_the_scheduler_plugin():
+    pods = [("ns1", "n1"), ("ns1", "n2"), ("ns2", "n1"), ("ns3", "n1"), ("ns3", "n2")]
+    assert fingerprint_of(pods) == fingerprint_of(reversed(pods)) == "pfp0v001b92008c14168b3a6"
+    assert fingerprint_of([]) == "pfp0v001ef46db3751d8e999"
+
+
+async def test_the_fingerprint_follows_this_nodes_pods_that_are_not_pending(server, access, heard):
+    pods = {x: server.put(in_phase(x.lower(), x)) for x in ("Pending", "Running", "Succeeded", "Failed")}
+    server.put(in_phase("elsewhere", "Running", node="node-b"))
+    async with started(access, heard) as cluster:
+        cluster.placement_changed()
+        await has_fingerprint(server, "running", "succeeded", "failed")
+        assert attributes(server)["nodeTopologyPodsFingerprintMethod"] == "all"
+        server.put(in_phase("pending", "Running"))
+        server.delete(pods["Succeeded"])
+        await has_fingerprint(server, "pending", "running", "failed")
+
+
+async def test_no_fingerprint_vouches_for_a_running_pod_that_the_zones_lack(server, access, heard):
+    heard.unheard_of = {"uid-web", "uid-done"}
+    server.put(in_phase("web", "Running"))
+    server.put(in_phase("done", "Succeeded"))
+    async with started(access, heard) as cluster:
+        cluster.placement_changed()
+        await lacks_fingerprint(server)
+        heard.unheard_of.remove("uid-web")
+        cluster.placement_changed()
+        await has_fingerprint(server, "web", "done")
+        cluster.configure(Kubernetes(priorities=False))
+        await lacks_fingerprint(server)
+        cluster.configure(Kubernetes())
+        await has_fingerprint(server, "web", "done")
+
+
+async def test_there_is_no_fingerprint_while_the_pods_cannot_be_watched(server, access, heard):
+    server.refusals["pods"] = 503
+    async with started(access, heard) as cluster:
+        cluster.placement_changed()
+        await lacks_fingerprint(server)
+        del server.refusals["pods"]
+        await has_fingerprint(server)
+        server.refusals["pods"] = 503
+        server.send_to_watchers("pods", b"not JSON\n")
+        await lacks_fingerprint(server)

@@ -5,6 +5,7 @@ import json
 import msgspec
 import pytest
 
+from agent.kube.fingerprint import CountedPods
 from agent.kube.pods import PodStore
 from agent.manifests.read import read_manifests
 from agent.workload.from_nri import read_container, read_pod
@@ -84,7 +85,7 @@ def test_the_spec_gives_the_cpu_limit_if_quotas_are_switched_off():
 
 @pytest.mark.parametrize(("allocated", "charged"), [({}, 1024 * GIB), ({"memory": "1Gi"}, GIB)])
 def test_a_resize_that_the_kubelet_has_not_granted_is_not_charged(allocated, charged):
-    store = PodStore(lambda before, after: None)
+    store = PodStore(lambda before, after: None, CountedPods(lambda: None))
     pod = {
         "metadata": {"namespace": "default", "name": "shop", "uid": "uid"},
         "spec": spec_of({"requests": {"memory": "1Ti"}}),
