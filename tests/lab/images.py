@@ -14,15 +14,24 @@ APPLETS = ("sh", "sleep", "cat", "grep", "dd", "mkfifo", "ip", "ls", "true")
 
 def write_busybox_image(busybox: Path, archive: Path) -> None:
     """One image, under both names, whose command sleeps for ever."""
-    files = {"bin/busybox": busybox.read_bytes()}
-    layer = _tar(files, links={f"bin/{applet}": "busybox" for applet in APPLETS})
+    layer = _tar({"bin/busybox": busybox.read_bytes()}, {f"bin/{applet}": "busybox" for applet in APPLETS})
+    _write_image(archive, [PAUSE_IMAGE, BUSYBOX_IMAGE], layer, ["/bin/sleep", "inf"])
+
+
+def write_program_image(program: Path, name: str, archive: Path) -> None:
+    """An image of one statically linked program."""
+    layer = _tar({f"bin/{program.name}": program.read_bytes()}, links={})
+    _write_image(archive, [name], layer, [program.name])
+
+
+def _write_image(archive: Path, names: list[str], layer: bytes, command: list[str]) -> None:
     config = {
         "architecture": "amd64",
         "os": "linux",
-        "config": {"Cmd": ["/bin/sleep", "inf"], "Env": ["PATH=/bin"]},
+        "config": {"Cmd": command, "Env": ["PATH=/bin"]},
         "rootfs": {"type": "layers", "diff_ids": ["sha256:" + hashlib.sha256(layer).hexdigest()]},
     }
-    manifest = [{"Config": "config.json", "RepoTags": [PAUSE_IMAGE, BUSYBOX_IMAGE], "Layers": ["layer.tar"]}]
+    manifest = [{"Config": "config.json", "RepoTags": names, "Layers": ["layer.tar"]}]
     documents = {"config.json": json.dumps(config).encode(), "manifest.json": json.dumps(manifest).encode()}
     archive.write_bytes(_tar({"layer.tar": layer, **documents}, links={}))
 
