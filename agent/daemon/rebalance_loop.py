@@ -40,7 +40,7 @@ class RebalanceLoop:
         self._alarm = Alarm(clock, self._run_slice)
         self._timer = Alarm(clock, self._wake_periodically)
         self._interval: float | None = None
-        self._event_at = 0.0
+        self.event_at = 0.0
         self._waiting_since: float | None = None
         self._stopped_since: float | None = None
         self._turn_ends = 0.0
@@ -60,7 +60,7 @@ class RebalanceLoop:
             self._alarm.within(QUIET_SECONDS)
 
     def note_event(self) -> None:
-        self._event_at = self._clock.now()
+        self.event_at = self._clock.now()
 
     def state_changed(self) -> None:
         if self._interval is not None:
@@ -85,6 +85,10 @@ class RebalanceLoop:
         """Whether computing on the loop now would keep a reply waiting."""
         return self._must_yield() or self.runtime_is_calling()
 
+    def is_quiet(self) -> bool:
+        """Whether no reply waits, and none is likely to be asked for at once."""
+        return self._clock.now() - self.event_at >= QUIET_SECONDS and not self.would_delay_reply()
+
     def _wake_periodically(self) -> None:
         if self._interval is not None:
             self._timer.within(self._interval)
@@ -98,7 +102,7 @@ class RebalanceLoop:
         self._waiting_since = self._waiting_since or now
         yielding = self._must_yield()
         overdue = now - self._waiting_since >= (YIELD_SECONDS if yielding else LONGEST_WAIT_SECONDS)
-        if not overdue and (yielding or now - self._event_at < QUIET_SECONDS):
+        if not overdue and (yielding or now - self.event_at < QUIET_SECONDS):
             self._alarm.within(QUIET_SECONDS)
             return
         self._waiting_since = None

@@ -88,7 +88,6 @@ class Core:
         self.reconcilers: Reconcilers = self._build_reconcilers()
         self.record_writer.must_yield = self.reconcilers.is_urgent
         self.reconcilers.restore(record.all_originals())
-        self.monitors = self._build_monitors()
         self.rebalance_loop = RebalanceLoop(
             Rebalancer(engine),
             clock,
@@ -96,6 +95,7 @@ class Core:
             self.reconcilers.is_urgent,
             lambda: self.controller.flush(),
         )
+        self.monitors = self._build_monitors()
         stage = load_stage(store, owner)
         self.controller: Controller = Controller(
             engine=engine,
@@ -192,7 +192,12 @@ class Core:
         outside, containers = self._outside, self.registry.containers
         queue, clock = outside.queues.readings, outside.clock
         self.usage = UsageMonitor(
-            containers, self._host, queue, clock, lambda use: self.controller.observe(use)
+            containers,
+            self._host,
+            queue,
+            clock,
+            self.rebalance_loop,
+            lambda use: self.controller.observe(use),
         )
         return (
             MemoryPressureMonitor(

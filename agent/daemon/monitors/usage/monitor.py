@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import islice
+from typing import Protocol
 
 from agent.config.model import Settings
 from agent.daemon.containers.container import TrackedContainer
@@ -19,6 +19,15 @@ from topology.machine import Machine
 BATCH = 128
 """Containers or interrupts. A start may need the same queue, and a reply the interpreter."""
 BATCH_GAP_SECONDS = 0.005
+
+
+class RuntimeActivity(Protocol):
+    """A pass gives way to the runtime's events, for up to a quarter of the interval."""
+
+    event_at: float
+    """When the last event was answered. The worker thread reads it too."""
+
+    def is_quiet(self) -> bool: ...
 
 
 class _Meters:
@@ -74,12 +83,14 @@ class UsageMonitor:
         host: HostFiles,
         queue: WorkQueue,
         clock: Clock,
+        runtime: RuntimeActivity,
         measured: Callable[[Mapping[str, Use]], None],
     ) -> None:
         self._containers = containers
         self._host = host
         self._queue = queue
         self._clock = clock
+        self._runtime = runtime
         self._measured = measured
         self._alarm = Alarm(clock, self._begin_pass)
         self._machine: Machine | None = None
@@ -132,23 +143,39 @@ class UsageMonitor:
         use: dict[str, Use] = {}
         steps = meters.read(list(self._containers.values()), self._always_memory, results, use)
 
+        patient_until = results.at + self._interval / 4
+
+        def when_quiet(action: Callable[[], None]) -> None:
+            if meters is not self._meters:
+                return
+            if self._clock.now() < patient_until and not self._runtime.is_quiet():
+                self._clock.call_later(BATCH_GAP_SECONDS, partial(when_quiet, action))
+            else:
+                action()
+
+        def begin_batch() -> None:
+            event_at, patient = self._runtime.event_at, self._clock.now() < patient_until
+            work = partial(_advance, steps, lambda: patient and self._runtime.event_at != event_at)
+            self._queue.submit(work, batch_done)
+
         def batch_done(more: bool | Exception) -> None:
             if meters is not self._meters:
                 return
             if more is True:
-                self._clock.call_later(BATCH_GAP_SECONDS, submit)
+                self._clock.call_later(BATCH_GAP_SECONDS, partial(when_quiet, begin_batch))
                 return
             self._alarm.within(max(results.at + self._interval - self._clock.now(), self._interval / 2))
             if isinstance(more, Exception):
                 raise more
             self._results = results
             if use:
-                self._measured({key: each for key, each in use.items() if key in self._containers})
+                when_quiet(
+                    lambda: self._measured({key: x for key, x in use.items() if key in self._containers})
+                )
 
-        submit = partial(self._queue.submit, partial(_advance, steps), batch_done)
-        submit()
+        when_quiet(begin_batch)
 
 
-def _advance(steps: Iterator[None]) -> bool:
+def _advance(steps: Iterator[None], must_stop: Callable[[], bool]) -> bool:
     """Take one batch of steps, and tell whether there may be more."""
-    return len(list(islice(steps, BATCH))) == BATCH
+    return any(count == BATCH or must_stop() for count, _ in enumerate(steps, 1))

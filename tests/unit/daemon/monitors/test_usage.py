@@ -189,3 +189,16 @@ async def test_many_containers_cost_two_reads_each_and_a_few_more(monkeypatch):
     seldom = ("cpu.stat.local", "cpuset.cpus.effective", "memory.current", "memory.numa_stat")
     assert reads == {"cpu.stat": 150, "cpu.pressure": 150} | dict.fromkeys(seldom, 25)
     assert {len(node.measured(each).neighbours) for each in containers} == {3}
+
+
+@virtual
+async def test_a_pass_gives_way_to_the_runtime_but_not_for_ever():
+    node = await Measuring.begin("measure: {intervalSeconds: 2}")
+    web = node.run(await node.sharer("web"), 0.5)
+    await sleep(2.9)
+    began = now()
+    while node.measured(web) is None:
+        node.agent.plugin.replied("StopPodSandbox", 0.0)
+        await sleep(0.002)
+    assert 0.55 < now() - began < 0.65
+    assert node.measured(web).cpu_use == 500
