@@ -96,11 +96,7 @@ async def measure_memory(size, events):
 async def measure_idle(size, seconds):
     """CPU use once the rebalancer has come to rest, and what one more pod then costs it."""
     async with _full_node(size) as (node, churn, pid):
-        began = time.monotonic()
-        # After a move it runs again when the cool-down ends, and perhaps when the minute's budget returns.
-        while time.time() - await _last_move(node) < _REST_SECONDS:
-            assert time.monotonic() - began < 600, "the rebalancer does not come to rest"
-            await asyncio.sleep(5)
+        await until_at_rest(node)
         await _until_events_are_sent(churn.server)
         await until_quiet(pid)
         rested = cpu_seconds(pid)
@@ -109,6 +105,14 @@ async def measure_idle(size, seconds):
         await churn.replace_one()
         await until_quiet(pid)
         return {"idle_percent": (idle - rested) / seconds * 100, "one_more_s": cpu_seconds(pid) - idle}
+
+
+async def until_at_rest(node):
+    began = time.monotonic()
+    # After a move it runs again when the cool-down ends, and perhaps when the minute's budget returns.
+    while time.time() - await _last_move(node) < _REST_SECONDS:
+        assert time.monotonic() - began < 600, "the rebalancer does not come to rest"
+        await asyncio.sleep(5)
 
 
 async def _until_events_are_sent(server):

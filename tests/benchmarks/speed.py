@@ -12,6 +12,7 @@ from pathlib import Path
 from tests.benchmarks.churn import measure_churn
 from tests.benchmarks.contenders import Idle, Nearfar, Peer
 from tests.benchmarks.footprint import measure_idle, measure_memory
+from tests.benchmarks.measuring import measure_measuring
 from tests.benchmarks.replay import weight_met
 from tests.benchmarks.speed_table import show
 from tests.benchmarks.stalls import SCENARIOS, measure_stall
@@ -58,6 +59,10 @@ async def idle(_):
     return await measure_idle(SIZES[-1], seconds=120)
 
 
+async def measuring(_):
+    return await measure_measuring(SIZES[-1], seconds=120, lives=1500)
+
+
 async def quality(contenders):
     cases = {
         contender.name: (contender, False) for contender in contenders if not isinstance(contender, Idle)
@@ -75,6 +80,7 @@ PARTS = {
     "stalls": stalls,
     "memory": memory,
     "idle": idle,
+    "measuring": measuring,
     "quality": quality,
 }
 
@@ -92,6 +98,7 @@ async def measure(contenders, parts):
     await run("stalls")
     await asyncio.gather(run("memory"), run("quality"))  # neither goes by a clock
     await run("idle")
+    await run("measuring")
     return results
 
 

@@ -16,6 +16,7 @@ def show(results):
         "stalls": _stalls,
         "memory": _memory,
         "idle": _idle,
+        "measuring": _measuring,
         "quality": _quality,
     }
     for part, rows in parts.items():
@@ -149,6 +150,25 @@ def _idle(result):
         "",
         None,
     )
+
+
+def _measuring(result):
+    def row(label, cell, target="", met=None):
+        return label, {"nearfar": cell}, target, met
+
+    on, off, real = result["on_percent"], result["off_percent"], result["real_read_us"]
+    yield row("Idle with and without measuring, % of one CPU", f"{on:.2f}, {off:.2f}")
+    yield row("Measuring, % of one CPU", f"{on - off:.2f}", 0.5, on - off < 0.5)
+    if real is not None:
+        yield row(
+            "One read of cgroupfs and of a stand-in, µs", f"{real:.1f}, {result['stand_in_read_us']:.1f}"
+        )
+        cost = on - off + result["cgroupfs_percent"]
+        yield row("Measuring, with reads as dear as cgroupfs's", f"{cost:.2f}", 0.5, cost < 0.5)
+    for key, what in (("wait_ms", "a container's total wait"), ("cpu_ms", "the agent's CPU time in it")):
+        p99, (least, most) = result[key], result[key]["rise"]
+        yield row(f"The p99 of {what}, with and without, ms", f"{p99['on']:.1f}, {p99['off']:.1f}")
+        yield row("Its rise, as a 90% interval, ms", f"{least:+.1f} to {most:+.1f}", "none", least <= 0)
 
 
 def _quality(results):

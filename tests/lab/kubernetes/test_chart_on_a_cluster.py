@@ -164,6 +164,14 @@ def test_a_priority_class_drives_a_preemption(cluster):
     has_event(cluster, "low", r"Normal MovedForPriority .* nearfar app: .*high.*12-15 -> 4-7")
 
 
+def test_the_pod_sees_enough_to_measure_exclusive_cpus(cluster):
+    def measured():
+        found = entry(cluster, "high")["measured"]
+        assert found and None not in found.values(), found
+
+    soon(measured)
+
+
 def test_a_refusal_shows_in_describe(cluster):
     cluster.apply(
         pod("picky", container("app"), annotations=placement(app={"nodeSelector": {"disk": "ssd"}}))

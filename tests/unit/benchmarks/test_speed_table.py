@@ -33,3 +33,16 @@ def test_ratios_and_stalls_are_judged_by_their_targets(capsys, row):
         }
     )
     assert row in capsys.readouterr().out
+
+
+def test_measuring_is_judged_by_its_difference(capsys):
+    result = {"on_percent": 0.75, "off_percent": 0.3, "real_read_us": 12, "stand_in_read_us": 6}
+    waits, cpu_times = ({"on": 21, "off": 20, "rise": rise} for rise in ((-1, 3), (0.5, 2)))
+    show({"host": "", "measuring": result | {"cgroupfs_percent": 0.1, "wait_ms": waits, "cpu_ms": cpu_times}})
+    rows = [row.split(" | ") for row in capsys.readouterr().out.splitlines()]
+    assert [(row[2], row[-1]) for row in rows if row[-1] in ("met |", "**missed** |")] == [
+        ("0.45", "met |"),
+        ("0.55", "**missed** |"),
+        ("-1.0 to +3.0", "met |"),
+        ("+0.5 to +2.0", "**missed** |"),
+    ]
