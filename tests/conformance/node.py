@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from tests.conformance.runtime import GoRuntime
+from tests.support.files import write_whole
 from tests.support.runtime import PATIENCE
 from topology.synthetic_sysfs import write_sysfs
 
@@ -33,7 +34,7 @@ class Node:
     def configure(self, **settings):
         (mount_table := self.home / "mountinfo").touch()
         devices = {"podResourcesSocket": str(self.pod_resources_socket), "mountTable": str(mount_table)}
-        self.config.write_text(json.dumps({"devices": devices, **settings}))
+        write_whole(self.config, json.dumps({"devices": devices, **settings}))
 
     def runtime(self, release="newest", **options):
         return GoRuntime(release, self.nri_socket, **{"cgroup_root": self.cgroup_root, **options})

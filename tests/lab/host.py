@@ -37,6 +37,18 @@ def run(*command: str | Path, stdin: bytes = b"", timeout: float | None = None) 
     return done.stdout.decode(errors="replace")
 
 
+def spawn(*command: str | Path, log: Path, **environment: str) -> subprocess.Popen:
+    """Start a server that cannot outlive this thread, and that no proxy or other cluster's settings reach."""
+    with open(log, "a") as output:
+        return subprocess.Popen(
+            [tool("setpriv"), "--pdeathsig=KILL", *command],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env={"PATH": os.defpath, **environment},
+        )
+
+
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

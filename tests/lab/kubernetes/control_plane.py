@@ -2,13 +2,12 @@
 
 import base64
 import json
-import os
 import secrets
 import subprocess
 from functools import cache
 from pathlib import Path
 
-from tests.lab.host import LabError, eventually, free_port, run, tool
+from tests.lab.host import LabError, eventually, free_port, run, spawn, tool
 
 # Only the guest has this address; on the host it is just a name in the API server's certificate.
 SERVICE_ADDRESS = "10.96.0.1"
@@ -34,7 +33,7 @@ class ControlPlane:
         self._tokens = {user: secrets.token_hex(16) for user in USERS}
         self._processes: dict[str, subprocess.Popen] = {}
 
-    def start(self) -> None:
+    def start(self, controllers: str = "*") -> None:
         self._write_credentials()
         etcd = f"http://127.0.0.1:{free_port()}"
         self._launch(
@@ -51,12 +50,19 @@ class ControlPlane:
             "kube-controller-manager",
             *quiet,
             f"--kubeconfig={self.state}/controller-manager",
+            f"--controllers={controllers}",
             "--use-service-account-credentials",
             f"--root-ca-file={self.state}/server.crt",
             # An emulated node may be silent for long without being dead.
             "--node-monitor-grace-period=10m",
         )
         self._launch("kube-scheduler", *quiet, f"--kubeconfig={self.state}/scheduler")
+
+    def add_scheduler(self, name: str, configuration: dict, kubeconfig: Path) -> None:
+        """Start one more kube-scheduler, with this KubeSchedulerConfiguration."""
+        path = self.state / f"{name}.json"
+        path.write_text(json.dumps(configuration | {"clientConnection": {"kubeconfig": str(kubeconfig)}}))
+        self._launch("kube-scheduler", f"--config={path}", "--secure-port=0", name=name)
 
     def stop(self) -> None:
         for process in self._processes.values():
@@ -78,7 +84,7 @@ class ControlPlane:
         assert found, f"there is no {' '.join(arguments)}"
         return json.loads(found)
 
-    def kubeconfig(self, user: str) -> str:
+    def kubeconfig(self, user: str, token: str = "") -> str:
         authority = base64.b64encode((self.state / "server.crt").read_bytes()).decode()
         cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority-data": authority}
         config = {
@@ -87,7 +93,7 @@ class ControlPlane:
             "current-context": "lab",
             "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": user}}],
             "clusters": [{"name": "lab", "cluster": cluster}],
-            "users": [{"name": user, "user": {"token": self._tokens[user]}}],
+            "users": [{"name": user, "user": {"token": token or self._tokens[user]}}],
         }
         return json.dumps(config)
 
@@ -124,13 +130,9 @@ class ControlPlane:
             f"--service-account-signing-key-file={self.state}/server.key",
         ]
 
-    def _launch(self, name: str, *flags: str) -> None:
-        command = [tool("setpriv"), "--pdeathsig=KILL", binaries() / name, *flags]
-        with open(self.state / f"{name}.log", "w") as log:
-            # An empty environment, so that no proxy or other cluster's settings reach it.
-            self._processes[name] = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env={"PATH": os.defpath}
-            )
+    def _launch(self, program: str, *flags: str, name: str = "") -> None:
+        name = name or program
+        self._processes[name] = spawn(binaries() / program, *flags, log=self.state / f"{name}.log")
 
     def _is_ready(self) -> None:
         for name, process in self._processes.items():
