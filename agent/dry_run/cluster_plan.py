@@ -19,7 +19,7 @@ from agent.manifests.templates import Template
 from agent.manifests.to_run import WorkloadsToRun
 from agent.manifests.workloads import Replica
 from agent.scheduler.cluster import ClusterModel
-from agent.scheduler.node_fit import NodeFacts
+from agent.scheduler.node_fit.nodes import NodeFacts
 from agent.text import listed
 from agent.workload.gpu_names import is_whole_gpu
 from agent.workload.quantity import parse_bytes

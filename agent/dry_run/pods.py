@@ -10,7 +10,9 @@ from agent.manifests.objects import located
 from agent.manifests.templates import Template
 from agent.manifests.to_run import uid_of
 from agent.manifests.workloads import Replica
-from agent.scheduler.node_fit import Demands, Footprint, NodeFacts, read_demands, why_not
+from agent.scheduler.node_fit.filters import why_not
+from agent.scheduler.node_fit.nodes import NodeFacts
+from agent.scheduler.node_fit.pods import Demands, Footprint, read_demands
 from agent.scheduler.pods import ClusterPod, PodObject, read_pod
 
 _NOTHING = Footprint("", {}, {}, (), ())

@@ -10,7 +10,9 @@ from agent.dry_run.pods import NewPod
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.filter import filter_nodes
 from agent.scheduler.inquiry import Inquiry
-from agent.scheduler.node_fit import Footprint, NodeFacts, why_not
+from agent.scheduler.node_fit.filters import why_not
+from agent.scheduler.node_fit.nodes import NodeFacts
+from agent.scheduler.node_fit.pods import Footprint
 from agent.scheduler.prioritize import prioritize
 
 _POINTS_A_SCORE = 50

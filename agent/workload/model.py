@@ -8,6 +8,8 @@ from enum import StrEnum
 from agent.rules.model import HintSource, PodRules
 from topology.cpuset import CpuSet
 
+CRITICAL_PRIORITY = 2_000_000_000
+"""That of system-cluster-critical."""
 _NAME_FROM_KUBECTL_DEBUG = re.compile("debugger-[a-z0-9]{5}")
 
 

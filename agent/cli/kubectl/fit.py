@@ -21,7 +21,7 @@ from agent.manifests.objects import KubeObject, ManifestError
 from agent.manifests.read import build_pods
 from agent.manifests.templates import survey_manifests
 from agent.manifests.to_run import WorkloadsToRun, workloads_to_run
-from agent.scheduler.node_fit import NodeFacts
+from agent.scheduler.node_fit.nodes import NodeFacts
 
 
 @click.command("fit")

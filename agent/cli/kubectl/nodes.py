@@ -9,7 +9,7 @@ from agent.cli.output import print_json
 from agent.cli.views.nodes import NodeRow, nodes_lines
 from agent.cli.views.page import Screen
 from agent.kube.node_placement import FORMAT
-from agent.scheduler.node_fit import NodeFacts
+from agent.scheduler.node_fit.nodes import NodeFacts
 
 
 @click.command("nodes")

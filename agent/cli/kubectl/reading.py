@@ -17,7 +17,8 @@ from agent.dry_run.published import PublishedNode
 from agent.dry_run.scheduler import Scheduler
 from agent.kube.node_placement import FORMAT, Metadata, NodePlacement, Unreadable
 from agent.scheduler.cluster import ClusterModel
-from agent.scheduler.node_fit import Footprint, NodeFacts, read_footprint, read_node
+from agent.scheduler.node_fit.nodes import NodeFacts, read_node
+from agent.scheduler.node_fit.pods import Footprint, read_footprint
 from agent.scheduler.pods import PodObject, read_pod
 from agent.scheduler.protocol import Named
 from agent.text import did_you_mean, quoted

@@ -2,10 +2,9 @@
 
 from agent.engine.state.container import ContainerState
 from agent.engine.state.state import State
-from agent.workload.model import Qos
+from agent.workload.model import CRITICAL_PRIORITY, Qos
 
 _MINUTE = 60.0
-_CRITICAL_PRIORITY = 2_000_000_000
 _MOVE_ORDER = {Qos.BEST_EFFORT: 0, Qos.BURSTABLE: 1, Qos.GUARANTEED: 2}
 
 
@@ -26,7 +25,7 @@ def left_out(state: State, container: ContainerState) -> bool:
         else standing.owner.startswith("DaemonSet/")
     )
     return (
-        (leave.critical and (container.priority or 0) >= _CRITICAL_PRIORITY)
+        (leave.critical and (container.priority or 0) >= CRITICAL_PRIORITY)
         or (leave.daemon_sets and daemon)
         or (leave.ownerless and standing.owner == "")
         or (leave.local_storage and standing.local_storage)

@@ -37,13 +37,13 @@ class Bounds:
             if key in remembered or self._age(entry) < MEMORY_SECONDS:
                 self.entries[key] = entry if is_open else kept
 
+    def awaits_replacement(self, entries: Mapping[str, Entry]) -> bool:
+        return any(x.promised and self._age(x) < REPLACEMENT_SECONDS for x in entries.values())
+
     @property
     def must_wait(self) -> bool:
-        interval = self._options.interval
-        return any(
-            self._age(x) < (max(interval, REPLACEMENT_SECONDS) if x.promised else interval)
-            for x in self.entries.values()
-        )
+        is_too_soon = any(self._age(x) < self._options.interval for x in self.entries.values())
+        return is_too_soon or self.awaits_replacement(self.entries)
 
     @property
     def promised_nodes(self) -> set[str]:

@@ -9,7 +9,8 @@ from msgspec import Struct, field
 
 from agent.kube.api import Api
 from agent.scheduler.descheduler.stranded import State, Stays
-from agent.scheduler.node_fit import Volume, read_demands, read_volume
+from agent.scheduler.node_fit.nodes import Volume, read_volume
+from agent.scheduler.node_fit.pods import read_demands
 from agent.scheduler.pods import ClusterPod
 from agent.text import shortened
 

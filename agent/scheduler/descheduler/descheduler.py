@@ -26,7 +26,7 @@ from agent.scheduler.descheduler.pace import Pace
 from agent.scheduler.descheduler.search import Replacement, Search
 from agent.scheduler.descheduler.spared import why_spared
 from agent.scheduler.descheduler.stranded import State, Stays, Stranded, StrandedPods
-from agent.scheduler.node_fit import read_demands
+from agent.scheduler.node_fit.pods import read_demands
 from agent.scheduler.pods import ClusterPod, PodObject, read_pod
 
 LOOK_SECONDS = 1.0
@@ -90,14 +90,15 @@ class Descheduler:
     async def _act(self) -> None:
         now, ledger, bounds = self._cluster.clock(), self._ledger, self._bounds
         due = self._stranded.due(self._options.after) if now >= self._next_eviction else []
-        if not (due or self._trouble.warning) and now < self._next_tidying:
+        # A replacement must be seen when it is bound. Later its owner may have scaled down.
+        is_active = due or self._trouble.warning or bounds.awaits_replacement(ledger.entries)
+        if not is_active and now < self._next_tidying:
             return
         await ledger.read()
         await bounds.update(ledger.entries, self._stranded.troubled_owners)
-        if now >= self._next_tidying:
-            if bounds.entries != ledger.entries and not self._options.dry_run:
-                await ledger.write(bounds.entries)
-            self._next_tidying = now + TIDY_SECONDS
+        if bounds.entries != ledger.entries and not self._options.dry_run:
+            await ledger.write(bounds.entries)
+        self._next_tidying = now + TIDY_SECONDS
         counts = Counter(x.owner for x in self._stranded)
         for stranded in () if bounds.must_wait else due:
             if await self._consider(stranded, counts[stranded.owner]):

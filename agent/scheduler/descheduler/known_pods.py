@@ -8,7 +8,7 @@ import msgspec
 
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.descheduler.pace import Pace
-from agent.scheduler.node_fit import Footprint, read_footprint
+from agent.scheduler.node_fit.pods import Footprint, read_footprint
 from agent.scheduler.pods import ClusterPod
 
 _CHUNK, _STEPS_A_CHUNK = 1000, 20

@@ -4,7 +4,7 @@ import msgspec
 import structlog
 
 from agent.documents.node import DocumentError
-from agent.scheduler.node_fit import NodeFacts, read_node
+from agent.scheduler.node_fit.nodes import NodeFacts, read_node
 from agent.scheduler.protocol import Named
 
 log = structlog.get_logger()

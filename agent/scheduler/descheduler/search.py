@@ -12,7 +12,9 @@ from agent.scheduler.descheduler.nodes import NodeStore
 from agent.scheduler.descheduler.pace import Pace
 from agent.scheduler.descheduler.stranded import State, Stays, Stranded
 from agent.scheduler.inquiry import Inquiry
-from agent.scheduler.node_fit import Demands, NodeFacts, Volume, read_footprint, why_not
+from agent.scheduler.node_fit.filters import why_not
+from agent.scheduler.node_fit.nodes import NodeFacts, Volume
+from agent.scheduler.node_fit.pods import Demands, read_footprint
 from agent.scheduler.pods import ClusterPod
 
 MOST_LISTS = 8

@@ -4,10 +4,10 @@ import msgspec
 
 from agent.kube.pods import runtime_uid
 from agent.scheduler.descheduler.known_pods import controller_in
-from agent.scheduler.node_fit import Demands
+from agent.scheduler.node_fit.pods import Demands
 from agent.scheduler.pods import PodObject
+from agent.workload.model import CRITICAL_PRIORITY
 
-_CRITICAL_PRIORITY = 2_000_000_000
 _OPT_OUTS = {
     "descheduler.alpha.kubernetes.io/prefer-no-eviction": None,
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
@@ -26,7 +26,7 @@ def why_spared(pod: PodObject, demands: Demands) -> str:
         return "no controller would replace it"
     if owner.kind == "DaemonSet":
         return "it belongs to a DaemonSet"
-    if pod.spec.get("priority", 0) >= _CRITICAL_PRIORITY:
+    if pod.spec.get("priority", 0) >= CRITICAL_PRIORITY:
         return "it is critical"
     if any("emptyDir" in x or "hostPath" in x for x in pod.spec.get("volumes", ())):
         return "it has local storage"

@@ -5,7 +5,9 @@ import json
 import pytest
 
 from agent.documents.node import DocumentError
-from agent.scheduler.node_fit import read_demands, read_footprint, read_node, read_volume, why_not
+from agent.scheduler.node_fit.filters import why_not
+from agent.scheduler.node_fit.nodes import read_node, read_volume
+from agent.scheduler.node_fit.pods import read_demands, read_footprint
 from tests.support.fleet import container, kube_node, pod
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -52,6 +52,19 @@ async def test_a_slow_replacement_holds_up_everybody_briefly_and_its_node_for_lo
     assert await world.wait(PROMISE_SECONDS) == ["c"]
 
 
+async def test_a_replacement_that_has_come_and_gone_holds_no_room(world):
+    with_room_for_one(world, "big")
+    world.strand(owned("a"))
+    assert await world.wait() == ["a"]
+    world.end("a")
+    assert not world.place(owned("a-2", "a"), "big")
+    await world.wait(1)
+    world.end("a-2")
+    world.strand(owned("b"))
+    world.start()
+    assert await world.wait() == ["b"]
+
+
 async def test_of_two_replicas_only_one_evicts(world):
     world.add_node("big")
     world.strand(owned("a"), owned("b"))

@@ -1,0 +1,1 @@
+"""Whether Kubernetes' own filters would let a pod onto a Node, and if not, why."""

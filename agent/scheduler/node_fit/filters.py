@@ -1,0 +1,73 @@
+"""Kubernetes' own filters: why they would not let a pod onto a node."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from agent.rules.model import TaintEffect
+from agent.rules.wording import describe_test
+from agent.scheduler.node_fit.nodes import NodeFacts, NodeSelector, Taint, Volume
+from agent.scheduler.node_fit.pods import Demands, Footprint
+from agent.text import shortened
+
+_CORDON = "node.kubernetes.io/unschedulable"
+
+
+def why_not(
+    pod: Demands, node: NodeFacts, residents: Sequence[Footprint] = (), volumes: Iterable[Volume] = ()
+) -> str:
+    """Return the first objection, or nothing. `residents` are the node's pods that have not finished."""
+    objections = (_to_node(pod, node, volumes), _to_room(pod.footprint, node, residents))
+    return shortened(next((x for group in objections for x in group), ""), 300)
+
+
+def _to_node(pod: Demands, node: NodeFacts, volumes: Iterable[Volume]) -> Iterator[str]:
+    def tolerates(taint: Taint) -> bool:
+        return any(x.tolerates(taint.key, taint.value, taint.effect) for x in pod.tolerations)
+
+    if not node.is_ready:
+        yield "the node is not ready"
+    if node.is_cordoned and not tolerates(Taint(_CORDON, TaintEffect.NO_SCHEDULE)):
+        yield "the node is cordoned"
+    for key, value in pod.node_selector.items():
+        if node.labels.get(key) != value:
+            yield f"the pod's nodeSelector needs the label {key}={value}"
+    if pod.node_affinity and not pod.node_affinity.selects(node):
+        yield f"the pod's node affinity needs {_words(pod.node_affinity)}"
+    for taint in node.taints:
+        if taint.effect is not TaintEffect.PREFER_NO_SCHEDULE and not tolerates(taint):
+            pair = f"{taint.key}={taint.value}" if taint.value else taint.key
+            yield f"the pod does not tolerate the taint {pair}:{taint.effect}"
+    for volume in volumes:
+        if volume.nodes and not volume.nodes.selects(node):
+            yield f"the volume {volume.name} needs {_words(volume.nodes)}"
+
+
+def _to_room(pod: Footprint, node: NodeFacts, residents: Sequence[Footprint]) -> Iterator[str]:
+    if len(residents) >= (most := node.allocatable.get("pods", 0)):
+        yield f"the node has its limit of {most} pods"
+    for name, wanted in pod.requests.items():
+        free = node.allocatable.get(name, 0) - sum(x.requests.get(name, 0) for x in residents)
+        if wanted > free:
+            amounts = _amount_words(name, wanted), _amount_words(name, max(free, 0))
+            yield f"too little {name}: the pod requests {amounts[0]}, and the node has {amounts[1]} left"
+    for other in residents:
+        for port in pod.ports:
+            if any(map(port.collides_with, other.ports)):
+                yield f"the host port {port.number}/{port.protocol} is in use"
+        if any(x.repels(other, node) for x in pod.anti_affinity):
+            yield "the pod has an anti-affinity to a pod on the node"
+        if any(x.repels(pod, node) for x in other.anti_affinity):
+            yield "a pod on the node has an anti-affinity to the pod"
+
+
+def _amount_words(name: str, amount: int) -> str:
+    if name == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if "/" in name or amount < 1 << 20:
+        return str(amount)
+    return f"{amount >> 20}Mi" if amount % (1 << 30) else f"{amount >> 30}Gi"
+
+
+def _words(selector: NodeSelector) -> str:
+    terms = ((*x.match_expressions, *x.match_fields) for x in selector.node_selector_terms)
+    words = (" and ".join(describe_test(x.key, x.operator, x.values) for x in tests) for tests in terms)
+    return ", or ".join(filter(None, words)) or "an empty term, which no node matches"
