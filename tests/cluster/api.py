@@ -109,9 +109,13 @@ class Client:
         ]
 
     async def writes(self, resource, subresource=""):
-        """How many requests to change such objects the server has answered, by its own metrics."""
+        """How many requests to change such objects the server has answered, by its own metrics.
+
+        Dry runs are not counted.
+        """
         lines = (await self._api.request("GET", "/metrics")).decode().splitlines()
-        labels = f',resource="{resource}",.*,subresource="{subresource}",verb="(POST|PUT|PATCH|DELETE)"'
+        verbs = "POST|PUT|PATCH|DELETE"
+        labels = f'dry_run="",.*,resource="{resource}",.*,subresource="{subresource}",verb="({verbs})"'
         return sum(int(x.split()[-1]) for x in lines if re.match(f"apiserver_request_total{{.*{labels}", x))
 
     async def token(self, namespace, account, pod=None):

@@ -12,6 +12,7 @@ from tests.cluster.worker import CPUS, NUMA_NODES, RESERVED, Worker
 from tests.lab.host import eventually
 from tests.lab.kubernetes.control_plane import ControlPlane
 from tests.lab.kubernetes.workloads import priority_class
+from topology.cpuset import format_list, mask_of
 
 NODES = [f"node-{number}" for number in range(1, 7)]
 _CONTROLLERS = "daemonset,deployment,disruption,replicaset,serviceaccount"
@@ -170,9 +171,9 @@ class Cluster:
         await self.unschedulable(pod, "closed", times=2)
         return pod
 
-    async def taint(self, node, effect="NoSchedule"):
+    async def taint(self, node):
         """Through the agent's configuration, so that nothing changes in the cluster but its NodePlacement."""
-        taints = [{"key": "closed", "effect": effect}]
+        taints = [{"key": "closed", "effect": "NoSchedule"}]
         self.workers[node].configure(zones=[{"zone": f"socket/{x}", "taints": taints} for x in (0, 1)])
         await self.scheduler.until_extender(_PROBE, node, passes=False)
 
@@ -197,7 +198,7 @@ class Cluster:
 
     def diagnosis(self):
         lines = [
-            f"{x['metadata']['name']} {node_of(x)} {sorted(self.cpus(x))} {why_unscheduled(x)}"
+            f"{x['metadata']['name']} {node_of(x)} {format_list(mask_of(self.cpus(x)))} {why_unscheduled(x)}"
             for x in self.client.pods
         ]
         lines += map(str, self.refusals()[-20:])

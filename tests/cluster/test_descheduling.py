@@ -2,15 +2,22 @@
 
 from tests.cluster.api import uid_of
 from tests.cluster.cluster import node_of
-from tests.cluster.manifests import budget, pod, replica_set
+from tests.cluster.manifests import WITHIN_NUMA, budget, pod, replica_set
 
 NODE = "node-6"
+NOT_RETIRED = {
+    "nodeAffinity": {
+        "requiredDuringSchedulingRequiredDuringExecution": {
+            "nodeSelectorTerms": [{"matchExpressions": [{"key": "retired", "operator": "DoesNotExist"}]}]
+        }
+    }
+}
 
 
-async def owned_pod_on_the_node(cluster, app, cpus):
+async def owned_pod_on_the_node(cluster, app, cpus, rules=WITHIN_NUMA):
     """No scheduler sent it there, but the next one will go through ours."""
-    first = await cluster.create(pod(app, cpus, nodeName=NODE))
-    await cluster.client.create(replica_set(pod(app, cpus)))
+    first = await cluster.create(pod(app, cpus, rules, nodeName=NODE))
+    await cluster.client.create(replica_set(pod(app, cpus, rules)))
     await cluster.until(lambda: cluster.latest(first)["metadata"].get("ownerReferences"), "it has an owner")
     return first
 
@@ -37,11 +44,11 @@ async def test_a_refused_pod_is_evicted_once_and_runs_elsewhere(cluster):
     assert await cluster.client.writes("pods", "eviction") == evictions + 1
 
 
-async def test_a_disruption_budget_holds_a_pod_back(cluster):
+async def test_a_disruption_budget_holds_back_a_pod_that_violates_its_rule(cluster):
     guard = await cluster.client.create(budget("guarded", minAvailable=1))
-    guarded, free = [await owned_pod_on_the_node(cluster, app, 4) for app in ("guarded", "free")]
+    guarded, free = [await owned_pod_on_the_node(cluster, app, 4, NOT_RETIRED) for app in ("guarded", "free")]
     await cluster.running(guarded, free)
-    await cluster.taint(NODE, "NoExecute")
+    cluster.workers[NODE].configure(zones=[{"cpus": "0-63", "labels": {"retired": "yes"}}])
 
     async def is_held():
         return 'nearfar_scheduler_stranded_pods{state="budget"} 1.0' in await cluster.scheduler.metrics()

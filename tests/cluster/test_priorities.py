@@ -3,7 +3,7 @@
 import pytest
 
 from tests.cluster.cluster import node_of
-from tests.cluster.manifests import HIGH, STOCK_SCHEDULER, WITHIN_NUMA, pod
+from tests.cluster.manifests import HIGH, STOCK_SCHEDULER, pod
 
 NODE = "node-3"
 WHOLE_CORES = {"wholeCores": True}
@@ -60,11 +60,14 @@ async def test_nobody_is_evicted_where_that_would_not_help(cluster):
 
 async def test_the_pod_that_is_in_the_way_is_evicted_with_the_schedulers_own_victim(cluster):
     """The scheduler needs one victim, and takes the one that would free only 7 CPUs in a NUMA node."""
+    # Otherwise the agent would make the rest of the room, by taking the other pod's exclusive CPUs.
+    cluster.workers[NODE].configure(preemption=False)
     pillars = [in_numa(number, "post", 14, priorityClassName=HIGH) for number in (0, 1, 2)]
     others = await cluster.run(
         *pillars, *(pod(x, 7, {"nodeName": "numa/3"}, node=NODE) for x in ("one", "two"))
     )
-    (high,) = await cluster.run(pod("large", 12, WITHIN_NUMA, node=NODE, priorityClassName=HIGH))
+    await cluster.published()
+    (high,) = await cluster.run(pod("large", 12, node=NODE, priorityClassName=HIGH))
     assert node_of(high) == NODE
     assert [bool(cluster.latest(x)) for x in others] == [True, True, True, False, False]
     assert not cluster.refusals()

@@ -86,6 +86,11 @@ def test_plan(nearfar, tmp_path):
     assert ">wolf<" in (tmp_path / "plan.svg").read_text()
 
 
+def test_kubectl_finds_its_plugin_beside_the_program(nearfar, tmp_path):
+    printed = output([nearfar.with_name("kubectl-nearfar"), "--help"], tmp_path)
+    assert {"nodes", "status", "explain", "fit"} <= set(printed.split())
+
+
 async def test_run(nearfar, tmp_path):
     write_sysfs(synthetic_machine(MACHINE), tmp_path / "sys")
     (tmp_path / "config.yaml").write_text(f"devices: {{podResourcesSocket: {tmp_path}/kubelet/none.sock}}")
