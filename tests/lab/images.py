@@ -9,6 +9,7 @@ from pathlib import Path
 
 PAUSE_IMAGE = "lab.test/pause:1"
 BUSYBOX_IMAGE = "lab.test/busybox:1"
+_LOADER = "lib64/ld-linux-x86-64.so.2"
 APPLETS = ("sh", "sleep", "cat", "grep", "dd", "mkfifo", "ip", "ls", "true")
 
 
@@ -19,8 +20,9 @@ def write_busybox_image(busybox: Path, archive: Path) -> None:
 
 
 def write_program_image(program: Path, name: str, archive: Path) -> None:
-    """An image of one statically linked program."""
-    layer = _tar({f"bin/{program.name}": program.read_bytes()}, links={})
+    """An image of one program, which needs no library. If it is position-independent, it needs the loader."""
+    files = {f"bin/{program.name}": program.read_bytes(), _LOADER: Path("/", _LOADER).read_bytes()}
+    layer = _tar(files, links={})
     _write_image(archive, [name], layer, [program.name])
 
 
