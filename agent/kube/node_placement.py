@@ -17,7 +17,8 @@ from topology.cpuset import parse_list
 from topology.describe import describe
 from topology.machine import Level, Machine
 
-KIND = Kind("nearfar.internal/v1alpha1", "NodePlacement", "nodeplacements", "nodePlacement")
+KIND = Kind("nearfar.internal/v1alpha1", "NodePlacement", "nodeplacements", "nodePlacement", wait_scale=0.2)
+"""Until a pod is published, the extender cannot know which hole it took, and has to hold others back."""
 FORMAT = 1
 """It rises only when a reader of the one before would decide wrongly. New fields do not change it."""
 

@@ -26,6 +26,8 @@ class Kind(NamedTuple):
     plural: str
     setting: str
     """The key under `kubernetes` that switches it off."""
+    wait_scale: float = 1.0
+    """Multiplies the waits before and after a write."""
 
     @property
     def folder(self) -> str:
@@ -65,11 +67,11 @@ class Publisher:
         clock = asyncio.get_running_loop().time
         recheck_at = clock() + RECHECK_SECONDS
         while True:
-            await asyncio.sleep(SETTLE_SECONDS)
+            await asyncio.sleep(SETTLE_SECONDS * self._kind.wait_scale)
             if not await self._refresh():
                 await self.trouble.back_off()
                 continue
-            await asyncio.sleep(REST_SECONDS)
+            await asyncio.sleep(REST_SECONDS * self._kind.wait_scale)
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(recheck_at):
                     await self._changed.wait()

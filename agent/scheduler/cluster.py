@@ -9,7 +9,7 @@ from agent.scheduler.offers import Offers
 from agent.scheduler.pods import ClusterPod
 
 STALE_SECONDS = 30.0
-"""An agent publishes a new pod within 5 s. One that has not after this long is taken to be away."""
+"""An agent publishes a new pod within a second. One that has not after this long is taken to be away."""
 NO_OBJECT = "the node has no NodePlacement, so nothing would keep the pod's hard rules"
 
 

@@ -1,5 +1,6 @@
 """One node as it will be: what its agent published, less the pods that have left, plus those on their way."""
 
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -22,6 +23,7 @@ CONTESTED = "it might not fit together with the pods that are about to start the
 # What loading costs, in the engine's steps.
 _STEPS_TO_OUTLINE = 200
 _STEPS_TO_LOAD_A_POD = 20
+_MOST_SHORT_LIVED = 16
 _POD = msgspec.json.Decoder(PodSnapshot)
 
 log = structlog.get_logger()
@@ -51,13 +53,20 @@ class NodeModel:
         """It stays open, and holds the difference between the object and the pods."""
         self._difference: object = None
         self._left: set[str] = set()
+        """The uids of the pods that have gone, but are in the object."""
+        self._short_lived: deque[ClusterPod] = deque(maxlen=_MOST_SHORT_LIVED)
+        """Those that came and went since the object. They may have changed which holes others took."""
         self._is_loaded = True
         self._loaded: dict[str, int] = {}
         """A hash of each pod's snapshot, by uid. The node's own is under the empty key."""
 
     def set_placement(self, placement: NodePlacement | None) -> None:
         self.placement, self._is_loaded, self.is_outdated = placement, False, True
+        self._left.update(x.uid for x in self._short_lived)
         self._left &= set(placement.pods if placement else ())
+        if self._short_lived:
+            self._short_lived.clear()
+            self.version += 1
 
     def set_pod(self, pod: ClusterPod) -> None:
         self.pods[pod.uid], self.is_outdated = pod, True
@@ -67,8 +76,13 @@ class NodeModel:
         del self.pods[pod.uid]
         self.is_outdated = True
         # A static pod outlives its object.
-        if self.placement and pod.uid in self.placement.pods and not pod.is_static:
+        if self.placement is None or pod.is_static:
+            return
+        if pod.uid in self.placement.pods:
             self._left.add(pod.uid)
+        elif pod.node:
+            self._short_lived.append(replace(pod, is_deleted=True, finished=frozenset()))
+            self.version += 1
 
     def refresh(self) -> None:
         self.is_outdated = False
@@ -127,13 +141,19 @@ class NodeModel:
             one_more = arrival_at(replica, replace(largest, uid=f"{largest.uid}+"))
             has_spare_room = not trial.add_pod(one_more.containers).refusal
         with self._as_published(replica):
-            ending = {x.uid: False for x in self.pods.values() if x.is_deleted}
-            leaving, in_place = ending | dict.fromkeys(self._left | without, True), replica.pods_in_place()
-            departures = [
-                Departure(uid, is_past) for uid, is_past in sorted(leaving.items()) if uid in in_place
-            ]
-            fits = fit_in_any_order(replica, newcomer, ahead, departures)
+            visitors, departures = self._leaving(replica, without)
+            fits = fit_in_any_order(replica, newcomer, [*ahead, *visitors], departures)
         return outcome if fits or (fits is None and has_spare_room) else PodOutcome(CONTESTED)
+
+    def _leaving(self, replica: Replica, without: set[str]) -> tuple[list[Arrival], list[Departure]]:
+        """Return the pods that end before the object has them, and every departure that frees room."""
+        ending = [x for x in self.pods.values() if x.is_deleted]
+        unpublished = [x for x in (*ending, *self._short_lived) if not replica.names_in(x.uid)]
+        visitors = [x for x in _arrivals(replica, unpublished) if x.claims]
+        holders = replica.pods_in_place().keys() | {x.pod.uid for x in visitors}
+        gone = self._left | without | {x.uid for x in self._short_lived}
+        leaving = holders & (gone | {x.uid for x in ending})
+        return visitors, [Departure(uid, is_past=uid in gone) for uid in sorted(leaving)]
 
     @contextmanager
     def _as_published(self, replica: Replica) -> Iterator[None]:

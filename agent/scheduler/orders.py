@@ -19,7 +19,8 @@ def guarded_from(newcomer: Arrival, ahead: Sequence[Arrival]) -> list[Arrival]:
     """List the pods that another order could strand. A higher priority need not spare a lower one."""
     if not (newcomer.claims and any(x.claims for x in ahead)):
         return []
-    return [x for x in (*ahead, newcomer) if x.is_hard and x.pod.priority >= newcomer.pod.priority]
+    staying = (x for x in (*ahead, newcomer) if not x.pod.is_deleted)
+    return [x for x in staying if x.is_hard and x.pod.priority >= newcomer.pod.priority]
 
 
 def fit_in_any_order(
@@ -54,7 +55,12 @@ class _Search:
             return True
         self._seen.add(state)
         is_early = any(map(_is_past, rest))
-        possible = [x for x in rest if not (is_early and x is self._newcomer)]
+        to_come = {x.pod.uid for x in rest if isinstance(x, Arrival)}
+        possible = [
+            x
+            for x in rest
+            if (x.uid not in to_come if isinstance(x, Departure) else not (is_early and x is self._newcomer))
+        ]
         for event in {_identity(x): x for x in possible}.values():
             if replica.steps > self._end:
                 return None
@@ -65,7 +71,7 @@ class _Search:
                 elif trial.add_pod(event.containers).refusal:
                     if _is_past(event):
                         continue  # It runs, so this was not the order.
-                    late = [event]
+                    late = [] if event.pod.is_deleted else [event]
                 fits = self.all_fit([x for x in rest if x is not event], refused + late)
             if not fits:
                 return fits
@@ -88,5 +94,7 @@ def _is_past(event: Arrival | Departure) -> bool:
 
 
 def _identity(event: Arrival | Departure) -> Hashable:
-    """Replicas stand in for each other."""
-    return event.uid if isinstance(event, Departure) else (event.pod.template, event.pod.has_started)
+    """Replicas stand in for each other, unless one is leaving."""
+    if isinstance(event, Departure):
+        return event.uid
+    return event.pod.template, event.pod.has_started, event.pod.is_deleted and event.pod.uid
