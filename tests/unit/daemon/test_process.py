@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 from click.testing import CliRunner
 
-from agent.cli import client, main, run
+from agent.cli import client, daemons, main, run
 from agent.status.source import Status
 from tests.unit.daemon.rig import eventually
 
@@ -93,10 +93,11 @@ async def test_a_runtime_can_launch_it_with_no_arguments(rig):
     ],
 )
 async def test_unusable_input_is_named(rig, monkeypatch, arguments, message):
-    monkeypatch.setattr(run.LogWriter, "install", lambda self, level: None)
+    monkeypatch.setattr(daemons.LogWriter, "install", lambda self, level: None)
     monkeypatch.setattr(run, "_tune_process", lambda: None)
     arguments = [argument.format(folder=rig.folder) for argument in arguments]
     env = dict.fromkeys(os.environ) | environment(rig)
-    monkeypatch.setattr(run, "_stop_on_signals", lambda task: None)
+    # Only the main thread may handle signals.
+    monkeypatch.setattr(daemons, "until_signal", lambda work: work)
     result = await asyncio.to_thread(CliRunner().invoke, main.nearfar, ["run", *arguments], env=env)
     assert (result.exit_code, message in result.output) == (2, True), result.output
