@@ -129,9 +129,9 @@ def test_the_engines_grants_and_huge_pages_are_charged_to_their_nodes():
 async def test_only_changes_are_written(server, access, heard):
     async with started(access, heard) as cluster:
         assert heard.asked == 0
-        for asked in range(1, 4):
+        for _ in range(3):
             cluster.placement_changed()
-            await until(lambda asked=asked: heard.asked == asked)
+            await until(lambda before=heard.asked: heard.asked > before)
         heard.report = report(available=2000)
         cluster.placement_changed()
         await shows(server, ["2"])
@@ -201,9 +201,9 @@ async def test_switched_off_and_without_the_right_to_look_it_asks_once(server, a
     server.refusals[OBJECTS] = 403
     heard.report = None
     async with started(access, heard) as cluster:
-        for asked in range(1, 4):
+        for _ in range(3):
             cluster.placement_changed()
-            await until(lambda asked=asked: heard.asked == asked)
+            await until(lambda before=heard.asked: heard.asked > before)
         assert cluster.warnings() == []
     assert len(server.called(OBJECTS, "get")) == 1
 

@@ -100,6 +100,33 @@ async def test_an_order_that_would_have_stranded_a_running_pod_is_not_counted():
     assert await fleet.passed(replica(1, 4)) == []
 
 
+@pytest.mark.parametrize("is_gone", [True, False])
+async def test_a_pod_that_ends_before_it_is_published_may_have_sent_another_to_the_large_hole(is_gone):
+    fleet = Fleet("a")
+    node, job = fleet.nodes["a"], replica(0, 5)
+    for item in (job, replica(1, 3)):
+        assert node.start(item) is None
+        fleet.bind(item, "a", running=True)
+    node.stop(job)
+    job["metadata"]["deletionTimestamp"] = "x"
+    fleet.bind(job, "a", running=True)
+    if is_gone:
+        fleet.delete(job)
+    assert await fleet.passed(replica(2, 8)) == []
+    assert node.start(replica(2, 8))
+    fleet.publish("a")
+    assert await fleet.passed(replica(2, 7)) == ["a"]
+
+
+async def test_a_pod_that_is_published_after_its_end_is_gone():
+    fleet = Fleet("a")
+    fleet.nodes["a"].start(replica(0, 8))
+    fleet.bind(replica(0, 8), "a", running=True)
+    fleet.delete(replica(0, 8))
+    fleet.publish("a")
+    assert await fleet.passed(replica(1, 8)) == ["a"]
+
+
 async def test_a_pod_whose_binding_is_late_counts_on_every_node_that_it_was_offered():
     fleet = Fleet("a", "b")
     for number in range(2):
