@@ -19,10 +19,11 @@ from topology.machine import Machine
 BATCH = 128
 """Containers or interrupts. A start may need the same queue, and a reply the interpreter."""
 BATCH_GAP_SECONDS = 0.005
+START_POLL_SECONDS = 0.1
 
 
 class RuntimeActivity(Protocol):
-    """A pass gives way to the runtime's events, for up to a quarter of the interval."""
+    """A pass gives way to the runtime's events and to starting containers, for up to a quarter of the interval."""
 
     event_at: float
     """When the last event was answered. The worker thread reads it too."""
@@ -136,6 +137,12 @@ class UsageMonitor:
                 results.measured(container)
                 yield
 
+    def _pause(self) -> float:
+        """Return how long a pass should wait before it asks again; 0 if it may go on."""
+        if not self._runtime.is_quiet():
+            return BATCH_GAP_SECONDS
+        return 0 if all(x.running for x in self._containers.values()) else START_POLL_SECONDS
+
     def _begin_pass(self) -> None:
         assert self._meters
         assert self._machine
@@ -148,8 +155,8 @@ class UsageMonitor:
         def when_quiet(action: Callable[[], None]) -> None:
             if meters is not self._meters:
                 return
-            if self._clock.now() < patient_until and not self._runtime.is_quiet():
-                self._clock.call_later(BATCH_GAP_SECONDS, partial(when_quiet, action))
+            if self._clock.now() < patient_until and (pause := self._pause()):
+                self._clock.call_later(pause, partial(when_quiet, action))
             else:
                 action()
 

@@ -8,7 +8,7 @@ import pytest
 from agent.daemon.monitors.usage.container_meter import split_stall
 from agent.engine.outcomes import Use
 from tests.simulation.kernel import _Directory
-from tests.support.kubelet import MIB
+from tests.support.kubelet import MIB, make_container, make_pod
 from tests.unit.daemon.scenes import Scene, now, virtual
 from topology.cpuset import members
 
@@ -202,3 +202,19 @@ async def test_a_pass_gives_way_to_the_runtime_but_not_for_ever():
         await sleep(0.002)
     assert 0.55 < now() - began < 0.65
     assert node.measured(web).cpu_use == 500
+
+
+@virtual
+@pytest.mark.parametrize(("start_takes", "pass_waits"), [(1, 1), (60, INTERVAL / 4)])
+async def test_a_pass_waits_for_a_starting_container_but_not_for_ever(start_takes, pass_waits):
+    node = await Measuring.begin()
+    web = node.run(await node.sharer("web"), 0.5)
+    await sleep(INTERVAL + 0.9)
+    pod, began = make_pod("late", qos="Burstable"), now()
+    late = await node.create(pod, make_container(pod, cpu=100))
+    while node.measured(web) is None:
+        await sleep(0.05)
+        if late and now() - began >= start_takes:
+            await node.start(late)
+            late = None
+    assert pass_waits <= now() - began < pass_waits + 0.4
