@@ -23,7 +23,7 @@ START_POLL_SECONDS = 0.1
 
 
 class RuntimeActivity(Protocol):
-    """A pass gives way to the runtime's events and to starting containers, for up to a quarter of the interval."""
+    """A pass gives way to events and to starting containers, for up to a quarter of the interval."""
 
     event_at: float
     """When the last event was answered. The worker thread reads it too."""
