@@ -25,8 +25,8 @@ def draw_waits(axes, churn):
 
 def draw_memory(axes, samples):
     axes.plot(*zip(*samples, strict=True), color=COLOURS["nearfar"])
-    axes.axhline(80, color="#8a8a8a", linestyle="--", linewidth=1)
-    axes.text(0, 81.5, "target", color="#666666")
+    axes.axhline(75, color="#8a8a8a", linestyle="--", linewidth=1)
+    axes.text(samples[-1][0], 68, "target", ha="right", color="#666666")
     axes.set(title="nearfar's memory at 500 containers", xlabel="events", ylabel="MB resident", ylim=(0, 92))
     axes.set_xticks([0, 50_000, 100_000])
     axes.xaxis.set_major_formatter(PLAIN)
