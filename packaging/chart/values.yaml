@@ -67,7 +67,7 @@ scheduler:
         cpu: 100m
         memory: 128Mi
     leaderElection: {}  # leaseDuration, renewDeadline and retryPeriod
-    profile: {}  # plugins and pluginConfig
+    profile: {}  # plugins, pluginConfig and percentageOfNodesToScore
   # Evicts a stranded pod if another node would take it: see docs/descheduling.md.
   descheduling:
     enabled: false

@@ -170,7 +170,8 @@ def test_the_uninstall_hook_may_delete_what_agents_left(plane):
 
 def test_kube_scheduler_accepts_its_configuration(plane, tmp_path):
     fit = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
-    options = {"leaderElection": {"leaseDuration": "1m"}, "profile": {"pluginConfig": [fit]}}
+    profile = {"pluginConfig": [fit], "percentageOfNodesToScore": 20}
+    options = {"leaderElection": {"leaseDuration": "1m"}, "profile": profile}
     given = configuration_of(render(scheduler=ON | {"kubeScheduler": options}))
     given["clientConnection"] = {"kubeconfig": str(kubeconfig_of(plane, NAME))}
     (tmp_path / "given").write_text(json.dumps(given))
