@@ -104,6 +104,7 @@ properties:
             additionalProperties: false
             properties:
               plugins: {type: object}
+              percentageOfNodesToScore: {type: integer, minimum: 0, maximum: 100}
               pluginConfig: {type: array, items: {type: object}}
       descheduling:
         type: object
