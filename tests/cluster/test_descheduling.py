@@ -1,10 +1,14 @@
 """A stranded pod is evicted once, and runs elsewhere."""
 
+import json
+
+from agent.scheduler.descheduler import ledger
 from tests.cluster.api import uid_of
 from tests.cluster.cluster import node_of
 from tests.cluster.manifests import WITHIN_NUMA, budget, pod, replica_set
 
 NODE = "node-6"
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/nearfar-descheduler"
 NOT_RETIRED = {
     "nodeAffinity": {
         "requiredDuringSchedulingRequiredDuringExecution": {
@@ -27,7 +31,14 @@ async def replacement_of(cluster, first):
         pods = cluster.pods(first["metadata"]["labels"]["app"])
         return len(pods) == 1 and uid_of(pods[0]) != uid_of(first) and cluster.runs(pods[0]) and pods[0]
 
-    return await cluster.until(running_in_its_place, f"{first['metadata']['name']} is replaced")
+    async def no_room_is_promised():
+        annotations = (await cluster.client.request("GET", LEASE))["metadata"]["annotations"]
+        return not any(x["promised"] for x in json.loads(annotations[ledger.ANNOTATION]).values())
+
+    second = await cluster.until(running_in_its_place, f"{first['metadata']['name']} is replaced")
+    # If it were deleted before that, the next eviction would wait two minutes for it.
+    await cluster.until(no_room_is_promised, "the descheduler has seen the replacement")
+    return second
 
 
 async def test_a_refused_pod_is_evicted_once_and_runs_elsewhere(cluster):
