@@ -141,16 +141,19 @@ class NodeModel:
             one_more = arrival_at(replica, replace(largest, uid=f"{largest.uid}+"))
             has_spare_room = not trial.add_pod(one_more.containers).refusal
         with self._as_published(replica):
-            visitors, departures = self._leaving(replica, without)
+            visitors, departures = self._leaving(replica, ahead, without)
             fits = fit_in_any_order(replica, newcomer, [*ahead, *visitors], departures)
         return outcome if fits or (fits is None and has_spare_room) else PodOutcome(CONTESTED)
 
-    def _leaving(self, replica: Replica, without: set[str]) -> tuple[list[Arrival], list[Departure]]:
-        """Return the pods that end before the object has them, and every departure that frees room."""
-        ending = [x for x in self.pods.values() if x.is_deleted]
-        unpublished = [x for x in (*ending, *self._short_lived) if not replica.names_in(x.uid)]
+    def _leaving(
+        self, replica: Replica, ahead: Sequence[Arrival], without: set[str]
+    ) -> tuple[list[Arrival], list[Departure]]:
+        """Return the other pods that end before the object has them, and every departure that frees room."""
+        ending, counted = [x for x in self.pods.values() if x.is_deleted], {x.pod.uid for x in ahead}
+        others = [x for x in (*ending, *self._short_lived) if x.uid not in counted]
+        unpublished = [x for x in others if not replica.names_in(x.uid)]
         visitors = [x for x in _arrivals(replica, unpublished) if x.claims]
-        holders = replica.pods_in_place().keys() | {x.pod.uid for x in visitors}
+        holders = replica.pods_in_place().keys() | {x.pod.uid for x in (*ahead, *visitors) if x.claims}
         gone = self._left | without | {x.uid for x in self._short_lived}
         leaving = holders & (gone | {x.uid for x in ending})
         return visitors, [Departure(uid, is_past=uid in gone) for uid in sorted(leaving)]
@@ -202,10 +205,11 @@ class NodeModel:
         coming = [
             pod
             for pod in self.pods.values()
-            if not pod.is_deleted
+            if (pod.is_running or not pod.is_deleted)
             and not pod.lasting <= replica.names_in(pod.uid) - present.get(pod.uid, set())
         ]
-        difference = (set(self._left), [(x.uid, x.template, x.finished, x.has_started) for x in coming])
+        facts = [(x.uid, x.template, x.finished, x.has_started, x.is_deleted) for x in coming]
+        difference = (set(self._left), facts)
         if difference == self._difference:
             return
         self._end_assumption()

@@ -194,6 +194,7 @@ class Cluster:
         for worker in self.workers.values():
             worker.kubelet.refusals.clear()
             worker.configure()
+            await self.until(worker.has_default_rules, f"{worker.name} has published its defaults")
             await self.scheduler.until_extender(_PROBE, worker.name, passes=True)
 
     def diagnosis(self):

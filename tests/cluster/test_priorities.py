@@ -61,12 +61,13 @@ async def test_nobody_is_evicted_where_that_would_not_help(cluster):
 async def test_the_pod_that_is_in_the_way_is_evicted_with_the_schedulers_own_victim(cluster):
     """The scheduler needs one victim, and takes the one that would free only 7 CPUs in a NUMA node."""
     # Otherwise the agent would make the rest of the room, by taking the other pod's exclusive CPUs.
-    cluster.workers[NODE].configure(preemption=False)
+    worker = cluster.workers[NODE]
+    worker.configure(preemption=False)
     pillars = [in_numa(number, "post", 14, priorityClassName=HIGH) for number in (0, 1, 2)]
     others = await cluster.run(
         *pillars, *(pod(x, 7, {"nodeName": "numa/3"}, node=NODE) for x in ("one", "two"))
     )
-    await cluster.published()
+    await cluster.until(lambda: "preemption" in worker.published_settings(), "the setting is published")
     (high,) = await cluster.run(pod("large", 12, node=NODE, priorityClassName=HIGH))
     assert node_of(high) == NODE
     assert [bool(cluster.latest(x)) for x in others] == [True, True, True, False, False]

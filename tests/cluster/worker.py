@@ -1,5 +1,8 @@
 """One node of the cluster: its Node object, a stand-in kubelet and runtime, and a real agent."""
 
+import msgspec
+
+from agent.kube.node_placement import NodePlacement
 from tests.cluster.api import path_of, uid_of
 from tests.cluster.kubelet import Kubelet
 from tests.conformance.node import Node
@@ -75,6 +78,13 @@ class Worker:
 
     def placement(self):
         return next((x for x in self._client.placements if x["metadata"]["name"] == self.name), None)
+
+    def published_settings(self):
+        """Those that differ from the defaults."""
+        return msgspec.json.decode(msgspec.convert(self.placement(), NodePlacement).contents().settings)
+
+    def has_default_rules(self):
+        return not self.published_settings().keys() & {"preemption", "zones"}
 
     def is_published(self):
         """Whether its NodePlacement lists exactly the pods that run here."""

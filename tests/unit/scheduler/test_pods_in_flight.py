@@ -118,6 +118,16 @@ async def test_a_pod_that_ends_before_it_is_published_may_have_sent_another_to_t
     assert await fleet.passed(replica(2, 7)) == ["a"]
 
 
+async def test_a_pod_that_is_ending_holds_its_room_though_it_was_never_published():
+    fleet = Fleet("a")
+    ending = pod("old", 8, WITHIN_NUMA, metadata={"deletionTimestamp": "x"})
+    fleet.bind(ending, "a", running=True)
+    assert await fleet.passed(replica(1, 8)) == []
+    assert await fleet.passed(replica(1, 7)) == ["a"]
+    fleet.delete(ending)
+    assert await fleet.passed(replica(1, 8)) == ["a"]
+
+
 async def test_a_pod_that_is_published_after_its_end_is_gone():
     fleet = Fleet("a")
     fleet.nodes["a"].start(replica(0, 8))
