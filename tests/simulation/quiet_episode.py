@@ -109,6 +109,10 @@ class QuietEpisode(Episode):
 
     async def _empty_the_node(self):
         host = self.node.host
+        # An interrupt whose CPUs are all offline goes back only when one of them does.
+        self.offline = frozenset()
+        self.node.reconfigure(machine=catalogue.machine_of(self.spec, self.offline))
+        self.owners = {}
         if host.irqbalance:
             asyncio.get_running_loop().call_later(60, host.balance, self.node.kernel.machine.cpus)
         await super()._empty_the_node()
