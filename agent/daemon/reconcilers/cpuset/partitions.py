@@ -63,6 +63,8 @@ class Partitions:
             self._targets.pop(container, None)
             container.warnings_by_topic.pop(_TOPIC, None)
         elif not (container.partition and self._is_recorded(container)):
+            if container.held_cpus & self._cpus.enforced:
+                self._update_enforced()
             return
         self._members[container] = None
         self._update_enforced()
@@ -194,7 +196,9 @@ class Partitions:
         target, partition = self._targets.get(container), container.partition
         if container.gone:
             # The sharers are about to get these CPUs. Until they have, they must not be moved off them.
-            return partition.cpus if partition else 0
+            # That does not hold for those that have a new holder: the ended partition does not protect it.
+            others = self._context.registry.containers.values()
+            return partition.cpus & ~union(x.held_cpus for x in others if not x.gone) if partition else 0
         if target is None:
             return 0
         if not (container.running or self._last_failed or _TOPIC in container.warnings_by_topic):

@@ -223,3 +223,22 @@ def test_the_pods_parent_does_not_seem_to_lose_the_cpus_of_a_partition(tmp_path,
         (parent / name).write_text(value)
     found = read_parent_cpuset(MountedTree(tmp_path), [("kubepods",)], synthetic_machine(MACHINE))
     assert found == (ParentCpuset(closed, 0, "/kubepods") if closed else ParentCpuset())
+
+
+@pytest.mark.parametrize("level", ["none", "processes"])
+@virtual
+async def test_a_partition_that_has_ended_does_not_count_for_the_next_holder_of_its_cpus(level):
+    scene = await QuietScene.begin("quiet: {allowed: processes}")
+    web = await scene.sharer("web")
+    old = await scene.exclusive("old", annotations={"nearfar/quiet": "processes"})
+    cpus = scene.cpus(old)
+    await asyncio.sleep(1)
+    # The pass that would notice its end stalls.
+    scene.stall = lambda queue: 20 if queue == "cpus" else 0
+    await scene.stop(old)
+    await asyncio.sleep(0.01)
+    scene.stall = lambda queue: 0
+    new = await scene.exclusive("new", annotations={"nearfar/quiet": level})
+    await asyncio.sleep(1)
+    assert scene.cpus(new) == cpus
+    assert not scene.cpus(web) & cpus
