@@ -12,6 +12,7 @@ from tests.lab.host import CHECKOUT, run
 from tests.lab.kubernetes import node
 from tests.lab.kubernetes.cluster import Cluster
 from tests.lab.kubernetes.control_plane import ControlPlane
+from tests.support.diagnosis import pytest_runtest_makereport  # noqa: F401
 
 
 @pytest.fixture(scope="session")
@@ -42,11 +43,3 @@ def cluster(guest, plane):
     """The cluster with no pods, and with nearfar not installed."""
     node.clear(guest, plane)
     return Cluster(guest, plane)
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item, call):
-    report = yield
-    if report.failed and call.when == "call" and (cluster := item.funcargs.get("cluster")):
-        report.sections.append(("the cluster", cluster.diagnosis()))
-    return report
