@@ -3,8 +3,8 @@
 import errno
 import os
 import resource
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -44,6 +44,18 @@ class Tree(Protocol):
         """Do no I/O: the directory need not exist yet."""
 
 
+class ExtendedTree(Tree, Protocol):
+    """What the agent needs of a tree beyond its files. Each call may block, or raise Absent."""
+
+    def children(self, parts: Parts) -> list[Parts]: ...
+
+    def attribute(self, parts: Parts, name: str) -> str:
+        """Return an empty text if it is not set."""
+
+    def set_attribute(self, parts: Parts, name: str, value: str) -> None:
+        """An empty value removes it. Where the file system has no attributes, this does nothing."""
+
+
 class MountedTree:
     """A cgroupfs mount, or a plain directory laid out like one. There a missing file counts as empty."""
 
@@ -74,6 +86,32 @@ class MountedTree:
     def directory(self, parts: Parts) -> Directory:
         return (_PlainDirectory if self.plain else _MountedDirectory)(self, parts)
 
+    def children(self, parts: Parts) -> list[Parts]:
+        folder = self._open_directory(parts)
+        with os.scandir(folder.fd) as entries:
+            return [(*parts, entry.name) for entry in entries if entry.is_dir(follow_symlinks=False)]
+
+    def attribute(self, parts: Parts, name: str) -> str:
+        folder = self._open_directory(parts)
+        with _unless_unset():
+            return os.getxattr(folder.fd, name).decode("ascii", "replace")
+        return ""
+
+    def set_attribute(self, parts: Parts, name: str, value: str) -> None:
+        folder = self._open_directory(parts)
+        with _unless_unset():
+            if value:
+                os.setxattr(folder.fd, name, value.encode())
+            else:
+                os.removexattr(folder.fd, name)
+
+    def _open_directory(self, parts: Parts) -> "_Handle":
+        try:
+            found = _descend(_Handle(os.open(self.root_text, _AS_HANDLE)), parts)
+            return _Handle(os.open(".", os.O_RDONLY, dir_fd=found.fd))
+        except (FileNotFoundError, NotADirectoryError):
+            raise _absent(self, parts) from None
+
 
 class _Handle:
     """An open file or directory. It closes when no thread holds it, so its number is not reused too soon."""
@@ -91,6 +129,19 @@ def _descend(handle: _Handle, names: Parts) -> _Handle:
     for name in names:
         handle = _Handle(os.open(name, _AS_HANDLE | os.O_NOFOLLOW, dir_fd=handle.fd))
     return handle
+
+
+def _absent(tree: MountedTree, parts: Parts) -> Absent:
+    return Absent(errno.ENOENT, f"there is no cgroup {tree.root}/{'/'.join(parts)}")
+
+
+@contextmanager
+def _unless_unset() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENODATA, errno.EOPNOTSUPP):
+            raise
 
 
 class _MountedDirectory:
@@ -194,7 +245,7 @@ class _MountedDirectory:
         return self._absent() if error.errno == errno.ENODEV else error
 
     def _absent(self) -> Absent:
-        return Absent(errno.ENOENT, f"there is no cgroup {self._tree.root}/{'/'.join(self._parts)}")
+        return _absent(self._tree, self._parts)
 
 
 class _PlainDirectory(_MountedDirectory):

@@ -12,6 +12,14 @@ client.connect(path)
 client.send(b"setup")
 print(client.makefile().read().split("BANNED ")[1].strip("\\0\\n "))
 ' || true"""
+_LIST_MARKS = """python3 -ISc '
+import contextlib, os
+for path, _, _ in os.walk("/sys/fs/cgroup"):
+    with contextlib.suppress(OSError):
+        for name in os.listxattr(path):
+            if "nearfar" in name:
+                print(f"{path} {name}:{os.getxattr(path, name)}")
+'"""
 
 
 def _lines(guest: Guest, script: str) -> dict[str, str]:
@@ -36,11 +44,11 @@ def interrupts_on(guest: Guest, cpus: set[int]) -> set[int]:
 
 
 def touched_files(guest: Guest) -> dict[str, str]:
-    """Exclusive lists and partitions show only where they are set."""
+    """Exclusive lists, partitions and marks show only where they are set."""
     node = "/proc/irq/default_smp_affinity /proc/irq/*/smp_affinity_list"
     latency = "/sys/devices/system/cpu/cpu*/power/pm_qos_resume_latency_us"
     cgroups = "$(find /sys/fs/cgroup -name cpuset.cpus.exclusive -o -name cpuset.cpus.partition)"
-    found = _lines(guest, f"grep -sH . {node} {latency} {cgroups}")
+    found = _lines(guest, f"grep -sH . {node} {latency} {cgroups}") | _lines(guest, _LIST_MARKS)
     return {path: value for path, value in found.items() if value != "member"}
 
 

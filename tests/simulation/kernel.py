@@ -24,6 +24,10 @@ class Kernel:
     def directory(self, parts):
         return _Directory(self, parts)
 
+    def children(self, parts):
+        """Only the kernel with partitions needs a tree that can be listed."""
+        return []
+
     def cpus(self, parts):
         """Return the CPUs that its processes can run on."""
         return parse_list(self.cgroups[parts]["cpuset.cpus"]) & self.machine.cpus or self.machine.cpus

@@ -36,8 +36,6 @@ class QuietEpisode(Episode):
         node.host.add_interrupt(3, "ttyS0")
         self.originals = dict(node.host.files)
         self.originals_known = True
-        self.orphaned = set()
-        """The exclusive lists at each loss of the record. The agent must take them for another program's."""
         self.balances = seed % 3 == 0
 
     def _before_write(self, parts, name, value):
@@ -65,7 +63,6 @@ class QuietEpisode(Episode):
         await super().kill()
         if self.node.store.get(RECORD) != record:
             self.originals_known = False
-            self.orphaned |= self.node.kernel.lists().items()
 
     async def add_interrupt(self):
         """Its original is known only if an agent sees it before the default changes again."""
@@ -104,8 +101,7 @@ class QuietEpisode(Episode):
         await super()._calm_down()
         if self.node.host.irqbalance:
             self.node.host.balance(self.node.kernel.machine.cpus)
-        lists = self.node.kernel.lists()
-        check_quiet(self.node, union(cpus & lists.get(parts, 0) for parts, cpus in self.orphaned))
+        check_quiet(self.node)
 
     async def _empty_the_node(self):
         host = self.node.host
@@ -116,16 +112,17 @@ class QuietEpisode(Episode):
         if host.irqbalance:
             asyncio.get_running_loop().call_later(60, host.balance, self.node.kernel.machine.cpus)
         await super()._empty_the_node()
+        left = [*self.node.kernel.lists(), *self.node.kernel.marked()]
+        assert not left, f"exclusive lists or marks are left: {left}"
         if self.originals_known:
             changed = [path for path, value in self.originals.items() if host.files[path] != value]
             if host.irqbalance:
                 changed = [path for path in changed if path not in map(affinity_file, host.movable())]
                 changed += ["irqbalance's ban"] * bool(host.irqbalance.ban)
-            changed += self.node.kernel.lists()
             assert not changed, f"not put back: {changed}"
 
 
-def check_quiet(node, orphaned_cpus):
+def check_quiet(node):
     """Once the faults have ended, each container has the level that it may have, and its report says so."""
     partitions, plan = node.kernel.partitions(), invariants.plan_of(node)
     for key, tracked in node.agent.containers.items():
@@ -140,7 +137,6 @@ def check_quiet(node, orphaned_cpus):
             and tracked.direct
             and grant.level is not QuietLevel.NONE
             and not mates
-            and not exclusive & orphaned_cpus
         ):
             assert partitions.get(parts) == exclusive, f"{key} is no partition: {tracked.warnings_by_topic}"
         if exclusive:

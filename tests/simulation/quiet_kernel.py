@@ -26,6 +26,32 @@ class PartitionKernel(Kernel):
             return self.slices.setdefault(parts, {})
         return self.cgroups.get(parts)
 
+    def children(self, parts):
+        below = (each for each in self.slices | self.cgroups if each[: len(parts)] == parts != each)
+        return sorted({each[: len(parts) + 1] for each in below})
+
+    def attribute(self, parts, name):
+        return self.existing_files(parts).get(name, "")
+
+    def set_attribute(self, parts, name, value):
+        files = self.existing_files(parts)
+        if parts in self.broken:
+            raise OSError(errno.EBUSY, "Device or resource busy")
+        files[name] = value
+        if not value:
+            del files[name]
+
+    def existing_files(self, parts):
+        files = self.files(parts)
+        if files is None:
+            raise Absent(errno.ENOENT, "there is no cgroup")
+        return files
+
+    def marked(self):
+        """Return the cgroups that have an extended attribute."""
+        every = self.slices | self.cgroups
+        return [parts for parts, files in every.items() if any(name.startswith("user.") for name in files)]
+
     def lists(self):
         """Return every exclusive list that is not empty."""
         every = self.slices | self.cgroups
@@ -95,9 +121,7 @@ class _Directory:
                 raise OSError(errno.EINVAL, "Invalid argument")
 
     def _files(self, name):
-        files = self._kernel.files(self._parts)
-        if files is None:
-            raise Absent(errno.ENOENT, "there is no cgroup")
+        files = self._kernel.existing_files(self._parts)
         if not self._kernel.has_partitions:
             raise NoController(errno.ENOENT, f"the cgroup has no {name}")
         return files

@@ -15,7 +15,7 @@ from agent.daemon.system.host_files import HostFiles
 from agent.daemon.system.workers import WorkQueues
 from agent.engine.outcomes import NodeAssignment
 from agent.status.metrics import Metrics
-from cgroups.files import Tree
+from cgroups.files import ExtendedTree
 from topology.cpuset import CpuSet, NodeSet
 from topology.machine import Machine
 
@@ -61,7 +61,7 @@ class Context:
     queues: WorkQueues
     metrics: Metrics
     registry: ContainerRegistry
-    tree: Tree
+    tree: ExtendedTree
     host: HostFiles
     sysfs: Path
     state_folder: Path | None

@@ -72,6 +72,13 @@ class Passes:
         record = msgspec.convert(saved, _Saved)
         self._boot, self.originals, self._on_disk = record.boot, record.values, record.values
 
+    def amend(self, change: Callable[[Originals], None]) -> None:
+        """Add what is known of this boot from elsewhere than the record. Call it before the first pass."""
+        originals = Originals(self.originals, self._on_disk)
+        self._check_boot(originals)
+        change(originals)
+        self.originals, self._on_disk = originals.values, originals.on_disk
+
     def save(self) -> Mapping[str, object]:
         return {"boot": self._boot, "values": self.originals} if self.originals else {}
 
@@ -115,13 +122,16 @@ class Passes:
         return True
 
     def _work(self, planned: Pass[Result], originals: Originals) -> Result:
+        self._check_boot(originals)
+        return planned.work(originals)
+
+    def _check_boot(self, originals: Originals) -> None:
         if not self._boot_checked:
             boot = self._context.host.boot_id()
             if boot != self._boot:
                 # A reboot has put everything back.
                 originals.values, originals.on_disk = {}, {}
             self._boot, self._boot_checked = boot, True
-        return planned.work(originals)
 
     def _done(self, planned: Pass[Result], originals: Originals, result: Result | Exception) -> None:
         self._changing = False

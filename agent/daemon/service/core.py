@@ -35,7 +35,7 @@ from agent.devices.resolver import DeviceResolver
 from agent.engine.engine import Engine
 from agent.rebalancer.rebalancer import Rebalancer
 from agent.status.metrics import Metrics
-from cgroups.files import Tree
+from cgroups.files import ExtendedTree
 
 RECONCILERS: tuple[type[Reconciler], ...] = (
     CpusetReconciler,
@@ -53,7 +53,7 @@ class Dependencies:
 
     clock: Clock
     queues: WorkQueues
-    tree: Tree
+    tree: ExtendedTree
     store: Store
     read_available: ReadAvailable
     watchdog: Watchdog

@@ -64,6 +64,18 @@ def test_a_partition_lasts_through_resizes_and_a_dead_agent(guest, kubelet, proc
     assert [each.cpus for each in processes.all_allowed(floater, mate, late)] == [ALL_CPUS - cpus] * 3
 
 
+def test_partitions_are_undone_though_the_record_is_lost(guest, kubelet, processes, agent):
+    before = quiet.touched_files(guest)
+    agent.configure(quiet=PARTITIONS)
+    db, cache = (kubelet.run(kubelet.run_pod(name, cpus=2), name, cpus=2) for name in ("db", "cache"))
+    assert_alone(guest, processes, db, 2)
+    assert_alone(guest, processes, cache, 2)
+    agent.kill()
+    kubelet.remove(cache)
+    agent.start_afresh()
+    assert_as_before(guest, before)
+
+
 def test_a_partition_follows_a_move_and_hotplug_and_is_repaired(guest, kubelet, processes, agent):
     before = quiet.touched_files(guest)
     agent.configure(quiet=PARTITIONS)

@@ -1,22 +1,18 @@
-"""One pass over the partitions: the writes, in the order that the kernel needs. It blocks.
-
-The originals name each cgroup with the CPUs that the agent may have added to its exclusive list, and each
-container's cgroup that it may have made a partition. Nothing else is ever taken away.
-"""
+"""One pass over the partitions: the writes, in the order that the kernel needs. It blocks."""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from agent.daemon.reconcilers.cpuset.ownership import Ownership
 from agent.daemon.reconcilers.passes import Originals
 from agent.text import describe_error
-from cgroups.errors import Absent, NoController, PathError
-from cgroups.files import Tree
+from cgroups.errors import Absent, NoController
+from cgroups.files import ExtendedTree
 from cgroups.partitions import MEMBER, Partition, PartitionFiles
-from cgroups.paths import Parts, locate
-from topology.cpuset import CpuSet, ListSyntaxError, format_list, parse_list
+from cgroups.paths import Parts
+from topology.cpuset import CpuSet, format_list
 
-_STATE, _LIST = "partition:", "exclusive:"
 _NO_PARTITIONS = "this kernel has no cpuset.cpus.exclusive, which came with Linux 6.7"
 _NOT_PERMITTED = "not permitted"
 
@@ -42,15 +38,16 @@ class Outcomes(NamedTuple):
 
 
 def run_pass(
-    tree: Tree, wanted: Mapping[Parts, Wanted], settled: Collection[Parts], originals: Originals
+    tree: ExtendedTree, wanted: Mapping[Parts, Wanted], settled: Collection[Parts], originals: Originals
 ) -> Outcomes:
     """The partitions in `settled` are known to be right, and are not read."""
-    leftover = _withdraw(tree, wanted, originals)
+    ours = Ownership(tree, originals)
+    leftover = _withdraw(tree, wanted, ours)
     outcomes = {}
     for parts, each in wanted.items():
         if parts not in settled:
             try:
-                outcomes[parts] = _establish(tree, parts, each, originals)
+                outcomes[parts] = _establish(tree, parts, each, ours)
             except Absent:
                 outcomes[parts] = Outcome(fault="its cgroup is not there" if each.cpus else "")
             except OSError as error:
@@ -59,90 +56,58 @@ def run_pass(
     return Outcomes(outcomes, leftover)
 
 
-def is_recorded(parts: Parts, originals: Mapping[str, str]) -> bool:
-    return _key(_STATE, parts) in originals
-
-
 def _chain(parts: Parts) -> list[Parts]:
     """Return its ancestors below the root from the top down, and itself."""
     return [parts[:depth] for depth in range(1, len(parts) + 1)]
 
 
-def _key(prefix: str, parts: Parts) -> str:
-    return f"{prefix}/{'/'.join(parts)}"
-
-
-def _recorded(prefix: str, originals: Originals) -> dict[Parts, CpuSet]:
-    found = {}
-    for key, value in list(originals.values.items()):
-        if key.startswith(prefix):
-            try:
-                found[locate(key.removeprefix(prefix))] = parse_list(value) if prefix == _LIST else 0
-            except (PathError, ListSyntaxError):
-                originals.forget(key)
-    return found
-
-
-def _withdraw(tree: Tree, wanted: Mapping[Parts, Wanted], originals: Originals) -> str:
+def _withdraw(tree: ExtendedTree, wanted: Mapping[Parts, Wanted], ours: Ownership) -> str:
     """Dissolve and shrink, from the bottom up. A CPU must leave its old chain before it joins another."""
-    fault = ""
+    faults: dict[Parts, OSError] = {}
     needed: dict[Parts, CpuSet] = {}
     for parts, each in wanted.items():
         for level in _chain(parts):
             needed[level] = needed.get(level, 0) | each.cpus | each.planned
-    added = _recorded(_LIST, originals)
-    for parts in _recorded(_STATE, originals):
+    added = ours.lists()
+    for parts in ours.partitions():
         if parts not in wanted or not wanted[parts].cpus & added.get(parts, 0):
             try:
                 with suppress(Absent, NoController):
                     if (files := PartitionFiles(tree, parts)).state() != MEMBER:
                         files.set_state(MEMBER)
                 if parts not in wanted:
-                    originals.forget(_key(_STATE, parts))
+                    ours.disown_partition(parts)
             except OSError as error:
-                fault = f"{parts[-1]}: {describe_error(error)}"
+                faults[parts] = error
     for parts in sorted(added, key=len, reverse=True):
         if surplus := added[parts] & ~needed.get(parts, 0):
             try:
                 with suppress(Absent, NoController):
                     if (listed := (files := PartitionFiles(tree, parts)).exclusive()) & surplus:
                         files.set_exclusive(listed & ~surplus)
-                _shrink_record(parts, added[parts] & ~surplus, originals)
+                # Its mark leads the next agent to what is left below it.
+                if not any(parts in _chain(stuck) for stuck in faults):
+                    ours.shrink_list(parts, added[parts] & ~surplus)
             except OSError as error:
-                fault = f"{parts[-1]}: {describe_error(error)}"
-    return fault
+                faults[parts] = error
+    return next((f"{parts[-1]}: {describe_error(error)}" for parts, error in faults.items()), "")
 
 
-def _shrink_record(parts: Parts, cpus: CpuSet, originals: Originals) -> None:
-    if cpus:
-        originals.values[_key(_LIST, parts)] = format_list(cpus)
-    else:
-        originals.forget(_key(_LIST, parts))
-
-
-def _record(parts: Parts, cpus: CpuSet, originals: Originals) -> bool:
-    """Note that these CPUs of a list are the agent's, and tell whether that is on disk."""
-    key = _key(_LIST, parts)
-    if all_cpus := parse_list(originals.values.get(key, "")) | cpus:
-        originals.values[key] = format_list(all_cpus)
-    saved = not cpus & ~parse_list(originals.on_disk.get(key, ""))
-    originals.waits |= not saved
-    return saved
-
-
-def _establish(tree: Tree, parts: Parts, wanted: Wanted, originals: Originals) -> Outcome:
+def _establish(tree: ExtendedTree, parts: Parts, wanted: Wanted, ours: Ownership) -> Outcome:
     chain = {level: PartitionFiles(tree, level) for level in _chain(parts)}
     own, listed = chain[parts], dict.fromkeys(chain, 0)
     for level, files in chain.items():
         # Until the container starts, its cgroup may be missing, or lack the controller.
         with suppress(*(() if wanted.cpus else (Absent, NoController))):
             listed[level] = files.exclusive()
-    # A list that its cgroup has before it is recorded is left from an agent whose record was lost.
-    inherited = 0 if is_recorded(parts, originals.values) else listed[parts]
+    # A list that its cgroup has before it is recorded is from an agent that left neither record nor marks.
+    inherited = 0 if ours.has_partition(parts) else listed[parts]
     cpus = wanted.cpus | wanted.planned
-    saved = [_record(level, cpus & ~listed[level] | inherited & listed[level], originals) for level in chain]
-    if not (originals.keep(_key(_STATE, parts), MEMBER) and all(saved) and wanted.cpus):
+    saved = [ours.record_list(level, cpus & ~listed[level] | inherited & listed[level]) for level in chain]
+    if not (ours.record_partition(parts) and all(saved) and wanted.cpus):
         return Outcome(own.partition() if listed[parts] else None)
+    for level in chain:
+        ours.mark(level)
     for level, files in chain.items():
         value = wanted.cpus if level == parts else listed[level] | wanted.cpus
         if value != listed[level]:

@@ -1,6 +1,6 @@
 """Makes a quiet container's cgroup a cpuset partition, so that the kernel keeps others off its CPUs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.quiet import grant_of
 from agent.daemon.reconcilers.base import Context, NodeConfig
 from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
+from agent.daemon.reconcilers.cpuset.ownership import find_marks, is_recorded, record_marks
 from agent.daemon.reconcilers.passes import Pass, Passes
 from agent.rules.model import QuietLevel
 from cgroups.partitions import ISOLATED, ROOT, Partition
@@ -41,6 +42,14 @@ class Partitions:
         self._synchronized = self._thorough = self._last_failed = False
         self._leftover = ""
 
+    def restore(self, saved: Mapping[str, object]) -> None:
+        """This blocks. The marks count even if the record is damaged."""
+        try:
+            self.passes.restore(saved)
+        finally:
+            if marks := find_marks(self._context.tree):
+                self.passes.amend(partial(record_marks, marks))
+
     def configure(self, config: NodeConfig) -> None:
         self._config = config
         self._thorough = True
@@ -62,7 +71,7 @@ class Partitions:
         elif container in self._members:
             self._targets.pop(container, None)
             container.warnings_by_topic.pop(_TOPIC, None)
-        elif not (container.partition and self._is_recorded(container)):
+        elif not (container.partition and is_recorded(_parts(container), self.passes.originals)):
             if container.held_cpus & self._cpus.enforced:
                 self._update_enforced()
             return
@@ -108,11 +117,6 @@ class Partitions:
     def _pass_soon(self) -> None:
         if self._members or self.passes.originals:
             self.passes.changed()
-
-    def _is_recorded(self, container: TrackedContainer) -> bool:
-        from agent.daemon.reconcilers.cpuset.partition_pass import is_recorded
-
-        return is_recorded(_parts(container), self.passes.originals)
 
     def _target(self, container: TrackedContainer) -> Partition | None:
         cpus, config = container.desired.exclusive, self._config

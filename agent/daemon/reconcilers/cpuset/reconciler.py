@@ -45,7 +45,7 @@ class CpusetReconciler(Reconciler):
         self._drift = DriftChecker(queues.readings, clock, self._read, self._unreachable)
 
     def restore(self, saved: Mapping[str, object]) -> None:
-        self._partitions.passes.restore(saved)
+        self._partitions.restore(saved)
 
     def save(self) -> Mapping[str, object]:
         return self._partitions.passes.save()

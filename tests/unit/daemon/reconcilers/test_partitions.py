@@ -1,6 +1,7 @@
 """Cpuset partitions, on the simulation's kernel."""
 
 import asyncio
+import re
 
 import pytest
 
@@ -115,6 +116,7 @@ async def test_everything_is_put_back_but_the_list_of_somebody_else(how):
     assert scene.partition(db) == 0xFE
     await scene.undo(how, db)
     assert (scene.kernel.lists(), scene.kernel.partitions()) == ({("kubepods",): 0xFD}, {})
+    assert scene.kernel.marked() == []
     assert scene.cpus(web) == (0x01 if "switch" in how else 0xFF)
     assert "cpuset" not in scene.agent.reconcilers.save()
     assert (scene.agent.controller.mode.stage is Stage.RELEASED) == (how == "release")
@@ -136,24 +138,116 @@ async def test_a_kill_after_any_write_leaves_nothing_behind(writes):
     assert scene.kernel.lists() == {}
 
 
+@pytest.mark.parametrize("marked", [True, False])
 @virtual
-async def test_without_its_record_an_agent_moves_nobody_and_takes_the_partition_over():
+async def test_without_its_record_an_agent_moves_nobody_and_takes_the_partition_over(marked):
     scene = await QuietScene.begin()
     await scene.sharer("web")
     db = await scene.exclusive("db")
     cpus = scene.cpus(db)
     scene.kill()
     scene.store.clear()
+    if not marked:
+        erase_marks(scene)
     await scene.restart()
     assert (scene.partition(db), scene.report(db).level) == (cpus, "processes")
     await scene.undo("stop", db)
     assert scene.kernel.lists() == {}
 
 
+DAMAGES = {
+    "deleted": lambda record: None,
+    "of another boot": lambda record: record.replace(b'"first"', b'"other"'),
+    "with a damaged part": lambda record: record.replace(b'"first"', b"7"),
+    "with other CPUs": lambda record: re.sub(rb'("exclusive:[^"]*"):"[^"]*"', rb'\1:"1"', record),
+    "with no list of CPUs": lambda record: re.sub(rb'("exclusive:[^"]*"):"[^"]*"', rb'\1:"x"', record),
+}
+
+
+def lose_record(scene, damage="deleted"):
+    scene.kill()
+    record = scene.store.pop(NAME)
+    if damaged := DAMAGES[damage](record):
+        assert damaged != record
+        scene.store[NAME] = damaged
+
+
+def erase_marks(scene):
+    for parts in scene.kernel.marked():
+        files = scene.kernel.files(parts)
+        for name in [name for name in files if name.startswith("user.")]:
+            del files[name]
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize("how", ["stop unseen", "switch off unseen", "release"])
+@virtual
+async def test_everything_is_put_back_without_the_record(how, damage):
+    scene = await QuietScene.begin()
+    scene.kernel.files(("kubepods",))[EXCLUSIVE] = "0"
+    await scene.sharer("web")
+    db = await scene.exclusive("db", cpus=4)
+    await asyncio.sleep(1)
+    lose_record(scene, damage)
+    await scene.undo(how, db)
+    kernel = scene.kernel
+    assert (kernel.lists(), kernel.partitions(), kernel.marked()) == ({("kubepods",): 1}, {}, [])
+
+
+@virtual
+async def test_marks_are_found_below_a_list_that_is_all_somebody_elses():
+    scene = await QuietScene.begin()
+    scene.kernel.files(("kubepods",))[EXCLUSIVE] = "1-7"
+    db = await scene.exclusive("db")
+    assert ("kubepods",) not in scene.kernel.marked()
+    lose_record(scene)
+    await scene.undo("switch off unseen", db)
+    assert scene.kernel.lists() == {("kubepods",): 0xFE}
+
+
+@virtual
+async def test_marks_still_lead_to_a_partition_that_could_not_be_undone():
+    scene = await QuietScene.begin()
+    db = await scene.exclusive("db")
+    scene.kernel.broken.add(parts_of(db))
+    await scene.undo("switch off", db)
+    lose_record(scene)
+    scene.kernel.broken.clear()
+    await scene.undo("switch off unseen", db)
+    assert (scene.kernel.lists(), scene.kernel.marked(), scene.files(db)[PARTITION]) == ({}, [], "member")
+
+
+@virtual
+async def test_a_partition_that_an_earlier_release_made_is_marked_after_the_upgrade():
+    scene = await QuietScene.begin()
+    db = await scene.exclusive("db")
+    erase_marks(scene)
+    await scene.restart()
+    await asyncio.sleep(1)
+    lose_record(scene)
+    await scene.undo("switch off unseen", db)
+    assert scene.kernel.lists() == {}
+
+
+@virtual
+async def test_without_a_record_another_programs_partition_is_left_alone():
+    scene = await QuietScene.begin()
+    db = await scene.exclusive("db")
+    theirs = scene.kernel.lists(), scene.kernel.partitions()
+    erase_marks(scene)
+    lose_record(scene)
+    await scene.undo("switch off unseen", db)
+    assert (scene.kernel.lists(), scene.kernel.partitions()) == theirs
+
+
 @virtual
 async def test_originals_of_an_earlier_boot_are_dropped():
     scene = await QuietScene.begin()
     db = await scene.exclusive("db")
+    await asyncio.sleep(1)
+    scene.kill()
+    # Marks end with their cgroups, so none outlives a boot.
+    erase_marks(scene)
     scene.host.boot, theirs = "second", scene.kernel.lists()[("kubepods",)]
     await scene.undo("stop unseen", db)
     assert scene.kernel.lists()[("kubepods",)] == theirs
