@@ -13,7 +13,7 @@ site=/usr/local/lib/python$python/dist-packages
 
 unpack_debian() {
     if [ "$(id -u)" = 0 ]; then mode=root; else mode=chrootless; fi
-    # pyudev finds libudev by running libc-bin's ldconfig.
+    # pyudev and inotify_simple find their libraries by running libc-bin's ldconfig.
     mmdebstrap --quiet --mode=$mode --variant=extract --include=python3,libudev1,libc-bin \
         --skip=essential/unlink --skip=cleanup/apt/cache --format=directory $suite "$root"
     # Scanners for known vulnerabilities read this list.

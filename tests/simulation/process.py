@@ -6,7 +6,7 @@ from pathlib import Path
 from agent.daemon.record import load_record
 from agent.daemon.service.core import Core, Dependencies
 from agent.daemon.system.identity import OwnContainer
-from agent.daemon.system.workers import WorkQueues
+from agent.daemon.system.workers import QUEUE_NAMES, WorkQueues
 from agent.devices.query import Hints
 from agent.engine.engine import Engine
 from agent.engine.outcomes import NoticeKind
@@ -47,8 +47,7 @@ class Process(Core):
         self.clock = ProcessClock()
         self.counts = Counts()
         self.heard = []
-        names = ("cpus", "memory", "readings", "files")
-        queues = WorkQueues(*(_queue(self.clock, node, name) for name in names))
+        queues = WorkQueues(*(_queue(self.clock, node, name) for name in QUEUE_NAMES))
         dependencies = Dependencies(
             self.clock,
             queues,

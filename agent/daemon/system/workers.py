@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from queue import SimpleQueue
 from typing import Any, Protocol, TypeVar
 
@@ -31,6 +31,11 @@ class WorkQueues:
     memory: WorkQueue
     readings: WorkQueue
     files: WorkQueue
+    waits: WorkQueue
+    """For work that sleeps until something happens."""
+
+
+QUEUE_NAMES = tuple(each.name for each in fields(WorkQueues))
 
 
 @dataclass(slots=True)
@@ -127,7 +132,7 @@ class ThreadQueue:
 
 
 def thread_queues(loop: asyncio.AbstractEventLoop) -> WorkQueues:
-    return WorkQueues(*(ThreadQueue(loop, name) for name in ("cpus", "memory", "readings", "files")))
+    return WorkQueues(*(ThreadQueue(loop, name) for name in QUEUE_NAMES))
 
 
 async def run_on(queue: WorkQueue, work: Callable[[], T]) -> T:

@@ -13,11 +13,12 @@ from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
 from agent.daemon.reconcilers.cpuset import partition_pass
 from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
 from agent.daemon.reconcilers.cpuset.drift import DriftChecker
+from agent.daemon.reconcilers.cpuset.ownership import Ownership
 from agent.daemon.reconcilers.cpuset.partitions import Partitions
 from agent.daemon.reconcilers.cpuset.runtime_updates import RuntimeUpdates
 from agent.daemon.reconcilers.group import Reconcilers
 from agent.daemon.reconcilers.interrupts.reconciler import InterruptReconciler
-from agent.daemon.reconcilers.passes import Originals
+from agent.daemon.reconcilers.passes import Originals, Passes
 from agent.engine.engine import Engine
 from agent.rebalancer.contention.reviews import Reviews, Verdict
 from agent.rebalancer.strategies import contention
@@ -243,8 +244,16 @@ FAULTS = {
         wrapping(Originals, "keep", lambda original, *args: original(*args) or True),
         kind=QuietEpisode,
     ),
+    "an interrupt is not put back": Fault(
+        "not put back", wrapping(Passes, "restore", lambda *_: None), ("restart_at_rest",), kind=QuietEpisode
+    ),
+    "a mark stays": Fault(
+        "marks are left",
+        wrapping(Ownership, "_set_mark", lambda original, *args: args[-1] and original(*args)),
+        kind=QuietEpisode,
+    ),
     "an exclusive list stays": Fault(
-        "not put back",
+        "marks are left",
         wrapping(
             PartitionFiles, "set_exclusive", lambda original, files, cpus: cpus and original(files, cpus)
         ),

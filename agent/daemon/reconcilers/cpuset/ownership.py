@@ -50,10 +50,11 @@ class Ownership:
         return saved
 
     def mark(self, parts: Parts) -> None:
-        """Copy what the record says of a cgroup to its marks."""
+        """Copy what the record says of a cgroup to marks. A refusal does not prevent the partition."""
         for kind in _ATTRIBUTES:
             if value := self._originals.values.get(_key(kind, parts)):
-                self._set_mark(kind, parts, value)
+                with suppress(OSError):
+                    self._set_mark(kind, parts, value)
 
     def disown_partition(self, parts: Parts) -> None:
         self._reduce(_STATE, parts, "")
@@ -62,7 +63,7 @@ class Ownership:
         self._reduce(_LIST, parts, format_list(cpus))
 
     def _reduce(self, kind: str, parts: Parts, value: str) -> None:
-        with suppress(Absent):
+        with suppress(Absent, PermissionError):
             self._set_mark(kind, parts, value)
         if value:
             self._originals.values[_key(kind, parts)] = value

@@ -8,6 +8,7 @@ from agent.daemon.containers.container import EVERY, UNTOUCHED, CpusetFileState,
 from agent.daemon.reconcilers.base import UNREAD, Change, Context, NodeConfig, Reconciler
 from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
 from agent.daemon.reconcilers.cpuset.drift import CpusetValues, DriftChecker, withholds
+from agent.daemon.reconcilers.cpuset.early_mems import EarlyMemsWriter
 from agent.daemon.reconcilers.cpuset.mems import MemoryWriter
 from agent.daemon.reconcilers.cpuset.partitions import Partitions
 from agent.daemon.reconcilers.cpuset.runtime_updates import RuntimeUpdates
@@ -42,6 +43,7 @@ class CpusetReconciler(Reconciler):
         self._memory = MemoryWriter(
             writes("cpuset.mems", queues.memory), clock, context.registry, context.keep_memory
         )
+        self._early_mems = EarlyMemsWriter(context.tree, queues.waits, self._runtime_wrote)
         self._drift = DriftChecker(queues.readings, clock, self._read, self._unreachable)
 
     def restore(self, saved: Mapping[str, object]) -> None:
@@ -144,6 +146,8 @@ class CpusetReconciler(Reconciler):
 
     def answer_create(self, container: TrackedContainer) -> Pinning | None:
         pinning = None if container.desired == UNTOUCHED else self._updates.deliver(container)
+        if container.direct and container.stored.mems not in (0, self._memory.online):
+            self._early_mems.expect(container)
         self._consider(container)
         return pinning
 

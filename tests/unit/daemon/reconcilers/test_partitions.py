@@ -230,6 +230,20 @@ async def test_a_partition_that_an_earlier_release_made_is_marked_after_the_upgr
 
 
 @virtual
+async def test_a_node_that_refuses_marks_still_gets_partitions_and_is_put_back():
+    def refuse(*_):
+        raise PermissionError
+
+    scene = await QuietScene.begin()
+    scene.kernel.attribute = scene.kernel.set_attribute = refuse
+    db = await scene.exclusive("db")
+    await scene.restart()
+    assert (scene.partition(db), scene.warnings(db)) == (scene.cpus(db), "")
+    await scene.undo("stop", db)
+    assert (scene.kernel.lists(), scene.agent.reconcilers.warnings(None)) == ({}, [])
+
+
+@virtual
 async def test_without_a_record_another_programs_partition_is_left_alone():
     scene = await QuietScene.begin()
     db = await scene.exclusive("db")
