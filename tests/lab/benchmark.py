@@ -1,5 +1,6 @@
 """Time the creation and start of an exclusive container beside sharers whose CPUs must shrink."""
 
+import itertools
 import json
 import os
 import random
@@ -14,9 +15,10 @@ import click
 
 from tests.lab.guest import Guest, guest_for_this_run
 from tests.lab.host import CHECKOUT, eventually
-from tests.lab.kubelet import Container, StandInKubelet
+from tests.lab.kubelet import Container, Pod, StandInKubelet
 from tests.lab.nearfar import Agent
 from tests.lab.processes import ALL_CPUS, Processes
+from tests.lab.qemu import CPUS_PER_NODE
 
 RESULTS = CHECKOUT / "build/bench/lab.json"
 EXCLUSIVE_CPUS = 2
@@ -24,8 +26,7 @@ SHARER_CPUS = 0.05
 # The peer's cost stands far above the noise, and each of its samples is slow.
 SAMPLES_A_ROUND = {"no plugin": 6, "cpuset only": 6, "nearfar": 6, "peer": 1}
 PEER_ROUNDS = 3
-# With no plugin, but the cpuset that nearfar gives in the request: what any pinning costs the runtime.
-CPUSET_ONLY = {"cpuset_cpus": "8-9", "cpuset_mems": "2"}
+USUAL_NODE = 2
 _NARROWED = "grep -hvx -e '' -e 0-15 {}/*/cpuset.cpus || true"
 
 # As its Helm chart sets it, but with sharers that span the machine, as nearfar's do.
@@ -51,7 +52,7 @@ class Sample(NamedTuple):
 
 
 class Bench:
-    def __init__(self, guest: Guest, partitions: bool = False):
+    def __init__(self, guest: Guest, partitions: bool = False, alternate: bool = False):
         self.quiet = {"default": "processes"} if partitions else None
         self.guest = guest
         self.kubelet = StandInKubelet(guest)
@@ -59,7 +60,12 @@ class Bench:
         self.agent = Agent(guest)
         self.sharers: list[Container] = []
         self.shared_pod = self.kubelet.run_pod("sharers", "burstable")
-        self.exclusive_pod = self.kubelet.run_pod("exclusive", cpus=EXCLUSIVE_CPUS)
+        nodes = (USUAL_NODE, 1) if alternate else (USUAL_NODE,)
+        self.exclusive_pods = itertools.cycle([(node, self._run_pod(node, alternate)) for node in nodes])
+
+    def _run_pod(self, node: int, bound: bool) -> Pod:
+        annotations = {"nearfar/placement": json.dumps({"*": {"nodeName": f"numa/{node}"}})} if bound else {}
+        return self.kubelet.run_pod(f"exclusive-{node}", cpus=EXCLUSIVE_CPUS, annotations=annotations)
 
     def measure(self, sharers: int, plugins: list[str], rounds: int) -> dict[str, list[Sample]]:
         """The plugins take turns, so that a change in the host's load falls on all of them."""
@@ -75,12 +81,13 @@ class Bench:
         return samples
 
     def _sample(self, plugin: str) -> Sample:
+        node, pod = next(self.exclusive_pods)
         # A name seen before would pass for a restart, which nearfar answers from memory.
-        name = f"exclusive-{len(self.exclusive_pod.attempts)}"
+        name = f"exclusive-{len(pod.attempts)}"
         before = self._shared_cpus()
-        resources = CPUSET_ONLY if plugin == "cpuset only" else None
+        resources = _cpuset_on(node) if plugin == "cpuset only" else None
         began = time.perf_counter()
-        container = self.kubelet.create(self.exclusive_pod, name, EXCLUSIVE_CPUS, resources=resources)
+        container = self.kubelet.create(pod, name, EXCLUSIVE_CPUS, resources=resources)
         created = time.perf_counter()
         self.kubelet.call("StartContainer", id=container.id)
         started = time.perf_counter()
@@ -124,6 +131,12 @@ class Bench:
             "systemd-run --unit=peer --collect -p StandardOutput=file:/run/peer/log /usr/local/bin/peer "
             "--config-file /etc/peer/config.yaml --state-dir /run/peer/state --pid-file /run/peer/pid"
         )
+
+
+def _cpuset_on(node: int) -> dict[str, str]:
+    """With no plugin, but nearfar's cpuset in the request: what pinning costs the runtime alone."""
+    first = node * CPUS_PER_NODE
+    return {"cpuset_cpus": f"{first}-{first + EXCLUSIVE_CPUS - 1}", "cpuset_mems": str(node)}
 
 
 def summarize(sharers: int, samples: dict[str, list[Sample]]) -> list[dict]:
@@ -174,8 +187,14 @@ def show(rows: list[dict]) -> None:
 @click.option("--rounds", type=click.IntRange(1), default=6, show_default=True)
 @click.option("--partitions", is_flag=True, help="Run nearfar at the quiet level processes.")
 @click.option("--cpuset-only", is_flag=True, help="Also time a pinned container with no plugin.")
+@click.option("--alternate", is_flag=True, help="Start on two NUMA nodes in turn, not always on one.")
 def main(
-    peer: Path | None, counts: tuple[int, ...], rounds: int, partitions: bool, cpuset_only: bool
+    peer: Path | None,
+    counts: tuple[int, ...],
+    rounds: int,
+    partitions: bool,
+    cpuset_only: bool,
+    alternate: bool,
 ) -> None:
     """Compare no plugin, nearfar and, given its binary, the topology-aware policy of nri-plugins."""
     asked = {"peer": peer, "cpuset only": cpuset_only}
@@ -183,7 +202,7 @@ def main(
     with guest_for_this_run() as guest:
         if peer:
             guest.put(peer, "/usr/local/bin/peer")
-        bench = Bench(guest, partitions)
+        bench = Bench(guest, partitions, alternate)
         version = bench.kubelet.call("Version")
         results = {"runtime": f"{version.name} {version.version}", "host_cpus": os.cpu_count(), "rows": []}
         click.echo(f"{results['runtime']} under emulation, on a host with {os.cpu_count()} CPUs; medians")

@@ -40,9 +40,8 @@ def measure(bench: Bench, plugin: str, level: str, samples: int, seconds: int) -
     with bench.running(plugin, quiet={"default": level} if level else None):
         if plugin == "peer":
             eventually(partial(_wait_for_peer, bench))
-        busy = bench.kubelet.run(
-            bench.exclusive_pod, f"busy-{len(bench.exclusive_pod.attempts)}", 1, script="while :; do :; done"
-        )
+        _, pod = next(bench.exclusive_pods)
+        busy = bench.kubelet.run(pod, f"busy-{len(pod.attempts)}", 1, script="while :; do :; done")
         assert len(bench.processes.allowed(busy).cpus) == (len(ALL_CPUS) if plugin == "no plugin" else 1)
         if level:
             assert bench.agent.entry(busy.id)["quiet"]["level"] == level
