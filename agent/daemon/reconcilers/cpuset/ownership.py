@@ -49,6 +49,11 @@ class Ownership:
         originals.waits |= not saved
         return saved
 
+    def is_marked(self, parts: Parts) -> bool:
+        with suppress(OSError):
+            return bool(self._tree.attribute(parts, _ATTRIBUTES[_STATE]))
+        return False
+
     def mark(self, parts: Parts) -> None:
         """Copy what the record says of a cgroup to marks. A refusal does not prevent the partition."""
         for kind in _ATTRIBUTES:

@@ -106,10 +106,11 @@ def _establish(tree: ExtendedTree, parts: Parts, wanted: Wanted, ours: Ownership
     saved = [ours.record_list(level, cpus & ~listed[level] | inherited & listed[level]) for level in chain]
     if not (ours.record_partition(parts) and all(saved) and wanted.cpus):
         return Outcome(own.partition() if listed[parts] else None)
-    for level in chain:
-        ours.mark(level)
+    marked = ours.is_marked(parts)
     for level, files in chain.items():
         value = wanted.cpus if level == parts else listed[level] | wanted.cpus
+        if value != listed[level] or not marked:
+            ours.mark(level)
         if value != listed[level]:
             try:
                 files.set_exclusive(value)
