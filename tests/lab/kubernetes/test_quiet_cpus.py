@@ -74,6 +74,7 @@ def test_quiet_cpus_hold_without_the_agent_and_an_uninstall_puts_everything_back
 
     soon(is_reported)
     is_quiet()
+    assert any("user.nearfar.partition" in name for name in quiet.touched_files(guest)), "it has left no mark"
     steered = quiet.movable_interrupts(guest)
 
     def is_balanced_around_them():
