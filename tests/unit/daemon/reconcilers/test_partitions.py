@@ -244,6 +244,16 @@ async def test_a_node_that_refuses_marks_still_gets_partitions_and_is_put_back()
 
 
 @virtual
+async def test_marked_cgroups_nested_very_deeply_do_not_stop_the_next_agent():
+    scene = await QuietScene.begin()
+    db = await scene.exclusive("db")
+    for depth in range(1, 1100):
+        scene.kernel.cgroups[(*parts_of(db), *["x"] * depth)] = {"user.nearfar.exclusive": "1"}
+    await scene.restart()
+    assert scene.report(db).level == "processes"
+
+
+@virtual
 async def test_without_a_record_another_programs_partition_is_left_alone():
     scene = await QuietScene.begin()
     db = await scene.exclusive("db")
