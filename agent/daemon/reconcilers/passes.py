@@ -55,6 +55,8 @@ class Passes:
         """`plan` returns the next pass, or None if there is nothing to do."""
         self.originals: Mapping[str, str] = {}
         self._on_disk: Mapping[str, str] = {}
+        self._being_saved: Mapping[str, str] = {}
+        """Those that have not changed since the save was asked for, so the record is sure to have them."""
         self._boot = ""
         self._boot_checked = False
         self._context = context
@@ -135,13 +137,14 @@ class Passes:
 
     def _done(self, planned: Pass[Result], originals: Originals, result: Result | Exception) -> None:
         self._changing = False
-        self._on_disk = {key: was for key, was in self._on_disk.items() if originals.values.get(key) == was}
+        self._on_disk = _unchanged(self._on_disk, originals.values)
+        self._being_saved = _unchanged(self._being_saved, originals.values)
         if originals.values != self.originals:
             self.originals = originals.values
             self._context.save_soon()
         if originals.waits and not self._saving:
-            self._saving = True
-            self._context.save_then(partial(self._saved, self.originals))
+            self._saving, self._being_saved = True, self.originals
+            self._context.save_then(self._saved)
         if isinstance(result, Exception):
             self._due = True
         else:
@@ -152,7 +155,10 @@ class Passes:
         if isinstance(result, Exception) and not isinstance(result, OSError):
             raise result
 
-    def _saved(self, values: Mapping[str, str]) -> None:
-        self._saving = False
-        self._on_disk = {key: value for key, value in values.items() if self.originals.get(key) == value}
+    def _saved(self) -> None:
+        self._saving, self._on_disk, self._being_saved = False, self._being_saved, {}
         self.changed()
+
+
+def _unchanged(earlier: Mapping[str, str], now: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in earlier.items() if now.get(key) == value}
