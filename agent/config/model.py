@@ -93,6 +93,8 @@ class Memory(Section, frozen=True):
     migrate_limit_mib: Count = field(default=256, name="migrateLimitMiB")
     default_types: Annotated[tuple[MemoryKind, ...], Meta(min_length=1)] = (MemoryKind.DRAM,)
     """For containers without a memory-type annotation."""
+    pin: bool = False
+    """The default of pin-memory for a container with a memory limit."""
     pin_unlimited: bool = False
     pressure_percent: Percent = 10
     """A node with less than this share of its memory available is running out."""
@@ -240,7 +242,7 @@ class Settings(Section, frozen=True, dict=True):
     reserved: Reserved = Reserved()
     shared_level: Literal["machine", "socket", "numa", "l3"] = "machine"
     trusted_namespaces: tuple[str, ...] = ("kube-system",)
-    apply: Literal["cgroup", "runtime", "observe"] = "cgroup"
+    apply: Literal["cgroup", "runtime", "observe", "release"] = "cgroup"
     zones: tuple[ZoneSettings, ...] = ()
     tags: tuple[Tagging, ...] = ()
     prefer_shared_cpus: bool = field(default=False, name="preferSharedCPUs")

@@ -1,5 +1,6 @@
 """What goes into the engine at Synchronize, and what comes out of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -74,6 +75,8 @@ class Use:
     memory: int = 0
     wait: float | None = None
     """The share of time in which it was ready but a stranger had the CPU. None if the kernel does not say."""
+    pages: Mapping[int, int] | None = None
+    """The bytes that it has on each memory node. None if the kernel does not say."""
 
 
 class NoticeKind(StrEnum):
@@ -87,6 +90,8 @@ class NoticeKind(StrEnum):
     DEMOTED = "demoted"
     PROMOTED = "promoted"
     MEMORY = "memory"
+    CRAMPED = "cramped"
+    """A shared container has fewer CPUs than its limit, because of what nearfar gave to others."""
     FAULT = "fault"
 
 

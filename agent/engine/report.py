@@ -58,7 +58,7 @@ class Measured(Struct, frozen=True):
     memory_use: int | None = None
     """In bytes."""
     cause: str = ""
-    """What most likely holds it back: quota, neighbours, host or memory. Empty if nothing does."""
+    """What most likely holds it back: quota, cpus, neighbours, host or memory. Empty if nothing does."""
 
 
 class NodeMeasured(Struct, frozen=True):
@@ -95,6 +95,8 @@ class ContainerReport(Struct, frozen=True):
     """Only an agent fills this, for a container that has exclusive CPUs or asks for a level."""
     measured: Measured | None = None
     """Only an agent fills this, once it has two readings of the container."""
+    local_mems: str = ""
+    """The memory nodes chosen for it and charged. `mems` is what its cpuset allows."""
 
 
 class RefusalReport(Struct, frozen=True):

@@ -114,6 +114,7 @@ def container_report(state: State, container: ContainerState) -> ContainerReport
         # What is preserved is whatever the runtime gave it, which by default is everything.
         cpus=format_list(assignment.cpus or state.layout.cpus),
         mems=format_list(assignment.mems or state.memory.nodes),
+        local_mems=format_list(assignment.mems or state.memory.nodes),
         exclusive=format_list(assignment.exclusive),
         warnings=(*ignored_requests(state, container), *shortfalls(state, container, rules)),
         parked=format_list(assignment.parked),

@@ -1,14 +1,13 @@
 """Writes cpuset.mems. A write that drops a node migrates pages, so only one of those runs at a time."""
 
-from collections.abc import Callable
 from functools import partial
 
 import structlog
 
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.containers.registry import ContainerRegistry
+from agent.daemon.reconcilers.base import Context, NodeConfig
 from agent.daemon.reconcilers.cpuset.writes import CpusetWrites
-from agent.daemon.system.clock import Alarm, Clock
+from agent.daemon.system.clock import Alarm
 from cgroups.cgroup import Cgroup
 from topology.cpuset import NodeSet, format_list, members
 
@@ -20,27 +19,25 @@ log = structlog.get_logger()
 
 
 class MemoryWriter:
-    def __init__(
-        self,
-        writes: CpusetWrites,
-        clock: Clock,
-        registry: ContainerRegistry,
-        too_large: Callable[[TrackedContainer, NodeSet], None],
-    ) -> None:
+    def __init__(self, writes: CpusetWrites, context: Context) -> None:
         self.online: NodeSet = 0
         self.migrate_limit = 0
         """Bytes."""
         self._writes = writes
-        self._clock = clock
-        self._registry = registry
-        self._too_large = too_large
-        self._alarm = Alarm(clock, self._advance)
+        self._clock = context.clock
+        self._registry = context.registry
+        self._too_large = context.keep_memory
+        self._alarm = Alarm(context.clock, self._advance)
         self._pending: dict[str, TrackedContainer] = {}
         self._due: dict[str, TrackedContainer] = {}
         """Those of the pending that have changed since they were last looked at, or wait for a retry."""
         self._queued: dict[str, TrackedContainer] = {}
         """Those that only wait for their turn to migrate."""
         self._migrating = False
+
+    def configure(self, config: NodeConfig) -> None:
+        self.online = config.memory_nodes
+        self.migrate_limit = config.settings.memory.migrate_limit_mib << 20
 
     def consider(self, container: TrackedContainer) -> None:
         """Call after any change to what it wants or holds."""

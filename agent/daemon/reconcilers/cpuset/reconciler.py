@@ -40,9 +40,7 @@ class CpusetReconciler(Reconciler):
         self._updates = RuntimeUpdates(clock, context.registry.note_stored)
         self._cpus = CpuWriter(writes("cpuset.cpus", queues.cpus), clock, self._progressed)
         self._partitions = Partitions(context, self._cpus, self._reconsider_all)
-        self._memory = MemoryWriter(
-            writes("cpuset.mems", queues.memory), clock, context.registry, context.keep_memory
-        )
+        self._memory = MemoryWriter(writes("cpuset.mems", queues.memory), context)
         self._early_mems = EarlyMemsWriter(context.tree, queues.waits, self._runtime_wrote)
         self._drift = DriftChecker(queues.readings, clock, self._read, self._unreachable)
 
@@ -54,9 +52,9 @@ class CpusetReconciler(Reconciler):
 
     def configure(self, config: NodeConfig) -> None:
         self._cpus.online = self._updates.online_cpus = config.machine.cpus
-        self._memory.online = self._updates.online_mems = config.memory_nodes
+        self._updates.online_mems = config.memory_nodes
         self._cpus.reserved = config.reserved_cpus
-        self._memory.migrate_limit = config.settings.memory.migrate_limit_mib << 20
+        self._memory.configure(config)
         self._writes_cgroups = config.mode.writes_cgroups
         self._partitions.configure(config)
 
