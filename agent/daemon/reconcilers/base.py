@@ -1,6 +1,6 @@
 """The interface of a reconciler, which keeps one kind of kernel setting or file as it should be."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -65,6 +65,8 @@ class Context:
     host: HostFiles
     sysfs: Path
     state_folder: Path | None
+    read_memory: Callable[[Iterable[int]], Mapping[int, int]]
+    """Return the bytes available on these memory nodes. It may block."""
     progressed: Callable[[], None]
     """Call when `blocks_start` may have a new answer."""
     save_soon: Callable[[], None]

@@ -177,6 +177,7 @@ class Core:
             host=self._host,
             sysfs=outside.sysfs,
             state_folder=outside.state_folder,
+            read_memory=outside.read_available,
             progressed=lambda: self.reconcilers.progressed(),
             save_soon=self.record_writer.touch,
             save_then=self.record_writer.write_then,
