@@ -1,6 +1,7 @@
 """The values in one cgroup's files. Every method may block, and raises only OSError."""
 
 import errno
+import os
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -13,6 +14,7 @@ from cgroups.paths import Parts
 from topology.cpuset import CpuSet, ListSyntaxError, NodeSet, format_list, parse_list
 
 DEFAULT_PERIOD = 100_000
+_PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
 _NO_LIMIT = 1 << 62
 """Some kernels show a huge page limit that was never set as a number above this, and not as "max"."""
 _QUOTA = re.compile(r"(?:max|(\d{1,20}))(?: (\d{1,20}))?")
@@ -92,6 +94,11 @@ class Cgroup:
         """Return bytes, or None if they are not accounted."""
         text = _optional(self._own, "memory.current")
         return int(text) if text.isdigit() else None
+
+    def refaulted(self) -> int | None:
+        """Return the bytes of file pages that were evicted and read again, if the kernel says."""
+        pages = _keyed(_optional(self._own, "memory.stat"), "workingset_refault_file")
+        return None if pages is None else pages * _PAGE_SIZE
 
     def hugepage_limits(self, page_sizes: Iterable[int]) -> dict[int, int] | None:
         """Return bytes by page size, or None unless every one of these sizes has a limit."""

@@ -1,4 +1,5 @@
 import errno
+import mmap
 import os
 import shutil
 
@@ -69,6 +70,13 @@ def test_throttling_by_the_pods_quota_counts_on_any_kernel(root):
     assert make(root, files={"cpu.stat": "usage_usec 1"}).cpu_throttled() is None
     assert make(root, files={"cpu.stat": "usage_usec 1\nthrottled_usec 5"}).cpu_throttled() == 35
     assert make(root, files={"cpu.stat.local": "throttled_usec 33"}).cpu_throttled() == 33
+
+
+def test_refaults_are_those_of_file_pages_in_bytes(root):
+    assert make(root).refaulted() is None
+    assert make(root, files={"memory.stat": "file 8192\nworkingset_refault 9"}).refaulted() is None
+    stat = "workingset_refault_anon 7\nworkingset_refault_file 3\nworkingset_activate_file 2"
+    assert make(root, files={"memory.stat": stat}).refaulted() == 3 * mmap.PAGESIZE
 
 
 def test_pages_are_counted_by_node(root):
