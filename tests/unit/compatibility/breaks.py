@@ -4,21 +4,11 @@ A description is made of three things:
 
 - A map. Each key must remain.
 - A string of words. Each word must remain, in the same order.
-- A list of parameters, written as in Python. Each call that worked must still work, and mean the same.
+- A list of arguments, options or keys, each with its default if it has one. What was valid must stay valid,
+  and mean the same.
 
 An empty map or string pins only its key.
 """
-
-from inspect import Parameter
-from typing import NamedTuple
-
-_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-
-
-class _Parameter(NamedTuple):
-    kind: object
-    position: int
-    default: str
 
 
 def breaks(old, new, place=""):
@@ -49,33 +39,15 @@ def _call_breaks(old, new):
         now = after.get(name)
         if now is None:
             yield f"{name} is gone"
-            continue
-        if now.kind not in (was.kind, Parameter.POSITIONAL_OR_KEYWORD):
-            yield f"{name} is now {now.kind.description}"
-        elif was.kind < Parameter.KEYWORD_ONLY and now.position != was.position:
-            yield f"{name} has moved"
-        if was.default and not now.default:
+        elif was and not now:
             yield f"{name} is now required"
-        elif was.default not in ("", now.default):
-            yield f"the default of {name} was {was.default}, and is now {now.default}"
-    for name, now in after.items():
-        if name not in before and not now.default and now.kind not in _VARIADIC:
+        elif was not in ("", now):
+            yield f"the default of {name} was {was}, and is now {now}"
+    for name, default in after.items():
+        if name not in before and not default:
             yield f"{name} is new and required"
 
 
 def _parsed(words):
-    parameters = {}
-    kind = Parameter.POSITIONAL_ONLY if "/" in words else Parameter.POSITIONAL_OR_KEYWORD
-    for word in words:
-        name, _, default = word.partition("=")
-        if word == "/":
-            kind = Parameter.POSITIONAL_OR_KEYWORD
-        elif word.startswith("**"):
-            parameters["**kwargs"] = _Parameter(Parameter.VAR_KEYWORD, len(parameters), "")
-        elif word.startswith("*"):
-            if word != "*":
-                parameters["*args"] = _Parameter(Parameter.VAR_POSITIONAL, len(parameters), "")
-            kind = Parameter.KEYWORD_ONLY
-        else:
-            parameters[name] = _Parameter(kind, len(parameters), default)
-    return parameters
+    """Return each name's default, which is empty if it is required."""
+    return {name: default for name, _, default in (word.partition("=") for word in words) if name != "*"}

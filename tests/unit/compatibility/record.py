@@ -57,16 +57,11 @@ def record(folder):
     # These import the product, so they must come after use_code_of.
     from tests.unit.compatibility.answers import describe_answers
     from tests.unit.compatibility.inputs import describe_inputs
-    from tests.unit.compatibility.modules import describe_modules
     from tests.unit.compatibility.populations import POPULATIONS
     from tests.unit.compatibility.snapshot import take_snapshot
 
     (folder / "nodes").mkdir(parents=True, exist_ok=True)
-    offered = {
-        "modules": describe_modules(),
-        "inputs": describe_inputs(),
-        "answers": asyncio.run(describe_answers()),
-    }
+    offered = {"inputs": describe_inputs(), "answers": asyncio.run(describe_answers())}
     for name, described in offered.items():
         text = yaml.dump(described, Dumper=_Dumper, width=110)
         (folder / f"{name}.yaml").write_text(

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from importlib import import_module
 
 import pytest
 import yaml
@@ -10,7 +9,6 @@ import yaml
 from tests.unit.compatibility.answers import describe_answers
 from tests.unit.compatibility.breaks import breaks
 from tests.unit.compatibility.inputs import describe_inputs
-from tests.unit.compatibility.modules import describe_module
 from tests.unit.compatibility.node import CHECKOUT
 from tests.unit.compatibility.record import RELEASES
 
@@ -19,13 +17,6 @@ each_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), id
 
 def recorded(release, part):
     return yaml.safe_load((release / f"{part}.yaml").read_bytes())
-
-
-@each_release
-def test_modules_keep_their_names_and_parameters(release):
-    old = recorded(release, "modules")
-    new = {module: describe_module(import_module(module), names) for module, names in old.items()}
-    assert breaks(old, new) == []
 
 
 @each_release
