@@ -15,6 +15,7 @@ from agent.engine.candidates.shaped_fit import fit_for
 from agent.engine.candidates.shared_room import SharedRoom
 from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.base import AllowedCpus
+from agent.engine.constraints.hard.node_affinity import selects_isolated
 from agent.engine.constraints.hard.pod_affinity import affinity_floors
 from agent.engine.constraints.weights import RuleWeights, weights_of
 from agent.engine.profiles import LEAST_LOADED
@@ -129,7 +130,7 @@ class CandidateFinder:
             kinds = [bool(container.placement.exclusive & layout.isolated)]
         elif isolation is Isolation.REQUIRE and not self._options.relaxed:
             kinds = [True]
-        elif layout.isolated and (isolation is not Isolation.AVOID or self._selects_isolated()):
+        elif layout.isolated and (isolation is not Isolation.AVOID or selects_isolated(layout, container)):
             kinds = [True, False]
         else:
             kinds = [False]
@@ -149,10 +150,6 @@ class CandidateFinder:
         ]
         self._shortage = fits[-1].shortage
         return fits
-
-    def _selects_isolated(self) -> bool:
-        layout = self._state.layout
-        return any(not layout.select(rule) & ~layout.isolated for rule in self._container.rules.cpus)
 
     def _shared_fits(self) -> Iterator[SharedFit]:
         """Yield ever less demanding ways to hold the shared part."""

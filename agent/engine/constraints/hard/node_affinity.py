@@ -34,5 +34,10 @@ class NodeAffinity(Constraint):
         return ()
 
 
+def selects_isolated(layout: Layout, container: ContainerState) -> bool:
+    """Whether a rule asks for isolated CPUs and no others."""
+    return any(not layout.select(rule) & ~layout.isolated for rule in container.rules.cpus)
+
+
 def _required(container: ContainerState) -> list[CpuRule]:
     return [rule for rule in container.rules.cpus if rule.strength is not Strength.PREFERRED]

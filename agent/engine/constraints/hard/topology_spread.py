@@ -3,11 +3,15 @@
 from collections.abc import Iterable
 
 from agent.engine.constraints.base import AllowedCpus, Constraint, Kind, Violation
+from agent.engine.constraints.hard.node_affinity import selects_isolated
 from agent.engine.constraints.hard.taints import closing_taints
+from agent.engine.nearness.devices import device_distance
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState
+from agent.engine.state.demand import MILLI, Isolation
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of
+from agent.engine.zones.domains import Domains
 from agent.engine.zones.layout import Layout
 from agent.rules.model import SpreadRule, Strength
 from topology.cpuset import CpuSet, union
@@ -60,6 +64,7 @@ def pod_counts(state: State, container: ContainerState, rule: SpreadRule) -> dic
         eligible &= -1 if each.strength is Strength.PREFERRED else layout.select(each)
     if rule.honours_taints:
         eligible &= ~union(closing_taints(state, container).values())
+    eligible &= _zones_that_could_hold(layout, container, level, eligible)
     # A pod is where its container of the same name is, so that sidecars do not make it count everywhere.
     namesakes: dict[str, CpuSet] = {}
     pods: dict[str, CpuSet] = {}
@@ -74,6 +79,38 @@ def pod_counts(state: State, container: ContainerState, rule: SpreadRule) -> dic
         for zone in level.split(cpus & eligible):
             counts[zone] += 1
     return counts
+
+
+def _zones_that_could_hold(layout: Layout, container: ContainerState, level: Domains, cpus: CpuSet) -> CpuSet:
+    """Any other zone would stay empty for ever, and so close all the rest.
+
+    A container that is larger than every zone can use each one in which it can have a CPU.
+    """
+    kinds = [x & cpus for x in _usable_cpus(layout, container)]
+    demand = container.demand
+    for need in (demand.exclusive or max(-(-demand.shared // MILLI), 1), 1):
+        zones = [x for kind in kinds for x in level.split(kind) if (x & kind).bit_count() >= need]
+        if demand.mixed:
+            zones = [x for x in zones if x & layout.ordinary] or zones
+        if zones:
+            return union(zones)
+    return -1
+
+
+def _usable_cpus(layout: Layout, container: ContainerState) -> list[CpuSet]:
+    """List the sets of CPUs that it could have on an empty machine. Its own come from only one of them."""
+    demand, rules, near = container.demand, container.rules, -1
+    if rules.preferences.hints.strict and (devices := device_distance(layout, container)):
+        near = devices.reach
+    if not demand.exclusive:
+        return [(layout.ordinary | layout.reserved if demand.reserved else layout.ordinary) & near]
+    kinds = [] if demand.isolation is Isolation.REQUIRE else [layout.ordinary]
+    if demand.isolation is not Isolation.AVOID or selects_isolated(layout, container):
+        kinds.append(layout.isolated)
+    grantable = near & ~container.held_around(layout, layout.reserved)
+    return [
+        layout.one_thread_per_core(x & grantable) if rules.threads_per_core else x & grantable for x in kinds
+    ]
 
 
 def is_within_skew(state: State, container: ContainerState, rule: SpreadRule) -> bool:

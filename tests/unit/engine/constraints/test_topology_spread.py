@@ -1,5 +1,7 @@
 """topologySpreadConstraints. As in Kubernetes: matches here + itself - fewest anywhere <= maxSkew."""
 
+from collections import Counter
+
 import pytest
 
 from agent.engine.outcomes import Refused
@@ -92,3 +94,31 @@ def test_replicas_with_sidecars_spread_even_when_packing_and_stay_when_others_le
     if action == "DoNotSchedule":
         assert not node.settle(100)
         assert "spread among app=web (numa)" in node.warnings(next(x for x in homes if homes[x] == {1}))
+
+
+@pytest.mark.parametrize("size", [guaranteed(2), burstable()], ids=["exclusive", "shared"])
+@pytest.mark.parametrize(
+    ("machine", "config"),
+    [
+        pytest.param("l3=4,cores=8", {"reserved": {"cpus": "0-7", "strict": True}}, id="reserved"),
+        pytest.param("l3=4,cores=8,isolated=24-31", {}, id="isolated"),
+    ],
+)
+def test_a_zone_that_it_could_never_use_does_not_count(size, machine, config):
+    node = Node(machine, **config)
+    rule = placement(topologySpreadConstraints=spread(topologyKey="l3"))
+    for index in range(6):
+        node.add(f"web{index}", size, rule, app="web")
+    zones = Counter(zone for index in range(6) for zone in node.zones(f"web{index}", "l3"))
+    assert list(zones.values()) == [2, 2, 2]
+    assert not any(node.warnings(f"web{index}") for index in range(6))
+
+
+def test_a_zone_that_is_too_small_does_not_count_and_a_full_one_does():
+    rule = placement(topologySpreadConstraints=spread())
+    node = Node(THREE, reserved={"count": 7})
+    for index in range(4):
+        node.add(f"web{index}", guaranteed(2), rule, app="web")
+    node = populated((1, 1, 0))
+    node.add("other", guaranteed(8), placement(nodeName="numa/2"))
+    assert "which maxSkew forbids" in node.refusal("web", guaranteed(2), rule, app="web")
