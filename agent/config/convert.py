@@ -3,12 +3,13 @@
 msgspec would do it too, but it knows no lines, suggests nothing and takes `cpus: 8` for a number.
 """
 
+import re
 from functools import cache
 from typing import Any
 
 from msgspec import inspect
 
-from agent.config.model import Settings
+from agent.config.model import SHARE_PATTERN, Settings
 from agent.documents.node import Node, to_texts
 
 
@@ -28,6 +29,8 @@ def _convert(node: Node, kind: inspect.Type) -> Any:
             return _struct(node, kind)
         case inspect.UnionType(types=(present, inspect.NoneType())) | inspect.Metadata(type=present):
             return _convert(node, present)
+        case inspect.UnionType(types=(inspect.IntType(), inspect.StrType())):
+            return _count_or_share(node)
         case inspect.DictType():
             return {key: _convert(child, kind.value_type) for key, child in node.entries().items()}
         case inspect.VarTupleType(min_length=1) if not node.items():
@@ -61,6 +64,15 @@ def _struct(node: Node, kind: inspect.StructType) -> Any:
     return kind.cls(
         **{fields[name].name: _convert(child, fields[name].type) for name, child in given.items()}
     )
+
+
+def _count_or_share(node: Node) -> int | str:
+    text = node.value if isinstance(node.value, str) else ""
+    if re.fullmatch(SHARE_PATTERN, text):
+        return text
+    if not re.fullmatch("[0-9]{1,9}", text):
+        raise node.must_be("a whole number such as 4, or a share from 0% to 100%")
+    return node.integer()
 
 
 def _bounded(node: Node, number: float, kind: inspect.IntType | inspect.FloatType) -> float:

@@ -17,6 +17,8 @@ Interval = Annotated[float, Meta(ge=0.01, le=86400)]
 Percent = Annotated[int, Meta(ge=0, le=100)]
 Megahertz = Annotated[int, Meta(ge=1, le=100_000)]
 Weight = Annotated[int, Meta(ge=0, le=1000)]
+SHARE_PATTERN = "^(100|[1-9]?[0-9])%$"
+Share = Annotated[str, Meta(pattern=SHARE_PATTERN)]
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="camel", kw_only=True):
@@ -240,6 +242,8 @@ class Settings(Section, frozen=True, dict=True):
     """One node's configuration."""
 
     reserved: Reserved = Reserved()
+    min_shared_cpus: Count | Share = field(default=0, name="minSharedCPUs")
+    """What no exclusive grant takes: a count, or a share of the online CPUs."""
     shared_level: Literal["machine", "socket", "numa", "l3"] = "machine"
     trusted_namespaces: tuple[str, ...] = ("kube-system",)
     apply: Literal["cgroup", "runtime", "observe", "release"] = "cgroup"

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import inspect
 
 from agent.config.checks import SHIPPED_PROFILES
-from agent.config.model import Settings
+from agent.config.model import SHARE_PATTERN, Settings
 from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS
 from schemas.source.annotations import preferences_schema
 from schemas.source.parts import (
@@ -33,6 +33,7 @@ _MEMBER = r"(?:\\.|[^\\\]-])"
 _CLASS = rf"\[(?:\^{_MEMBER}|\\.|[^\\\]^-])(?:-{_MEMBER})?(?:{_MEMBER}(?:-{_MEMBER})?)*\]"
 _GLOB = {"type": SCALAR, "pattern": whole(rf"(?:[^\\\[]|\\.|{_CLASS})*")}
 _FIELDS = {
+    ("Settings", "minSharedCPUs"): {"type": ["integer", "string"], "minimum": 0, "pattern": SHARE_PATTERN},
     ("Settings", "trustedNamespaces"): array(_GLOB),
     ("Settings", "reservedPoolNamespaces"): array(_GLOB),
     **{("Tagging", key): _GLOB for key in ("namespace", "pod", "container")},

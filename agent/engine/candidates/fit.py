@@ -25,6 +25,8 @@ class Yielding(Flag):
     """Shared containers that may move and have no hard rule."""
     TENANTS = auto()
     """Those of other, untrusted namespaces, beyond the whole CPUs that they request."""
+    FLOOR = auto()
+    """minSharedCPUs. It never yields: this only asks whether it is the cause of a refusal."""
 
 
 def moves_for(container: ContainerState, claimant: Claimant) -> bool:
@@ -43,6 +45,8 @@ def is_tenant_to(container: ContainerState, claimant: Claimant) -> bool:
 def accounts_for(state: State, container: ContainerState, yielding: Yielding) -> CpuAccounts:
     if not yielding:
         return state.capacity
+    if yielding is Yielding.FLOOR:
+        return state.capacity.without_floor()
     return state.capacity.without(
         lambda x: Yielding.SOFT in yielding and moves_for(container, x),
         lambda x: Yielding.TENANTS in yielding and is_tenant_to(container, x),

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from agent.engine.candidates.home_level import shown_home
+from agent.engine.explain.floor import floor_warnings
 from agent.engine.explain.refusal_log import Refusal
 from agent.engine.explain.rule_status import rule_reports, weight_met
 from agent.engine.explain.score_words import meanings
@@ -71,7 +72,7 @@ def report_of(
         weight_met=sum(entry.weight_met for entry in entries),
         weight_total=sum(entry.weight_total for entry in entries),
         moves=tuple(moves),
-        warnings=(*layout.warnings, *switched_off),
+        warnings=(*layout.warnings, *floor_warnings(state), *switched_off),
     )
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from agent.engine.candidates.finder import CandidateFinder
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.constraints.base import AllowedCpus, constraints_of
+from agent.engine.explain.floor import floor_in_the_way
 from agent.engine.explain.warnings import idle_isolated_cpus, unknown_labels
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
@@ -34,6 +35,8 @@ def _cause(state: State, container: ContainerState) -> Reason:
     for constraint in constraints_of(container):
         if sentence := constraint.why_impossible(state, container):
             return Reason(sentence)
+    if container.has_hard_rules and (floor := floor_in_the_way(state, container)):
+        return Reason(floor + idle_isolated_cpus(state, container))
     finder = CandidateFinder(
         state,
         container,

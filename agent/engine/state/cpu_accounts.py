@@ -28,6 +28,7 @@ class CpuAccounts:
     def __init__(self, layout: Layout, steps: Steps) -> None:
         self._layout = layout
         self._steps = steps
+        self._min_shared = layout.min_shared
         self.held: CpuSet = 0
         """Exclusive or parked."""
         self.pool: CpuSet = layout.cpus & ~layout.isolated
@@ -42,7 +43,7 @@ class CpuAccounts:
         self._enclosing: dict[CpuSet, list[CpuSet]] = {}
         """For each span, the sets in `_loads` that hold it."""
         self._margins: list[tuple[CpuSet, int, int]] | None = None
-        self._watched: list[tuple[CpuSet, bool]] | None = None
+        self._watched: list[tuple[CpuSet, int]] | None = None
         self._margins_around: dict[CpuSet, list[int]] = {}
         """For a span, the positions in `_watched` of the sets that hold it."""
 
@@ -85,7 +86,14 @@ class CpuAccounts:
         """Carry the accounts over to a layout with the same CPUs. This one must not be used again."""
         twin = copy(self)
         twin._layout, twin._margins, twin._watched = layout, None, None
+        twin._min_shared = layout.min_shared
         return twin
+
+    def without_floor(self) -> "CpuAccounts":
+        """Return a view in which minSharedCPUs is not set, to tell whether that is in the way."""
+        view = self.with_layout(self._layout)
+        view._min_shared, view._loads, view._enclosing = 0, {}, {}
+        return view
 
     def has_claimant(self, test: Callable[[Claimant], bool]) -> bool:
         return any(test(claimant) for span, claimant in self._claimants if span != self._layout.untainted)
@@ -137,20 +145,21 @@ class CpuAccounts:
             self._steps.taken += len(margins) // 6
         return self._margins
 
-    def _watch(self) -> list[tuple[CpuSet, bool]]:
-        """List those sets, smallest first, and whether each must keep a CPU even with no request."""
+    def _watch(self) -> list[tuple[CpuSet, int]]:
+        """List those sets, smallest first, and how many CPUs each must keep even with no request."""
         if self._watched is None:
             layout, self._margins_around = self._layout, {}
-            # The first two keep a CPU while nobody is there, for the shared containers to come.
-            floors = {layout.ordinary, layout.untainted, *self._claims}
-            zones = {zone for grade in layout.grades for zone in grade.domains} - floors
+            floors = dict.fromkeys(self._claims, 1)
+            # These keep CPUs while nobody is there, for the shared containers to come.
+            floors[layout.ordinary] = floors[layout.untainted] = max(self._min_shared, 1)
+            zones = {zone for grade in layout.grades for zone in grade.domains} - floors.keys()
             self._steps.taken += len(self._claims) * len(zones) // 100
             # Zones that nest cannot overlap in part.
             uneven = [span for span in self._claims if span not in layout.nested_spans]
             overlapping = {x for span in uneven for x in self._claims if span & x not in (0, span, x)}
             pairs = {both for span in {*uneven, *overlapping} for both in self._overlaps(span)}
             watched = {*floors, *pairs, *filter(self._splits_claims, zones), layout.cpus} - {0}
-            self._watched = [(x, x in floors) for x in sorted(watched, key=lambda x: (x.bit_count(), x))]
+            self._watched = [(x, floors.get(x, 0)) for x in sorted(watched, key=lambda x: (x.bit_count(), x))]
         return self._watched
 
     def _overlaps(self, span: CpuSet) -> list[CpuSet]:
@@ -186,6 +195,22 @@ class CpuAccounts:
 
     def can_spare(self, taken: CpuSet) -> bool:
         return all((taken & cpus).bit_count() <= spare for cpus, _, spare in self.margins())
+
+    @property
+    def above_floor(self) -> int:
+        """How many CPUs are shared beyond minSharedCPUs. Below 0 if too few are."""
+        layout = self._layout
+        return (self.pool & (layout.untainted or layout.ordinary)).bit_count() - self._min_shared
+
+    def cores_are_scarce(self, *, isolated: bool) -> bool:
+        layout = self._layout
+        usable = layout.isolated if isolated else layout.ordinary
+        free = layout.whole_cores(usable & ~self.held & ~layout.reserved)
+        return free.bit_count() * _SCARCE < usable.bit_count()
+
+    def beside(self, placement: Placement) -> CpuSet:
+        """Return the CPUs that others hold on the cores of these exclusive ones."""
+        return self._layout.with_siblings(placement.exclusive) & self.held & ~placement.held
 
     def headroom(self, above: int | None) -> int:
         """Return the thousandths left after the shared requests, less those of priorities below `above`."""

@@ -52,6 +52,8 @@ class Layout(Zones):
         repelling = (x for taint, x in self.taints.items() if taint.effect != TaintEffect.PREFER_NO_SCHEDULE)
         self.untainted = self.ordinary & ~union(repelling)
         """The ordinary CPUs that need no toleration."""
+        self.min_shared = _count_of(settings.min_shared_cpus, self.cpus.bit_count())
+        """How many of those stay shared."""
         self._results: dict[Hashable, Any] = {}
         self._descriptions: dict[CpuSet, tuple[str, Mapping[str, str]]] = {}
         self._domains_by_key = {key: Domains(values.values()) for key, values in self.labels.items()}
@@ -163,6 +165,11 @@ class Layout(Zones):
                 return union(cpus for n, cpus in _numbered(values) if n > int(requirement.values[0]))
             case CpuOperator.LT:
                 return union(cpus for n, cpus in _numbered(values) if n < int(requirement.values[0]))
+
+
+def _count_of(amount: int | str, whole: int) -> int:
+    """A share is rounded up."""
+    return amount if isinstance(amount, int) else -(-int(amount.removesuffix("%")) * whole // 100)
 
 
 def _numbered(values: dict[str, CpuSet]) -> Iterator[tuple[int, CpuSet]]:

@@ -24,6 +24,11 @@ def test_nothing_gives_the_defaults(text):
     assert settings_from_text(text) == load_settings(None) == Settings()
 
 
+@pytest.mark.parametrize(("text", "floor"), [("4", 4), ("25%", "25%"), ('"0%"', "0%")])
+def test_the_floor_is_a_count_or_a_share(text, floor):
+    assert settings_from_text(f"minSharedCPUs: {text}").min_shared_cpus == floor
+
+
 def test_unquoted_scalars_are_text_as_typed():
     settings = settings_from_text(
         "reserved: {cpus: 0}\n"
@@ -64,6 +69,10 @@ def test_overrides_merge_in_order():
             "needs measure",
         ),
         ("apply: cgroup\nsharedlevel: numa", 2, 'unknown field "sharedlevel"; did you mean "sharedLevel"?'),
+        ("minSharedCPUs: 101%", 1, "a whole number such as 4, or a share from 0% to 100%"),
+        ("minSharedCPUs: -1", 1, "a whole number such as 4"),
+        ("minSharedCPUs: 0.25", 1, "a whole number such as 4"),
+        ("minSharedCPUs: [4]", 1, "a whole number such as 4"),
         ("overides: []", 1, 'did you mean "overrides"?'),
         ("apply: observer", 1, 'did you mean "observe"?'),
         ("apply: cgroup\napply: observe", 2, "given twice"),

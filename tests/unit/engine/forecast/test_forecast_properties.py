@@ -25,6 +25,7 @@ MACHINES = (
 CONFIGS = (
     {},
     {"sharedLevel": "l3"},
+    {"minSharedCPUs": "60%"},
     {"reserved": {"count": 3, "strict": True}, "preemption": False},
     {"zones": [{"cpus": "4-7", "taints": [{"key": "dedicated", "effect": "NoSchedule"}]}]},
 )
