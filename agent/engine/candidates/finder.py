@@ -29,7 +29,7 @@ from topology.cpuset import CpuSet, union
 
 _STEPS_TO_BEGIN = 12
 _STEPS_TO_SCORE = 6
-_ONLY_CHOICE = Rank(0, 0, True, 0, 0, 0, 0, 0.0, 0)
+_ONLY_CHOICE = Rank(0, 0, True, 0, 0, 0, 0, 0, 0.0, 0)
 
 
 class CandidateFinder:
@@ -232,13 +232,17 @@ class CandidateFinder:
         inside = [candidate for candidate in found if candidate.zone | zone == zone]
         if other_type := self.weights.other_core_type:
             inside = [candidate for candidate in inside if not candidate.footprint & other_type]
-        if not inside:
+        if not inside or self._could_share_fewer_cores(zone, inside):
             return True
         best = min(x.rank.loss for x in inside)
         if best <= self.weights.least_loss(zone):
             return False
         # Wherever it goes in the zone, it loses at least what one of the narrowest zones would cost.
         return any(loss < best for part, loss in self._least_losses if part & zone)
+
+    def _could_share_fewer_cores(self, zone: CpuSet, inside: list[Candidate]) -> bool:
+        """That is worth one more cache, but not one more NUMA node."""
+        return all(x.rank.shared_cores for x in inside) and not self._state.layout.spread(zone)
 
     @cached_property
     def _least_losses(self) -> list[tuple[CpuSet, int]]:
@@ -256,15 +260,17 @@ class CandidateFinder:
 
     def _candidate(self, fit: Fit, zone: CpuSet, area: CpuSet, narrowest: bool) -> Candidate | None:
         self._state.steps.taken += _STEPS_TO_SCORE + len(self.weights.rules) // 8
-        if self._exclusive and narrowest and not self._pick_matters(area):
+        if self._exclusive and narrowest and not self._pick_matters(fit, area):
             return self._scoring.candidate(zone, area, area, fit)
         shape = fit.shape(area)
-        if not self._spares_floaters(shape.footprint, shape.held):
+        if not self._spares_rivals(shape.footprint, shape.held):
             return None
         return self._scoring.candidate(zone, area, shape.footprint, fit)
 
-    def _pick_matters(self, area: CpuSet) -> bool:
+    def _pick_matters(self, fit: Fit, area: CpuSet) -> bool:
         weights = self.weights
+        if isinstance(fit, ExclusiveFit) and fit.may_share_a_core(area):
+            return True
         if self.allowed.yielding or weights.touch or weights.enclosures or weights.other_core_type:
             return True
         return bool(weights.devices and not weights.devices.is_uniform(area))

@@ -70,6 +70,8 @@ class SearchOptions(NamedTuple):
     urgent: bool = False
     """It had these CPUs before, so the requests of floating containers do not hold it back."""
     yielding: Yielding = Yielding.NOBODY
+    saves_cores: bool = False
+    """Whole cores were scarce before the container was lifted."""
     by_load: bool = False
     """Let measured load choose among the places that are found."""
 
@@ -127,6 +129,12 @@ class SharedFit:
             return False
         return not (self._room and self._room.is_squeezed(span))
 
+    def holds_request(self, area: CpuSet) -> bool:
+        span = area & self._usable
+        return bool(span & self._capacity.pool) and (
+            not self._charge or self._capacity.room(span) >= self._charge
+        )
+
     def shape(self, area: CpuSet) -> Placement:
         return Placement(self._kept.exclusive, self._kept.parked, area & self._usable, charge=self._charge)
 
@@ -159,6 +167,13 @@ class ExclusiveFit:
         self.free = layout.isolated & ~capacity.held if isolated else capacity.pool & ~layout.reserved
         if self._whole:
             self.free = layout.whole_cores(self.free)
+        self._beside_others = layout.with_siblings(capacity.held & ~self._kept.held) & self.free
+        """Free threads of the cores on which another container has an exclusive CPU."""
+        self._scarce = bool(self._beside_others) and (
+            options.saves_cores or capacity.cores_are_scarce(isolated=isolated)
+        )
+        self.may_share = self.need % layout.threads if self._scarce else 0
+        """So many odd threads go beside another container's, to keep the last whole cores whole."""
         may_preempt = state.settings.preemption and container.spec.pod.standing.preempts
         headroom = capacity.headroom(container.priority if may_preempt else None)
         self.starves = bool(self.need) and not (isolated or options.urgent) and headroom < self.need * MILLI
@@ -229,8 +244,34 @@ class ExclusiveFit:
         ):
             avoid = self._avoid if (part & ~self._avoid).bit_count() >= count and not self._whole else 0
             unwanted = (avoid, self._layout.beside_reserved, self._other_core_type)
-            picked |= pick_preferring(self._layout, part, count, kept | picked, unwanted)
+            picked |= self._pick_apart(part, count, kept | picked, unwanted)
         return picked
+
+    def _pick_apart(self, free: CpuSet, count: int, beside: CpuSet, unwanted: tuple[CpuSet, ...]) -> CpuSet:
+        """Keep off the cores of other exclusive containers, unless that takes one more NUMA node."""
+        layout = self._layout
+        picked = pick_preferring(layout, free, count, beside, unwanted)
+        if (picked & self._beside_others).bit_count() <= self.may_share:
+            return picked
+        order = [*unwanted, self._beside_others]
+        if not self._scarce:
+            # Even the sibling of a reserved CPU is then better.
+            order.append(order.pop(order.index(layout.beside_reserved)))
+        apart = pick_preferring(layout, free, count, beside, order)
+        return apart if layout.spread(apart | beside) <= layout.spread(picked | beside) else picked
+
+    def may_share_a_core(self, area: CpuSet) -> bool:
+        """If not, no CPU that it would get in this area lies beside another container's exclusive one."""
+        if not area & self._beside_others:
+            return False
+        unwanted = self._beside_others | self._layout.beside_reserved
+        return bool(self.may_share) or (self.takeable(area) & ~unwanted).bit_count() < self.need
+
+    def on_shared_cores(self, cpus: CpuSet) -> int:
+        """Count the threads that would lie beside another container's, if it got the best of these CPUs."""
+        if not cpus & self._beside_others:
+            return 0
+        return max(self.need - (cpus & self.free & ~self._beside_others).bit_count(), 0)
 
     def fill(self, zone: CpuSet, size: int) -> float:
         """Return 1 if the container would take the zone's last free CPU, and less for each that is left."""
@@ -242,6 +283,7 @@ class ExclusiveFit:
         return min(max(1 - (left - self.need) / size, 0.0), 1.0)
 
     def whole_core_share(self, cpus: CpuSet) -> float:
-        """Return how much of what could be whole cores would be, among the free ones of these CPUs."""
+        """Return how much of what could be whole cores would be. An odd thread counts if it is alone."""
         wanted = self.need - self.need % self._layout.threads
-        return min(self._layout.whole_cores(cpus & self.free).bit_count() / wanted, 1.0) if wanted else 1.0
+        whole = self._layout.whole_cores(cpus & self.free).bit_count() / wanted if wanted else 1.0
+        return min(whole, 1 - self.on_shared_cores(cpus) / max(self.need, 1))

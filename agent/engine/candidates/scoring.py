@@ -28,6 +28,8 @@ class Rank(NamedTuple):
     memory_distance: int
     nearness: int
     crowding: int
+    shared_cores: int
+    """Its threads that would lie beside another container's exclusive CPU, where it should avoid that."""
     score: float
     containers: int
 
@@ -49,6 +51,10 @@ class Candidate:
     view: ZoneView | None = None
     placement: Placement | None = None
 
+    def add_lack(self, lack: str) -> None:
+        self.lacks += (lack,)
+        self.rank = self.rank._replace(crowding=len(self.lacks))
+
 
 class _Step(NamedTuple):
     why: str
@@ -67,6 +73,7 @@ _STEPS = {
         "it is nearest to what the container should be near and farthest from the rest", ("nearness",)
     ),
     "crowding": _Step("it leaves the most room for the container and for others", ("room",)),
+    "shared_cores": _Step("it shares the fewest cores with other exclusive containers"),
     "score": _Step("it scores best under the {profile} profile"),
     "containers": _Step("it has the fewest containers among equal zones"),
 }
@@ -104,13 +111,17 @@ class Scoring:
         layout, weights = self._state.layout, self._weights
         view = self._views.view(zone if zone == cpus else layout.cells.cover(cpus) & zone)
         lacks = self._crowding.of(layout.near.cover(cpus))
+        shared_cores = 0
         if isinstance(fit, ExclusiveFit):
             self._add_shape(view, cpus, fit)
+            shared_cores = max(fit.on_shared_cores(cpus) - fit.may_share, 0)
             if (
                 cpus & layout.beside_reserved
                 and (cpus & fit.free & ~layout.beside_reserved).bit_count() < fit.need
             ):
                 lacks += ("the container, except beside a reserved CPU",)
+        elif not cpus & self._state.capacity.pool & ~layout.reserved & ~layout.beside_reserved:
+            lacks += ("the container, except beside a reserved CPU",)
         points = [weight * score(self._container.spec, view) for _, weight, score in self._scorers]
         loss = weights.loss(cpus)
         rank = Rank(
@@ -121,6 +132,7 @@ class Scoring:
             self._memory_distance(layout.nodes.cover(cpus)),
             weights.remoteness(cpus),
             len(lacks),
+            shared_cores,
             -round(sum(points), 6),
             view.containers,
         )

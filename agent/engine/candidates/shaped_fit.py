@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import chain, zip_longest
 
-from agent.engine.candidates.cpu_picker import pick_preferring
 from agent.engine.candidates.fit import ExclusiveFit, SearchOptions
 from agent.engine.candidates.shapes import Parts, equal_shares, ever_more_shares
 from agent.engine.constraints.hard.exclusive.distribute import open_cpus, share_unit, zones_owed
@@ -69,6 +68,9 @@ class ShapedFit(ExclusiveFit):
         span = area & self._layout.ordinary if self._mixed else 0
         return Placement(exclusive, parked, span, charge=self._fraction)
 
+    def may_share_a_core(self, area: CpuSet) -> bool:
+        return bool(area & self._beside_others)
+
     def whole_core_share(self, cpus: CpuSet) -> float:
         if not self._rules.threads_per_core or not self.need:
             return super().whole_core_share(cpus)
@@ -111,7 +113,7 @@ class ShapedFit(ExclusiveFit):
             self._state.steps.taken += _STEPS_TO_PICK * len(parts)
             picked = 0
             for part, count in parts:
-                picked |= pick_preferring(layout, part, count, kept | picked, order) if count else 0
+                picked |= self._pick_apart(part, count, kept | picked, order) if count else 0
             yield picked
 
     def _sources(self, area: CpuSet) -> Iterator[CpuSet]:

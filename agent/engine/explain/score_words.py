@@ -15,7 +15,7 @@ _WORDS: dict[str, Callable[[float], str]] = {
 # These get the scorer's own 0 to 100, before its weight in the profile.
 _SCORER_WORDS: dict[str, Callable[[float], str]] = {
     "fewestCaches": lambda x: f"fits in {count_of(round(100 / x), 'L3 cache')}",
-    "wholeCores": lambda x: f"{x:.0f}% on whole cores",
+    "wholeCores": lambda x: f"finds free cores for {x:.0f}% of its CPUs",
     "fullestCache": lambda x: f"fills its L3 cache to {x:.0f}%",
     "tightestZone": lambda x: f"fills its zone to {x:.0f}%",
     "spreadReplicas": lambda x: f"holds {count_of(round(100 / x) - 1, 'replica')}",

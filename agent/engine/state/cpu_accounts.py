@@ -13,6 +13,8 @@ from topology.cpuset import CpuSet
 
 _CACHED_LOADS = 512
 _MOST_OVERLAPS = 4
+_SCARCE = 8
+"""Whole cores are scarce when fewer than one in so many is free."""
 
 
 class Claimant(NamedTuple):

@@ -15,14 +15,20 @@ from topology.cpuset import CpuSet, union
 
 
 def move_into(region: CpuSet, state: State, container: ContainerState) -> bool:
-    old = container.placement
+    old, capacity = container.placement, state.capacity
+    assert old
+    scarce = capacity.cores_are_scarce(isolated=bool(old.exclusive & state.layout.isolated))
+    neighbours = capacity.beside(old).bit_count()
     state.place(container, None)
-    if not place_directly(state, container, SearchOptions(region=region, urgent=True)):
+    if not place_directly(state, container, SearchOptions(region=region, urgent=True, saves_cores=scarce)):
         return False
     new = container.placement
+    if new and not scarce and capacity.beside(new).bit_count() > neighbours:
+        # A tidier node is not worth a stranger on the sibling thread.
+        return False
     # A home wider than the region would only grow back.
     stays = not (missing_cpus(state, container) and regrow(state, container))
-    return bool(old and new and stays and not new.floats and new.footprint != old.footprint)
+    return bool(new and stays and not new.floats and new.footprint != old.footprint)
 
 
 def _relieve(idle: CpuSet, state: State, container: ContainerState) -> bool:

@@ -220,9 +220,9 @@ def test_defragmenting_frees_a_whole_core(annotations, moved):
     node = Node("cores=3,threads=2", reserved={"count": 2})
     for index in range(4):
         node.add(f"c{index}", guaranteed(1), annotations)
-    node.remove("c0", "c2")
+    node.remove("c2", "c3")
     assert [move.strategy for move in node.settle(3600)] == ["defragment"] * moved
-    assert len(node.zones("c1", "core") | node.zones("c3", "core")) == 2 - moved
+    assert len(node.zones("c0", "core") | node.zones("c1", "core")) == 2 - moved
 
 
 def test_defragmenting_frees_a_whole_cache():

@@ -71,7 +71,7 @@ def test_load_does_not_outweigh_the_fewest_caches():
 
 @pytest.mark.parametrize("busy", ["a", "b"])
 def test_a_lone_thread_goes_beside_the_idle_sibling(busy):
-    node = Node("cores=4,threads=2", reserved={"count": 2})
+    node = Node("cores=3,threads=2", reserved={"count": 2})
     node.add("a", guaranteed(1), placement(nodeName="core/1"))
     node.add("b", guaranteed(1), placement(nodeName="core/2"))
     node.engine.observe({name: Use(1000 * (name == busy)) for name in "ab"})

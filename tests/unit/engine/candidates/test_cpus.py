@@ -83,7 +83,7 @@ def test_whole_cores_are_preferred_and_strict_mode_parks_the_spare_thread():
     strict = node.add("strict", guaranteed(3), placement(wholeCores=True))
     assert (strict, node.report("strict").parked) == ({6, 7, 8}, "9")
     assert node.cpus("floater") == cpus("0-1,5,10-15")
-    assert node.add("next", guaranteed(1)) == {5}
+    assert node.add("next", guaranteed(1)) == {10}
 
 
 def test_hidden_hyperthreads_stay_charged():
