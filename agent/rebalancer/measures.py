@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from agent.config.model import Thresholds
+from agent.engine.candidates.crowding import narrowed_floaters
 from agent.engine.outcomes import Use
 from agent.engine.placing.joint_search import Cost, total_cost
 from agent.engine.placing.maintenance import home_deficit
@@ -46,7 +47,8 @@ def measure(state: State, movers: Collection[ContainerState], region: CpuSet) ->
     zones = state.layout.near.domains
     keys = {container.replica_of for container in movers if container.replica_of}
     return Measures(
-        sum(home_deficit(state, container) for container in state.placed_in(region)),
+        sum(home_deficit(state, container) for container in state.placed_in(region))
+        + sum(max(-spare, 0) * MILLI for _, spare in narrowed_floaters(state)),
         total_cost(state, movers),
         sum(count * count for key in keys for count in replica_counts(state, key).values()),
         round(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from agent.engine.candidates.shared_room import SharedRoom
+from agent.engine.candidates.shared_room import SMALL_PART, SharedRoom
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.selector_index import partners
@@ -20,6 +20,7 @@ class Crowding:
         uid = container.spec.pod.uid
         self._promised = [x for pod, rooms in state.lasting.promised.items() if pod != uid for x in rooms]
         self._replica_room = -1 if container.demand.exclusive else _most_room_of_a_replica(state, container)
+        self._narrowed = list(narrowed_floaters(state)) if container.demand.exclusive else []
         self._known: dict[CpuSet, tuple[str, ...]] = {}
 
     def of(self, around: CpuSet) -> tuple[str, ...]:
@@ -38,10 +39,14 @@ class Crowding:
         promised = sum(milli for cpus, milli in self._promised if cpus & around) if self._promised else 0
         if promised and state.capacity.room(span) < own + promised:
             yield "another pod's next container"
-        if container.demand.exclusive and _squeezes_others(state, span, container.demand.exclusive):
+        taken = container.demand.exclusive
+        if taken and (_squeezes_others(state, span, taken) or self._squeezes_floaters(span, taken)):
             yield "the shared containers there"
         if 2 * (span & state.capacity.pool).bit_count() <= self._replica_room:
             yield "half as many CPUs as its replicas have"
+
+    def _squeezes_floaters(self, span: CpuSet, taken: int) -> bool:
+        return any(cpus & span and spare < taken for cpus, spare in self._narrowed)
 
 
 def _most_room_of_a_replica(state: State, container: ContainerState) -> int:
@@ -50,6 +55,22 @@ def _most_room_of_a_replica(state: State, container: ContainerState) -> int:
     return min(
         max(((x & state.capacity.pool).bit_count() for x in spans), default=-1), state.layout.near.largest
     )
+
+
+def narrowed_floaters(state: State) -> Iterator[tuple[CpuSet, int]]:
+    """Yield each span that is all that an anti-affinity leaves to floaters, and the CPUs it can spare."""
+    for span, sharers in state.by_span.items():
+        oldest = next(iter(sharers))
+        if (
+            span != state.layout.untainted
+            and oldest.matched_by
+            and oldest.placement
+            and oldest.placement.floats
+        ):
+            pool = state.capacity.pool & state.layout.ordinary
+            requests = -(-sum(x.demand.shared for x in sharers) // MILLI)
+            needed = max(requests, pool.bit_count() // SMALL_PART, *(x.width for x in sharers))
+            yield span, (span & pool).bit_count() - needed
 
 
 def _squeezes_others(state: State, span: CpuSet, taken: int) -> bool:

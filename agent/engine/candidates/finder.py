@@ -1,7 +1,6 @@
 """Filter, then score: every place that one container could have, best first."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from itertools import product
 
@@ -10,6 +9,7 @@ from agent.engine.candidates.fit import ExclusiveFit, Fit, SearchOptions, Shared
 from agent.engine.candidates.home_level import avoided_cpus, home_level, shown_home
 from agent.engine.candidates.memory_nodes import with_memory
 from agent.engine.candidates.narrowing import Narrowing
+from agent.engine.candidates.rivals import Rivals
 from agent.engine.candidates.scoring import Candidate, Rank, Scoring
 from agent.engine.candidates.shaped_fit import fit_for
 from agent.engine.candidates.shared_room import SharedRoom
@@ -24,7 +24,6 @@ from agent.engine.state.demand import MILLI, Isolation
 from agent.engine.state.placement import MACHINE, RESERVED, CandidateRow, Placement, Reason
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, singular
-from agent.engine.zones.domains import Domains
 from topology.cpuset import CpuSet, union
 
 _STEPS_TO_BEGIN = 12
@@ -53,6 +52,7 @@ class CandidateFinder:
         self._options = options
         ignores_rules = options.relaxed or container.demand.preserved
         self.allowed = AllowedCpus() if ignores_rules else allowed_cpus(state, container, narrowing=narrowing)
+        self._rivals = Rivals(state, container, self.allowed.yielding) if self.allowed.yielding else None
         self._kept = container.placement.held if container.placement else 0
         self._allowed = (self.allowed.cpus & options.region | self._kept) & state.layout.cpus
         self._exclusive = bool(container.demand.exclusive) and not options.short
@@ -91,6 +91,8 @@ class CandidateFinder:
             found = next((x for x in map(self._scan, self._shared_fits()) if x or self._outweighed), [])
             if not (found or self._outweighed or self._bound):
                 found = self._floating()
+        if self._rivals:
+            self._rivals.note_lacks(found)
         return sorted(found, key=lambda candidate: candidate.rank)
 
     def best(self, count: int) -> list[Candidate]:
@@ -157,7 +159,8 @@ class CandidateFinder:
         kept = container.placement.exclusive.bit_count() if container.placement else 0
         request = container.demand.total - kept * MILLI
         limit = max(container.spec.resources.cpu_limit - kept * MILLI, request)
-        widest = (self._allowed & usable & state.capacity.pool).bit_count() * MILLI
+        most = self._rivals.fair_part(self._allowed) if self._rivals else self._allowed
+        widest = (most & usable & state.capacity.pool).bit_count() * MILLI
         ways = [(request, min(limit, widest))]
         if self._bound:
             ways += [(request, 0), (0, min(limit, widest)), (0, 0)] if self._options.short else [(request, 0)]
@@ -178,20 +181,29 @@ class CandidateFinder:
         fit = SharedFit(self._state, self._container, reserved, self._container.demand.shared, 0)
         areas = self.allowed.within.split(reserved) if self.allowed.within else (reserved,)
         for area in (x & reserved & self._allowed for x in areas):
-            if fit.holds(area) and self._spares_floaters(area, 0):
+            if fit.holds(area) and self._spares_rivals(area, 0):
                 return Candidate(area, area, area, fit, _ONLY_CHOICE, [])
         return None
 
     def _floating(self) -> list[Candidate]:
         state = self._state
         fit = SharedFit(state, self._container, state.layout.ordinary, 0, 0)
-        for area in (self._allowed & ~avoided_cpus(state, self._container) | self._kept, self._allowed):
-            if fit.holds(area):
+        for whole in (self._allowed & ~avoided_cpus(state, self._container) | self._kept, self._allowed):
+            area = self._fair_part(fit, whole)
+            if fit.holds(area) and self._spares_rivals(area, 0):
                 cpus = fit.shape(area).footprint
                 if self.home and not self._options.short:
                     return [self._scoring.candidate(state.layout.cpus, area, cpus, fit)]
                 return [Candidate(state.layout.cpus, area, cpus, fit, _ONLY_CHOICE, [])]
         return []
+
+    def _fair_part(self, fit: Fit, area: CpuSet) -> CpuSet:
+        if self._rivals and isinstance(fit, SharedFit):
+            return self._rivals.fair_part(area, fit.holds_request)
+        return area
+
+    def _spares_rivals(self, cpus: CpuSet, held: CpuSet) -> bool:
+        return not self._rivals or self._rivals.can_spare(cpus, held)
 
     def _zones(self) -> Iterator[tuple[CpuSet, bool]]:
         """Yield the candidate zones from narrow to wide, and whether each is of the narrowest level."""
@@ -215,6 +227,7 @@ class CandidateFinder:
             seen.add(area)
             if not narrowest and candidates and not self._may_do_better(zone, candidates):
                 continue
+            area = self._fair_part(fit, area)
             if not fit.holds(area):
                 self._unfit[zone] = None
             elif self.allowed.requirements and (failed := narrowing.failed_requirement(area)):
@@ -275,19 +288,6 @@ class CandidateFinder:
             return True
         return bool(weights.devices and not weights.devices.is_uniform(area))
 
-    @cached_property
-    def _floater_spans(self) -> tuple[set[CpuSet], list[Domains]]:
-        yielding = self.allowed.yielding
-        return {x.footprint for _, x in yielding}, list({level: None for level, _ in yielding})
-
-    def _spares_floaters(self, cpus: CpuSet, held: CpuSet) -> bool:
-        """Whether each floating container that must give way would keep a CPU."""
-        if not self.allowed.yielding:
-            return True
-        spans, levels = self._floater_spans
-        left = self._state.capacity.pool & ~held & ~union(level.cover(cpus) for level in levels)
-        return all(span & left for span in spans)
-
     def why_not(self, zone: CpuSet) -> str:
         """Complete "these zones ..." for a zone that does not hold the container."""
         layout = self._state.layout
@@ -302,7 +302,7 @@ class CandidateFinder:
                 return max(self.allowed.exclusions, key=lambda x: (x.cpus & usable).bit_count()).reason
         if self._exclusive and zone.bit_count() < (wanted := self._container.demand.exclusive):
             return f"have fewer than {wanted} CPUs in all"
-        if self.allowed.yielding and not self._spares_floaters(zone, 0):
+        if not self._spares_rivals(zone, 0):
             return "hold the last shared CPUs of a container that the anti-affinity keeps away"
         if not self._exclusive and self._room.is_squeezed(left & layout.ordinary):
             return "have only a few shared CPUs left, while other zones are idle"
@@ -344,17 +344,14 @@ class CandidateFinder:
         """Whether nothing but others' rules and taints keeps the candidate from the whole machine."""
         if self._bound or candidate.zone != self._state.layout.cpus or candidate is self._reserved_candidate:
             return False
-        return not self._allowed & ~candidate.area & ~avoided_cpus(self._state, self._container)
+        left_out = self._allowed & ~candidate.area & ~(self._rivals.contested if self._rivals else 0)
+        return not left_out & ~avoided_cpus(self._state, self._container)
 
     def take(self, candidate: Candidate) -> None:
-        state, path = self._state, self._container.spec.path
-        placement = self.placement(candidate)
-        state.place(self._container, placement)
-        for level, other in self.allowed.yielding:
-            barred = level.cover(placement.footprint)
-            if other.placement and other.placement.span & barred:
-                why = Reason(f"it floats outside the zones of {path}, whose anti-affinity matches it")
-                state.place(other, replace(other.placement, span=other.placement.span & ~barred, why=why))
+        placement, rivals = self.placement(candidate), self._rivals
+        self._state.place(self._container, placement)
+        if rivals:
+            rivals.narrow(placement.footprint)
 
     def _why(self, candidate: Candidate, shape: Placement) -> Reason:
         if candidate.rank is _ONLY_CHOICE:
@@ -368,6 +365,7 @@ class CandidateFinder:
                     for exclusion in self.allowed.exclusions
                     if exclusion.cpus
                 ]
+                barred += [", except those that a required anti-affinity closes to it"] * bool(self._rivals)
                 return Reason(
                     f"no rule gives it a home, so it floats over the shared CPUs{''.join(barred[:1])}"
                 )

@@ -18,13 +18,7 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
     if container.demand.preserved:
         return None
     keyed: tuple[PeerRule | SpreadRule, ...] = (*container.peers, *rules.spread)
-    # A soft rule about cores, or any rule of another, does not shut a container into one core.
-    named = [
-        _at_least_a_cache(layout, x.topology_key)
-        if x.strength is Strength.PREFERRED
-        else layout.domains_for(x.topology_key)
-        for x in keyed
-    ]
+    named = [_level_for_own(layout, x) for x in keyed]
     if rules.within:
         named.append(layout.domains_for(rules.within))
     if state.settings.shared_level != MACHINE:
@@ -35,7 +29,7 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
         keys = {
             rule.topology_key: None
             for owner, rule, _ in rules_matching(container)
-            if owner.may_constrain(container)
+            if owner.may_constrain(container) and _needs_a_home(rule)
         }
         named += [_at_least_a_cache(layout, key) for key in keys]
     if not named and not rules.cpus and (container.spec.pod.rules.names or state.settings.policies):
@@ -56,6 +50,20 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
     return None
 
 
+def _level_for_own(layout: Layout, rule: PeerRule | SpreadRule) -> Domains:
+    """Only a hard rule that needs it shuts a container into one core."""
+    if rule.strength is Strength.PREFERRED:
+        return _at_least_a_cache(layout, rule.topology_key)
+    level = layout.domains_for(rule.topology_key)
+    repels = isinstance(rule, PeerRule) and not rule.attracts
+    return layout.near if repels and level in layout.below_caches else level
+
+
+def _needs_a_home(rule: PeerRule) -> bool:
+    """The target of a required anti-affinity can float over all the zones that the rule leaves it."""
+    return rule.attracts or rule.strength is Strength.PREFERRED
+
+
 def _at_least_a_cache(layout: Layout, key: str) -> Domains:
     level = layout.domains_for(key)
     return level if len(level.domains) <= len(layout.cells.domains) else layout.cells
@@ -69,7 +77,8 @@ def _mates_levels(state: State, container: ContainerState) -> list[Domains]:
         _at_least_a_cache(state.layout, rule.topology_key)
         for name in names
         for rule in pod_rules.for_container(name).peers
-        if any(x.anchor and x.anchor[0] == "name" for x in rule.conditions)
+        if _needs_a_home(rule)
+        and any(x.anchor and x.anchor[0] == "name" for x in rule.conditions)
         and all(x.matches(container) for x in rule.conditions)
     ]
 

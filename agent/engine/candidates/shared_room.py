@@ -5,12 +5,13 @@ from functools import cached_property
 from agent.engine.candidates.home_level import home_level
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
+from agent.engine.state.selector_index import hard_peer_rules, hard_rules_matching, targets
 from agent.engine.state.state import State
 from agent.engine.zones.domains import Domains
 from agent.rules.model import Strength
-from topology.cpuset import CpuSet
+from topology.cpuset import CpuSet, union
 
-_SMALL_PART = 4
+SMALL_PART = 4
 """It is squeezed with no more than one part in so many."""
 _IDLE_SHARE = 0.75
 """A zone is idle while so much of it is neither granted nor requested."""
@@ -26,20 +27,52 @@ class SharedRoom:
         """If False, its rules name CPUs or devices, and no level."""
         self._level = home if home and self._by_level else state.layout.near
 
-    def is_squeezed(self, span: CpuSet, taken: int = 0) -> bool:
-        """Judge it on the shared CPUs of `span`, once `taken` more of them are exclusive."""
+    def is_squeezed(self, span: CpuSet, taken: int = 0, home: CpuSet = -1) -> bool:
+        """Judge it on the shared CPUs of `span`, once `taken` more of them are exclusive.
+
+        A `home` that it has already is its zone, even if it would get a larger one now.
+        """
         state, layout = self._state, self._state.layout
         has = max((span & state.capacity.pool & ~layout.reserved).bit_count() - taken, 0)
-        if has * _SMALL_PART > self._level.largest or not self._idle_zones:
+        if has * SMALL_PART > self._level.largest or not (self._idle_zones or self._rivals):
             return False
-        zone = self._level.cover(span) & layout.ordinary if self._by_level else span
+        zone = self._level.cover(span) & layout.ordinary & home if self._by_level else span
         for rule in self._container.rules.cpus:
             selected = layout.select(rule)
             zone &= selected if rule.strength is not Strength.PREFERRED or not span & ~selected else -1
         size = (zone & ~layout.reserved).bit_count()
-        if has * _SMALL_PART > size or not size or not self._could_use_more(span, has):
+        if has * SMALL_PART > size or not size or not self._could_use_more(span, has):
             return False
-        return any(room > 2 * has * MILLI and cpus & ~span for cpus, room in self._idle_zones)
+        return self._has_better(span, has)
+
+    def is_crowded_out(self, span: CpuSet) -> bool:
+        """The same for a floating container, whose zone is all the shared CPUs."""
+        pool = self._state.capacity.pool & self._state.layout.untainted & ~self._state.layout.reserved
+        has, limit = (span & pool).bit_count(), self._container.spec.resources.cpu_limit
+        small = has * SMALL_PART < pool.bit_count() and not 0 < limit <= has * MILLI
+        return small and self._has_better(span, has, idle_factor=0)
+
+    def _has_better(self, span: CpuSet, has: int, idle_factor: int = 2) -> bool:
+        """Whether another zone is idle, or a rival has over twice as many CPUs and could spare some."""
+        pool = self._state.capacity.pool
+        if any((x.footprint & pool).bit_count() > max(2 * has, x.width) for x in self._rivals):
+            return True
+        taken = span | union(x.footprint for x in self._rivals)
+        return any(room > idle_factor * has * MILLI and cpus & ~taken for cpus, room in self._idle_zones)
+
+    @cached_property
+    def _rivals(self) -> list[ContainerState]:
+        """The shared containers that it may share no core with."""
+        container, layout = self._container, self._state.layout
+        pairs = [(x, rule) for x, rule, _ in hard_rules_matching(container) if x.may_constrain(container)]
+        for rule, group in hard_peer_rules(container):
+            pairs += [(x, rule) for x in targets(container, rule, group) if container.may_constrain(x)]
+        return [
+            other
+            for other, rule in pairs
+            if not (rule.attracts or other.demand.exclusive)
+            and layout.domains_for(rule.topology_key) in layout.below_caches
+        ]
 
     @cached_property
     def _idle_zones(self) -> list[tuple[CpuSet, int]]:

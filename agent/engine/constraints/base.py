@@ -40,7 +40,7 @@ class AllowedCpus:
     """What the hard rules leave open to one container."""
 
     narrowing: bool = True
-    """Whether floating containers may be narrowed to make way for it."""
+    """Whether shared containers may be narrowed to make way for it."""
     exclusions: list[Exclusion] = field(default_factory=list)
     requirements: list[Requirement] = field(default_factory=list)
     beside_peers: CpuSet = -1
@@ -48,7 +48,7 @@ class AllowedCpus:
     within: Domains | None = None
     """It must lie in one of these."""
     yielding: list[tuple[Domains, ContainerState]] = field(default_factory=list)
-    """Floating containers that must be narrowed out of the domains that this one takes."""
+    """Shared containers that must be narrowed out of the domains that this one takes."""
 
     @property
     def cpus(self) -> CpuSet:

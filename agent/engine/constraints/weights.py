@@ -9,12 +9,12 @@ from agent.engine.constraints.hard.topology_spread import pod_counts
 from agent.engine.nearness.devices import DeviceDistance, device_distance, leading_hints
 from agent.engine.nearness.partners import Enclosure, attraction, levels_of, repulsion
 from agent.engine.state.container import ContainerState, SelectorGroup
-from agent.engine.state.selector_index import rules_matching, targets
+from agent.engine.state.selector_index import hard_peer_rules, rules_matching, targets
 from agent.engine.state.state import State
 from agent.engine.zones.domains import Domains
 from agent.engine.zones.layout import Layout
 from agent.rules.model import HintSource, PeerRule, Strength, TaintEffect
-from topology.cpuset import CpuSet, first
+from topology.cpuset import CpuSet, first, union
 
 UNIT = 60 << 24
 """One point of rule weight. It divides evenly among up to six levels, and finely enough for any distance."""
@@ -141,6 +141,8 @@ def weights_of(state: State, container: ContainerState) -> RuleWeights:
             _add_mates(state, container, weights)
         if not (container.movable or container.committed):
             _add_fellow_owners(state, container, weights)
+        if container.has_hard_rules:
+            _add_closed_zones(state, container, weights)
     layout, scale = state.layout, container.profile.weights
     for rule in container.rules.cpus:
         if rule.strength is Strength.PREFERRED:
@@ -238,6 +240,25 @@ def _add_fellow_owners(state: State, container: ContainerState, weights: RuleWei
                     and rules[0].attracts
                 ):
                     weights.nearness[level.holder(other.footprint)] += _COHESION
+
+
+def _add_closed_zones(state: State, container: ContainerState, weights: RuleWeights) -> None:
+    """Those that keep the same containers away draw together, rather than close over half the machine."""
+    layout = state.layout
+    for rule, group in hard_peer_rules(container):
+        level = layout.domains_for(rule.topology_key)
+        by_core = level in layout.below_caches
+        if rule.attracts or container in group.members or (by_core and container.demand.exclusive):
+            continue
+        fellows = (
+            other
+            for other, rules in group.owners.items()
+            if other is not container and any(x.strength is rule.strength and not x.attracts for x in rules)
+        )
+        closed = level.cover(union(x.footprint for x in fellows))
+        home = layout.near.largest if by_core else level.largest
+        if closed and 2 * (closed.bit_count() + home) > layout.cpus.bit_count():
+            weights.nearness[closed] += _COHESION
 
 
 def _add_mates(state: State, container: ContainerState, weights: RuleWeights) -> None:

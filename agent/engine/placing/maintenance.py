@@ -22,6 +22,7 @@ from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
 from agent.engine.state.move_policy import left_out
 from agent.engine.state.placement import RESERVED
+from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet
 
@@ -83,7 +84,32 @@ def has_too_little_room(state: State, container: ContainerState) -> bool:
     placement = container.placement
     if not placement or placement.floats or container.demand.exclusive or placement.home == RESERVED:
         return False
-    return SharedRoom(state, container).is_squeezed(placement.span)
+    home = state.layout.regions.get(placement.home, -1)
+    return SharedRoom(state, container).is_squeezed(placement.span, home=home)
+
+
+def is_crowded_out(state: State, container: ContainerState) -> bool:
+    placement = container.placement
+    if not (placement and placement.floats and container.matched_by) or container.demand.exclusive:
+        return False
+    return _is_repelled(container) and SharedRoom(state, container).is_crowded_out(placement.span)
+
+
+def _is_repelled(container: ContainerState) -> bool:
+    return any(
+        not rule.attracts and x.may_constrain(container) for x, rule, _ in hard_rules_matching(container)
+    )
+
+
+def claim_a_share(state: State, container: ContainerState) -> bool:
+    """Let a floating container take cores back from those whose anti-affinity keeps it away."""
+    old, mark = container.placement, state.mark()
+    assert old
+    state.place(container, None)
+    if not place_directly(state, container, SearchOptions(float_for_now=True)) or not container.placement:
+        return False
+    gained = state.running_on(container.placement).bit_count() > state.running_on(old).bit_count()
+    return gained and not breaks_a_rule(state, mark)
 
 
 def widen(state: State, container: ContainerState) -> bool:
@@ -108,12 +134,15 @@ def widen(state: State, container: ContainerState) -> bool:
 
 
 def wrong_shape(state: State, container: ContainerState) -> bool:
-    """Whether a shared container floats though it should have a home, or the other way round."""
+    """Whether a shared container floats though it should have a home, or the other way round.
+
+    One that an anti-affinity keeps away may have either, so it stays as it is.
+    """
     placement, demand = container.placement, container.demand
     if not placement or demand.exclusive or demand.preserved or placement.home == RESERVED:
         return False
     if not placement.floats:
-        return home_level(state, container) is None
+        return home_level(state, container) is None and not _is_repelled(container)
     if not container.movable:
         return False
     own_cause = (
@@ -268,6 +297,7 @@ URGENT_MAINTENANCE = (
 """Those that hotplug and a new configuration do not leave to the rebalancer."""
 MAINTENANCE = (
     *URGENT_MAINTENANCE,
+    MaintenanceStep(is_crowded_out, claim_a_share, "an anti-affinity left it too few CPUs"),
     MaintenanceStep(unparked_siblings, park_siblings, "its sibling threads can be parked"),
     MaintenanceStep(parks_too_much, give_up_parked, "other namespaces need the threads that it held idle"),
     MaintenanceStep(wrong_shape, reshape, "the rules that match it changed"),

@@ -31,7 +31,8 @@ def _take_best(
     for candidate in finder.best(_MOST_TRIES):
         mark = state.mark()
         finder.take(candidate)
-        if options.relaxed or not (container.has_hard_rules and breaks_a_rule(state, mark)):
+        could_break = container.has_hard_rules or finder.allowed.yielding
+        if options.relaxed or not (could_break and breaks_a_rule(state, mark)):
             return True
         state.rollback(mark)
     return False

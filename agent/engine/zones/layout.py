@@ -58,6 +58,9 @@ class Layout(Zones):
         self._descriptions: dict[CpuSet, tuple[str, Mapping[str, str]]] = {}
         self._domains_by_key = {key: Domains(values.values()) for key, values in self.labels.items()}
         self._domains_by_key[NEAR_LEVEL] = self._domains_by_key[EVERY_LEVEL] = self.near
+        small = (self.domains_for(x) for x in (Level.CORE, Level.CLUSTER))
+        self.below_caches = [x for x in small if len(x.domains) > len(self.cells.domains)]
+        """The levels whose zones are too small to be a home, unless a container asks for that."""
         for key in ("core-type", "isolated", *self.operator_keys):
             for value, cpus in self.labels[key].items():
                 self.add_region(f"{key}={value}", cpus)

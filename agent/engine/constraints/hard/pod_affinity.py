@@ -32,12 +32,15 @@ class PodAffinity(Constraint):
             for other in targets(container, rule, group):
                 if not (placement := other.placement):
                     continue
-                if not (placement.floats and allowed.narrowing):
-                    taken |= level.cover(placement.footprint)
-                elif container.may_constrain(other):
+                gives_way = allowed.narrowing and (
+                    placement.floats or has_cores_to_spare(state, other, level)
+                )
+                if gives_way and container.may_constrain(other):
                     allowed.yielding.append((level, other))
-                else:
+                elif gives_way and placement.floats:
                     floating |= level.cover(placement.footprint)
+                else:
+                    taken |= level.cover(placement.footprint)
             _exclude(allowed, Exclusion(taken, f"hold a container matching {rule.target}", occupied=True))
             reason = (
                 f"hold a floating container matching {rule.target}, which only a trusted namespace may narrow"
@@ -67,10 +70,23 @@ class OthersAntiAffinity(Constraint):
 
     def restrict(self, state: State, container: ContainerState, allowed: AllowedCpus) -> None:
         for owner, rule, _ in hard_rules_matching(container) if container.matched_by else ():
-            if not rule.attracts and owner.placement and owner.may_constrain(container):
-                cpus = state.layout.domains_for(rule.topology_key).cover(owner.footprint)
+            if rule.attracts or not owner.placement or not owner.may_constrain(container):
+                continue
+            level = state.layout.domains_for(rule.topology_key)
+            if allowed.narrowing and has_cores_to_spare(state, owner, level):
+                allowed.yielding.append((level, owner))
+            else:
                 reason = f"hold a container whose anti-affinity keeps away {rule.target}"
-                _exclude(allowed, Exclusion(cpus, reason, occupied=True))
+                _exclude(allowed, Exclusion(level.cover(owner.footprint), reason, occupied=True))
+
+
+def has_cores_to_spare(state: State, container: ContainerState, level: Domains) -> bool:
+    """A rule about cores lets a shared container have many, so it gives some back when others need them."""
+    placement = container.placement
+    if level not in state.layout.below_caches or not placement or placement.exclusive or placement.short:
+        return False
+    cpus = state.running_on(placement) & state.layout.ordinary
+    return len(level.split(cpus)) > 1 and cpus.bit_count() > container.width
 
 
 def _exclude(allowed: AllowedCpus, exclusion: Exclusion) -> None:
