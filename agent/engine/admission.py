@@ -1,7 +1,8 @@
 """Admit a newcomer or say why not, the same for a real container and for one that is only tried."""
 
-from agent.engine.explain.refusal import explain_refusal
+from agent.engine.explain.refusal import explain_refusal, with_policy_names
 from agent.engine.placing.admit import admit
+from agent.engine.placing.later_mates import why_no_mate_will_do
 from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Reason
 from agent.engine.state.state import State
@@ -16,4 +17,6 @@ def admit_or_refuse(state: State, container: ContainerState) -> Reason | None:
     state.add_as_newest(container)
     if container.has_hard_rules and state.matches.has_excessive_requirements(container):
         return Reason("together its required rules match too many containers")
+    if never := why_no_mate_will_do(state, container):
+        return Reason(with_policy_names(never, container))
     return None if admit(state, container) else explain_refusal(state, container)

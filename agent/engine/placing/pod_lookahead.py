@@ -34,6 +34,9 @@ def place_with_mates(state: State, container: ContainerState) -> bool:
         first = max([container, *tied], key=lambda x: bool(x.spec.devices))
         order = tied_order(first, [container, *tied])
         found = JointSearch(state, order, effort=_EFFORT).best()
+        if not found and (bound := next((x for x in order[1:] if x.has_hard_rules), None)):
+            # Its hard rules may leave it only a zone that is not among the first one's favourites.
+            found = JointSearch(state, tied_order(bound, order), effort=_EFFORT).best()
     if not found:
         return False
     return _keep_own_part(state, container, found)
@@ -42,7 +45,7 @@ def place_with_mates(state: State, container: ContainerState) -> bool:
 def awaits_mate_with_hard_rules(state: State, container: ContainerState) -> bool:
     spec = container.spec
     placed = {x.spec.name for x in state.by_pod[spec.pod.uid]}
-    mates = (_mate(state, spec, *x) for x in spec.pod.standing.containers.items() if x[0] not in placed)
+    mates = (mate_of(state, spec, *x) for x in spec.pod.standing.containers.items() if x[0] not in placed)
     return any(mate.has_hard_rules for mate in mates)
 
 
@@ -69,7 +72,7 @@ def _keep_own_part(state: State, container: ContainerState, found: Arrangement) 
     return True
 
 
-def _mate(state: State, sibling: Container, name: str, resources: Resources) -> ContainerState:
+def mate_of(state: State, sibling: Container, name: str, resources: Resources) -> ContainerState:
     labels = {**sibling.labels, CONTAINER_NAME: name}
     devices = sibling.mates_devices.get(name, ())
     return state.new_container(
@@ -78,7 +81,7 @@ def _mate(state: State, sibling: Container, name: str, resources: Resources) -> 
 
 
 def _placeholder(state: State, sibling: Container, name: str, resources: Resources) -> ContainerState:
-    mate = _mate(state, sibling, name, resources)
+    mate = mate_of(state, sibling, name, resources)
     mate.placeholder = True
     state.add(mate)
     return mate
