@@ -12,6 +12,7 @@ _LEVELS = {
     NoticeKind.REFUSED: logging.WARNING,
     NoticeKind.BAD_ANNOTATION: logging.WARNING,
     NoticeKind.UNMET: logging.WARNING,
+    NoticeKind.CRAMPED: logging.WARNING,
     NoticeKind.DEMOTED: logging.WARNING,
     NoticeKind.FAULT: logging.ERROR,
 }

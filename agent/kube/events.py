@@ -21,6 +21,7 @@ REASONS = {
     NoticeKind.REFUSED: ("Warning", "PlacementRefused"),
     NoticeKind.BAD_ANNOTATION: ("Warning", "BadAnnotation"),
     NoticeKind.UNMET: ("Warning", "RuleUnmet"),
+    NoticeKind.CRAMPED: ("Warning", "FewerCPUsThanLimit"),
     NoticeKind.DEMOTED: ("Warning", "Demoted"),
     NoticeKind.FAULT: ("Warning", "PlacementFault"),
     NoticeKind.MOVED: ("Normal", "Moved"),

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 from agent.config.model import Strategies
 from agent.engine.engine import Engine
+from agent.engine.explain.cramped import cramped_warning, is_below_limit
 from agent.engine.explain.rule_status import rule_reports
 from agent.engine.explain.warnings import shortfalls
 from agent.engine.outcomes import NoticeKind
+from agent.engine.state.container import ContainerState
+from agent.engine.state.state import State
 from agent.rebalancer.contention.reviews import Reviews
 from agent.rebalancer.executor import execute
 from agent.rebalancer.proposal import Context, Nominations, Proposal, each
@@ -186,19 +189,31 @@ class Rebalancer:
         """Once nothing more can be done, say what is still unmet, if that is news."""
         state = context.state
         for container in each(state, list(state.containers.values())):
-            facts = container.ties_changed_at, state.capacity.pool
+            facts = container.ties_changed_at, state.capacity.held
             if container.own_rules and context.is_unchanged(container, "warnings", facts):
                 yield None
                 continue
-            announced_unmet = "; ".join(
-                shortfalls(state, container, rule_reports(state, container, with_names=False))
-            )
+            cramped = self._announce_cramped(state, container)
+            found = shortfalls(state, container, rule_reports(state, container, with_names=False))
+            announced_unmet = "; ".join(x for x in found if x != cramped)
             if container.own_rules:
                 context.note_no_result(container, "warnings", facts)
             if announced_unmet and announced_unmet != container.history.announced_unmet:
                 self.engine.outbox.notify(state, container.spec, NoticeKind.UNMET, announced_unmet)
             container.history.announced_unmet = announced_unmet
             yield None
+
+    def _announce_cramped(self, state: State, container: ContainerState) -> str | None:
+        """Every grant changes its CPUs, so it is told when they fall below its limit and when they halve."""
+        history = container.history
+        if not (container.placement and is_below_limit(state, container)):
+            history.announced_cpus = 0
+            return None
+        has, warning = state.running_on(container.placement).bit_count(), cramped_warning(state, container)
+        if warning and not 0 < history.announced_cpus < 2 * has:
+            self.engine.outbox.notify(state, container.spec, NoticeKind.CRAMPED, warning)
+            history.announced_cpus = has
+        return warning
 
     def run_maintenance(self) -> None:
         """Make one whole round of the steps that keep each container's place in order."""

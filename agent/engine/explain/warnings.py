@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 from agent.config.quiet import grant_quiet
 from agent.engine.constraints.base import PLACEMENT, source_of
-from agent.engine.constraints.hard.taints import closing_taints, evicting
+from agent.engine.constraints.hard.taints import evicting
+from agent.engine.explain.cramped import closed_by_taints, cramped_warning
+from agent.engine.explain.floor import floor_in_the_way
 from agent.engine.explain.locality import locality_warnings
-from agent.engine.placing.maintenance import home_deficit
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI, Isolation, in_namespaces
+from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, some
-from agent.engine.zones.layout import taint_text
 from agent.rules.labels import PLATFORM_KEYS
 from agent.rules.model import (
     EVERY_LEVEL,
@@ -22,7 +23,6 @@ from agent.rules.model import (
     CpuOperator,
 )
 from agent.text import did_you_mean, quoted
-from topology.cpuset import CpuSet, format_list, union
 from topology.machine import MemoryKind
 
 
@@ -42,19 +42,26 @@ def shortfalls(state: State, container: ContainerState, rules: list[RuleReport])
             distance = f": {report.distance}" if report.distance else ""
             yield f"{'in violation' if report.hard else 'unmet'}: {report.rule} ({report.source}){distance}"
     yield from locality_warnings(state, container)
-    if home_deficit(state, container):
-        for_request = (
-            state.capacity.room(placement.span) < 0
-            or container.width > state.running_on(placement).bit_count()
-        )
-        lack = "too few for its request or limit" if for_request else "while other zones are idle"
-        yield f"{_why_it_is_cramped(state, container)}, {lack}"
-    elif placement.floats and not demand.preserved and demand.shared and state.capacity.headroom(None) < 0:
+    if neighbours := _on_sibling_threads(state, placement):
+        noun = "container" + "s" * (len(neighbours) > 1)
+        yield f"it shares a core with the exclusive {noun} {some(neighbours)}"
+    if cramped := cramped_warning(state, container):
+        yield cramped
+    if placement.floats and not demand.preserved and demand.shared and state.capacity.headroom(None) < 0:
         yield "the shared containers request more CPU than is shared"
     if container.weights_dropped:
         yield "its weighted rules are left out: together they match too many containers"
     if demand.reserved and placement.span & ~state.layout.reserved:
         yield "its request does not fit on the reserved CPUs"
+
+
+def _on_sibling_threads(state: State, placement: Placement) -> list[str]:
+    siblings = state.capacity.beside(placement)
+    if not siblings:
+        return []
+    return sorted(
+        x.spec.path for x in state.placed_in(siblings) if x.placement and x.placement.exclusive & siblings
+    )
 
 
 def idle_isolated_cpus(state: State, container: ContainerState) -> str:
@@ -65,20 +72,14 @@ def idle_isolated_cpus(state: State, container: ContainerState) -> str:
     return f'; {idle} isolated CPUs are idle: annotate it with prefer-isolated-cpus.nearfar: "true"'
 
 
-def _closed_by_taints(state: State, container: ContainerState, cpus: CpuSet) -> tuple[CpuSet, str]:
-    """Return those of these CPUs that taints keep the container from, and a name for the taints."""
-    closed = {
-        taint_text(taint): x & cpus for taint, x in closing_taints(state, container).items() if x & cpus
-    }
-    return union(closed.values()), f"the taint{'s' * (len(closed) > 1)} {some(list(closed))}"
-
-
 def _why_it_waits(state: State, container: ContainerState, missing: int) -> str:
     free = state.capacity.pool & ~state.layout.reserved
     count = free.bit_count()
-    closed, taints = _closed_by_taints(state, container, free)
+    closed, taints = closed_by_taints(state, container, free)
     if count >= missing > (free & ~closed).bit_count():
         return f"{count} are free, but it does not tolerate {taints} on {closed.bit_count()} of them"
+    if floor := floor_in_the_way(state, container):
+        return f"it was demoted, and {floor}" if container.history.demoted else floor
     if container.history.demoted:
         return "it was demoted"
     if count < missing:
@@ -96,18 +97,6 @@ def _why_it_waits(state: State, container: ContainerState, missing: int) -> str:
     }
     causes = " or ".join(name for name, applies in suspects.items() if applies)
     return f"{count} are free, but {causes} leave too few of them"
-
-
-def _why_it_is_cramped(state: State, container: ContainerState) -> str:
-    assert container.placement
-    own = state.running_on(container.placement)
-    cpus, elsewhere = format_list(own), state.capacity.pool & state.layout.ordinary & ~own
-    if not elsewhere:
-        return f"with all the shared CPUs it has only {cpus}"
-    closed, taints = _closed_by_taints(state, container, elsewhere)
-    if closed == elsewhere:
-        return f"it does not tolerate {taints}, and so has only CPUs {cpus}"
-    return f"its rules{f' or {taints}' if closed else ''} confine it to CPUs {cpus}"
 
 
 def ignored_requests(state: State, container: ContainerState) -> Iterator[str]:

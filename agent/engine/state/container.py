@@ -33,6 +33,8 @@ class History:
     demoted: bool = False
     announced_unmet: str = ""
     """The unmet rules that were last announced."""
+    announced_cpus: int = 0
+    """How many CPUs it had when it was last told that they are fewer than its limit; 0 once they are not."""
     tainted_at: dict[str, float] = field(default_factory=dict)
     """Since when it has run under each NoExecute taint that it tolerates for a time."""
     parted_from: tuple[str, ...] = ()

@@ -78,9 +78,11 @@ def unseen(node, *population):
     """Synchronize with containers that started while the agent was away, oldest first."""
     node.engine.synchronize([found(name, size, "", rules) for name, size, rules in population], node.now)
     assert not [x.reason for x in node.engine.take_notices() if x.kind == "fault"]
-    # These nodes are nearly full, so a grant may well be split.
+    # These nodes are nearly full, so a grant may well be split, or share a core.
     found_wrong = {
-        name: [x for x in node.report(name).warnings if "are split over" not in x]
+        name: [
+            x for x in node.report(name).warnings if "are split over" not in x and "shares a core" not in x
+        ]
         for name, _, _ in population
     }
     return {name: " | ".join(warnings) for name, warnings in found_wrong.items() if warnings}
