@@ -55,9 +55,6 @@ class ExtendedTree(Tree, Protocol):
     def set_attribute(self, parts: Parts, name: str, value: str) -> None:
         """An empty value removes it. Where the file system has no attributes, this does nothing."""
 
-    def when_populated(self, parts: Parts, seconds: float, action: Callable[[], T]) -> T | None:
-        """Call `action` once the cgroup is there and has a process. Return None if that takes too long."""
-
 
 class MountedTree:
     """A cgroupfs mount, or a plain directory laid out like one. There a missing file counts as empty."""
@@ -107,14 +104,6 @@ class MountedTree:
                 os.setxattr(folder.fd, name, value.encode())
             else:
                 os.removexattr(folder.fd, name)
-
-    def when_populated(self, parts: Parts, seconds: float, action: Callable[[], T]) -> T | None:
-        if self.plain:
-            # No process ever enters one.
-            return None
-        from cgroups.population import when_populated
-
-        return when_populated(self.root.joinpath(*parts), seconds, action)
 
     def _open_directory(self, parts: Parts) -> "_Handle":
         try:

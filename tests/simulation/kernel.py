@@ -28,10 +28,6 @@ class Kernel:
         """Only the kernel with partitions needs a tree that can be listed."""
         return []
 
-    def when_populated(self, parts, seconds, action):
-        """Work takes no time here, so only work that has stalled finds the cgroup."""
-        return action() if parts in self.cgroups else None
-
     def cpus(self, parts):
         """Return the CPUs that its processes can run on."""
         return parse_list(self.cgroups[parts]["cpuset.cpus"]) & self.machine.cpus or self.machine.cpus

@@ -31,8 +31,6 @@ class WorkQueues:
     memory: WorkQueue
     readings: WorkQueue
     files: WorkQueue
-    waits: WorkQueue
-    """For work that sleeps until something happens."""
 
 
 QUEUE_NAMES = tuple(each.name for each in fields(WorkQueues))

@@ -1,7 +1,5 @@
 """Annotations decide where real containers start."""
 
-import statistics
-
 import pytest
 from grpclib import GRPCError
 
@@ -9,6 +7,7 @@ from tests.lab.host import eventually
 from tests.lab.processes import ALL_CPUS, ALL_NODES, ids, parse_allowed
 
 PETER = {
+    "nearfar/pin-memory": "true",
     "nearfar/affinity": "peter: [{match: {key: name, operator: Equals, values: [sheep]}, weight: 5}]",
     "nearfar/anti-affinity": "peter: [{match: {key: name, operator: Equals, values: [wolf]}, weight: 5}]",
 }
@@ -57,20 +56,6 @@ def test_a_sharer_yields_before_the_newcomer_runs_and_widens_when_it_stops(kubel
 
     kubelet.stop(newcomer)
     processes.wait_for(sharer, cpus=ALL_CPUS)
-
-
-def test_the_runtimes_own_pages_are_not_migrated_into_a_pinned_container(guest, kubelet, processes, driver):
-    def migrated():
-        return int(guest.run("grep pgmigrate_success /proc/vmstat").split()[1])
-
-    pod, counts = kubelet.run_pod("shop", driver=driver, cpus=5), []
-    for number in range(5):
-        before = migrated()
-        db = kubelet.run(pod, f"db-{number}", cpus=1)
-        counts.append(migrated() - before)
-        assert len(processes.allowed(db).mems) == 1
-    # runc has some 2,500, and the libraries that are mapped before it 400. The agent may lose a race or two.
-    assert statistics.median(counts) < 1000, counts
 
 
 def test_a_malformed_hint_is_reported_and_the_container_still_starts(kubelet, processes, agent):

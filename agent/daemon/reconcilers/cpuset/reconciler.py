@@ -8,7 +8,6 @@ from agent.daemon.containers.container import EVERY, UNTOUCHED, CpusetFileState,
 from agent.daemon.reconcilers.base import UNREAD, Change, Context, NodeConfig, Reconciler
 from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
 from agent.daemon.reconcilers.cpuset.drift import CpusetValues, DriftChecker, withholds
-from agent.daemon.reconcilers.cpuset.early_mems import EarlyMemsWriter
 from agent.daemon.reconcilers.cpuset.mems import MemoryWriter
 from agent.daemon.reconcilers.cpuset.partitions import Partitions
 from agent.daemon.reconcilers.cpuset.runtime_updates import RuntimeUpdates
@@ -41,7 +40,6 @@ class CpusetReconciler(Reconciler):
         self._cpus = CpuWriter(writes("cpuset.cpus", queues.cpus), clock, self._progressed)
         self._partitions = Partitions(context, self._cpus, self._reconsider_all)
         self._memory = MemoryWriter(writes("cpuset.mems", queues.memory), context)
-        self._early_mems = EarlyMemsWriter(context.tree, queues.waits, self._runtime_wrote)
         self._drift = DriftChecker(queues.readings, clock, self._read, self._unreachable)
 
     def restore(self, saved: Mapping[str, object]) -> None:
@@ -144,8 +142,6 @@ class CpusetReconciler(Reconciler):
 
     def answer_create(self, container: TrackedContainer) -> Pinning | None:
         pinning = None if container.desired == UNTOUCHED else self._updates.deliver(container)
-        if container.direct and container.stored.mems not in (0, self._memory.online):
-            self._early_mems.expect(container)
         self._consider(container)
         return pinning
 
