@@ -3,13 +3,13 @@
 import errno
 import os
 import resource
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 from cgroups.errors import Absent, NoController
-from cgroups.paths import Parts
+from cgroups.paths import Parts, names_unit
 
 # O_PATH needs no read permission and is the cheapest handle, but only Linux has it.
 _AS_HANDLE = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
@@ -44,6 +44,21 @@ class Tree(Protocol):
         """Do no I/O: the directory need not exist yet."""
 
 
+class WriteEvents(Protocol):
+    """Tells which of some files other programs have written."""
+
+    def add(self, parts: Parts, name: str) -> int:
+        """Return the number of the file's watch. This may block, or raise OSError."""
+
+    def remove(self, watch: int) -> None: ...
+
+    def when_ready(self, callback: Callable[[], None]) -> None:
+        """Call back once, on the event loop, when there is something to take. It replaces an earlier call."""
+
+    def take(self) -> Collection[int] | None:
+        """Return the watches whose files were written, or None if there were too many to keep."""
+
+
 class ExtendedTree(Tree, Protocol):
     """What the agent needs of a tree beyond its files. Each call may block, or raise Absent."""
 
@@ -54,6 +69,11 @@ class ExtendedTree(Tree, Protocol):
 
     def set_attribute(self, parts: Parts, name: str, value: str) -> None:
         """An empty value removes it. Where the file system has no attributes, this does nothing."""
+
+    def belongs_to_systemd(self, parts: Parts) -> bool:
+        """Tell whether it is the cgroup of a systemd unit. This does no I/O."""
+
+    def write_events(self) -> WriteEvents: ...
 
 
 class MountedTree:
@@ -104,6 +124,14 @@ class MountedTree:
                 os.setxattr(folder.fd, name, value.encode())
             else:
                 os.removexattr(folder.fd, name)
+
+    def belongs_to_systemd(self, parts: Parts) -> bool:
+        return not self.plain and names_unit(parts)
+
+    def write_events(self) -> WriteEvents:
+        from cgroups.write_events import InotifyEvents
+
+        return InotifyEvents(self.root)
 
     def _open_directory(self, parts: Parts) -> "_Handle":
         try:
@@ -185,18 +213,19 @@ class _MountedDirectory:
         return True
 
     def _open_file(self, name: str, flags: int) -> _Handle:
-        if name in _KEPT_OPEN:
-            try:
-                file = _Handle(self._open(name, flags & ~os.O_ACCMODE | os.O_RDWR))
-            except OSError as error:
-                if error.errno not in _READ_ONLY:
-                    raise
-            else:
-                # The lowest free number is the one given out, so it tells how many are in use.
-                if file.fd < self._tree.most_open:
-                    self._kept[name] = file
-                return file
-        return _Handle(self._open(name, flags))
+        file = _Handle(self._open(name, flags))
+        # The lowest free number is the one given out, so it tells how many are in use. A file that is not
+        # kept is never read through a writable handle: to a watcher, closing that would look like a write.
+        if name not in _KEPT_OPEN or file.fd >= self._tree.most_open:
+            return file
+        del file
+        try:
+            file = self._kept[name] = _Handle(self._open(name, flags & ~os.O_ACCMODE | os.O_RDWR))
+        except OSError as error:
+            if error.errno not in _READ_ONLY:
+                raise
+            return _Handle(self._open(name, flags))
+        return file
 
     def _open(self, name: str, flags: int) -> int:
         handle = self._handle or self._find()

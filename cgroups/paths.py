@@ -28,6 +28,11 @@ def locate(cgroups_path: str) -> Parts:
     return parts
 
 
+def names_unit(parts: Parts) -> bool:
+    """Tell whether a cgroup has the name of a systemd scope or slice."""
+    return bool(parts) and parts[-1].endswith((".scope", ".slice"))
+
+
 def _systemd_parts(slice_name: str, prefix: str, name: str) -> Parts:
     scope = f"{prefix}-{name}.scope" if prefix else f"{name}.scope"
     return (*_slice_parts(slice_name or "system.slice"), name if name.endswith(".slice") else scope)
