@@ -20,6 +20,13 @@ def quota_text(resources):
     return f"{resources.cpu.quota.value or 'max'} 100000"
 
 
+def spec_files(container):
+    """Return what the runtime has stored for each of its cgroup's files."""
+    resources = container.linux.resources
+    cpu = resources.cpu
+    return {"cpuset.cpus": cpu.cpus, "cpuset.mems": cpu.mems, "cpu.max": quota_text(resources)}
+
+
 class Node:
     def __init__(self, machine, settings=None, seed=0):
         self.random = random.Random(seed)
@@ -80,7 +87,7 @@ class Node:
     def kill(self):
         if self.agent:
             self.agent.clock.killed = True
-        self.agent = self._dispatcher = None
+        self.agent = self._dispatcher = self.kernel.events = None
         self.stalled.clear()
         self.kernel.failing.clear()
 
@@ -197,7 +204,6 @@ class Node:
 
     def _write_spec(self, container):
         if self.has_cgroup(container):
-            files, resources = self.files(container), container.linux.resources
-            files["cpuset.cpus"] = resources.cpu.cpus or files["cpuset.cpus"]
-            files["cpuset.mems"] = resources.cpu.mems or files["cpuset.mems"]
-            files["cpu.max"] = quota_text(resources)
+            for name, value in spec_files(container).items():
+                if value:
+                    self.kernel.overwrite(parts_of(container), name, value)

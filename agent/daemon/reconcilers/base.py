@@ -10,6 +10,7 @@ from agent.config.model import Settings
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.mode import Mode
+from agent.daemon.system.cgroup_watches import CgroupWatches
 from agent.daemon.system.clock import Clock
 from agent.daemon.system.host_files import HostFiles
 from agent.daemon.system.workers import WorkQueues
@@ -62,13 +63,14 @@ class Context:
     metrics: Metrics
     registry: ContainerRegistry
     tree: ExtendedTree
+    watches: CgroupWatches
     host: HostFiles
     sysfs: Path
     state_folder: Path | None
     read_memory: Callable[[Iterable[int]], Mapping[int, int]]
     """Return the bytes available on these memory nodes. It may block."""
     progressed: Callable[[], None]
-    """Call when `blocks_start` may have a new answer."""
+    """Call when `blocks_start` or `blocks_any_start` may have a new answer."""
     save_soon: Callable[[], None]
     """Call when `save` may have a new answer."""
     save_then: Callable[[Callable[[], None]], None]
@@ -133,6 +135,10 @@ class Reconciler:
 
     def blocks_start(self, container: TrackedContainer) -> str:
         """Return what an exclusive container's start must wait for, such as "its cpuset to be written"."""
+        return ""
+
+    def blocks_any_start(self, container: TrackedContainer) -> str:
+        """The same for every container, a shared one too. This is asked at each start, so keep it cheap."""
         return ""
 
     def warnings(self, container: TrackedContainer | None) -> list[str]:

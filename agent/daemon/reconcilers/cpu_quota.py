@@ -84,6 +84,7 @@ class QuotaReconciler(Reconciler):
             if cgroup is container.cgroup:
                 lifted_quota.original = container.stored.quota or lifted_quota.original
             (lifted_quota.lifted_for.add if lift else lifted_quota.lifted_for.discard)(container.id)
+            self._watch(lifted_quota)
             self._align(lifted_quota)
 
     def read_existing(self, container: TrackedContainer) -> bool:
@@ -136,6 +137,19 @@ class QuotaReconciler(Reconciler):
         if original:
             lifted_quota = self._quota_of(cgroup)
             lifted_quota.original = lifted_quota.original or original
+
+    def _watch(self, lifted_quota: _LiftedQuota) -> None:
+        """systemd may write the original back at any time."""
+        parts, watches = lifted_quota.cgroup.parts, self._context.watches
+        if not lifted_quota.lifted_for:
+            watches.forget(parts, "cpu.max")
+        elif self._context.tree.belongs_to_systemd(parts):
+            watches.watch(parts, "cpu.max", partial(self._written, lifted_quota))
+
+    def _written(self, lifted_quota: _LiftedQuota) -> None:
+        # The agent's own attempts count as writes too, so one that fails would be repeated without end.
+        if not lifted_quota.failure:
+            self._align(lifted_quota)
 
     def _resized(self, container: TrackedContainer) -> None:
         """The runtime and the kubelet write new quotas over ours."""

@@ -92,10 +92,7 @@ class Reconcilers:
 
     def admit(self, container: TrackedContainer, proceed: Callable[[], None]) -> None:
         """Call `proceed` once the container may start."""
-        if container.held_cpus:
-            self._gate.admit(container, self._start_wait, proceed)
-        else:
-            proceed()
+        self._gate.admit(container, self._start_wait, proceed)
 
     def progressed(self) -> None:
         self._gate.check()
@@ -127,4 +124,8 @@ class Reconcilers:
     def _blocks_start(self, container: TrackedContainer) -> str:
         if container.gone:
             return ""
-        return next(filter(None, (each.blocks_start(container) for each in self.members)), "")
+        for each in self.members:
+            cause = each.blocks_start(container) if container.held_cpus else ""
+            if cause := cause or each.blocks_any_start(container):
+                return cause
+        return ""

@@ -1,4 +1,4 @@
-"""Holds an exclusive container's start until every reconciler is ready for it, or a deadline has passed."""
+"""Holds a container's start until every reconciler is ready for it, or a deadline has passed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

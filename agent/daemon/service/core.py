@@ -25,6 +25,7 @@ from agent.daemon.runtime.events import EventHandler
 from agent.daemon.runtime.plugin import AgentPlugin, PodInfoSource
 from agent.daemon.runtime.synchronize import Synchronizer
 from agent.daemon.status_source import AgentStatusSource
+from agent.daemon.system.cgroup_watches import CgroupWatches
 from agent.daemon.system.clock import Clock
 from agent.daemon.system.faults import FaultGuard, Watchdog
 from agent.daemon.system.host_files import HostFiles, MountedHost
@@ -174,6 +175,7 @@ class Core:
             metrics=outside.metrics,
             registry=self.registry,
             tree=outside.tree,
+            watches=CgroupWatches(outside.tree, outside.queues.readings, outside.clock),
             host=self._host,
             sysfs=outside.sysfs,
             state_folder=outside.state_folder,

@@ -1,6 +1,6 @@
 """Gives each container its cpuset: by writing its cgroup, or else through the replies to the runtime."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import structlog
 
@@ -11,13 +11,15 @@ from agent.daemon.reconcilers.cpuset.drift import CpusetValues, DriftChecker, wi
 from agent.daemon.reconcilers.cpuset.mems import MemoryWriter
 from agent.daemon.reconcilers.cpuset.partitions import Partitions
 from agent.daemon.reconcilers.cpuset.runtime_updates import RuntimeUpdates
+from agent.daemon.reconcilers.cpuset.stored import StoredCpusets
+from agent.daemon.reconcilers.cpuset.write_back import WriteBackWatcher
 from agent.daemon.reconcilers.cpuset.writes import CpusetWrites
 from agent.daemon.reconcilers.retry import RetriedWrites
 from agent.daemon.system.workers import WorkQueue
 from agent.text import describe_error
 from cgroups.errors import Absent, NoController
 from nri_proto.plugin import Pinning
-from topology.cpuset import CpuSet, format_list
+from topology.cpuset import CpuSet, NodeSet, format_list
 
 log = structlog.get_logger()
 
@@ -32,15 +34,19 @@ class CpusetReconciler(Reconciler):
         super().__init__(context)
         clock, queues = context.clock, context.queues
 
-        def writes(name: str, queue: WorkQueue) -> CpusetWrites:
-            return CpusetWrites(RetriedWrites(name, queue, clock, context.metrics), self._unreachable)
+        def writes(name: str, queue: WorkQueue, finished: Callable[[], None] | None = None) -> CpusetWrites:
+            return CpusetWrites(
+                RetriedWrites(name, queue, clock, context.metrics), self._unreachable, finished
+            )
 
         self._writes_cgroups = False
         self._updates = RuntimeUpdates(clock, context.registry.note_stored)
         self._cpus = CpuWriter(writes("cpuset.cpus", queues.cpus), clock, self._progressed)
         self._partitions = Partitions(context, self._cpus, self._reconsider_all)
-        self._memory = MemoryWriter(writes("cpuset.mems", queues.memory), context)
+        self._memory = MemoryWriter(writes("cpuset.mems", queues.memory, context.progressed), context)
         self._drift = DriftChecker(queues.readings, clock, self._read, self._unreachable)
+        self._stored = StoredCpusets(context)
+        self._write_back = WriteBackWatcher(context, self._overwritten)
 
     def restore(self, saved: Mapping[str, object]) -> None:
         self._partitions.restore(saved)
@@ -53,6 +59,7 @@ class CpusetReconciler(Reconciler):
         self._updates.online_mems = config.memory_nodes
         self._cpus.reserved = config.reserved_cpus
         self._memory.configure(config)
+        self._stored.configure(config)
         self._writes_cgroups = config.mode.writes_cgroups
         self._partitions.configure(config)
 
@@ -60,6 +67,8 @@ class CpusetReconciler(Reconciler):
         match change:
             case Change.SHARED_CPUS if container.writable:
                 self._cpus.consider(container)
+                if container in self._stored.on_slivers:
+                    self._stored.consider(container)
             case Change.SHARED_CPUS | Change.DESIRED:
                 # Its cgroup may have been made since the last try.
                 container.awaits_cgroup = False
@@ -74,9 +83,11 @@ class CpusetReconciler(Reconciler):
                 container.awaits_cgroup = False
                 if container.cgroup:
                     container.cgroup.forget_layout()
+                self._doubt_early_writes(container)
                 self._runtime_wrote(container)
             case Change.RUNNING:
                 self._updates.now_running(container)
+                self._stored.consider(container)
             case Change.RESIZED:
                 self._runtime_wrote(container)
             case Change.ENDED | Change.MISSING:
@@ -84,6 +95,7 @@ class CpusetReconciler(Reconciler):
                 self._consider(container)
         if change is not Change.SHARED_CPUS:
             self._partitions.consider(container)
+            self._write_back.consider(container)
 
     def synchronized(self) -> None:
         self._partitions.synchronized()
@@ -112,13 +124,22 @@ class CpusetReconciler(Reconciler):
             return "its cpuset to be written"
         return "partitions to be written" if self._partitions.passes.is_working() else ""
 
+    def blocks_any_start(self, container: TrackedContainer) -> str:
+        if self._cpus.is_pending(container) and self._stored.withholds_cpus(container):
+            return "its cpuset to be written"
+        if self._memory.is_pending(container) and self._stored.withholds_mems(container):
+            return "its memory nodes to be written"
+        return ""
+
     def warnings(self, container: TrackedContainer | None) -> list[str]:
-        warnings = [] if container else self._partitions.warnings()
-        if container and container.unwritable_reason and container.desired != UNTOUCHED:
+        if container is None:
+            return [*self._partitions.warnings(), *filter(None, [self._context.watches.warning])]
+        warnings = []
+        if container.unwritable_reason and container.desired != UNTOUCHED:
             warnings.append(
                 f"unverified: {container.unwritable_reason}, so its cpuset goes through the runtime"
             )
-        if container and self._updates.is_pending(container):
+        if self._updates.is_pending(container):
             warnings.append("its new cpuset waits for the runtime's next create, update or stop")
         return warnings
 
@@ -141,7 +162,13 @@ class CpusetReconciler(Reconciler):
     # The methods below are for the replies to the runtime.
 
     def answer_create(self, container: TrackedContainer) -> Pinning | None:
-        pinning = None if container.desired == UNTOUCHED else self._updates.deliver(container)
+        pinning = None
+        if container.desired != UNTOUCHED:
+            wanted = self._updates.wanted(container)
+            given = self._stored.to_store(container, *wanted)
+            pinning = self._updates.deliver(container, *given) if any(given) else None
+            # The rest is written at its start.
+            container.awaits_cgroup = given != wanted
         self._consider(container)
         return pinning
 
@@ -153,26 +180,32 @@ class CpusetReconciler(Reconciler):
         """Without this the runtime would put back the cpuset that it stored at the creation."""
         if container.desired == UNTOUCHED:
             return None
+        cpus, mems = self._updates.wanted(container)
         if not container.direct:
-            return self._updates.deliver(container)
-        return self._store(container, self._cpus.safe_to_grant(container))
+            return self._updates.deliver(container, cpus, mems)
+        given = self._stored.to_store(container, self._cpus.safe_to_grant(container), mems)
+        pinning = self._store(container, *given)
+        return pinning if any(given) else None
 
     def reset_stale_specs(self) -> dict[str, Pinning]:
         """After a release, the cpusets that the runtime has stored would come back at the next resize."""
-        containers = self._context.registry.containers
-        return {key: self._store(each) for key, each in containers.items() if _has_stale_spec(each)}
+        stale = filter(_has_stale_spec, self._context.registry.containers.values())
+        return {each.id: self._store(each, *self._updates.wanted(each)) for each in stale}
 
     def uses_replies(self) -> bool:
-        """Whether some container gets its cpuset only through replies."""
-        return self._updates.has_containers()
+        """Whether the next reply may carry updates, which must then follow from the latest decisions."""
+        return self._updates.has_containers() or self._stored.has_renewals()
 
     def take_updates(self) -> dict[str, Pinning]:
-        return self._updates.take()
+        renewals = {each.id: self._renew(each) for each in self._stored.renewals(self._may_renew)}
+        return self._updates.take() | renewals
 
     def reply_sent(self) -> None:
         self._updates.reply_sent()
+        self._stored.reply_sent()
 
     def reply_lost(self) -> None:
+        self._stored.reply_lost()
         for container in self._updates.reply_lost():
             self._consider(container)
 
@@ -194,12 +227,27 @@ class CpusetReconciler(Reconciler):
         elif isinstance(reading, Absent | NoController):
             container.unwritable_reason = (reading.strerror or "") if container.started else ""
 
-    def _store(self, container: TrackedContainer, cpus: CpuSet = 0) -> Pinning:
+    def _store(self, container: TrackedContainer, cpus: CpuSet, mems: NodeSet) -> Pinning:
         """Return a cpuset for the runtime's spec. The runtime writes it to the cgroup too."""
-        pinning = self._updates.store(container, cpus)
+        self._stored.replacing(container)
+        pinning = self._updates.store(container, cpus, mems)
         if container.direct:
             self._runtime_wrote(container)
         return pinning
+
+    def _may_renew(self, container: TrackedContainer) -> bool:
+        """The runtime must not overtake a migration, or a write that waits for others to leave CPUs."""
+        desired = container.desired
+        if self._memory.is_pending(container):
+            return False
+        if not self._cpus.is_pending(container):
+            return True
+        return not desired.exclusive and self._cpus.safe_to_grant(container) == desired.cpus
+
+    def _renew(self, container: TrackedContainer) -> Pinning:
+        """The runtime writes all that it has stored, so both sets must be the present ones."""
+        cpus, mems = self._updates.wanted(container)
+        return self._store(container, container.stored.cpus and cpus, container.stored.mems and mems)
 
     def _progressed(self) -> None:
         self._partitions.cpusets_progressed()
@@ -220,6 +268,15 @@ class CpusetReconciler(Reconciler):
         self._cpus.consider(container)
         self._memory.consider(container)
         self._updates.consider(container)
+        self._stored.consider(container)
+
+    def _doubt_early_writes(self, container: TrackedContainer) -> None:
+        """While it made the cgroup, systemd may have emptied a file for which it was given no value."""
+        if not container.running:
+            if container.cpus.held != EVERY and self._stored.withholds_cpus(container):
+                container.cpus.doubt(container.stored.cpus)
+            if container.mems.held != EVERY and self._stored.withholds_mems(container):
+                container.mems.doubt(container.stored.mems)
 
     def _runtime_wrote(self, container: TrackedContainer) -> None:
         """The cgroup now holds the cpuset of the runtime's spec, whatever the agent wrote before."""
@@ -238,8 +295,12 @@ class CpusetReconciler(Reconciler):
             self._context.writable_changed(container)
         if not container.direct and self._updates.is_in_transit(container):
             return
-        self._compare(container, "cpuset.cpus", container.cpus, reading.cpus)
-        self._compare(container, "cpuset.mems", container.mems, reading.mems)
+        files = (("cpuset.cpus", container.cpus, reading.cpus), ("cpuset.mems", container.mems, reading.mems))
+        for name, file_state, value in files:
+            if self._has_drifted(container, file_state, value):
+                log.info(
+                    "repairing drift", container=container.spec.path, file=name, found=format_list(value)
+                )
         if self._partitions.passes.is_working():
             # The effective sets are about to change.
             return
@@ -250,18 +311,23 @@ class CpusetReconciler(Reconciler):
             container.escapes_cpuset = escapes
             self._context.writable_changed(container)
 
-    def _compare(
-        self, container: TrackedContainer, name: str, file_state: CpusetFileState, value: int
-    ) -> None:
+    def _overwritten(self, container: TrackedContainer, file_state: CpusetFileState, value: int) -> bool:
+        if file_state is container.cpus and not file_state.holds(value or EVERY, EVERY):
+            self._partitions.runtime_wrote(container)
+        return self._has_drifted(container, file_state, value)
+
+    def _has_drifted(self, container: TrackedContainer, file_state: CpusetFileState, value: int) -> bool:
+        """Take what a file was found to hold, and tell whether that has begun a repair."""
         if file_state.sure and file_state.held == (value or EVERY):
-            return
+            return False
         was_pending = self.is_pending(container)
         file_state.learn(value)
         self._consider(container)
         # Before the start the runtime may still be filling in a new cgroup.
-        if self.is_pending(container) and container.started and not was_pending:
+        drifted = container.started and not was_pending and self.is_pending(container)
+        if drifted:
             self._context.metrics.count_drift_repairs()
-            log.info("repairing drift", container=container.spec.path, file=name, found=format_list(value))
+        return drifted
 
     def _check_effective(self, container: TrackedContainer, reading: CpusetValues) -> None:
         desired, known = container.desired, container.warnings_by_topic.pop("effective", "")

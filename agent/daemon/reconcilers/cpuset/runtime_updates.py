@@ -62,7 +62,7 @@ class RuntimeUpdates:
             self._applied_by[container] = applied_by
             if not container.running:
                 self._sent_early.add(container)
-        return {container.id: self.deliver(container) for container in due}
+        return {container.id: self.deliver(container, *self.wanted(container)) for container in due}
 
     def now_running(self, container: TrackedContainer) -> None:
         """An update that came while the runtime was starting it reached only the spec, so send it again."""
@@ -86,22 +86,24 @@ class RuntimeUpdates:
         container.mems.doubt(container.mems.held)
         self.consider(container)
 
-    def deliver(self, container: TrackedContainer) -> Pinning:
-        """Return what it should hold, and assume that the runtime applies it."""
+    def deliver(self, container: TrackedContainer, cpus: CpuSet, mems: NodeSet) -> Pinning:
+        """Like `store`, and assume that the runtime applies them."""
         self._pending.pop(container.id, None)
         self._in_reply.append(container)
-        pinning = self.store(container)
-        if pinning.cpus:
-            container.cpus.learn(container.stored.cpus)
-        if pinning.mems:
-            container.mems.learn(container.stored.mems)
-        return pinning
+        if cpus:
+            container.cpus.learn(cpus)
+        if mems:
+            container.mems.learn(mems)
+        return self.store(container, cpus, mems)
 
-    def store(self, container: TrackedContainer, cpus: CpuSet = 0) -> Pinning:
-        """Return what it should hold, with `cpus` if given, and note that the runtime's spec has that."""
-        cpus, mems = cpus or container.desired.cpus or 0, self.mems_for(container) or 0
+    def store(self, container: TrackedContainer, cpus: CpuSet, mems: NodeSet) -> Pinning:
+        """Return these sets for a reply, and note that the runtime's spec has them."""
         self._stored(container, cpus, mems)
         return Pinning(format_list(cpus), format_list(mems))
+
+    def wanted(self, container: TrackedContainer) -> tuple[CpuSet, NodeSet]:
+        """Return what a reply should give it. A set that is to be left alone is empty."""
+        return container.desired.cpus or 0, self.mems_for(container) or 0
 
     def mems_for(self, container: TrackedContainer) -> NodeSet | None:
         """Never drop a running container's node: its pages would migrate under the runtime's lock."""

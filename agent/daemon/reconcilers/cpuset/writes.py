@@ -9,10 +9,19 @@ from cgroups.errors import Absent, NoController
 
 
 class CpusetWrites:
-    def __init__(self, writes: RetriedWrites, missing: Callable[[TrackedContainer, OSError], None]) -> None:
-        """`missing` is called if a started container has no cgroup, or no such file."""
+    def __init__(
+        self,
+        writes: RetriedWrites,
+        missing: Callable[[TrackedContainer, OSError], None],
+        finished: Callable[[], None] | None = None,
+    ) -> None:
+        """`missing` is called if a started container has no cgroup, or no such file.
+
+        `finished` is called after each write, once its sender has heard of it.
+        """
         self._writes = writes
         self._missing = missing
+        self._finished = finished
 
     def send(
         self,
@@ -45,3 +54,5 @@ class CpusetWrites:
             else:
                 container.awaits_cgroup = not container.started
         then(container)
+        if self._finished:
+            self._finished()

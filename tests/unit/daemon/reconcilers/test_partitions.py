@@ -24,7 +24,7 @@ from topology.synthetic import synthetic_machine
 async def test_a_start_takes_four_writes_beside_any_number_of_sharers(driver, sharers):
     scene = await QuietScene.begin()
     others = [await scene.sharer(f"web-{number}", cpu=10) for number in range(sharers)]
-    db = await scene.exclusive("db", driver=driver)
+    db = await scene.exclusive("db", driver=driver, annotations={"nearfar/pin-memory": "false"})
     assert scene.partition(db) == scene.cpus(db), "it is there before the program runs"
     assert {scene.cpus(each) for each in others} == {0xFF & ~scene.cpus(db)}
     assert (scene.report(db).level, scene.warnings(db)) == ("processes", "")
