@@ -14,6 +14,7 @@ from tests.simulation.episode import simulate
 from tests.simulation.kinds import kind_for
 from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.quiet_episode import QuietEpisode
+from tests.simulation.systemd_episode import SystemdEpisode
 from topology.cpuset import format_list
 
 
@@ -30,6 +31,9 @@ def main():
     )
     parser.add_argument(
         "--load", dest="kind", action="store_const", const=LoadEpisode, help="with containers that contend"
+    )
+    parser.add_argument(
+        "--systemd", dest="kind", action="store_const", const=SystemdEpisode, help="with systemd's write-back"
     )
     options = parser.parse_args()
     if options.replay:

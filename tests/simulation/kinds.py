@@ -3,6 +3,7 @@
 from tests.simulation.crowded_episodes import LargeEpisode, TenantEpisode
 from tests.simulation.episode import Episode
 from tests.simulation.load_episode import LoadEpisode
+from tests.simulation.systemd_episode import SystemdEpisode
 
 
 def kind_for(seed):
@@ -10,4 +11,6 @@ def kind_for(seed):
         return LargeEpisode
     if seed % 8 == 6:
         return LoadEpisode
+    if seed % 4 == 1:
+        return SystemdEpisode
     return TenantEpisode if seed % 4 == 3 else Episode

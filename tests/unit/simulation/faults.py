@@ -16,9 +16,11 @@ from agent.daemon.reconcilers.cpuset.drift import DriftChecker
 from agent.daemon.reconcilers.cpuset.ownership import Ownership
 from agent.daemon.reconcilers.cpuset.partitions import Partitions
 from agent.daemon.reconcilers.cpuset.runtime_updates import RuntimeUpdates
+from agent.daemon.reconcilers.cpuset.stored import StoredCpusets
 from agent.daemon.reconcilers.group import Reconcilers
 from agent.daemon.reconcilers.interrupts.reconciler import InterruptReconciler
 from agent.daemon.reconcilers.passes import Originals, Passes
+from agent.daemon.system.cgroup_watches import CgroupWatches
 from agent.engine.engine import Engine
 from agent.rebalancer.contention.reviews import Reviews, Verdict
 from agent.rebalancer.strategies import contention
@@ -27,10 +29,12 @@ from cgroups.cgroup import Cgroup
 from cgroups.partitions import PartitionFiles
 from tests.simulation import catalogue
 from tests.simulation.episode import Episode
+from tests.simulation.kernel import WriteEvents
 from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.node import Node
 from tests.simulation.process import NoDevices
 from tests.simulation.quiet_episode import QuietEpisode
+from tests.simulation.systemd_episode import SystemdEpisode
 
 
 class Fault(NamedTuple):
@@ -160,6 +164,25 @@ def _search_too_long(original, engine, *arguments):
     return original(engine, *arguments)
 
 
+def _not_watching(file):
+    def watch(original, watches, parts, name, written):
+        if name != file:
+            original(watches, parts, name, written)
+
+    return wrapping(CgroupWatches, "watch", watch)
+
+
+def _binding_everybody(original, *args):
+    pod = original(*args)
+    pod.annotations["nearfar/pin-memory"] = "true"
+    return pod
+
+
+def _systemd_fault(check, plant, *steps):
+    bound = wrapping(catalogue, "draw_pod", _binding_everybody)
+    return Fault(check, together(bound, plant), steps, kind=SystemdEpisode)
+
+
 FAULTS = {
     "an unbounded search": Fault("engine.steps - before", wrapping(Engine, "create", _search_too_long)),
     "the engine keeps an ended container": Fault(
@@ -239,6 +262,18 @@ FAULTS = {
         ),
         kind=LoadEpisode,
     ),
+    "CPUs are not watched": _systemd_fault("systemd's CPUs stay", _not_watching("cpuset.cpus")),
+    "memory nodes are not watched": _systemd_fault(
+        "systemd's memory nodes stay", _not_watching("cpuset.mems")
+    ),
+    "quotas are not watched": _systemd_fault("systemd throttles", _not_watching("cpu.max")),
+    "a binding is stored": _systemd_fault(
+        "is back on the memory nodes", skipping(StoredCpusets, "_is_narrow", False), "use_memory"
+    ),
+    "a sliver is stored": _systemd_fault(
+        "is back on the sliver", skipping(StoredCpusets, "_is_sliver", False), "stop"
+    ),
+    "a watch stays": _systemd_fault("watches are left", skipping(WriteEvents, "remove")),
     "an original is not waited for": Fault(
         "overwritten before it is saved",
         wrapping(Originals, "keep", lambda original, *args: original(*args) or True),

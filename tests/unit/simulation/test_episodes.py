@@ -8,6 +8,7 @@ from tests.simulation.episode import simulate
 from tests.simulation.kinds import kind_for
 from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.quiet_episode import QuietEpisode
+from tests.simulation.systemd_episode import SystemdEpisode
 from tests.simulation.virtual_time import run_virtually
 
 
@@ -24,6 +25,11 @@ def test_the_invariants_hold_with_quiet_cpus(seed):
 @pytest.mark.parametrize(("seed", "kind"), [(3, TenantEpisode), (7, TenantEpisode), (49, LargeEpisode)])
 def test_the_invariants_hold_among_tenants_and_on_a_large_machine(seed, kind):
     assert kind_for(seed) is kind and simulate(seed, kind=kind) > 100
+
+
+@pytest.mark.parametrize("seed", [1, 5, 9])
+def test_the_invariants_hold_while_systemd_writes_back(seed):
+    assert kind_for(seed) is SystemdEpisode and simulate(seed, kind=SystemdEpisode) > 100
 
 
 def test_the_invariants_hold_under_shifting_load():
