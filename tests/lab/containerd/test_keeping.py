@@ -1,7 +1,9 @@
 """A placement lasts through resizes, restarts and other writers."""
 
+import pytest
+
 from tests.lab.host import eventually
-from tests.lab.processes import ALL_CPUS
+from tests.lab.processes import ALL_CPUS, ALL_NODES, parse_allowed
 
 
 def test_a_resize_keeps_the_cpuset(kubelet, processes, agent, driver):
@@ -83,20 +85,69 @@ def test_drift_is_repaired(guest, kubelet, processes):
     processes.wait_for(db, cpus=granted.cpus, mems=granted.mems)
 
 
-def test_a_placement_outlasts_a_reload_of_systemd(guest, kubelet, processes):
-    """Either systemd leaves what was written behind its back, or the drift check writes it again."""
-    pod = kubelet.run_pod("shop", driver="systemd", cpus=2.5)
-    # The sharer comes first, so that its unit's cpuset is wider than the one in its cgroup.
-    sharer, db = kubelet.run(pod, "web", cpus=0.5), kubelet.run(pod, "db", cpus=2)
+def make_systemd_write_back(guest, kubelet, pod, trigger):
+    """A reload alone writes nothing. systemd does that when it next has work in the same slices."""
+    guest.run("systemctl daemon-reload")
+    if trigger == "start":
+        kubelet.run(pod, "late", cpus=0.1)
+    else:
+        guest.run(f"systemctl set-property --runtime {pod.cgroup.rpartition('/')[2]} CPUWeight=77")
+    # It writes cgroups after a call has returned, and before it answers the next.
+    guest.run("systemctl show --property=Version")
+
+
+def scope_of(container):
+    """crun keeps the processes in a child of this."""
+    return f"{container.pod.cgroup}/cri-containerd-{container.id}.scope"
+
+
+@pytest.mark.parametrize("trigger", ["start", "property"])
+@pytest.mark.parametrize("handler", ["runc", "crun"])
+def test_what_systemd_writes_back_is_repaired_at_once(guest, kubelet, processes, agent, handler, trigger):
+    agent.configure(driftIntervalSeconds=3600)
+    pod = kubelet.run_pod("shop", handler=handler, cpus=2.6, annotations={"nearfar/pin-memory": "true"})
+    # The sharer comes first, so that its unit's cpuset has the CPUs that become exclusive.
+    sharer = kubelet.run(pod, "web", cpus=0.5)
+    db = kubelet.run(pod, "db", cpus=2)
     granted = processes.allowed(db)
-    assert len(granted.cpus) == 2
+    assert (len(granted.cpus), granted.mems) == (2, granted.nodes)
+    before = processes.all_allowed(sharer, db)
+    agent.clear_log()
 
-    def placed():
-        shared, exclusive = processes.all_allowed(sharer, db)
-        assert (shared.cpus, exclusive) == (ALL_CPUS - granted.cpus, granted)
-        assert guest.run(f"cat {processes.cgroup(db)}/cpu.max") == "max 100000\n"
+    make_systemd_write_back(guest, kubelet, pod, trigger)
 
-    eventually(placed)
-    # systemd writes cgroups after the reload has returned, and before it answers again.
-    guest.run("systemctl daemon-reload && systemctl show --property=Version")
-    eventually(placed)
+    def repaired():
+        assert processes.all_allowed(sharer, db) == before
+        assert guest.run(f"cat {scope_of(db)}/cpu.max") == "max 100000\n"
+
+    agent.wait_for_log("repaired cpusets")
+    eventually(repaired)
+
+
+@pytest.mark.parametrize("handler", ["runc", "crun"])
+def test_what_systemd_writes_back_without_the_agent_narrows_nobody(guest, kubelet, processes, agent, handler):
+    pod = kubelet.run_pod("shop", handler=handler, cpus=2.6, annotations={"nearfar/pin-memory": "true"})
+    large = kubelet.run(kubelet.run_pod("large", cpus=12), "large", cpus=12)
+    sharer = kubelet.run(pod, "web", cpus=0.5, script="grep _allowed_list /proc/self/status; exec sleep inf")
+
+    def first_sight():
+        output = processes.output(sharer)
+        assert "Mems_allowed_list" in output
+        return parse_allowed(output)[0]
+
+    assert eventually(first_sight).cpus == ALL_CPUS - processes.allowed(large).cpus
+    kubelet.remove(large)
+    processes.wait_for(sharer, cpus=ALL_CPUS)
+    db = kubelet.run(pod, "db", cpus=2)
+    granted = processes.allowed(db)
+    assert granted.mems == granted.nodes
+
+    agent.kill()
+    # This stands for the agent, which widens a container whose nodes run out of memory.
+    guest.run(f"echo 0-3 | tee $(find {scope_of(db)} -name cpuset.mems)")
+    make_systemd_write_back(guest, kubelet, pod, "property")
+
+    assert guest.run(f"cat {scope_of(db)}/cpu.max") == "200000 100000\n", "systemd has written back"
+    shared, exclusive = processes.all_allowed(sharer, db)
+    assert exclusive == (granted.cpus, ALL_NODES)
+    assert shared.cpus >= ALL_CPUS - granted.cpus
