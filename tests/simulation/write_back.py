@@ -32,7 +32,7 @@ def check_repaired(node, containers):
         desired, pod = node.agent.containers[container.id].desired, node.pods[container.pod_sandbox_id]
         found = node.cpus(container), node.kernel.mems(parts_of(container))
         assert desired.cpus in (None, found[0]), f"systemd's CPUs stay in {container.id}"
-        assert desired.mems in (None, found[1]), f"systemd's memory nodes stay in {container.id}"
+        assert desired.mems in (None, found[1]), f"systemd's nodes stay in {container.id}"
         quotas = {node.files(container)["cpu.max"], node.pod_files(pod)["cpu.max"]}
         assert quotas == {"max 100000"} or not desired.unthrottled, f"systemd throttles {container.id}"
 

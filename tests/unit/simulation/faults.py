@@ -263,9 +263,7 @@ FAULTS = {
         kind=LoadEpisode,
     ),
     "CPUs are not watched": _systemd_fault("systemd's CPUs stay", _not_watching("cpuset.cpus")),
-    "memory nodes are not watched": _systemd_fault(
-        "systemd's memory nodes stay", _not_watching("cpuset.mems")
-    ),
+    "memory nodes are not watched": _systemd_fault("systemd's nodes stay", _not_watching("cpuset.mems")),
     "quotas are not watched": _systemd_fault("systemd throttles", _not_watching("cpu.max")),
     "a binding is stored": _systemd_fault(
         "is back on the memory nodes", skipping(StoredCpusets, "_is_narrow", False), "use_memory"
