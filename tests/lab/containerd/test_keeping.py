@@ -85,13 +85,13 @@ def test_drift_is_repaired(guest, kubelet, processes):
     processes.wait_for(db, cpus=granted.cpus, mems=granted.mems)
 
 
-def make_systemd_write_back(guest, kubelet, pod, trigger):
-    """A reload alone writes nothing. systemd does that when it next has work in the same slices."""
+def make_systemd_write_back(guest, kubelet, member, trigger):
+    """A reload alone writes nothing. systemd does that when it next has work on a unit in the same pod."""
     guest.run("systemctl daemon-reload")
     if trigger == "start":
-        kubelet.run(pod, "late", cpus=0.1)
+        kubelet.run(member.pod, "late", cpus=0.1)
     else:
-        guest.run(f"systemctl set-property --runtime {pod.cgroup.rpartition('/')[2]} CPUWeight=77")
+        guest.run(f"systemctl set-property --runtime {scope_of(member).rpartition('/')[2]} CPUWeight=77")
     # It writes cgroups after a call has returned, and before it answers the next.
     guest.run("systemctl show --property=Version")
 
@@ -114,7 +114,7 @@ def test_what_systemd_writes_back_is_repaired_at_once(guest, kubelet, processes,
     before = processes.all_allowed(sharer, db)
     agent.clear_log()
 
-    make_systemd_write_back(guest, kubelet, pod, trigger)
+    make_systemd_write_back(guest, kubelet, sharer, trigger)
 
     def repaired():
         assert processes.all_allowed(sharer, db) == before
@@ -145,7 +145,7 @@ def test_what_systemd_writes_back_without_the_agent_narrows_nobody(guest, kubele
     agent.kill()
     # This stands for the agent, which widens a container whose nodes run out of memory.
     guest.run(f"echo 0-3 | tee $(find {scope_of(db)} -name cpuset.mems)")
-    make_systemd_write_back(guest, kubelet, pod, "property")
+    make_systemd_write_back(guest, kubelet, sharer, "property")
 
     assert guest.run(f"cat {scope_of(db)}/cpu.max") == "200000 100000\n", "systemd has written back"
     shared, exclusive = processes.all_allowed(sharer, db)
