@@ -88,6 +88,11 @@ class Controller:
         """False before the first Synchronize, when the node looks empty, and without a configuration."""
         return self._inherited is None
 
+    def was_placed(self, container: TrackedContainer) -> bool:
+        """Whether the last agent's record has it."""
+        inherited = self._inherited
+        return inherited is not None and container.id in inherited.containers
+
     def record(self) -> Record:
         originals = self._reconcilers.save()
         return snapshot(
@@ -284,8 +289,17 @@ class Controller:
         if container.id in self._engine and self.mode.places:
             self.decide("keeping memory in place", lambda: self._engine.keep_memory(container.id, mems))
 
-    def relieve_memory(self, low: NodeSet) -> None:
-        self.decide("relieving memory", lambda: self._engine.relieve_memory(low, self._now()))
+    def observe_memory(self, available: Mapping[int, int], low: NodeSet) -> None:
+        self.decide("noting free memory", lambda: self._engine.observe_memory(available, low, self._now()))
+
+    def relieve_thrashing(self, container: TrackedContainer) -> None:
+        if container.id in self._engine:
+            self.decide(
+                "adding a memory node", lambda: self._engine.relieve_thrashing(container.id, self._now())
+            )
+
+    def observe_pages(self, container: TrackedContainer, by_node: Mapping[int, int]) -> None:
+        self._engine.observe_pages(container.id, by_node)
 
     def observe(self, use: Mapping[str, Use]) -> None:
         # A wait on other CPUs than the engine chose says nothing about its choice.

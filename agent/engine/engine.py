@@ -9,7 +9,7 @@ from itertools import product
 from agent.config.model import Settings
 from agent.engine.admission import EVENT_STEPS as EVENT_STEPS
 from agent.engine.admission import STEPS_FOR_THOSE_AHEAD, admit_or_refuse
-from agent.engine.candidates.memory_nodes import low_on_memory, refresh_memory
+from agent.engine.candidates.memory_nodes import add_nearest_node, low_on_memory, refresh_memory
 from agent.engine.constraints.registry import CONSTRAINTS
 from agent.engine.constraints.violations import violations_of
 from agent.engine.explain.build_report import (
@@ -25,6 +25,7 @@ from agent.engine.explain.rule_status import rule_reports
 from agent.engine.explain.warnings import ignored_requests
 from agent.engine.forecast.snapshot import PodSnapshot, Problem, problems_of, snapshot_of
 from agent.engine.forecast.trial import PodOutcome, Trial
+from agent.engine.nearness.memory import notable_pages
 from agent.engine.outcomes import Assignment, Found, Memo, NodeAssignment, Notice, NoticeKind, Refused, Use
 from agent.engine.placing.admit import PROMOTION, place_safely, promote, waiting_ahead_of
 from agent.engine.placing.infer import PlacementInference, history_of, memo_of
@@ -211,6 +212,10 @@ class Engine:
         population = [(state.new_container(x.container, history_of(x, now)), x) for x in newest]
         for container, _ in population:
             state.add(container)
+            if known := old.containers.get(container.spec.id):
+                container.history.pages = known.history.pages
+            elif container.demand.exclusive:
+                state.memory.credit(container.history.pages or ())
         reading = PlacementInference(state, population)
         claims = {container: reading.of(container, x) for container, x in population}
         names = {(x.container.pod.uid, x.container.name) for x in newest}
@@ -240,7 +245,8 @@ class Engine:
             self._relabel(settings, now)
             return
         state = State(machine, settings, extensions or old.extensions, CONSTRAINTS, old.lasting)
-        state.now, state.memory.low = now, old.memory.low
+        state.now = now
+        state.memory.take_figures(old.memory)
         if settings == old.settings:
             state.profiles = old.profiles
             claims = {x.anew(): x.committed for x in old.containers.values()}
@@ -336,12 +342,26 @@ class Engine:
     def observe(self, use: Mapping[str, Use]) -> None:
         """Take in one measuring interval. It changes no placement, so `version` stays."""
         observe(self.state, use)
+        for container_id, each in use.items():
+            if each.pages is not None:
+                self.observe_pages(container_id, each.pages)
 
-    def relieve_memory(self, low: NodeSet, now: float) -> None:
-        """These nodes are running out: widen each container that has no other."""
+    def observe_pages(self, container_id: str, by_node: Mapping[int, int]) -> None:
+        container, pages = self.state.containers.get(container_id), notable_pages(by_node)
+        if container and container.history.pages != pages:
+            container.history.pages, self._report = pages, None
+
+    def observe_memory(self, available: Mapping[int, int], low: NodeSet, now: float) -> None:
+        """Take what each node could hand out now. Widen each container that has only `low` nodes."""
+        if self.state.memory.note_available(available):
+            self._report = None
         self.state.now, self.state.memory.low = now, low
         for container in low_on_memory(self.state):
             self._guarded(refresh_memory, container.spec.id, "its memory nodes are running out")
+
+    def relieve_thrashing(self, container_id: str, now: float) -> None:
+        self.state.now = now
+        self._guarded(add_nearest_node, container_id, "its page cache does not fit on its memory nodes")
 
     def keep_memory(self, container_id: str, mems: NodeSet) -> None:
         container = self.state.containers.get(container_id)
@@ -350,8 +370,8 @@ class Engine:
             and (old := container.placement)
             and (extra := mems & self.state.memory.nodes & ~old.mems)
         ):
-            self.state.place(container, replace(old, mems=old.mems | extra))
-            self.outbox.commit(self.state, "it uses too much memory to take along")
+            self.state.place(container, old.with_mems(old.mems | extra, old.memory, old.local_mems))
+            self.outbox.commit(self.state, "its memory cannot safely be taken along")
 
     def __contains__(self, container_id: str) -> bool:
         return container_id in self.state.containers

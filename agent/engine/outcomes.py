@@ -65,6 +65,8 @@ class Found:
     memo: Memo | None = None
     created_at: float = 0.0
     running: bool = True
+    pages: Mapping[int, int] | None = None
+    """The bytes that it has on each memory node, if they were read."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -111,7 +111,7 @@ class Amounts(Struct, frozen=True):
     allocatable: int
     """Capacity less what is reserved."""
     available: int
-    """Allocatable less what is granted or homed here."""
+    """Allocatable less what is granted or homed here. For memory, at most what the kernel has."""
     stranded: int = 0
     """Available, but of no use while the zone's other resource is used up."""
 

@@ -3,9 +3,12 @@
 from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.constraints.weights import UNIT
 from agent.engine.engine import EVENT_STEPS
+from agent.engine.nearness.memory import pages_distance
 from agent.engine.placing.maintenance import missing_cpus, regrow
 from agent.engine.state.commit import spend_moves
+from agent.engine.state.container import ContainerState
 from agent.engine.state.move_policy import is_move, left_out, rested_at
+from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import required_targets
 from agent.engine.state.state import State
 from agent.rebalancer.contention.guard import brings_contention
@@ -45,6 +48,12 @@ def _release_floaters(state: State) -> None:
             regrow(state, other)
 
 
+def _leaves_pages_behind(state: State, container: ContainerState, old: Placement | None) -> bool:
+    """A rule's weight can be worth that. Tidying up is not."""
+    before = old.footprint if old else state.layout.cpus
+    return pages_distance(state, container, container.footprint) > pages_distance(state, container, before)
+
+
 def _is_worthwhile(context: Context, proposal: Proposal) -> bool:
     state = context.state
     earlier = state.placed_at(0)
@@ -63,6 +72,8 @@ def _is_worthwhile(context: Context, proposal: Proposal) -> bool:
     if not after.better_than(before):
         return False
     loss, spread, nearness = (a - b for a, b in zip(before.rules.own, after.rules.own, strict=True))
+    if not loss and any(_leaves_pages_behind(state, x, old) for x, old in earlier.items()):
+        return False
     gain = loss or (0 if spread else nearness)
     if 0 < gain < state.settings.rebalancer.strategies.rule_weight.least_gain * UNIT:
         return False

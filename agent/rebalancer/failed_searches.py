@@ -31,7 +31,10 @@ def situation_of(state: State, movers: Sequence[ContainerState], kind: Hashable)
         or any(x.has_hard_rules or x.rules.cpus for x in movers)
     ):
         return None
-    if any(x.placement and memory_distance(state, x.footprint, x.placement.memory) for x in movers):
+    if any(
+        x.placement and memory_distance(state, x.footprint, x.history.pages or x.placement.memory)
+        for x in movers
+    ):
         return None
     parties = [(x.spec.id, x.spec.resources, x.spec.devices, x.priority, x.footprint) for x in movers]
     others = [x.ties_changed_at for x in movers]

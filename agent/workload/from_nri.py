@@ -170,11 +170,10 @@ def _hugepages(values: nri.LinuxResources) -> tuple[tuple[int, int], ...]:
 def _with_memory_request(resources: Resources, oom_score_adj: int, machine_memory: int) -> Resources:
     """The kubelet lowers a Burstable container's OOM score by the thousandths of memory that it requests."""
     if not 3 <= oom_score_adj <= 999:
-        return resources
+        # The score does not tell, and Kubernetes' default is the limit.
+        return replace(resources, memory_request=resources.memory_limit)
     request = -(-(1000 - oom_score_adj) * machine_memory // 1000)
-    if resources.memory_limit and request >= resources.memory_limit:
-        return resources
-    return replace(resources, memory_request=request)
+    return replace(resources, memory_request=min(request, resources.memory_limit or request))
 
 
 def _contradicts(declared: Resources, derived: Resources, shares: int) -> bool:

@@ -153,7 +153,7 @@ def check_nothing_left(node):
 
 
 # These are not about containers, or have a fixed largest size.
-_MAY_STAY = ("ContainerRegistry._ended", "MemoryPressureMonitor._floors")
+_MAY_STAY = ("ContainerRegistry._ended", "NodeMemoryMonitor._floors")
 
 
 def _check_empty(value, path, modules, seen):

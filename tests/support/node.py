@@ -22,6 +22,7 @@ GIB = 1 << 30
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 ENFORCED = "requiredDuringSchedulingRequiredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+BOUND = {"nearfar/pin-memory": "true"}
 MOVABLE = {"nearfar/movable": "true"}
 
 
@@ -170,6 +171,9 @@ class Node:
 
     def mems(self, name):
         return set(members(self.engine.assignment(name).mems or 0))
+
+    def local_mems(self, name):
+        return cpus(self.report(name).local_mems)
 
     def zones(self, name, level="numa"):
         own = self.engine.assignment(name).cpus

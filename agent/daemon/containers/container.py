@@ -1,5 +1,6 @@
 """What the daemon knows of one container: what its cgroup should hold, and what it does hold."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from agent.config.model import Settings
@@ -109,6 +110,8 @@ class TrackedContainer:
     """As the cpuset reconciler last read it back."""
     interrupts: RemainingInterrupts | None = None
     """As the interrupt reconciler last read them; None if it keeps none away."""
+    found_pages: Mapping[int, int] | None = None
+    """The bytes that it had on each memory node when Synchronize first listed it."""
     warnings_by_topic: dict[str, str] = field(default_factory=dict)
     """Warnings for the status, by topic."""
 
@@ -128,6 +131,10 @@ class TrackedContainer:
     def held_cpus(self) -> CpuSet:
         """The CPUs that nobody else may run on."""
         return self.desired.exclusive | self.desired.parked
+
+    def is_bound(self, dram: NodeSet) -> bool:
+        """Whether it is kept from some of these nodes."""
+        return bool(not self.gone and self.desired.mems and dram & ~self.desired.mems)
 
     def may_hold_cpus(self, settings: Settings) -> bool:
         """Any container of a Guaranteed pod may be resized to whole CPUs."""

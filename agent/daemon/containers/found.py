@@ -31,7 +31,8 @@ def found_containers(
             # A shared container's file may name CPUs that the kernel keeps it off.
             cpus = container.partition.cpus if container.partition else cpus & ~partitioned
         spec = registry.describe(container)
-        found.append(Found(spec, cpus, mems, memos.get(key), created_at.get(key, 0.0), container.started))
+        memo, created = memos.get(key), created_at.get(key, 0.0)
+        found.append(Found(spec, cpus, mems, memo, created, container.started, container.found_pages))
     return found
 
 

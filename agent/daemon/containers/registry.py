@@ -134,6 +134,9 @@ class ContainerRegistry:
     def set_hugepages(self, entry: PodEntry, limits: Mapping[int, int]) -> None:
         entry.hugepages = tuple((size, limit) for size, limit in sorted(limits.items()) if limit)
 
+    def note_found_pages(self, container: TrackedContainer, pages: Mapping[int, int] | None) -> None:
+        container.found_pages = pages
+
     def note_runtime(self, name: str) -> None:
         self.runtime_name = name
 

@@ -30,6 +30,8 @@ class CgroupState:
     readings: Mapping[str, object]
     """What each reconciler read, by its name."""
     pod_hugepages: Mapping[int, int] | None = None
+    pages: Mapping[int, int] | None = None
+    """The bytes on each memory node."""
 
 
 @dataclass(slots=True)
@@ -119,7 +121,12 @@ class Synchronizer:
         if page_sizes and (pod_cgroup := container.pod_cgroup()):
             with suppress(OSError):
                 hugepages = pod_cgroup.hugepage_limits(page_sizes)
-        return CgroupState(cpuset, own, self._reconcilers.read_existing(container), hugepages)
+        pages = None
+        # One that the last agent placed keeps its place, and the next measurement reads its pages.
+        if self._controller.memory_nodes.bit_count() > 1 and not self._controller.was_placed(container):
+            with suppress(OSError):
+                pages = cgroup.memory_by_node(self._registry.page_sizes)
+        return CgroupState(cpuset, own, self._reconcilers.read_existing(container), hugepages, pages)
 
     def _replace_containers(self, listing: RuntimeListing) -> None:
         listed_ids = {listed.container.id for listed in listing.listed_containers}
@@ -145,6 +152,8 @@ class Synchronizer:
             self._registry.note_own(container)
         if isinstance(state, CgroupState) and state.pod_hugepages is not None:
             self._registry.set_hugepages(self._registry.pod_of(container), state.pod_hugepages)
+        if isinstance(state, CgroupState):
+            self._registry.note_found_pages(container, state.pages)
         if state is not None:
             self._cpusets.found(container, state.cpuset if isinstance(state, CgroupState) else state)
 

@@ -7,7 +7,8 @@ from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
 from agent.daemon.mode import Mode
 from agent.daemon.monitors.base import Monitor
-from agent.daemon.monitors.memory_pressure import MemoryPressureMonitor, ReadAvailable
+from agent.daemon.monitors.node_memory import NodeMemoryMonitor, ReadAvailable
+from agent.daemon.monitors.thrashing import ThrashingMonitor
 from agent.daemon.monitors.usage.monitor import UsageMonitor
 from agent.daemon.notices import NoticePublisher
 from agent.daemon.rebalance_loop import RebalanceLoop
@@ -201,8 +202,12 @@ class Core:
             lambda use: self.controller.observe(use),
         )
         return (
-            MemoryPressureMonitor(
-                outside.read_available, queue, clock, lambda low: self.controller.relieve_memory(low)
+            NodeMemoryMonitor(
+                outside.read_available,
+                queue,
+                clock,
+                lambda available, low: self.controller.observe_memory(available, low),
             ),
+            ThrashingMonitor(queue, clock, lambda container: self.controller.relieve_thrashing(container)),
             self.usage,
         )

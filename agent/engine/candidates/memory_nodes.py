@@ -19,33 +19,48 @@ def with_memory(state: State, container: ContainerState, placement: Placement) -
     memory, resources, cpus = state.memory, container.spec.resources, placement.footprint
     if container.rules.local_memory and (local := _with_local_memory(state, container, placement)):
         return local
+    allowed = union(wanted_nodes(state, container))
+    chosen = nodes_with_room(state, container, placement)
+    if placement.floats:
+        chosen |= _must_stay_open(state, container) | (0 if chosen == allowed else memory.default)
+        return placement.with_mems(chosen, tuple(MemoryCharge(ANY_NODE, *x) for x in resources.hugepages))
+    charges = memory.spread_charge(chosen, cpus, resources)
+    chosen |= _must_stay_open(state, container) | _nodes_of_devices(state, container, allowed)
+    mems = chosen if _is_bound(state, container) else chosen | allowed
+
+    old = container.committed
+    if old and not old.floats and memory.local(old.footprint & state.layout.cpus) == memory.local(cpus):
+        # Its pages are where they should be. Narrowing would only migrate them, and widening would
+        # renumber the bindings that its processes gave themselves.
+        kept = old.mems & (allowed | memory.default)
+        chosen |= old.local_mems & kept
+        mems = chosen | kept if old.mems == old.local_mems == chosen else mems | kept
+        if _is_current(old, container, chosen):
+            # Pages that had to go to a remote node stay there when a local one has room again.
+            charges = old.memory
+    return placement.with_mems(mems, charges, chosen)
+
+
+def nodes_with_room(state: State, container: ContainerState, placement: Placement) -> NodeSet:
+    """Return the nearest nodes that hold its limit and its huge pages; all of its kinds if it floats."""
+    memory, resources, cpus = state.memory, container.spec.resources, placement.footprint
     kinds = wanted_nodes(state, container)
-    allowed = union(kinds)
-    nodes = allowed
+    nodes = allowed = union(kinds)
     if not placement.floats:
         nodes = memory.widen(union(memory.nearest(cpus, kind) for kind in kinds), cpus, allowed, resources)
     if not allowed & memory.default:
         # If the kind that it asked for is too small or running out, another is better than an OOM kill.
         nodes = memory.widen(nodes, cpus, memory.default, resources)
-    if placement.floats:
-        nodes |= _must_stay_open(state, container) | (0 if nodes == allowed else memory.default)
-        return placement.with_mems(nodes, tuple(MemoryCharge(ANY_NODE, *x) for x in resources.hugepages))
-    charges = memory.spread_charge(nodes, cpus, resources)
-    nodes |= _must_stay_open(state, container) | _nodes_of_devices(state, container, allowed)
+    return nodes
 
-    pin = container.rules.preferences.pin_memory
-    if pin is None:
-        pin = bool(resources.memory_limit) or state.settings.memory.pin_unlimited
-    if not pin:
-        nodes |= allowed
-    old = container.committed
-    if old and not old.floats and memory.local(old.footprint & state.layout.cpus) == memory.local(cpus):
-        # Its pages are where they should be, and narrowing would only migrate them.
-        nodes |= old.mems & (allowed | memory.default)
-        if _is_current(old, container, nodes):
-            # Pages that had to go to a remote node stay there when a local one has room again.
-            charges = old.memory
-    return placement.with_mems(nodes, charges)
+
+def _is_bound(state: State, container: ContainerState) -> bool:
+    """Unbound, the kernel takes the nearest memory anyway, and keeps the other nodes as a last resort."""
+    asked, settings = container.rules.preferences.pin_memory, state.settings.memory
+    if asked is not None:
+        return asked
+    by_default = settings.pin_unlimited or (settings.pin and container.spec.resources.memory_limit > 0)
+    return by_default or container.rules.local_memory
 
 
 def _with_local_memory(state: State, container: ContainerState, placement: Placement) -> Placement | None:
@@ -57,7 +72,7 @@ def _with_local_memory(state: State, container: ContainerState, placement: Place
         and not old.mems & ~(nodes | memory.of_kind(MemoryKind.HBM))
         and _is_current(old, container, nodes)
     )
-    if placement.floats or not (unchanged or memory.holds(nodes, resources)):
+    if placement.floats or not (unchanged or memory.holds(nodes, resources, by_charges=True)):
         return None
     of_gpus = memory.of_kind(MemoryKind.HBM) if container.spec.holds_gpu else 0
     return placement.with_mems(nodes | of_gpus, memory.spread_charge(nodes, cpus, resources))
@@ -96,6 +111,19 @@ def refresh_memory(state: State, container: ContainerState) -> bool:
     if not new.mems & ~old.mems:
         return False
     state.place(container, replace(new, mems=new.mems | old.mems))
+    return True
+
+
+def add_nearest_node(state: State, container: ContainerState) -> bool:
+    """Give a bound container one more node that has room, unless a hard rule forbids it."""
+    old, memory = container.placement, state.memory
+    assert old
+    others = (union(wanted_nodes(state, container)) | memory.default) & ~old.mems & ~memory.low
+    if not others or container.rules.local_memory:
+        return False
+    # Adding a lower number shifts the bindings that its processes gave themselves.
+    node = 1 << memory.by_distance(old.footprint, others, above=old.mems.bit_length())[0]
+    state.place(container, old.with_mems(old.mems | node, old.memory, old.local_mems | node))
     return True
 
 

@@ -1,6 +1,6 @@
 """The whole node, or one decision, as data for status, plan and explain."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from agent.engine.candidates.home_level import shown_home
@@ -29,7 +29,7 @@ from agent.engine.state.state import State
 from agent.engine.state.zone_load import allocatable, requested
 from agent.engine.zones.layout import taint_text
 from agent.workload.model import Container
-from topology.cpuset import CpuSet, format_list, mask_of, members
+from topology.cpuset import CpuSet, NodeSet, format_list, mask_of, members
 from topology.machine import Level, Zone
 
 _REPORTED_LEVELS = (Level.MACHINE, Level.SOCKET, Level.NUMA, Level.L3)
@@ -63,7 +63,9 @@ def report_of(
             for x in refusals
         ),
         zones=tuple(
-            _zone_report(state, zone) for level in _REPORTED_LEVELS for zone in layout.machine.zones[level]
+            _zone_report(state, zone, state.memory.free)
+            for level in _REPORTED_LEVELS
+            for zone in layout.machine.zones[level]
         ),
         reserved=format_list(layout.reserved),
         isolated=format_list(layout.isolated),
@@ -78,15 +80,22 @@ def report_of(
 def capacity_of(state: State) -> CapacityReport:
     zones = state.layout.machine.zones
     return CapacityReport(
-        zones=tuple(_zone_report(state, zone) for zone in zones[Level.NUMA] or zones[Level.MACHINE]),
+        # A scheduler subtracts requests, and each change here is a write to the API server.
+        zones=tuple(
+            _zone_report(state, zone, state.memory.uncharged)
+            for zone in zones[Level.NUMA] or zones[Level.MACHINE]
+        ),
         hugepages=tuple(
-            HugePageClaim(
-                format_list(assignment_of(state, container).mems or state.memory.nodes), size, limit
-            )
+            HugePageClaim(format_list(_local_mems(state, container)), size, limit)
             for container in state.containers.values()
             for size, limit in container.spec.resources.hugepages
         ),
     )
+
+
+def _local_mems(state: State, container: ContainerState) -> NodeSet:
+    assert container.placement
+    return state.memory.nodes if container.preserves_memory else container.placement.local_mems
 
 
 def _mode(container: ContainerState) -> str:
@@ -114,7 +123,7 @@ def container_report(state: State, container: ContainerState) -> ContainerReport
         # What is preserved is whatever the runtime gave it, which by default is everything.
         cpus=format_list(assignment.cpus or state.layout.cpus),
         mems=format_list(assignment.mems or state.memory.nodes),
-        local_mems=format_list(assignment.mems or state.memory.nodes),
+        local_mems=format_list(_local_mems(state, container)),
         exclusive=format_list(assignment.exclusive),
         warnings=(*ignored_requests(state, container), *shortfalls(state, container, rules)),
         parked=format_list(assignment.parked),
@@ -133,24 +142,16 @@ def _cpu_available(state: State, cpus: CpuSet) -> int:
     return max(allocatable(state, cpus) - requested(state, cpus), 0)
 
 
-def _memory_available(state: State, node: int) -> int | None:
-    totals = state.memory.totals(1 << node & state.memory.nodes)
-    return max(totals[0] - totals[1], 0) if totals else None
-
-
 def _running_in(state: State, cpus: CpuSet) -> int:
     return sum(bool(x.placement and state.running_on(x.placement) & cpus) for x in state.placed_in(cpus))
 
 
-def _zone_report(state: State, zone: Zone) -> ZoneReport:
+def _zone_report(state: State, zone: Zone, free_on: Callable[[int], int]) -> ZoneReport:
     layout, cpus = state.layout, zone.cpus
     nodes = [node for node in layout.machine.nodes.values() if node.cpus and not node.cpus & ~cpus]
-    stranded_cpu = sum(
-        _cpu_available(state, node.cpus) for node in nodes if _memory_available(state, node.id) == 0
-    )
-    stranded_memory = sum(
-        _memory_available(state, x.id) or 0 for x in nodes if not _cpu_available(state, x.cpus)
-    )
+    sized = [node for node in nodes if state.memory.totals(1 << node.id & state.memory.nodes)]
+    stranded_cpu = sum(_cpu_available(state, node.cpus) for node in sized if not free_on(node.id))
+    stranded_memory = sum(free_on(node.id) for node in sized if not _cpu_available(state, node.cpus))
     own = (
         state.memory.default
         if zone.level is Level.MACHINE
@@ -159,7 +160,7 @@ def _zone_report(state: State, zone: Zone) -> ZoneReport:
     memory = None
     if zone.level is not Level.L3 and (totals := state.memory.totals(own)):
         capacity = sum(layout.machine.nodes[node].size or 0 for node in members(own))
-        memory = Amounts(capacity, totals[0], max(totals[0] - totals[1], 0), stranded_memory)
+        memory = Amounts(capacity, totals[0], sum(map(free_on, members(own))), stranded_memory)
     return ZoneReport(
         name=zone.name,
         cpus=format_list(cpus),

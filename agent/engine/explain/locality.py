@@ -11,6 +11,9 @@ from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
 from agent.engine.state.wording import byte_amount, count_of
 from topology.cpuset import format_list, mask_of, union
+from topology.machine import MemoryKind
+
+_NOTABLE_REMOTE = 0.25
 
 
 def locality_warnings(state: State, container: ContainerState) -> Iterator[str]:
@@ -18,7 +21,7 @@ def locality_warnings(state: State, container: ContainerState) -> Iterator[str]:
     assert placement
     if not container.rules.preferences.preserve_memory:
         yield from _missing_huge_pages(state, container, placement)
-        if placement.memory and not placement.floats:
+        if not placement.floats:
             yield from _remote_memory(state, container, placement)
     if placement.exclusive:
         yield from _wrong_core_type(state, container, placement)
@@ -40,21 +43,25 @@ def _missing_huge_pages(state: State, container: ContainerState, placement: Plac
 
 
 def _remote_memory(state: State, container: ContainerState, placement: Placement) -> Iterator[str]:
-    memory, cpus = state.memory, placement.footprint
-    remote = [x for x in placement.memory if memory.extra_distance(cpus, x.node)]
+    """Go by the kernel's word. Only where there is none, as in a plan, do the charges stand in."""
+    memory, cpus, pages = state.memory, placement.footprint, container.history.pages
+    parts = placement.memory if pages is None else pages
+    remote = [x for x in parts if memory.extra_distance(cpus, x.node)]
     if not remote:
         return
     # A kind of memory that it asked for has no CPUs of its own.
     asked = union(memory.nearest(cpus, x) for x in wanted_nodes(state, container) if x != memory.default)
+    asked |= memory.of_kind(MemoryKind.HBM) if pages and container.spec.holds_gpu else 0
     for page in dict.fromkeys(x.page for x in remote):
-        if far := [x for x in remote if x.page == page and not asked >> x.node & 1]:
-            total = sum(x.size for x in placement.memory if x.page == page)
+        far = [x for x in remote if x.page == page and not asked >> x.node & 1]
+        size, total = sum(x.size for x in far), sum(x.size for x in parts if x.page == page)
+        nodes = f"memory node{'s' * (len(far) > 1)} {format_list(mask_of(x.node for x in far))}"
+        if pages is None and far:
             what = f"{byte_amount(page)} huge pages" if page else "memory"
-            nodes = "memory node" + "s" * (len(far) > 1)
-            yield (
-                f"{byte_amount(sum(x.size for x in far))} of its {byte_amount(total)} of {what} is remote, "
-                f"on {nodes} {format_list(mask_of(x.node for x in far))}"
-            )
+            yield f"{byte_amount(size)} of its {byte_amount(total)} of {what} is remote, on {nodes}"
+        elif size >= total * _NOTABLE_REMOTE and far:
+            # Each new text is a new Event, so it must not follow every small change.
+            yield f"about {round(4 * size / total) * 25}% of its memory is remote, on {nodes}"
 
 
 def _wrong_core_type(state: State, container: ContainerState, placement: Placement) -> Iterator[str]:

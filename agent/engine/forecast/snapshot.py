@@ -43,6 +43,8 @@ class ContainerSnapshot(Struct, frozen=True, omit_defaults=True):
     relaxed: bool = False
     demoted: bool = False
     memory: tuple[MemoryCharge, ...] = ()
+    local_mems: str = ""
+    """Empty if they are `mems`."""
 
 
 class PodSnapshot(Struct, frozen=True, omit_defaults=True):
@@ -102,6 +104,7 @@ def _container_snapshot(container: ContainerState) -> ContainerSnapshot:
         relaxed=placement.relaxed,
         demoted=container.history.demoted,
         memory=placement.memory,
+        local_mems=format_list(placement.chosen),
     )
 
 
@@ -126,7 +129,7 @@ def load_pod(state: State, uid: str, snapshot: PodSnapshot) -> None:
     for each in snapshot.containers:
         placement = _placement(each)
         cpus = placement.held | placement.span
-        nodes = [placement.mems, *(1 << x.node for x in placement.memory if x.node >= 0)]
+        nodes = [placement.mems, placement.chosen, *(1 << x.node for x in placement.memory if x.node >= 0)]
         if (
             placement.held & state.capacity.held
             or cpus & ~state.layout.cpus
@@ -167,6 +170,7 @@ def _placement(snapshot: ContainerSnapshot) -> Placement:
         short=snapshot.short,
         relaxed=snapshot.relaxed,
         mems=parse_list(snapshot.mems),
+        chosen=parse_list(snapshot.local_mems),
         memory=snapshot.memory,
         why=Reason(shared(snapshot.reason)),
     )

@@ -1,7 +1,7 @@
 """Which kinds of memory a container uses, and how far its pages are from its CPUs."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from agent.engine.state.container import ContainerState
 from agent.engine.state.memory_accounts import charged_size
@@ -12,6 +12,9 @@ from topology.machine import MemoryKind
 
 # Shares are rounded up to tenths, so that nothing moves for a few pages.
 _STEPS = 10
+_MANY_PAGES = 16 << 20
+"""Bytes. A smaller container's pages are mostly its program's files, which lie where they were first read."""
+_NOTABLE_SHARE = 0.05
 
 
 def cold_until(container: ContainerState) -> float | None:
@@ -35,6 +38,20 @@ def wanted_nodes(state: State, container: ContainerState) -> list[NodeSet]:
     return list(found.values()) or [memory.default]
 
 
+def notable_pages(by_node: Mapping[int, int]) -> tuple[MemoryCharge, ...]:
+    """Reduce what the kernel says of a container's pages to what is worth acting on."""
+    total = sum(by_node.values())
+    if total < _MANY_PAGES:
+        return ()
+    least = min(total * _NOTABLE_SHARE, max(by_node.values()))
+    return tuple(MemoryCharge(node, 0, size) for node, size in sorted(by_node.items()) if size >= least)
+
+
+def pages_distance(state: State, container: ContainerState, cpus: CpuSet) -> int:
+    """Return how far the pages that a running container already has would be from these CPUs."""
+    return memory_distance(state, cpus, container.history.pages or ())
+
+
 def memory_distance(state: State, cpus: CpuSet, charges: Iterable[MemoryCharge]) -> int:
     """Sum, for each page size, the share on each node times that node's distance. 0 if all is local."""
     sizes: Counter[int] = Counter()
@@ -48,6 +65,8 @@ def memory_distance(state: State, cpus: CpuSet, charges: Iterable[MemoryCharge])
 
 def expected_memory_distance(state: State, container: ContainerState, cpus: CpuSet) -> int:
     """Return the distance that an unplaced container's memory would have from these CPUs."""
+    if container.history.pages:
+        return pages_distance(state, container, cpus)
     resources = container.spec.resources
     if not (charged_size(resources) or resources.hugepages):
         return 0

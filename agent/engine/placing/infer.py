@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from agent.engine.candidates.home_level import home_level
 from agent.engine.candidates.shapes import fewer_cpus
+from agent.engine.nearness.memory import notable_pages
 from agent.engine.outcomes import Found, Memo
 from agent.engine.state.container import ContainerState, History
 from agent.engine.state.demand import MILLI
@@ -46,6 +47,7 @@ def history_of(found: Found, now: float) -> History:
         memo.demoted,
         tainted_at=dict(memo.tainted_at),
         parted_from=memo.parted_from,
+        pages=None if found.pages is None else notable_pages(found.pages),
     )
 
 

@@ -44,7 +44,8 @@ def _cost_at(state: State, container: ContainerState, placement: Placement, weig
         else home_level(state, container) or state.layout.domains_for("machine")
     )
     spread = spread_of(state, cpus, home)
-    nearness = _with_memory(weights.remoteness(cpus), memory_distance(state, cpus, placement.memory))
+    pages = container.history.pages or placement.memory
+    nearness = _with_memory(weights.remoteness(cpus), memory_distance(state, cpus, pages))
     return Cost(
         weights.loss(cpus),
         spread,

@@ -1,19 +1,21 @@
 """Fill an empty state from earlier placements, changing only those that are no longer valid."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from agent.engine.candidates.fit import SearchOptions
-from agent.engine.candidates.memory_nodes import with_memory
+from agent.engine.candidates.memory_nodes import nodes_with_room, with_memory
+from agent.engine.nearness.memory import wanted_nodes
 from agent.engine.placing.admit import place_running, place_safely
 from agent.engine.placing.batch import Batch
 from agent.engine.placing.joint_search import JointSearch, tied_order
 from agent.engine.placing.single import keep_cpus, place_directly
 from agent.engine.state.container import ContainerState
+from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import RESERVED, Placement
 from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
-from topology.cpuset import CpuSet, first
+from topology.cpuset import CpuSet, first, union
 
 # With more than this to place, shared containers float until the rebalancer gives them a home.
 _MOST_TO_HOME = 400
@@ -51,7 +53,7 @@ def adopt(
     due = {
         x: x.placement.held if x.placement else 0 for x in in_order if not x.placement or x.placement.loose
     }
-    for container in sorted(due, key=lambda container: not container.demand.exclusive):
+    for container in _in_turn(state, due):
         mark = state.mark()
         try:
             # A pod mate may have placed it already.
@@ -101,22 +103,42 @@ def _restore(state: State, container: ContainerState, claim: Placement, keep_mem
     span = span if shares else 0
     whole = claim.parked == kept.parked and claim.span == span
     placement = claim if whole else replace(claim, parked=kept.parked, span=span)
-    if claim.floats or not claim.mems or claim.mems & ~state.memory.nodes:
-        placement = with_memory(state, container, placement)
-        if claim.floats and keep_mems:
-            # It may have been widened, or have been too large to migrate.
-            placement = placement.with_mems(
-                placement.mems | claim.mems & state.memory.nodes, placement.memory
-            )
-    else:
-        charges = state.memory.spread_charge(claim.mems, placement.footprint, container.spec.resources)
-        if charges != placement.memory:
-            placement = placement.with_mems(placement.mems, charges)
-        if not state.memory.has_pools_for(claim.mems, container.spec.resources):
-            # It was pinned while its huge pages were not known.
-            mended = with_memory(state, container, placement)
-            placement = mended.with_mems(mended.mems | claim.mems, mended.memory)
+    placement = _with_memory_as_before(state, container, placement, keep_mems)
     state.place(container, claim if placement is claim or placement == claim else placement)
+
+
+def _with_memory_as_before(
+    state: State, container: ContainerState, claim: Placement, keep_mems: bool
+) -> Placement:
+    memory, resources = state.memory, container.spec.resources
+    if claim.floats or not claim.mems or claim.mems & ~memory.nodes:
+        anew = with_memory(state, container, claim)
+        # It may have been widened, or have been too large to migrate.
+        kept = claim.mems & memory.nodes if claim.floats and keep_mems else 0
+        return anew.with_mems(anew.mems | kept, anew.memory, anew.chosen)
+    if not memory.has_pools_for(claim.mems, resources):
+        # It was pinned while its huge pages were not known.
+        anew = with_memory(state, container, claim)
+        return anew.with_mems(anew.mems | claim.mems, anew.memory, anew.local_mems)
+    local = claim.local_mems
+    if not (claim.chosen or union(wanted_nodes(state, container)) & ~claim.mems):
+        # The cpuset of an unbound container does not show which nodes were chosen.
+        local = nodes_with_room(state, container, claim) & claim.mems or claim.mems
+    charges = memory.spread_charge(local, claim.footprint, resources)
+    return (
+        claim
+        if (local, charges) == (claim.local_mems, claim.memory)
+        else claim.with_mems(claim.mems, charges, local)
+    )
+
+
+def _in_turn(state: State, due: Collection[ContainerState]) -> list[ContainerState]:
+    """Exclusive containers come first. If there are CPUs for all, those with most to lose choose first."""
+    exclusive = [x for x in due if x.demand.exclusive]
+    free = state.capacity.headroom(None) // MILLI - state.layout.reserved.bit_count()
+    if sum(x.demand.exclusive for x in exclusive) <= free:
+        exclusive.sort(key=lambda x: (-(x.priority or 0), -sum(part.size for part in x.history.pages or ())))
+    return exclusive + [x for x in due if not x.demand.exclusive]
 
 
 def _place(

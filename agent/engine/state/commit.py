@@ -21,7 +21,7 @@ _RECENT_MOVES = 50
 def assignment_of(state: State, container: ContainerState) -> Assignment:
     placement, wanted = container.committed, container.rules.preferences
     assert placement
-    mems = None if wanted.preserve_memory and not container.rules.local_memory else placement.mems
+    mems = None if container.preserves_memory else placement.mems
     if container.demand.preserved:
         return Assignment(None, mems)
     cpus, exclusive = state.running_on(placement), placement.exclusive

@@ -10,7 +10,7 @@ from agent.engine.profiles import Profiles
 from agent.engine.state.cpu_accounts import Claimant
 from agent.engine.state.demand import MILLI, in_namespaces
 from agent.engine.state.effective_rules import rules_and_demand
-from agent.engine.state.placement import Placement
+from agent.engine.state.placement import MemoryCharge, Placement
 from agent.engine.zones.layout import Layout
 from agent.rules.glob import glob_matches
 from agent.rules.model import Condition, PeerRule, Reach, Toleration
@@ -37,6 +37,8 @@ class History:
     """Since when it has run under each NoExecute taint that it tolerates for a time."""
     parted_from: tuple[str, ...] = ()
     """The ids of those that the strategy `contention` moved it away from."""
+    pages: tuple[MemoryCharge, ...] | None = None
+    """Where the kernel last saw its memory. Empty if it has too little to matter, None if not known."""
 
 
 class HardRule(Protocol):
@@ -155,6 +157,10 @@ class ContainerState:
     @property
     def footprint(self) -> int:
         return self.placement.footprint if self.placement else 0
+
+    @property
+    def preserves_memory(self) -> bool:
+        return self.rules.preferences.preserve_memory and not self.rules.local_memory
 
     def held_around(self, layout: Layout, cpus: int) -> int:
         """Return these CPUs, and those that it must hold idle if they are its exclusive ones."""

@@ -1,7 +1,7 @@
 """The account of memory, and the choice of memory nodes."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from agent.engine.state.placement import MemoryCharge
@@ -12,12 +12,15 @@ from topology.machine import Machine, MemoryKind, MemoryNode
 
 _UNKNOWN_SIZE = 1 << 62
 _CACHE_SIZE = 1024
+_NOTABLE_PART = 200
+"""A change of less than one part in so many of a node's size is noise."""
 ANY_NODE = -1
 """Where the huge pages of floating containers are charged: the kernel may take them from any pool."""
 
 
 def charged_size(resources: Resources) -> int:
-    return resources.memory_request or resources.memory_limit
+    """Only the request is paid for. Kubernetes sets it to the limit unless the pod asks for less."""
+    return resources.memory_request
 
 
 class MemoryAccounts:
@@ -34,8 +37,36 @@ class MemoryAccounts:
         """What a container gets unless it asks for another kind. DRAM counts even with no CPU online."""
         self.with_pools: NodeSet = mask_of(id_ for id_, x in self._nodes.items() if any(x.hugepages.values()))
         self.low: NodeSet = 0
+        self._usable = self._sizes
+        """Each node's size, less what the kernel says is used beyond the charges."""
         self._charged: Counter[tuple[int, int]] = Counter()
         self._nearest: dict[tuple[CpuSet, NodeSet], NodeSet] = {}
+
+    def note_available(self, available: Mapping[int, int]) -> bool:
+        """Take the kernel's figures, and tell whether any node's has changed notably."""
+        before = self._usable
+        usable = {
+            x: min(size, available.get(x, size) + self._charged[x, 0]) for x, size in self._sizes.items()
+        }
+        if all(abs(usable[x] - before[x]) <= size // _NOTABLE_PART for x, size in self._sizes.items()):
+            return False
+        self._usable = usable
+        return True
+
+    def credit(self, pages: Iterable[MemoryCharge]) -> None:
+        """These pages are about to be charged, so the kernel's figures must not count them a second time."""
+        usable = dict(self._usable)
+        for node, _, size in pages:
+            if node in usable:
+                usable[node] = min(usable[node] + size, self._sizes[node])
+        self._usable = usable
+
+    def take_figures(self, earlier: "MemoryAccounts") -> None:
+        self.low = earlier.low
+        self._usable = {
+            x: earlier._usable[x] if earlier._sizes.get(x) == size else size
+            for x, size in self._sizes.items()
+        }
 
     def of_kind(self, kind: MemoryKind) -> NodeSet:
         if kind is MemoryKind.DRAM:
@@ -50,8 +81,13 @@ class MemoryAccounts:
         return self._nodes[node].hugepages.get(page, 0) if page else self._sizes[node]
 
     def free(self, node: int, page: int = 0) -> int:
-        free = (self.size(node, page) if page else self._sizes[node]) - self._charged.get((node, page), 0)
+        """Return what is neither charged nor, by the kernel's last word, in use."""
+        free = (self.size(node, page) if page else self._usable[node]) - self._charged.get((node, page), 0)
         return free if free > 0 else 0
+
+    def uncharged(self, node: int, page: int = 0) -> int:
+        """Hard rules go by this, since the scheduler must foresee them and knows only the charges."""
+        return max(self.size(node, page) - self._charged.get((node, page), 0), 0)
 
     def pool_load(self, nodes: NodeSet, page: int, more: int) -> float:
         """Return the share of these nodes' pools that would be charged with `more` bytes on top."""
@@ -73,8 +109,9 @@ class MemoryAccounts:
             charged += self._charged[node, 0]
         return (size, charged) if 0 < size < _UNKNOWN_SIZE else None
 
-    def holds(self, nodes: NodeSet, resources: Resources) -> bool:
-        if not self._holds(nodes, 0, resources.memory_limit or resources.memory_request):
+    def holds(self, nodes: NodeSet, resources: Resources, *, by_charges: bool = False) -> bool:
+        room = self.uncharged if by_charges else self.free
+        if sum(map(room, _ids(nodes))) < (resources.memory_limit or resources.memory_request):
             return False
         return not resources.hugepages or all(self._holds(nodes, *pool) for pool in resources.hugepages)
 

@@ -59,14 +59,21 @@ class Placement:
     relaxed: bool = False
     """It was running already and no place met its hard rules."""
     mems: NodeSet = 0
+    """What its cpuset allows."""
+    chosen: NodeSet = 0
+    """The memory nodes that were chosen for it; 0 if they are `mems`."""
     memory: tuple[MemoryCharge, ...] = ()
     why: Reason = field(default=Reason(""), compare=False)
 
-    def with_mems(self, mems: NodeSet, memory: tuple[MemoryCharge, ...]) -> "Placement":
+    def with_mems(self, mems: NodeSet, memory: tuple[MemoryCharge, ...], local: NodeSet = 0) -> "Placement":
         """Every placement is finished by this, and dataclasses.replace takes four times as long."""
         twin = Placement(*_values_of(self))
-        twin.mems, twin.memory = mems, memory
+        twin.mems, twin.memory, twin.chosen = mems, memory, 0 if local == mems else local
         return twin
+
+    @property
+    def local_mems(self) -> NodeSet:
+        return self.chosen or self.mems
 
     @property
     def footprint(self) -> CpuSet:

@@ -210,7 +210,8 @@ class State:
     def copy(self, lasting: LastingState) -> "State":
         """Build every index anew from the placements in force."""
         twin = State(self.layout.machine, self.settings, self.extensions, self.constraints, lasting)
-        twin.now, twin.profiles, twin.memory.low = self.now, self.profiles, self.memory.low
+        twin.now, twin.profiles = self.now, self.profiles
+        twin.memory.take_figures(self.memory)
         for old in self.containers.values():
             if old.committed:
                 container = twin.new_container(old.spec, deepcopy(old.history), old.committed)
@@ -228,7 +229,8 @@ class State:
             measurements=Measurements(self.lasting.measurements.count),
         )
         twin = State(self.layout.machine, self.settings, self.extensions, self.constraints, kept)
-        twin.now, twin.profiles, twin.memory.low = self.now, self.profiles, self.memory.low
+        twin.now, twin.profiles = self.now, self.profiles
+        twin.memory.take_figures(self.memory)
         return twin
 
     def for_twin(self, machine: Machine) -> "State":

@@ -10,6 +10,7 @@ from tests.support.kubelet import make_container, make_pod
 from topology.synthetic import synthetic_machine
 
 MACHINE = "sockets=2,cores=2,threads=2,memory=4Gi"
+PIN = "memory: {pin: true}\n"
 
 
 def virtual(test):

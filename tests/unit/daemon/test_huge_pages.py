@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import pytest
 
+from agent.config.load import settings_from_text
 from agent.workload.model import Standing
 from agent.workload.pod_info import standing_of
 from tests.support.kubelet import GIB, MIB, make_container, make_pod
-from tests.unit.daemon.scenes import MACHINE, Scene, now, virtual
+from tests.unit.daemon.scenes import MACHINE, PIN, Scene, now, virtual
 from topology.synthetic import synthetic_machine
 
 PAGES = ((2 * MIB, 64 * MIB),)
@@ -25,7 +26,7 @@ async def begin(limit=None, zone="numa/0", pool_node=1):
     """Return a node with one pool, and a pod that must run in `zone`."""
     machine = synthetic_machine(MACHINE)
     with_pool = replace(machine.nodes[pool_node], hugepages={2 * MIB: GIB, GIB: 0})
-    node = Scene(replace(machine, nodes={**machine.nodes, pool_node: with_pool}))
+    node = Scene(replace(machine, nodes={**machine.nodes, pool_node: with_pool}), settings_from_text(PIN))
     await node.connect()
     pod = make_pod("db", cpu=2000, annotations={"nearfar/placement": f"'*': {{nodeName: {zone}}}"})
     node.add_pod(pod)
@@ -122,7 +123,7 @@ async def test_a_container_that_uses_huge_pages_keeps_its_memory_nodes(file, val
     node = await Scene.begin()
     web = await node.sharer("web", memory_limit=GIB)
     node.files(web)[file] = str(value)
-    node.configure("sharedLevel: numa")
+    node.configure(PIN + "sharedLevel: numa")
     await sleep(60)
     assert node.agent.engine.assignment(web.id).mems.bit_count() == nodes
     assert len(node.written("cpuset.mems")) == 2 - nodes
@@ -135,6 +136,8 @@ async def test_so_does_one_that_has_asked_for_them_and_not_yet_used_them():
     message = make_container(pod, cpu=100, memory_limit=GIB)
     message.linux.resources.hugepage_limits.add(page_size="2MB", limit=64 * MIB)
     web = await node.launch(pod, message)
-    node.configure("zones: [{zone: numa/0, taints: [{key: drain, effect: NoExecute}]}]\nsharedLevel: numa")
+    node.configure(
+        PIN + "zones: [{zone: numa/0, taints: [{key: drain, effect: NoExecute}]}]\nsharedLevel: numa"
+    )
     await sleep(60)
     assert (node.cpus(web), node.files(web)["cpuset.mems"]) == (0xF0, "0-1")

@@ -110,7 +110,7 @@ async def test_drift_is_repaired(rig):
     web, db = await rig.sharer("web"), await rig.exclusive("db")
     before = rig.runtime.cpuset(web), rig.runtime.cpuset(db)
     write_whole(rig.runtime.cgroup(web) / "cpuset.cpus", ALL)
-    write_whole(rig.runtime.cgroup(db) / "cpuset.mems", "\n")
+    write_whole(rig.runtime.cgroup(db) / "cpuset.mems", "1\n")
     await eventually(lambda: (rig.runtime.cpuset(web), rig.runtime.cpuset(db)) == before)
 
 

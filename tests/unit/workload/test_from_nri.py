@@ -53,7 +53,8 @@ def test_no_limits_are_spelled_as_minus_one():
     [
         pytest.param(8 * GIB, 0, 8 * GIB, id="from the OOM score"),
         pytest.param(8 * GIB, 16 * GIB, 8 * GIB, id="below the limit"),
-        pytest.param(MIB, 2 * MIB, 0, id="too small to show"),
+        pytest.param(MIB, 2 * MIB, 2 * MIB, id="too small to show"),
+        pytest.param(0, 16 * GIB, 68719477, id="none counts as a thousandth of the machine"),
     ],
 )
 def test_a_burstable_memory_request(asked, limit, recovered):

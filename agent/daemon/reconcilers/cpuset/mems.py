@@ -1,11 +1,14 @@
 """Writes cpuset.mems. A write that drops a node migrates pages, so only one of those runs at a time."""
 
+from collections.abc import Callable
 from functools import partial
 
 import structlog
 
 from agent.daemon.containers.container import TrackedContainer
+from agent.daemon.containers.memory import memory_floors, nearest_nodes
 from agent.daemon.reconcilers.base import Context, NodeConfig
+from agent.daemon.reconcilers.cpuset.migration import Migration
 from agent.daemon.reconcilers.cpuset.writes import CpusetWrites
 from agent.daemon.system.clock import Alarm
 from cgroups.cgroup import Cgroup
@@ -21,12 +24,11 @@ log = structlog.get_logger()
 class MemoryWriter:
     def __init__(self, writes: CpusetWrites, context: Context) -> None:
         self.online: NodeSet = 0
-        self.migrate_limit = 0
-        """Bytes."""
         self._writes = writes
         self._clock = context.clock
         self._registry = context.registry
-        self._too_large = context.keep_memory
+        self._keep = context.keep_memory
+        self._read_available = context.read_memory
         self._alarm = Alarm(context.clock, self._advance)
         self._pending: dict[str, TrackedContainer] = {}
         self._due: dict[str, TrackedContainer] = {}
@@ -34,10 +36,12 @@ class MemoryWriter:
         self._queued: dict[str, TrackedContainer] = {}
         """Those that only wait for their turn to migrate."""
         self._migrating = False
+        self._bound_to: dict[str, NodeSet] = {}
+        """For each container that has not all nodes, the last set that it both wanted and held."""
 
     def configure(self, config: NodeConfig) -> None:
         self.online = config.memory_nodes
-        self.migrate_limit = config.settings.memory.migrate_limit_mib << 20
+        self._config = config
 
     def consider(self, container: TrackedContainer) -> None:
         """Call after any change to what it wants or holds."""
@@ -45,6 +49,10 @@ class MemoryWriter:
         if wanted is None or not container.writable or container.mems.holds(wanted, self.online):
             for waiting in (self._pending, self._due, self._queued) if container.id in self._pending else ():
                 waiting.pop(container.id, None)
+            if wanted and wanted != self.online and container.writable:
+                self._bound_to[container.id] = wanted
+            else:
+                self._bound_to.pop(container.id, None)
         else:
             self._pending[container.id] = self._due[container.id] = container
             self._alarm.soon()
@@ -77,18 +85,37 @@ class MemoryWriter:
         before = held if container.running and file_state.sure else 0
         if held & ~wanted and not self._migrating:
             self._migrating = True
-            if container.started and self._registry.has_hugepages(container):
-                work = partial(_widen, container.cgroup, wanted, self.online)
-            else:
-                sizes = {*self._registry.page_sizes, *_USUAL_PAGE_SIZES}
-                work = partial(_migrate, container.cgroup, wanted, self.online, self.migrate_limit, sizes)
-            self._writes.send(container, file_state, wanted, work, partial(self._migrated, wanted, before))
+            done = partial(self._migrated, wanted, before)
+            self._writes.send(container, file_state, wanted, self._narrowing(container, wanted), done)
         elif wanted & ~held or not held & ~wanted:
             # Adding nodes moves no page, and a container that is short of memory must not wait.
             work = partial(_widen, container.cgroup, wanted, self.online)
             self._writes.send(container, file_state, wanted, work, partial(self._written, before))
         else:
             self._queued[container.id] = container
+
+    def _narrowing(self, container: TrackedContainer, wanted: NodeSet) -> Callable[[], NodeSet]:
+        cgroup, machine = container.cgroup, self._config.machine
+        assert cgroup
+        if not container.running:
+            # Its program has not run yet, so it starts as if the runtime had bound it.
+            return partial(_put, cgroup, wanted, self.online)
+        # Going back to the nodes that it had a moment ago is no new risk, and restores its own bindings.
+        repair = self._bound_to.get(container.id) == wanted
+        if not repair and self._registry.has_hugepages(container):
+            return partial(_widen, cgroup, wanted, self.online)
+        migration = Migration(
+            wanted=wanted,
+            nearest=wanted
+            if repair
+            else nearest_nodes(machine, container.desired.cpus or machine.cpus, wanted),
+            memory_limit=0 if repair else container.spec.resources.memory_limit,
+            most_moved=self._config.settings.memory.migrate_limit_mib << 20,
+            floors={} if repair else memory_floors(machine, self._config.settings),
+            read_available=self._read_available,
+        )
+        sizes = set() if repair else {*self._registry.page_sizes, *_USUAL_PAGE_SIZES}
+        return partial(_migrate, cgroup, migration, self.online, sizes)
 
     def _migrated(self, wanted: NodeSet, before: NodeSet, container: TrackedContainer) -> None:
         self._migrating = False
@@ -100,7 +127,7 @@ class MemoryWriter:
             and container.desired.mems == wanted
             and not container.gone
         ):
-            self._too_large(container, file_state.held & self.online)
+            self._keep(container, file_state.held & self.online)
             if container.desired.mems == wanted:
                 file_state.retry_at = self._clock.now() + RECONSIDER_SECONDS
         self._written(before, container)
@@ -128,18 +155,20 @@ class MemoryWriter:
 
 
 def _widen(cgroup: Cgroup, wanted: NodeSet, online: NodeSet) -> NodeSet:
-    held = cgroup.mems()
-    return _put(cgroup, held, (held or online) & online | wanted, online)
+    return _put(cgroup, (cgroup.mems() or online) & online | wanted, online)
 
 
-def _migrate(cgroup: Cgroup, wanted: NodeSet, online: NodeSet, limit: int, page_sizes: set[int]) -> NodeSet:
+def _migrate(cgroup: Cgroup, migration: Migration, online: NodeSet, page_sizes: set[int]) -> NodeSet:
     """Huge pages are never moved: a device may be using them, and the new nodes may have none free."""
-    if (cgroup.memory_used() or 0) > limit or cgroup.uses_hugepages(page_sizes):
-        return _widen(cgroup, wanted, online)
-    return _put(cgroup, cgroup.mems(), wanted, online)
+    held = cgroup.mems() & online or online
+    route = [] if cgroup.uses_hugepages(page_sizes) else migration.route(cgroup, held)
+    for mems in route:
+        _put(cgroup, mems, online)
+    return _widen(cgroup, migration.wanted, online)
 
 
-def _put(cgroup: Cgroup, held: NodeSet, mems: NodeSet, online: NodeSet) -> NodeSet:
+def _put(cgroup: Cgroup, mems: NodeSet, online: NodeSet) -> NodeSet:
+    held = cgroup.mems()
     if (held or online) == mems:
         return held
     cgroup.set_mems(mems)

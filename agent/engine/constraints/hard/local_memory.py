@@ -52,4 +52,4 @@ def own_nodes(state: State, container: ContainerState, cpus: CpuSet) -> NodeSet:
 
 def has_local_room(state: State, container: ContainerState, cpus: CpuSet) -> bool:
     """The container's own memory must not be charged at the time."""
-    return state.memory.holds(own_nodes(state, container, cpus), container.spec.resources)
+    return state.memory.holds(own_nodes(state, container, cpus), container.spec.resources, by_charges=True)

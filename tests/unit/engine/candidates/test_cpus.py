@@ -259,7 +259,7 @@ def test_a_memory_resize_keeps_the_cpus():
     node = Node(LAB)
     before = node.add("db", guaranteed(2))
     assert node.resize("db", guaranteed(2, 6 << 30)) == before
-    assert len(node.mems("db")) == 2
+    assert len(node.local_mems("db")) == 2
 
 
 def test_a_grant_over_several_nodes_takes_near_ones():

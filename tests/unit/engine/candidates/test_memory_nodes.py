@@ -6,7 +6,7 @@ import pytest
 
 from agent.rules.model import HintSource
 from agent.workload.model import DeviceHint
-from tests.support.node import GIB, LAB, MIB, Node, burstable, cpus, guaranteed, near, placement
+from tests.support.node import BOUND, GIB, LAB, MIB, Node, burstable, cpus, guaranteed, near, placement
 from topology.cpuset import parse_list
 from topology.machine import MemoryKind
 
@@ -18,7 +18,7 @@ ON_NODE_2 = placement(nodeName="numa/2")
 def test_memory_widens_by_distance_until_the_limit_fits(limit, expected):
     node = Node(LAB)
     node.add("db", guaranteed(1, limit), ON_NODE_2)
-    assert node.mems("db") == cpus(expected)
+    assert (node.local_mems("db"), node.mems("db")) == (cpus(expected), cpus("0-3"))
 
 
 def test_what_is_charged_already_counts():
@@ -27,21 +27,44 @@ def test_what_is_charged_already_counts():
     node.add("second", guaranteed(1, 2 * GIB), ON_NODE_2)
     node.remove("first")
     node.add("third", guaranteed(1, 2 * GIB), ON_NODE_2)
-    assert (node.mems("second"), node.mems("third")) == ({2, 3}, {2})
+    assert (node.local_mems("second"), node.local_mems("third")) == ({2, 3}, {2})
 
 
 def test_a_zone_whose_memory_holds_the_container_is_preferred():
     node = Node("nodes=2,cores=8,memory=4Gi", defaultProfile="pack")
     node.add("first", guaranteed(1, 3 * GIB))
     node.add("second", guaranteed(1, 2 * GIB))
-    assert node.zones("second") == node.mems("second") != node.zones("first")
+    assert node.zones("second") == node.local_mems("second") != node.zones("first")
 
 
-@pytest.mark.parametrize(("extra", "expected"), [({}, "0-3"), ({"nearfar/pin-memory": "true"}, "2")])
-def test_without_a_limit_memory_is_pinned_only_on_request(extra, expected):
+@pytest.mark.parametrize(
+    ("limit", "annotations", "memory", "expected"),
+    [
+        (GIB, {}, {}, "0-3"),
+        (GIB, BOUND, {}, "2"),
+        (GIB, {}, {"pin": True}, "2"),
+        (GIB, {"nearfar/pin-memory": "false"}, {"pin": True}, "0-3"),
+        (0, {}, {"pin": True}, "0-3"),
+        (0, BOUND, {}, "2"),
+        (0, {}, {"pinUnlimited": True}, "2"),
+    ],
+)
+def test_memory_is_always_chosen_and_bound_only_on_request(limit, annotations, memory, expected):
+    node = Node(LAB, memory=memory)
+    node.add("it", burstable(memory=limit), ON_NODE_2 | annotations)
+    assert (node.local_mems("it"), node.mems("it")) == ({2}, cpus(expected))
+    node.restart()
+    assert (node.local_mems("it"), node.mems("it")) == ({2}, cpus(expected))
+
+
+def test_thrashing_adds_one_node_at_a_time_but_never_breaks_local_memory():
     node = Node(LAB)
-    node.add("it", burstable(), ON_NODE_2 | extra)
-    assert node.mems("it") == cpus(expected)
+    node.add("bound", guaranteed(1), ON_NODE_2 | BOUND)
+    node.add("local", guaranteed(1), placement(nodeName="numa/2", localMemory=True))
+    for name in ("bound", "local"):
+        node.engine.relieve_thrashing(name, node.now)
+    node.settle(3600)
+    assert (node.mems("bound"), node.mems("local")) == ({2, 3}, {2})
 
 
 def test_huge_pages_are_charged_to_their_own_pools():
@@ -49,27 +72,32 @@ def test_huge_pages_are_charged_to_their_own_pools():
     qos, size = guaranteed(1)
     for name in ("first", "second"):
         node.add(name, (qos, replace(size, hugepages=((2 * MIB, 768 * MIB),))), placement(nodeName="numa/1"))
-    assert (node.mems("first"), node.mems("second")) == ({1}, {0, 1})
+    assert (node.local_mems("first"), node.local_mems("second")) == ({1}, {0, 1})
 
 
 def test_pressure_widens_only_those_confined_to_the_node():
-    node = Node(LAB)
+    node = Node(LAB, memory={"pin": True})
     node.add("pressed", guaranteed(1), ON_NODE_2)
     node.add("other", guaranteed(1), placement(nodeName="numa/0"))
-    node.engine.relieve_memory(1 << 2, node.now)
+    node.engine.observe_memory({}, 1 << 2, node.now)
     assert (node.mems("pressed"), node.mems("other")) == ({2, 3}, {0})
 
 
 @pytest.mark.parametrize(
-    ("kinds", "expected"), [(None, "1"), ("pmem", "3"), ("dram,pmem", "1,3"), ("hbm", "1")]
+    ("kinds", "local", "allowed"),
+    [(None, "1", "0-1"), ("pmem", "3", "2-3"), ("dram,pmem", "1,3", "0-3"), ("hbm", "1", "0-1")],
 )
-def test_memory_types(kinds, expected):
+def test_memory_types(kinds, local, allowed):
     node = Node(TIERED)
     node.add(
         "db", guaranteed(1), placement(nodeName="numa/1") | ({"memory-type.nearfar": kinds} if kinds else {})
     )
     node.add("floater")
-    assert (node.mems("db"), node.mems("floater")) == (cpus(expected), {0, 1})
+    assert (node.local_mems("db"), node.mems("db"), node.mems("floater")) == (
+        cpus(local),
+        cpus(allowed),
+        {0, 1},
+    )
     assert ("no hbm memory" in node.warnings("db")) == (kinds == "hbm")
 
 
@@ -84,7 +112,7 @@ def test_a_floating_container_gets_dram_if_its_kind_cannot_hold_its_limit():
 def test_dram_is_added_when_every_node_of_the_wanted_kind_is_running_out(size):
     node = Node(TIERED)
     node.add("it", size, {"memory-type.nearfar": "pmem"})
-    node.engine.relieve_memory(parse_list("2-3"), node.now)
+    node.engine.observe_memory({}, parse_list("2-3"), node.now)
     assert node.mems("it") & {0, 1} == node.zones("it")
 
 
@@ -97,12 +125,13 @@ def test_cold_start_really_ends_even_across_a_restart(size):
     node.settle(29)
     assert node.mems("db") <= {2, 3}
     node.settle(2)
-    assert node.mems("db") == node.zones("db") | {zone + 2 for zone in node.zones("db")}
+    assert node.local_mems("db") == node.zones("db") | {zone + 2 for zone in node.zones("db")}
+    assert node.mems("db") == {0, 1, 2, 3}
 
 
 def test_memory_follows_a_move_unless_it_is_too_large():
     node = Node(LAB)
-    node.add("cache", burstable(memory=GIB), near(db=1))
+    node.add("cache", burstable(memory=GIB), near(db=1) | BOUND)
     before = node.mems("cache")
     node.add("db", guaranteed(1), placement(nodeName="numa/3"))
     node.settle()

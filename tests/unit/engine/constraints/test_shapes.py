@@ -139,7 +139,7 @@ def test_a_zone_that_lacks_its_share_is_named():
 def test_local_memory_is_never_widened_and_takes_more_nodes_only_with_cpus():
     node = Node()
     node.add("a", guaranteed(2, 10 * GIB), placement(localMemory=True) | {"nearfar/pin-memory": "false"})
-    node.engine.relieve_memory(0b1111, node.now)
+    node.engine.observe_memory({}, 0b1111, node.now)
     assert node.mems("a") == node.zones("a") and len(node.mems("a")) == 1
     node.add("b", guaranteed(2, 20 * GIB), placement(localMemory=True))
     assert node.mems("b") == node.zones("b") and len(node.mems("b")) == 2

@@ -36,7 +36,7 @@ def test_peter_in_any_order(order, counts, exact):
         node, PETER, dict(zip(["peter", "sheep", "wolf"], map(guaranteed, counts), strict=True)), order, exact
     )
     assert len(node.zones("peter")) == 1
-    assert node.zones("peter") == node.zones("sheep") == node.mems("peter")
+    assert node.zones("peter") == node.zones("sheep") == node.local_mems("peter")
     assert not node.zones("peter", "socket") & node.zones("wolf", "socket")
 
 

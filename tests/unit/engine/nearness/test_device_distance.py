@@ -47,7 +47,7 @@ def test_a_full_node_still_keeps_the_container_on_its_socket(taken, local):
     fill(node, 5, taken)
     node.add("second", guaranteed(14), devices=on(node, 5))
     assert (by_node(node, "second").get(5, 0), node.zones("second", "socket")) == (local, {1})
-    assert len(node.zones("second") - {5}) == 1 and 5 in node.mems("second")
+    assert len(node.zones("second") - {5}) == 1 and 5 in node.local_mems("second")
     assert "unmet: near the device gpu0 (devices): " in node.warnings("second")
 
 
@@ -65,7 +65,11 @@ def test_eight_workers_stay_on_the_sockets_of_their_gpus():
 def test_each_devices_node_gives_cpus_in_proportion(size, numa, expected):
     node = Node(EPYC)
     node.add("train", guaranteed(size), devices=on(node, *numa))
-    assert (by_node(node, "train"), node.mems("train"), node.warnings("train")) == (expected, set(numa), "")
+    assert (by_node(node, "train"), node.local_mems("train"), node.warnings("train")) == (
+        expected,
+        set(numa),
+        "",
+    )
 
 
 def test_whole_cores_are_divided_among_devices_core_by_core():
@@ -106,7 +110,7 @@ def test_a_shared_container_reaches_every_device_and_no_farther_than_it_must(lim
     node = Node(EPYC)
     node.add("serve", burstable(4, limit, 1 << 30), NAMED, devices=on(node, *numa))
     node.settle(600)
-    assert (node.zones("serve"), node.mems("serve"), node.warnings("serve")) == (expected, expected, "")
+    assert (node.zones("serve"), node.local_mems("serve"), node.warnings("serve")) == (expected, expected, "")
 
 
 def test_a_shared_container_whose_node_is_taken_stays_on_the_socket():

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from agent.workload.model import Container
-from tests.support.node import GIB, MOVABLE, Node, burstable, guaranteed, make_pod, placement
+from tests.support.node import BOUND, GIB, MOVABLE, Node, burstable, guaranteed, make_pod, placement
 from topology.synthetic import synthetic_machine
 
 LOCAL = {"defaultProfile": "local", "profiles": {"local": {"filters": ["localMemory"]}}}
@@ -33,7 +33,7 @@ def test_a_container_that_cannot_be_beside_its_pool_takes_the_nearest_node_and_i
     node = with_pools({6: 8})
     node.add("fill", guaranteed(8), placement(nodeName="numa/6"))
     node.add("db", paged(guaranteed(4), 4))
-    assert node.zones("db", "socket") == {1} and node.mems("db") == node.zones("db") | {6}
+    assert node.zones("db", "socket") == {1} and node.local_mems("db") == node.zones("db") | {6}
     assert node.warnings("db") == "4Gi of its 4Gi of 1Gi huge pages is remote, on memory node 6"
 
 
@@ -67,7 +67,7 @@ def test_a_pool_that_a_floating_container_may_have_emptied_is_not_the_only_one()
     node = with_pools({1: 8, 5: 8})
     node.add("floater", paged(burstable(), 6))
     node.add("db", paged(guaranteed(2), 6))
-    assert node.mems("db") == {1, 5}
+    assert node.local_mems("db") == {1, 5}
 
 
 def test_memory_beyond_the_node_is_reported_as_remote():
@@ -93,7 +93,7 @@ def create(node, size, annotations=None, **fields):
 @pytest.mark.parametrize(("known", "mems"), [(True, {1}), (False, {1, 3, 6})])
 def test_no_pool_is_closed_to_a_container_whose_huge_pages_are_unknown(known, mems):
     node = with_pools({3: 8, 6: 8})
-    assert create(node, guaranteed(2), placement(nodeName="numa/1"), hugepages_known=known) == mems
+    assert create(node, guaranteed(2), placement(nodeName="numa/1") | BOUND, hugepages_known=known) == mems
 
 
 @pytest.mark.parametrize("size", [guaranteed(2), burstable()])
