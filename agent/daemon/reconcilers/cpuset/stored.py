@@ -9,9 +9,9 @@ from collections.abc import Callable
 from itertools import islice
 
 from agent.daemon.containers.container import RuntimeSpec, TrackedContainer
+from agent.daemon.containers.memory import dram_nodes
 from agent.daemon.reconcilers.base import Context, NodeConfig
-from topology.cpuset import CpuSet, NodeSet, mask_of
-from topology.machine import MemoryKind
+from topology.cpuset import CpuSet, NodeSet
 
 MOST_RENEWALS = 4
 """For one reply. Each costs the runtime a process, under a lock that every container's start needs."""
@@ -30,9 +30,8 @@ class StoredCpusets:
         self._has_replied = False
 
     def configure(self, config: NodeConfig) -> None:
-        special = mask_of(x.id for x in config.machine.nodes.values() if x.kind is not MemoryKind.DRAM)
         self._online = config.machine.cpus
-        self._dram = config.memory_nodes & ~special or config.memory_nodes
+        self._dram = config.memory_nodes & dram_nodes(config.machine) or config.memory_nodes
 
     def consider(self, container: TrackedContainer) -> None:
         """Call after any change to what it wants, or to what the runtime has stored."""
