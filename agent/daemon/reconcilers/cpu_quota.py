@@ -69,6 +69,9 @@ class QuotaReconciler(Reconciler):
     def container_changed(self, container: TrackedContainer, change: Change) -> None:
         if change is Change.RESIZED:
             self._resized(container)
+        elif change is Change.RUNNING and container.id in self._lifted:
+            for lifted_quota in self._quotas_of(container):
+                self._watch(lifted_quota)
         self.consider(container)
 
     def consider(self, container: TrackedContainer) -> None:
@@ -84,7 +87,8 @@ class QuotaReconciler(Reconciler):
             if cgroup is container.cgroup:
                 lifted_quota.original = container.stored.quota or lifted_quota.original
             (lifted_quota.lifted_for.add if lift else lifted_quota.lifted_for.discard)(container.id)
-            self._watch(lifted_quota)
+            if container.running or not lift:
+                self._watch(lifted_quota)
             self._align(lifted_quota)
 
     def read_existing(self, container: TrackedContainer) -> bool:
@@ -108,6 +112,9 @@ class QuotaReconciler(Reconciler):
                     )
 
     def synchronized(self) -> None:
+        # Some starts may have finished unseen.
+        for lifted_quota in self._quotas.values():
+            self._watch(lifted_quota)
         self._align_all()
 
     def check_drift(self) -> None:

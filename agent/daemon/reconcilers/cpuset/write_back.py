@@ -34,7 +34,8 @@ class WriteBackWatcher:
     def consider(self, container: TrackedContainer) -> None:
         """Call after any change to the container, except to its shared CPUs."""
         cgroup, watches = container.cgroup, self._context.watches
-        wanted = container.started and container.writable and container.desired != UNTOUCHED
+        # A watch begins with a read, so it can wait until the start is over.
+        wanted = container.running and container.writable and container.desired != UNTOUCHED
         if cgroup is None or wanted == (container in self._watched):
             return
         if not wanted:

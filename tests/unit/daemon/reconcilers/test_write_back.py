@@ -56,16 +56,26 @@ async def test_the_containers_of_an_earlier_agent_are_watched():
     await assert_repaired(node, containers)
 
 
+@pytest.mark.parametrize("connected", [True, False])
 @virtual
-async def test_no_watch_is_added_before_a_reply_and_a_write_back_before_it_is_repaired():
+async def test_no_watch_is_added_during_a_start_and_a_write_back_then_is_repaired_after_it(connected):
     node, _ = await populated()
     watches = dict(node.kernel.events.watches)
-    late = await node.exclusive("late", driver="systemd")
+    pod = make_pod("late", cpu=2000, driver="systemd")
+    late = await node.create(pod, make_container(pod, cpu=2000))
+    await node.begin_start(late)
+    await sleep(1)
     assert node.kernel.events.watches == watches
     before = state_of(node, [late])
     write_back.write_back(node, [late])
+    if not connected:
+        node.disconnect()
+    await node.finish_start(late)
+    if not connected:
+        await node.connect()
     await sleep(0.05)
     assert state_of(node, [late]) == before
+    assert len(node.kernel.events.watches) == len(watches) + 4
 
 
 @virtual
