@@ -93,6 +93,11 @@ class Controller:
         inherited = self._inherited
         return inherited is not None and container.id in inherited.containers
 
+    def stopped_sandboxes(self) -> set[str]:
+        """Return the pods in which, by the last agent's record, a stopped container keeps its place."""
+        memos = self._inherited.containers.values() if self._inherited else ()
+        return {memo.stopped.sandbox for memo in memos if memo.stopped}
+
     def record(self) -> Record:
         originals = self._reconcilers.save()
         return snapshot(
@@ -161,10 +166,17 @@ class Controller:
         if container.id in self._engine and not container.started:
             self._engine.start(container.id, self._now())
             self._record_writer.touch()
+            # Shared containers may have to leave its CPUs again.
+            self.flush()
         self._registry.note_started(container)
         self._reconcilers.container_changed(container, Change.STARTED)
         self._reconcilers.check_container(container)
         self._reconcilers.admit(container, proceed)
+
+    def lend(self, container: TrackedContainer) -> None:
+        """No reply at its start can carry updates, so only a direct write could take the CPUs back."""
+        if self.mode.writes_cgroups:
+            self.decide("lending a container's CPUs", lambda: self._engine.lend(container.id))
 
     def note_running(self, container: TrackedContainer) -> None:
         self._registry.note_running(container)
@@ -189,9 +201,16 @@ class Controller:
         """`ended` is false if it has only gone missing, and may still start."""
         self._registry.remove(container, self._now(), ended)
         self._desired.announce(container, Change.ENDED if ended else Change.MISSING)
-        self._engine.remove(container.id)
+        if ended:
+            self._engine.stop(container.id, self._now())
+        else:
+            self._engine.remove(container.id)
         for listener in self.on_removal:
             listener(container.id)
+
+    def free_place(self, container_id: str) -> None:
+        """A container that has ended will not be restarted."""
+        self._engine.remove(container_id)
 
     def remove_pod(self, pod_id: str, uid: str) -> None:
         if entry := self._registry.pods.get(pod_id):
@@ -382,6 +401,7 @@ class Controller:
     def _forget_leftovers(self) -> None:
         for entry in self._registry.abandoned_pods(self._now()):
             self._remove_pod(entry)
+        self._engine.forget_stopped(self._now())
         # A handler that was interrupted may have left a container in the engine.
         for key in self._engine.ids():
             if key not in self._registry.containers:

@@ -100,7 +100,7 @@ def _decode(data: bytes) -> Record:
     record = msgspec.json.decode(data, type=Record)
     record.previous_machine()
     for memo in record.containers.values():
-        for text in (memo.exclusive, memo.parked, memo.span):
+        for text in (memo.exclusive, memo.parked, memo.span, *memo.grown_from):
             parse_list(text)
     for path, quota in record.quotas.items():
         locate(path)

@@ -2,6 +2,7 @@
 
 from agent.engine.explain.refusal import explain_refusal
 from agent.engine.placing.admit import admit
+from agent.engine.placing.restarts import finished_before, give_back_places, take_lower_places
 from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Reason
 from agent.engine.state.state import State
@@ -13,7 +14,13 @@ STEPS_FOR_THOSE_AHEAD = 1500
 
 def admit_or_refuse(state: State, container: ContainerState) -> Reason | None:
     """Return the refusal, after which the caller rolls back."""
+    for mate in finished_before(state, container) if state.stopped else ():
+        state.remove(mate)
     state.add_as_newest(container)
     if container.has_hard_rules and state.matches.has_excessive_requirements(container):
         return Reason("together its required rules match too many containers")
-    return None if admit(state, container) else explain_refusal(state, container)
+    taken = take_lower_places(state, container) if state.stopped else {}
+    if not admit(state, container):
+        return explain_refusal(state, container)
+    give_back_places(state, taken)
+    return None

@@ -31,6 +31,7 @@ from agent.engine.placing.admit import PROMOTION, place_safely, promote, waiting
 from agent.engine.placing.infer import PlacementInference, history_of, memo_of
 from agent.engine.placing.maintenance import EVICTION, URGENT_MAINTENANCE, drain, urgency
 from agent.engine.placing.resize import resize, swap_in
+from agent.engine.placing.restarts import HOLD_SECONDS, keeps_its_place
 from agent.engine.placing.restore import adopt
 from agent.engine.profiles import Extensions
 from agent.engine.report import CapacityReport, Explanation, Report
@@ -174,8 +175,30 @@ class Engine:
         container = self.state.containers.get(container_id)
         if container and container.history.started_at is None:
             container.history.started_at = now
-            if container.rules.preferences.cold_start:
+            if container.rules.preferences.cold_start or container.history.vacant:
+                self.state.set_vacant(container, False)
                 self.outbox.note_change()
+
+    def lend(self, container_id: str) -> None:
+        """It is late to start. Until it does, shared containers may use its CPUs."""
+        container = self.state.containers.get(container_id)
+        if container and container.history.started_at is None and not container.history.vacant:
+            self.state.set_vacant(container, True)
+            self.outbox.note_change()
+
+    def stop(self, container_id: str, now: float) -> None:
+        """Its place is kept for a restart, until `remove`, `remove_pod` or `forget_stopped`."""
+        container = self.state.containers.get(container_id)
+        if container and keeps_its_place(self.state, container):
+            self.state.set_vacant(container, True, now)
+            self.outbox.note_change()
+        else:
+            self.remove(container_id)
+
+    def forget_stopped(self, now: float) -> None:
+        for container in list(self.state.stopped):
+            if (container.history.stopped_at or 0) + HOLD_SECONDS <= now:
+                self.remove(container.spec.id)
 
     def update(self, container: Container, now: float) -> Assignment:
         """Take in a resize, or devices found late. It never refuses."""
@@ -377,7 +400,8 @@ class Engine:
         return container_id in self.state.containers
 
     def ids(self) -> list[str]:
-        return list(self.state.containers)
+        """Those that have stopped are left out."""
+        return [key for key, x in self.state.containers.items() if x not in self.state.stopped]
 
     def container(self, container_id: str) -> Container:
         return self.state.containers[container_id].spec
@@ -386,8 +410,10 @@ class Engine:
         return assignment_of(self.state, self.state.containers[container_id])
 
     def node_assignment(self) -> NodeAssignment:
-        layout, capacity = self.state.layout, self.state.capacity
-        return NodeAssignment(capacity.held, capacity.pool & layout.ordinary, layout.reserved)
+        layout, capacity, lent = self.state.layout, self.state.capacity, self.state.lent
+        return NodeAssignment(
+            capacity.held & ~lent, (capacity.pool | lent) & layout.ordinary, layout.reserved
+        )
 
     def take_changes(self) -> dict[str, Assignment]:
         """Return the assignments that may have changed since the last call."""
@@ -414,7 +440,7 @@ class Engine:
         """Do the work of `report` a container at a time. A change between two steps makes it begin again."""
         while self._report is None or self._report[0] != self.version:
             state, version, entries = self.state, self.version, []
-            for container in list(state.containers.values()):
+            for container in [state.containers[x] for x in self.ids()]:
                 entries.append(entry_of(state, container))
                 yield
                 if self.state is not state or self.version != version:
@@ -429,7 +455,7 @@ class Engine:
             yield self._report[1]
             return
         state, version, entries = self.state, self.version, []
-        for container_id in list(self.state.containers):
+        for container_id in self.ids():
             if container := self.state.containers.get(container_id):
                 entries.append(entry_of(self.state, container))
                 yield None

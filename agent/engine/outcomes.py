@@ -38,6 +38,17 @@ class NodeAssignment(NamedTuple):
     reserved: CpuSet
 
 
+class StoppedMemo(msgspec.Struct, frozen=True):
+    """The runtime does not list a container that has stopped, so this must describe it."""
+
+    at: float
+    sandbox: str
+    name: str
+    cpu: tuple[int, int]
+    """Its request and its limit."""
+    memory: tuple[int, int]
+
+
 class Memo(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a cpuset does not show of one placement, for the advisory record. Sets are in list syntax."""
 
@@ -53,6 +64,9 @@ class Memo(msgspec.Struct, frozen=True, omit_defaults=True):
     moved_at: float | None = None
     tainted_at: dict[str, float] = {}
     parted_from: tuple[str, ...] = ()
+    grown_from: tuple[str, ...] = ()
+    shared_request: int | None = None
+    stopped: StoppedMemo | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -131,6 +131,16 @@ class ZoneReport(Struct, frozen=True):
     taints: tuple[str, ...]
 
 
+class HeldReport(Struct, frozen=True):
+    """A container that has stopped, and keeps its place for a restart."""
+
+    namespace: str
+    pod: str
+    name: str
+    cpus: str
+    """Closed to other grants, and open to shared containers."""
+
+
 class Report(Struct, frozen=True):
     containers: tuple[ContainerReport, ...]
     refused: tuple[RefusalReport, ...]
@@ -145,6 +155,7 @@ class Report(Struct, frozen=True):
     """Recent moves, preemptions, demotions and promotions, oldest first."""
     warnings: tuple[str, ...]
     """About the node, such as a configured zone that does not exist."""
+    held: tuple[HeldReport, ...] = ()
 
 
 class HugePageClaim(Struct, frozen=True):

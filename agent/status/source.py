@@ -26,7 +26,7 @@ class AgentState(Struct, frozen=True, kw_only=True):
     """The configuration, as it is now, cannot be used. A warning says why."""
 
 
-class Status(Report, frozen=True):
+class Status(Report, frozen=True, kw_only=True):
     machine: dict[str, Any]
     """As `topology --json` prints it."""
     agent: AgentState | None

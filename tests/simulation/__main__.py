@@ -11,6 +11,7 @@ import traceback
 import structlog
 
 from tests.simulation.episode import simulate
+from tests.simulation.failure_episode import FailureEpisode
 from tests.simulation.kinds import kind_for
 from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.quiet_episode import QuietEpisode
@@ -34,6 +35,9 @@ def main():
     )
     parser.add_argument(
         "--systemd", dest="kind", action="store_const", const=SystemdEpisode, help="with systemd's write-back"
+    )
+    parser.add_argument(
+        "--failures", dest="kind", action="store_const", const=FailureEpisode, help="with failing operations"
     )
     options = parser.parse_args()
     if options.replay:

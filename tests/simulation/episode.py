@@ -45,6 +45,9 @@ STEPS = {
 MOST_CONTAINERS = 16
 QUIET_SECONDS = 130
 """Longer than a cool-down, the move budget's minute and the rebalancer's timer together."""
+_DRIFT_SECONDS = 11
+"""Two drift checks, which find what was changed unnoticed."""
+_STALL_SECONDS = 40
 
 
 def simulate(seed, steps=250, trace=lambda text: None, kind=None):
@@ -191,8 +194,7 @@ class Episode:
 
     async def fail_creation(self):
         if container := await self._create():
-            await self.node.stop(container)
-            await self.node.send("RemoveContainer", self._pod_of(container), container)
+            await self.node.remove(container)
 
     async def miss_creation(self):
         """A runtime without a lock around Synchronize can leave a container out of both."""
@@ -373,6 +375,15 @@ class Episode:
         await self._catch_up()
         await self._wait_for_stillness()
         invariants.check_converged(node, self.pod_quotas_known)
+
+    async def _come_to_rest(self):
+        """End the faults, and tell whether a connected agent has then written all that it has decided."""
+        node, stalls = self.node, asyncio.get_running_loop().time() <= self.faults_until
+        await self.mend()
+        node.lose_next_reply = False
+        await self._catch_up()
+        await asyncio.sleep(_DRIFT_SECONDS + _STALL_SECONDS * stalls)
+        return node.connected and node.agent.controller.mode.places and node.agent.reconcilers.is_idle()
 
     async def _catch_up(self):
         while self.late:

@@ -1,5 +1,6 @@
 """What must hold after every step, and once the faults have ended."""
 
+import asyncio
 from collections.abc import Collection
 from enum import Enum
 
@@ -24,13 +25,31 @@ def check_plan(node):
         assert not (cpus or 0) & ~online, f"{key} has an offline CPU"
         assert not held_cpus & (exclusive | parked), f"an exclusive CPU of {key} has two owners"
         held_cpus |= exclusive | parked
+    lent = union(x.exclusive | x.parked for key, x in plan.items() if _is_late_to_start(node, key))
     for key, assignment in plan.items():
-        others = held_cpus & ~(assignment.exclusive | assignment.parked)
+        others = held_cpus & ~lent & ~(assignment.exclusive | assignment.parked)
         assert not (assignment.cpus or 0) & others, f"{key} is to run on another's exclusive CPU"
     if agent.controller.mode.places:
         for key, container in agent.containers.items():
             assert container.desired == plan.get(key), f"the decision for {key} was not passed on"
     return plan
+
+
+def _is_late_to_start(node, key):
+    waited = asyncio.get_running_loop().time() - node.created_at[key]
+    return waited >= 3 and not node.agent.containers[key].started
+
+
+def check_same_cpus(node, container, had):
+    assert node.cpus(container) == had, f"a resize that failed has changed the CPUs of {container.id}"
+
+
+def check_lent(node, sharer, taken):
+    assert not taken & ~node.cpus(sharer), f"a container that does not start keeps CPUs from {sharer.id}"
+
+
+def check_restarted(node, container, had):
+    assert node.cpus(container) == had, f"{container.id} has lost its place between two runs"
 
 
 def check_hard_rules(node, plan):

@@ -2,6 +2,7 @@
 
 from tests.simulation.crowded_episodes import LargeEpisode, TenantEpisode
 from tests.simulation.episode import Episode
+from tests.simulation.failure_episode import FailureEpisode
 from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.systemd_episode import SystemdEpisode
 
@@ -11,6 +12,8 @@ def kind_for(seed):
         return LargeEpisode
     if seed % 8 == 6:
         return LoadEpisode
+    if seed % 8 == 2:
+        return FailureEpisode
     if seed % 4 == 1:
         return SystemdEpisode
     return TenantEpisode if seed % 4 == 3 else Episode

@@ -38,6 +38,7 @@ class Node:
         self.pods = {}
         self.containers = {}
         """Those created or running, by id, with their stored resources."""
+        self.created_at = {}
         self.agent = None
         self.events = 0
         self.updates = []
@@ -115,6 +116,7 @@ class Node:
         limit = {
             "StartContainer": self.settings.start_wait_seconds,
             "CreateContainer": 0.05,
+            "UpdateContainer": 0.05,
             "Synchronize": 1.5,
         }
         assert waited <= limit.get(method, 0) + 0.005, f"{method} waited {waited:.3f} s"
@@ -138,6 +140,7 @@ class Node:
         container.linux.resources.MergeFrom(response.adjust.linux.resources)
         self._apply(response.update)
         container.state = api.CONTAINER_CREATED
+        self.created_at[container.id] = asyncio.get_running_loop().time()
         self.containers[container.id] = container
         return container
 
@@ -174,6 +177,17 @@ class Node:
         self._write_spec(container)
         await self.send("PostUpdateContainer", pod, container)
 
+    async def fail_resize(self, container, resources, *, partly=False):
+        """The runtime applies the updates for others, keeps its old spec, and tells nobody."""
+        pod = self.pods[container.pod_sandbox_id]
+        updates = api.UpdatesResponse.FromString(
+            await self.send("UpdateContainer", pod, container, resources)
+        ).update
+        self._apply([each for each in updates if each.container_id != container.id])
+        for update in updates if partly and self.has_cgroup(container) else ():
+            if update.container_id == container.id and update.linux.resources.cpu.cpus:
+                self.kernel.overwrite(parts_of(container), "cpuset.cpus", update.linux.resources.cpu.cpus)
+
     def end(self, container):
         """Its processes exit, and nobody is told yet."""
         container.state = api.CONTAINER_STOPPED
@@ -186,6 +200,10 @@ class Node:
     async def stop(self, container):
         self.end(container)
         await self.report_stop(self.pods[container.pod_sandbox_id], container)
+
+    async def remove(self, container):
+        await self.stop(container)
+        await self.send("RemoveContainer", self.pods[container.pod_sandbox_id], container)
 
     def drop_pod(self, pod):
         del self.pods[pod.id], self.kernel.cgroups[locate(pod.linux.cgroup_parent)]

@@ -7,10 +7,6 @@ from nri_proto.generated import nri_pb2 as api
 from tests.simulation import write_back
 from tests.simulation.episode import Episode
 
-_DRIFT_SECONDS = 11
-"""Two drift checks, which find what was changed unnoticed."""
-_STALL_SECONDS = 40
-
 
 class SystemdEpisode(Episode):
     FLAG = " --systemd"
@@ -103,15 +99,6 @@ class SystemdEpisode(Episode):
     def _is_placed(self, container):
         tracked = self.node.agent.containers.get(container.id)
         return tracked and tracked.direct and tracked.running and None not in tracked.desired[:2]
-
-    async def _come_to_rest(self):
-        """End the faults, and tell whether a connected agent has then written all that it has decided."""
-        node, stalls = self.node, asyncio.get_running_loop().time() <= self.faults_until
-        await self.mend()
-        node.lose_next_reply = False
-        await self._catch_up()
-        await asyncio.sleep(_DRIFT_SECONDS + _STALL_SECONDS * stalls)
-        return node.connected and node.agent.controller.mode.places and node.agent.reconcilers.is_idle()
 
     async def _empty_the_node(self):
         await super()._empty_the_node()

@@ -93,6 +93,7 @@ class Node:
         self.now = 1000.0
         self.notices = []
         self.faults_expected = False
+        self.stopped = {}
 
     def add(self, name, size=None, annotations=None, *, devices=(), **pod):
         qos, resources = size or burstable()
@@ -120,6 +121,10 @@ class Node:
     def remove(self, *names):
         for name in names:
             self.engine.remove(name)
+
+    def stop(self, name):
+        self.stopped[name] = self.engine.container(name)
+        self.engine.stop(name, self.now)
 
     def resize(self, name, size):
         self.engine.update(replace(self.engine.container(name), resources=size[1]), self.now)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from agent.cli.views.nesting import Branch
 from agent.engine.outcomes import Notice
-from agent.engine.report import ContainerReport, Explanation, Neighbour, RefusalReport, Report
+from agent.engine.report import ContainerReport, Explanation, HeldReport, Neighbour, RefusalReport, Report
 from topology.cpuset import CpuSet, lowest, members, parse_list
 from topology.machine import Machine
 
@@ -51,7 +51,7 @@ class Tenancy(NamedTuple):
         return self.owner.mark if self.owner and self.use is Use.EXCLUSIVE else self.use.mark
 
 
-def path_of(named: ContainerReport | RefusalReport | Explanation | Notice | Neighbour) -> str:
+def path_of(named: ContainerReport | RefusalReport | HeldReport | Explanation | Notice | Neighbour) -> str:
     return f"{named.namespace}/{named.pod}/{named.name}"
 
 

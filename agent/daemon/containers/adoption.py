@@ -31,7 +31,7 @@ class Adoption:
         """With `afresh`, the cpusets are the kubelet's. They go at a migration, so they are not adopted."""
         engine = self._engine
         try:
-            if self._registry.containers.keys() == set(engine.ids()):
+            if not inherited and self._registry.containers.keys() == set(engine.ids()):
                 # If the runtime dropped the agent for a slow Synchronize, the next one must be faster.
                 self._update_all()
                 return

@@ -1,11 +1,12 @@
 """Lists the containers for `Engine.synchronize`, each with the cpuset that it already has."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from agent.daemon.containers.container import EVERY, CpusetFileState
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.engine.engine import Engine
 from agent.engine.outcomes import Found, Memo
+from agent.workload.model import Container, Resources
 from topology.cpuset import NodeSet, mask_of, union
 from topology.machine import Machine
 
@@ -33,7 +34,19 @@ def found_containers(
         spec = registry.describe(container)
         memo, created = memos.get(key), created_at.get(key, 0.0)
         found.append(Found(spec, cpus, mems, memo, created, container.started, container.found_pages))
-    return found
+    return found + list(_stopped(engine, registry, memos))
+
+
+def _stopped(engine: Engine, registry: ContainerRegistry, memos: Mapping[str, Memo]) -> Iterator[Found]:
+    """Yield those that keep their place for a restart, unless the restart has come."""
+    for key, memo in memos.items():
+        if not (memo.stopped and (entry := registry.pods.get(memo.stopped.sandbox))):
+            continue
+        pod, name = entry.reading.pod, memo.stopped.name
+        if all(x.spec.name != name for each in registry.entries_of(pod.uid) for x in each.members.values()):
+            resources = Resources(*memo.stopped.cpu, *memo.stopped.memory)
+            spec = engine.container(key) if key in engine else Container(key, name, pod, resources)
+            yield Found(spec, memo=memo)
 
 
 def nodes_with_memory(machine: Machine) -> NodeSet:

@@ -10,11 +10,12 @@ from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
 from agent.daemon.reconcilers.cpuset.reconciler import CpusetReconciler
 from agent.daemon.reconcilers.placement_file import PlacementFileReconciler
+from agent.daemon.runtime.resizes import Resizes
 from agent.daemon.system.clock import Clock
 from agent.daemon.system.workers import WorkQueue
 from agent.devices.query import Hints
 from agent.engine.outcomes import Refused
-from agent.workload.from_nri import resized, uid_of
+from agent.workload.from_nri import uid_of
 from nri_proto.generated import nri_pb2 as nri
 from nri_proto.plugin import Creation, Pinning, Refusal
 
@@ -39,6 +40,7 @@ class EventHandler:
         self._placement_files = placement_files
         self._clock = clock
         self._queue = queue
+        self.resizes = Resizes(controller, registry, clock, queue)
 
     def remove_ended_in_pod(self, newcomer: TrackedContainer, done: Callable[[], None]) -> None:
         """An init container's Stop may come after the Create of the next container, which needs its CPUs.
@@ -106,15 +108,14 @@ class EventHandler:
         container = self._registry.containers.get(message.id)
         if container is None:
             return self._updates()
-        self._registry.reread(container, resized(message, requested))
-        self._controller.update(container)
+        self.resizes.begin(container, message, requested)
         pinning = self._cpusets.answer_update(container)
         updates = self._updates()
         return updates | {container.id: pinning} if pinning else updates
 
     def post_update(self, container_id: str) -> None:
         if container := self._registry.containers.get(container_id):
-            self._controller.note_resized(container)
+            self.resizes.confirm(container)
 
     def hints_changed(self, container_id: str, hints: Hints) -> None:
         if container := self._registry.containers.get(container_id):
@@ -122,12 +123,12 @@ class EventHandler:
             self._controller.update(container)
 
     def stop(self, container_id: str) -> dict[str, Pinning]:
-        self.remove(container_id)
+        self._end(container_id)
         return self._updates()
 
     def remove(self, container_id: str) -> None:
-        self._registry.note_ended(container_id)
-        self._remove_if_known(container_id)
+        self._end(container_id)
+        self._controller.free_place(container_id)
 
     def end_pod(self, sandbox: nri.PodSandbox) -> None:
         self._controller.remove_pod(sandbox.id, uid_of(sandbox))
@@ -138,6 +139,10 @@ class EventHandler:
 
     def reply_lost(self) -> None:
         self._cpusets.reply_lost()
+
+    def _end(self, container_id: str) -> None:
+        self._registry.note_ended(container_id)
+        self._remove_if_known(container_id)
 
     def _remove_if_known(self, container_id: str) -> None:
         if container := self._registry.containers.get(container_id):

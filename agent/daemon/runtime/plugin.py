@@ -36,6 +36,8 @@ LOOKUP_TIMEOUTS = 0.4
 """For a pod's spec and its devices together, whatever the configuration allows them."""
 HUGEPAGE_READ_SECONDS = 0.1
 """After this, the container is placed with every pool open to it."""
+PAGES_READ_SECONDS = 0.05
+"""After this, a resize goes by the last measurement."""
 
 log = structlog.get_logger()
 
@@ -103,7 +105,12 @@ class AgentPlugin(Plugin):
         # Synchronize is abandoned soon after the timeout, and the next would meet the same slow reads.
         deadline = asyncio.get_running_loop().time() + self._faults.request_timeout
         listing = list_containers(
-            self._registry, pods, containers, self._pod_info.standing, self._clock.now()
+            self._registry,
+            pods,
+            containers,
+            self._pod_info.standing,
+            self._clock.now(),
+            controller.stopped_sandboxes(),
         )
         await self._find_all_devices(listing.listed_containers)
         stall_seconds = CGROUP_READ_TIMEOUTS * self._faults.request_timeout
@@ -140,6 +147,9 @@ class AgentPlugin(Plugin):
     async def update_container(
         self, pod: PodSandbox, container: Container, requested: LinuxResources
     ) -> Updates:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PAGES_READ_SECONDS):
+                await _until(partial(self._events.resizes.read_pages, container.id))
         return self._events.update(container, requested)
 
     async def post_update_container(self, pod: PodSandbox, container: Container) -> None:
@@ -169,6 +179,7 @@ class AgentPlugin(Plugin):
         self.is_connected = False
         # A reply that was made but never written leaves its containers unchanged.
         self._events.reply_lost()
+        self._events.resizes.forget_all()
         self._controller.set_synchronized(False)
 
     def replied(self, method: str, seconds: float) -> None:

@@ -172,9 +172,12 @@ def list_containers(
     messages: Sequence[nri.Container],
     standing_of: Callable[[str], Standing],
     now: float,
+    stopped_sandboxes: set[str],
 ) -> RuntimeListing:
     by_id = {sandbox.id: sandbox for sandbox in sandboxes}
     listing = RuntimeListing(set(by_id))
+    for key in sorted(stopped_sandboxes & by_id.keys()):
+        registry.enter_pod(by_id[key], standing_of(uid_of(by_id[key])), now)
     for message in {message.id: message for message in messages}.values():
         if message.state == nri.CONTAINER_STOPPED:
             continue

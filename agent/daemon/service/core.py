@@ -7,6 +7,7 @@ from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
 from agent.daemon.mode import Mode
 from agent.daemon.monitors.base import Monitor
+from agent.daemon.monitors.late_starts import LateStartMonitor
 from agent.daemon.monitors.node_memory import NodeMemoryMonitor, ReadAvailable
 from agent.daemon.monitors.thrashing import ThrashingMonitor
 from agent.daemon.monitors.usage.monitor import UsageMonitor
@@ -211,5 +212,6 @@ class Core:
                 lambda available, low: self.controller.observe_memory(available, low),
             ),
             ThrashingMonitor(queue, clock, lambda container: self.controller.relieve_thrashing(container)),
+            LateStartMonitor(clock, lambda container: self.controller.lend(container)),
             self.usage,
         )

@@ -51,14 +51,23 @@ def ever_more_shares(
 
 
 def fewer_cpus(layout: Layout, container: ContainerState, cpus: CpuSet, count: int) -> CpuSet:
-    """Keep `count` of these CPUs, in the shape that the container's rules ask for."""
+    """Keep `count` of these CPUs, in the shape that the container's rules ask for.
+
+    Its first CPUs go last, since its program may have pinned its main threads to them.
+    """
+    keep = 0
+    for earlier in container.history.grown_from:
+        if (earlier & cpus).bit_count() >= count:
+            cpus &= earlier
+            break
+        keep = earlier & cpus
     if container.rules.threads_per_core and (single := layout.one_thread_per_core(cpus)).bit_count() >= count:
-        cpus = single
+        cpus, keep = single, keep & single
     zones = layout.domains_for(container.rules.distribute or "")
     if not cpus or cpus & ~zones.cpus:
-        return pick(layout, cpus, count)
+        return keep | pick(layout, cpus & ~keep, count - keep.bit_count(), keep)
     parts = [zone & cpus for zone in zones.split(cpus)]
     for _ in range(cpus.bit_count() - count):
-        fullest = max(range(len(parts)), key=lambda index: parts[index].bit_count())
-        parts[fullest] &= ~least_useful(layout, parts[fullest], 1)
+        fullest = max(range(len(parts)), key=lambda x: (bool(parts[x] & ~keep), parts[x].bit_count()))
+        parts[fullest] &= ~least_useful(layout, parts[fullest] & ~keep, 1)
     return union(parts)

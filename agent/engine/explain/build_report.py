@@ -15,6 +15,7 @@ from agent.engine.report import (
     CapacityReport,
     ContainerReport,
     Explanation,
+    HeldReport,
     HugePageClaim,
     RefusalReport,
     Report,
@@ -69,11 +70,16 @@ def report_of(
         ),
         reserved=format_list(layout.reserved),
         isolated=format_list(layout.isolated),
-        shared=format_list(layout.ordinary & state.capacity.pool),
+        shared=format_list(layout.ordinary & (state.capacity.pool | state.lent)),
         weight_met=sum(entry.weight_met for entry in entries),
         weight_total=sum(entry.weight_total for entry in entries),
         moves=tuple(moves),
         warnings=(*layout.warnings, *switched_off),
+        held=tuple(
+            HeldReport(x.spec.pod.namespace, x.spec.pod.name, x.spec.name, format_list(x.placement.held))
+            for x in state.stopped
+            if x.placement
+        ),
     )
 
 

@@ -10,6 +10,7 @@ from agent.engine.placing.maintenance import home_deficit
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI, Isolation, in_namespaces
+from agent.engine.state.effective_rules import demand_under
 from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, some
@@ -30,6 +31,14 @@ def shortfalls(state: State, container: ContainerState, rules: list[RuleReport])
     """Yield what the container asked for and does not have at the moment."""
     placement, demand = container.placement, container.demand
     assert placement
+    if container.history.vacant:
+        state_now = "has stopped" if container in state.stopped else "has not started"
+        yield f"it {state_now}: it keeps its place, and shared containers use its CPUs meanwhile"
+    if (
+        container.history.shared_request is not None
+        and demand_under(container.spec, state.settings).exclusive
+    ):
+        yield "it is not movable, so it gets its exclusive CPUs at its next restart"
     if placement.short:
         missing = demand.exclusive - placement.exclusive.bit_count()
         cause = _why_it_waits(state, container, missing) + idle_isolated_cpus(state, container)
@@ -82,7 +91,9 @@ def _why_it_waits(state: State, container: ContainerState, missing: int) -> str:
     if container.history.demoted:
         return "it was demoted"
     if count < missing:
-        return f"only {count} are free"
+        stopped = [x.spec.path for x in state.stopped if x.placement and x.placement.held]
+        held = f", and others are held for a restart of {some(stopped)}" if stopped else ""
+        return f"only {count} are free{held}"
     if not state.settings.rebalancer.strategies.promote.enabled:
         return f"{count} are free, but the promote strategy is switched off"
     suspects = {

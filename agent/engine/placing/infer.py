@@ -6,11 +6,12 @@ from dataclasses import replace
 from agent.engine.candidates.home_level import home_level
 from agent.engine.candidates.shapes import fewer_cpus
 from agent.engine.nearness.memory import notable_pages
-from agent.engine.outcomes import Found, Memo
+from agent.engine.outcomes import Found, Memo, StoppedMemo
 from agent.engine.state.container import ContainerState, History
 from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import MACHINE, RESERVED, Placement, Reason
 from agent.engine.state.state import State
+from agent.workload.model import Container
 from topology.cpuset import CpuSet, ListSyntaxError, first, format_list, parse_list
 
 _ADOPTED = Reason("it was here when the agent started")
@@ -32,7 +33,16 @@ def memo_of(container: ContainerState) -> Memo:
         moved_at=history.moved_at,
         tainted_at=dict(history.tainted_at),
         parted_from=history.parted_from,
+        grown_from=tuple(map(format_list, history.grown_from)),
+        shared_request=history.shared_request,
+        stopped=None if history.stopped_at is None else _stopped_memo(container.spec, history.stopped_at),
     )
+
+
+def _stopped_memo(spec: Container, at: float) -> StoppedMemo:
+    size = spec.resources
+    cpu, memory = (size.cpu_request, size.cpu_limit), (size.memory_request, size.memory_limit)
+    return StoppedMemo(at, spec.pod.id, spec.name, cpu, memory)
 
 
 def history_of(found: Found, now: float) -> History:
@@ -48,6 +58,10 @@ def history_of(found: Found, now: float) -> History:
         tainted_at=dict(memo.tainted_at),
         parted_from=memo.parted_from,
         pages=None if found.pages is None else notable_pages(found.pages),
+        grown_from=tuple(map(parse_list, memo.grown_from)),
+        shared_request=memo.shared_request,
+        vacant=bool(memo.stopped),
+        stopped_at=min(memo.stopped.at, now) if memo.stopped else None,
     )
 
 
@@ -58,6 +72,8 @@ class PlacementInference:
         self._state = state
         self._once: CpuSet = 0
         self._twice: CpuSet = 0
+        # The CPUs of a stopped container are in the cgroups of others.
+        population = [x for x in population if x[0] not in state.stopped]
         self._unpinned = sum(not self._pinned(found.cpus) for _, found in population)
         self._granted: CpuSet = 0
         for container, found in population:

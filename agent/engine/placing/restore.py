@@ -34,7 +34,7 @@ def adopt(
 
     Without `keep_mems`, those that float get only the memory nodes that the settings give them now.
     """
-    in_order = sorted(claims, key=lambda container: container.seniority)
+    in_order = sorted(claims, key=lambda container: (container in state.stopped, container.seniority))
     claimed = [(container, claim) for container in in_order if (claim := claims[container])]
     for container, claim in claimed:
         if claim.exclusive:
@@ -46,6 +46,10 @@ def adopt(
         _park_siblings(state, container, claim.parked | siblings)
     for container, claim in claimed:
         _restore(state, container, claim, keep_mems)
+    # A stopped container keeps only a place that is still whole.
+    for container in [x for x in state.stopped if not x.placement or x.placement.loose]:
+        state.remove(container)
+        in_order.remove(container)
 
     float_for_now = len([container for container in in_order if not container.placement]) > _MOST_TO_HOME
     batch = Batch(state)

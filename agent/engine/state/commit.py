@@ -24,7 +24,7 @@ def assignment_of(state: State, container: ContainerState) -> Assignment:
     mems = None if container.preserves_memory else placement.mems
     if container.demand.preserved:
         return Assignment(None, mems)
-    cpus, exclusive = state.running_on(placement), placement.exclusive
+    cpus, exclusive = state.running_on(placement) | placement.span & state.lent, placement.exclusive
     if wanted.hide_hyperthreads:
         exclusive = state.layout.one_thread_per_core(exclusive)
         cpus = exclusive | state.layout.one_thread_per_core(cpus & ~placement.exclusive)
@@ -116,12 +116,20 @@ class Committer:
                     f"{cause}: memory nodes {format_list(new.mems)}",
                 )
             return
+        if old and old.exclusive:
+            earlier = dict.fromkeys((*container.history.grown_from, old.exclusive))
+            container.history.grown_from = tuple(
+                x for x in earlier if x != new.exclusive and not x & ~new.exclusive
+            )
         preempted = False
         if old and subject and subject is not container:
             preempted = state.settings.preemption and subject.outranks(container) and not old.floats
             rank = f" (priority {subject.priority} over {container.priority})" if preempted else ""
             cause = f"it makes way for {subject.spec.path}{rank}"
         kind = _kind_of_change(state, container, preempted)
+        if kind is NoticeKind.DEMOTED and not container.demand.exclusive:
+            request = container.spec.resources.cpu_request
+            cause = f"{cause}, and with a request of {request}m it is no longer due exclusive CPUs"
         if old and cause and new.why is not old.why:
             cause = f"{cause}; {new.why.reason}"
             state.amend(container, replace(new, why=new.why._replace(reason=cause)))
@@ -142,6 +150,8 @@ class Committer:
         after: str = "",
         strategy: str = "",
     ) -> None:
+        if state.stopped and state.containers.get(container.id) in state.stopped:
+            return
         pod = container.pod
         notice = Notice(
             kind, state.now, pod.namespace, pod.name, pod.uid, container.name, reason, before, after, strategy
@@ -157,14 +167,15 @@ class Committer:
 
     def take_changes(self, state: State) -> dict[str, Assignment]:
         changed = [state.containers[x] for x in self._changed if x in state.containers]
-        if flipped := self._pool ^ state.capacity.pool:
+        pool = state.capacity.pool | state.lent
+        if flipped := self._pool ^ pool:
             changed += [
                 container
                 for span, sharers in state.by_span.items()
                 if span & flipped
                 for container in sharers
             ]
-        self._changed, self._pool = {}, state.capacity.pool
+        self._changed, self._pool = {}, pool
         return {container.spec.id: assignment_of(state, container) for container in changed}
 
 
@@ -173,8 +184,12 @@ def _kind_of_change(state: State, container: ContainerState, preempted: bool) ->
     assert new
     if old is None:
         return NoticeKind.PLACED
-    if new.short != old.short:
-        return NoticeKind.DEMOTED if new.short else NoticeKind.PROMOTED
+    lost = new.exclusive.bit_count() < old.exclusive.bit_count()
+    # One that cannot grow has lost nothing. The rebalancer says what it waits for.
+    if lost and ((new.short and not old.short) or not container.demand.exclusive):
+        return NoticeKind.DEMOTED
+    if old.short and not new.short:
+        return NoticeKind.PROMOTED
     if preempted:
         return NoticeKind.PREEMPTED
     return NoticeKind.MOVED if is_move(state, container) else NoticeKind.PLACED
@@ -189,6 +204,8 @@ def note_place(state: State, container: ContainerState) -> None:
         notes.last_cpus.setdefault(spec.name, 0)
     else:
         notes.last_cpus[spec.name] = placement.exclusive
+    stays_shared = container.rules.preferences.movable is False and not container.demand.exclusive
+    container.history.shared_request = spec.resources.cpu_request if stays_shared else None
     since = container.history.tainted_at
     if since or (container.rules.tolerations and state.layout.taints):
         taints = {

@@ -99,6 +99,9 @@ class State:
         """Those that do not float, under each near domain that they touch."""
         self.replicas: dict[tuple[str, str, str], dict[ContainerState, None]] = {}
         self.waiting: dict[ContainerState, None] = {}
+        self.stopped: dict[ContainerState, None] = {}
+        self.lent: CpuSet = 0
+        """The CPUs of vacant containers: closed to other grants, and open to shared containers."""
         self.with_required_affinity: dict[ContainerState, None] = {}
         """The owners of a required affinity."""
         self.matches = SelectorIndex()
@@ -150,6 +153,14 @@ class State:
         """Like `place`, for a change that no account or index sees, such as a new reason."""
         self._journal.append((container, container.placement))
         container.placement = placement
+
+    def set_vacant(self, container: ContainerState, vacant: bool, stopped_at: float | None = None) -> None:
+        """Not for a trial: it is not undone."""
+        container.history.vacant, container.history.stopped_at = vacant, stopped_at
+        if stopped_at is not None:
+            self.stopped[container] = None
+        held = container.placement.held if container.placement else 0
+        self.lent = self.lent | held if vacant else self.lent & ~held
 
     def lift(self, containers: Iterable[ContainerState]) -> None:
         for container in containers:
@@ -275,6 +286,8 @@ class State:
         index_add(self.by_pod, container.spec.pod.uid, container)
         if container.replica_of:
             index_add(self.replicas, container.replica_of, container)
+        if container.history.stopped_at is not None:
+            self.stopped[container] = None
         self._count_request(container, 1)
         self.matches.add(container)
         if container.has_hard_rules and any(rule.attracts for rule, _ in hard_peer_rules(container)):
@@ -285,6 +298,7 @@ class State:
         index_remove(self.by_pod, container.spec.pod.uid, container)
         if container.replica_of:
             index_remove(self.replicas, container.replica_of, container)
+        self.stopped.pop(container, None)
         self._count_request(container, -1)
         self.matches.remove(container)
         self.with_required_affinity.pop(container, None)
@@ -303,6 +317,8 @@ class State:
             self.capacity.remove(old, container.claimant)
             self.memory.charge(old.memory, -1)
             self.waiting.pop(container, None)
+            if container.history.vacant:
+                self.lent &= ~old.held
             if old.span:
                 index_remove(self.by_span, old.span, container)
             for zone in () if old.floats else self.layout.near.split(old.footprint):
@@ -312,6 +328,8 @@ class State:
             self.capacity.add(placement, container.claimant)
             self.memory.charge(placement.memory, 1)
             container.placement = placement
+            if container.history.vacant:
+                self.lent |= placement.held
             if placement.short:
                 self.waiting[container] = None
             if placement.span:

@@ -70,7 +70,7 @@ async def test_a_status_gives_way_to_the_runtime_and_is_still_of_one_moment(rig,
     rebalance_loop = rig.service.core.rebalance_loop
     rebalance_loop.runtime_is_calling = lambda: True
     preparing = asyncio.create_task(rig.service.status_source.prepare_status())
-    await rig.runtime.stop(old)
+    await rig.runtime.remove(old)
     new = await rig.exclusive("new", 3)
     assert not preparing.done()
     rebalance_loop.runtime_is_calling = bool
@@ -95,7 +95,7 @@ async def test_a_dry_run_names_the_move_and_makes_none(rig):
     assert await rig.service.status_source.rebalance(False) == []
     rebalance_loop = rig.service.core.rebalance_loop
     rebalance_loop.configure(None)
-    await rig.runtime.stop(big)
+    await rig.runtime.remove(big)
     (move,) = await rig.service.status_source.rebalance(True)
     assert (move.pod, move.kind, rig.report(waiting).mode) == ("waiting", "promoted", "waiting")
     rebalance_loop.configure(30)

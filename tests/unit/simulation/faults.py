@@ -20,6 +20,7 @@ from agent.daemon.reconcilers.cpuset.stored import StoredCpusets
 from agent.daemon.reconcilers.group import Reconcilers
 from agent.daemon.reconcilers.interrupts.reconciler import InterruptReconciler
 from agent.daemon.reconcilers.passes import Originals, Passes
+from agent.daemon.runtime.resizes import Resizes
 from agent.daemon.system.cgroup_watches import CgroupWatches
 from agent.engine.engine import Engine
 from agent.rebalancer.contention.reviews import Reviews, Verdict
@@ -29,6 +30,7 @@ from cgroups.cgroup import Cgroup
 from cgroups.partitions import PartitionFiles
 from tests.simulation import catalogue
 from tests.simulation.episode import Episode
+from tests.simulation.failure_episode import FailureEpisode
 from tests.simulation.kernel import WriteEvents
 from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.node import Node
@@ -186,7 +188,7 @@ def _systemd_fault(check, plant, *steps):
 FAULTS = {
     "an unbounded search": Fault("engine.steps - before", wrapping(Engine, "create", _search_too_long)),
     "the engine keeps an ended container": Fault(
-        "a container that has gone", skipping(Engine, "remove"), ("stop",)
+        "a container that has gone", skipping(Engine, "stop"), ("stop",)
     ),
     "no CPU": Fault("has no CPU", assigning(lambda x: x._replace(cpus=0))),
     "no memory node": Fault("has no memory node", assigning(lambda x: x._replace(mems=0))),
@@ -261,6 +263,18 @@ FAULTS = {
             skipping(Reviews, "closed_to", 0),
         ),
         kind=LoadEpisode,
+    ),
+    "a resize is not taken back": Fault(
+        "a resize that failed", skipping(Resizes, "_give_up"), ("remove_pod",), kind=FailureEpisode
+    ),
+    "CPUs are not lent": Fault(
+        "does not start keeps CPUs", skipping(Engine, "lend"), ("remove_pod",), kind=FailureEpisode
+    ),
+    "a stop frees the place": Fault(
+        "between two runs",
+        wrapping(Engine, "stop", lambda _, engine, key, now: engine.remove(key)),
+        ("remove_pod",),
+        kind=FailureEpisode,
     ),
     "CPUs are not watched": _systemd_fault("systemd's CPUs stay", _not_watching("cpuset.cpus")),
     "memory nodes are not watched": _systemd_fault("systemd's nodes stay", _not_watching("cpuset.mems")),

@@ -5,6 +5,7 @@ import pytest
 from tests.simulation import contention_gain
 from tests.simulation.crowded_episodes import LargeEpisode, TenantEpisode
 from tests.simulation.episode import simulate
+from tests.simulation.failure_episode import FailureEpisode
 from tests.simulation.kinds import kind_for
 from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.quiet_episode import QuietEpisode
@@ -30,6 +31,11 @@ def test_the_invariants_hold_among_tenants_and_on_a_large_machine(seed, kind):
 @pytest.mark.parametrize("seed", [1, 5, 9])
 def test_the_invariants_hold_while_systemd_writes_back(seed):
     assert kind_for(seed) is SystemdEpisode and simulate(seed, kind=SystemdEpisode) > 100
+
+
+@pytest.mark.parametrize("seed", [2, 10, 18])
+def test_the_invariants_hold_while_resizes_and_starts_fail(seed):
+    assert kind_for(seed) is FailureEpisode and simulate(seed, kind=FailureEpisode) > 100
 
 
 def test_the_invariants_hold_under_shifting_load():

@@ -49,7 +49,7 @@ async def test_a_demotion_puts_the_quotas_back_and_a_promotion_lifts_them():
     vip = await node.exclusive("vip", 7)
     await sleep(1)
     assert quotas(node, db) == LIMITED
-    await node.stop(vip)
+    await node.remove(vip)
     await sleep(2)
     assert quotas(node, db) == LIFTED
 

@@ -306,7 +306,7 @@ async def test_a_preemption_hands_the_partition_over():
     assert scene.kernel.partitions() == {parts_of(high): scene.cpus(high)}
     assert (scene.cpus(low), scene.warnings(high)) == (0xFF & ~scene.cpus(high), "")
     assert set(scene.kernel.lists().values()) == {scene.cpus(high)}
-    await scene.undo("stop", high)
+    await scene.remove(high)
     await asyncio.sleep(60)
     assert (scene.partition(low).bit_count(), scene.report(low).level) == (6, "interrupts")
 
@@ -353,7 +353,7 @@ async def test_a_partition_that_has_ended_does_not_count_for_the_next_holder_of_
     await asyncio.sleep(1)
     # The pass that would notice its end stalls.
     scene.stall = lambda queue: 20 if queue == "cpus" else 0
-    await scene.stop(old)
+    await scene.remove(old)
     await asyncio.sleep(0.01)
     scene.stall = lambda queue: 0
     new = await scene.exclusive("new", annotations={"nearfar/quiet": level})

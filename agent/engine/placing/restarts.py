@@ -1,0 +1,63 @@
+"""A container that has stopped keeps its place for its restart, against others of its priority."""
+
+from agent.engine.candidates.fit import SearchOptions
+from agent.engine.constraints.violations import breaks_a_rule
+from agent.engine.placing.single import place_directly
+from agent.engine.state.container import ContainerState
+from agent.engine.state.placement import Placement
+from agent.engine.state.state import State
+
+HOLD_SECONDS = 330.0
+"""The runtime does not say whether a restart will come. The kubelet waits five minutes at most."""
+
+
+def keeps_its_place(state: State, container: ContainerState) -> bool:
+    """Without CPUs of its own or hard rules, a container can always start again."""
+    placement, spec = container.placement, container.spec
+    if not placement or placement.relaxed or not (placement.held or container.has_hard_rules):
+        return False
+    mates = state.by_pod[spec.pod.uid]
+    if spec.name in spec.pod.standing.init_containers and any(
+        x.history.arrived_at > container.history.arrived_at for x in mates
+    ):
+        return False
+    # A pod mate that waits may be the successor of an init container, whose Stop came late.
+    return not any(x is not container and (x in mates or _is_above(x, container)) for x in state.waiting)
+
+
+def finished_before(state: State, newcomer: ContainerState) -> list[ContainerState]:
+    """Return the stopped pod mates that are init containers, or may be since the pod has gone on."""
+    spec = newcomer.spec
+    notes = state.lasting.pods.get(spec.pod.uid)
+    if notes and spec.name in notes.last_cpus:
+        return []
+    mates = state.by_pod.get(spec.pod.uid, ())
+    return [x for x in mates if x in state.stopped and x.spec.name not in spec.pod.standing.containers]
+
+
+def take_lower_places(state: State, newcomer: ContainerState) -> dict[ContainerState, Placement | None]:
+    """Remove the stopped containers of a lower priority, unless the newcomer fits beside them."""
+    lower = {x: x.placement for x in state.stopped if _is_above(newcomer, x)}
+    if lower:
+        with state.trial():
+            if place_directly(state, newcomer, SearchOptions()):
+                return {}
+    for container in lower:
+        state.remove(container)
+    return lower
+
+
+def give_back_places(state: State, places: dict[ContainerState, Placement | None]) -> None:
+    """Those whose places are still whole keep them."""
+    for container, placement in places.items():
+        if placement and not placement.held & state.capacity.held:
+            mark, cramped = state.mark(), state.capacity.headroom(None) < 0
+            if state.capacity.can_spare(placement.held & state.capacity.pool):
+                state.add(container)
+                state.place(container, placement)
+                if breaks_a_rule(state, mark) or (state.capacity.headroom(None) < 0 and not cramped):
+                    state.rollback(mark)
+
+
+def _is_above(container: ContainerState, other: ContainerState) -> bool:
+    return (container.priority or 0) > (other.priority or 0)
