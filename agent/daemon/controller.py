@@ -88,6 +88,16 @@ class Controller:
         """False before the first Synchronize, when the node looks empty, and without a configuration."""
         return self._inherited is None
 
+    def was_placed(self, container: TrackedContainer) -> bool:
+        """Whether the last agent's record has it."""
+        inherited = self._inherited
+        return inherited is not None and container.id in inherited.containers
+
+    def stopped_sandboxes(self) -> set[str]:
+        """Return the pods in which, by the last agent's record, a stopped container keeps its place."""
+        memos = self._inherited.containers.values() if self._inherited else ()
+        return {memo.stopped.sandbox for memo in memos if memo.stopped}
+
     def record(self) -> Record:
         originals = self._reconcilers.save()
         return snapshot(
@@ -156,10 +166,17 @@ class Controller:
         if container.id in self._engine and not container.started:
             self._engine.start(container.id, self._now())
             self._record_writer.touch()
+            # Shared containers may have to leave its CPUs again.
+            self.flush()
         self._registry.note_started(container)
         self._reconcilers.container_changed(container, Change.STARTED)
         self._reconcilers.check_container(container)
         self._reconcilers.admit(container, proceed)
+
+    def lend(self, container: TrackedContainer) -> None:
+        """No reply at its start can carry updates, so only a direct write could take the CPUs back."""
+        if self.mode.writes_cgroups:
+            self.decide("lending a container's CPUs", lambda: self._engine.lend(container.id))
 
     def note_running(self, container: TrackedContainer) -> None:
         self._registry.note_running(container)
@@ -184,9 +201,16 @@ class Controller:
         """`ended` is false if it has only gone missing, and may still start."""
         self._registry.remove(container, self._now(), ended)
         self._desired.announce(container, Change.ENDED if ended else Change.MISSING)
-        self._engine.remove(container.id)
+        if ended:
+            self._engine.stop(container.id, self._now())
+        else:
+            self._engine.remove(container.id)
         for listener in self.on_removal:
             listener(container.id)
+
+    def free_place(self, container_id: str) -> None:
+        """A container that has ended will not be restarted."""
+        self._engine.remove(container_id)
 
     def remove_pod(self, pod_id: str, uid: str) -> None:
         if entry := self._registry.pods.get(pod_id):
@@ -284,8 +308,17 @@ class Controller:
         if container.id in self._engine and self.mode.places:
             self.decide("keeping memory in place", lambda: self._engine.keep_memory(container.id, mems))
 
-    def relieve_memory(self, low: NodeSet) -> None:
-        self.decide("relieving memory", lambda: self._engine.relieve_memory(low, self._now()))
+    def observe_memory(self, available: Mapping[int, int], low: NodeSet) -> None:
+        self.decide("noting free memory", lambda: self._engine.observe_memory(available, low, self._now()))
+
+    def relieve_thrashing(self, container: TrackedContainer) -> None:
+        if container.id in self._engine:
+            self.decide(
+                "adding a memory node", lambda: self._engine.relieve_thrashing(container.id, self._now())
+            )
+
+    def observe_pages(self, container: TrackedContainer, by_node: Mapping[int, int]) -> None:
+        self._engine.observe_pages(container.id, by_node)
 
     def observe(self, use: Mapping[str, Use]) -> None:
         # A wait on other CPUs than the engine chose says nothing about its choice.
@@ -368,6 +401,7 @@ class Controller:
     def _forget_leftovers(self) -> None:
         for entry in self._registry.abandoned_pods(self._now()):
             self._remove_pod(entry)
+        self._engine.forget_stopped(self._now())
         # A handler that was interrupted may have left a container in the engine.
         for key in self._engine.ids():
             if key not in self._registry.containers:

@@ -9,7 +9,7 @@ from itertools import product
 from agent.config.model import Settings
 from agent.engine.admission import EVENT_STEPS as EVENT_STEPS
 from agent.engine.admission import STEPS_FOR_THOSE_AHEAD, admit_or_refuse
-from agent.engine.candidates.memory_nodes import low_on_memory, refresh_memory
+from agent.engine.candidates.memory_nodes import add_nearest_node, low_on_memory, refresh_memory
 from agent.engine.constraints.registry import CONSTRAINTS
 from agent.engine.constraints.violations import violations_of
 from agent.engine.explain.build_report import (
@@ -25,11 +25,13 @@ from agent.engine.explain.rule_status import rule_reports
 from agent.engine.explain.warnings import ignored_requests
 from agent.engine.forecast.snapshot import PodSnapshot, Problem, problems_of, snapshot_of
 from agent.engine.forecast.trial import PodOutcome, Trial
+from agent.engine.nearness.memory import notable_pages
 from agent.engine.outcomes import Assignment, Found, Memo, NodeAssignment, Notice, NoticeKind, Refused, Use
 from agent.engine.placing.admit import PROMOTION, place_safely, promote, waiting_ahead_of
 from agent.engine.placing.infer import PlacementInference, history_of, memo_of
 from agent.engine.placing.maintenance import EVICTION, URGENT_MAINTENANCE, drain, urgency
 from agent.engine.placing.resize import resize, swap_in
+from agent.engine.placing.restarts import HOLD_SECONDS, keeps_its_place
 from agent.engine.placing.restore import adopt
 from agent.engine.profiles import Extensions
 from agent.engine.report import CapacityReport, Explanation, Report
@@ -173,8 +175,30 @@ class Engine:
         container = self.state.containers.get(container_id)
         if container and container.history.started_at is None:
             container.history.started_at = now
-            if container.rules.preferences.cold_start:
+            if container.rules.preferences.cold_start or container.history.vacant:
+                self.state.set_vacant(container, False)
                 self.outbox.note_change()
+
+    def lend(self, container_id: str) -> None:
+        """It is late to start. Until it does, shared containers may use its CPUs."""
+        container = self.state.containers.get(container_id)
+        if container and container.history.started_at is None and not container.history.vacant:
+            self.state.set_vacant(container, True)
+            self.outbox.note_change()
+
+    def stop(self, container_id: str, now: float) -> None:
+        """Its place is kept for a restart, until `remove`, `remove_pod` or `forget_stopped`."""
+        container = self.state.containers.get(container_id)
+        if container and keeps_its_place(self.state, container):
+            self.state.set_vacant(container, True, now)
+            self.outbox.note_change()
+        else:
+            self.remove(container_id)
+
+    def forget_stopped(self, now: float) -> None:
+        for container in list(self.state.stopped):
+            if (container.history.stopped_at or 0) + HOLD_SECONDS <= now:
+                self.remove(container.spec.id)
 
     def update(self, container: Container, now: float) -> Assignment:
         """Take in a resize, or devices found late. It never refuses."""
@@ -211,6 +235,10 @@ class Engine:
         population = [(state.new_container(x.container, history_of(x, now)), x) for x in newest]
         for container, _ in population:
             state.add(container)
+            if known := old.containers.get(container.spec.id):
+                container.history.pages = known.history.pages
+            elif container.demand.exclusive:
+                state.memory.credit(container.history.pages or ())
         reading = PlacementInference(state, population)
         claims = {container: reading.of(container, x) for container, x in population}
         names = {(x.container.pod.uid, x.container.name) for x in newest}
@@ -240,7 +268,8 @@ class Engine:
             self._relabel(settings, now)
             return
         state = State(machine, settings, extensions or old.extensions, CONSTRAINTS, old.lasting)
-        state.now, state.memory.low = now, old.memory.low
+        state.now = now
+        state.memory.take_figures(old.memory)
         if settings == old.settings:
             state.profiles = old.profiles
             claims = {x.anew(): x.committed for x in old.containers.values()}
@@ -336,12 +365,26 @@ class Engine:
     def observe(self, use: Mapping[str, Use]) -> None:
         """Take in one measuring interval. It changes no placement, so `version` stays."""
         observe(self.state, use)
+        for container_id, each in use.items():
+            if each.pages is not None:
+                self.observe_pages(container_id, each.pages)
 
-    def relieve_memory(self, low: NodeSet, now: float) -> None:
-        """These nodes are running out: widen each container that has no other."""
+    def observe_pages(self, container_id: str, by_node: Mapping[int, int]) -> None:
+        container, pages = self.state.containers.get(container_id), notable_pages(by_node)
+        if container and container.history.pages != pages:
+            container.history.pages, self._report = pages, None
+
+    def observe_memory(self, available: Mapping[int, int], low: NodeSet, now: float) -> None:
+        """Take what each node could hand out now. Widen each container that has only `low` nodes."""
+        if self.state.memory.note_available(available):
+            self._report = None
         self.state.now, self.state.memory.low = now, low
         for container in low_on_memory(self.state):
             self._guarded(refresh_memory, container.spec.id, "its memory nodes are running out")
+
+    def relieve_thrashing(self, container_id: str, now: float) -> None:
+        self.state.now = now
+        self._guarded(add_nearest_node, container_id, "its page cache does not fit on its memory nodes")
 
     def keep_memory(self, container_id: str, mems: NodeSet) -> None:
         container = self.state.containers.get(container_id)
@@ -350,14 +393,15 @@ class Engine:
             and (old := container.placement)
             and (extra := mems & self.state.memory.nodes & ~old.mems)
         ):
-            self.state.place(container, replace(old, mems=old.mems | extra))
-            self.outbox.commit(self.state, "it uses too much memory to take along")
+            self.state.place(container, old.with_mems(old.mems | extra, old.memory, old.local_mems))
+            self.outbox.commit(self.state, "its memory cannot safely be taken along")
 
     def __contains__(self, container_id: str) -> bool:
         return container_id in self.state.containers
 
     def ids(self) -> list[str]:
-        return list(self.state.containers)
+        """Those that have stopped are left out."""
+        return [key for key, x in self.state.containers.items() if x not in self.state.stopped]
 
     def container(self, container_id: str) -> Container:
         return self.state.containers[container_id].spec
@@ -366,8 +410,10 @@ class Engine:
         return assignment_of(self.state, self.state.containers[container_id])
 
     def node_assignment(self) -> NodeAssignment:
-        layout, capacity = self.state.layout, self.state.capacity
-        return NodeAssignment(capacity.held, capacity.pool & layout.ordinary, layout.reserved)
+        layout, capacity, lent = self.state.layout, self.state.capacity, self.state.lent
+        return NodeAssignment(
+            capacity.held & ~lent, (capacity.pool | lent) & layout.ordinary, layout.reserved
+        )
 
     def take_changes(self) -> dict[str, Assignment]:
         """Return the assignments that may have changed since the last call."""
@@ -394,7 +440,7 @@ class Engine:
         """Do the work of `report` a container at a time. A change between two steps makes it begin again."""
         while self._report is None or self._report[0] != self.version:
             state, version, entries = self.state, self.version, []
-            for container in list(state.containers.values()):
+            for container in [state.containers[x] for x in self.ids()]:
                 entries.append(entry_of(state, container))
                 yield
                 if self.state is not state or self.version != version:
@@ -409,7 +455,7 @@ class Engine:
             yield self._report[1]
             return
         state, version, entries = self.state, self.version, []
-        for container_id in list(self.state.containers):
+        for container_id in self.ids():
             if container := self.state.containers.get(container_id):
                 entries.append(entry_of(self.state, container))
                 yield None

@@ -20,6 +20,13 @@ def quota_text(resources):
     return f"{resources.cpu.quota.value or 'max'} 100000"
 
 
+def spec_files(container):
+    """Return what the runtime has stored for each of its cgroup's files."""
+    resources = container.linux.resources
+    cpu = resources.cpu
+    return {"cpuset.cpus": cpu.cpus, "cpuset.mems": cpu.mems, "cpu.max": quota_text(resources)}
+
+
 class Node:
     def __init__(self, machine, settings=None, seed=0):
         self.random = random.Random(seed)
@@ -31,6 +38,7 @@ class Node:
         self.pods = {}
         self.containers = {}
         """Those created or running, by id, with their stored resources."""
+        self.created_at = {}
         self.agent = None
         self.events = 0
         self.updates = []
@@ -80,7 +88,7 @@ class Node:
     def kill(self):
         if self.agent:
             self.agent.clock.killed = True
-        self.agent = self._dispatcher = None
+        self.agent = self._dispatcher = self.kernel.events = None
         self.stalled.clear()
         self.kernel.failing.clear()
 
@@ -108,6 +116,7 @@ class Node:
         limit = {
             "StartContainer": self.settings.start_wait_seconds,
             "CreateContainer": 0.05,
+            "UpdateContainer": 0.05,
             "Synchronize": 1.5,
         }
         assert waited <= limit.get(method, 0) + 0.005, f"{method} waited {waited:.3f} s"
@@ -131,6 +140,7 @@ class Node:
         container.linux.resources.MergeFrom(response.adjust.linux.resources)
         self._apply(response.update)
         container.state = api.CONTAINER_CREATED
+        self.created_at[container.id] = asyncio.get_running_loop().time()
         self.containers[container.id] = container
         return container
 
@@ -167,6 +177,17 @@ class Node:
         self._write_spec(container)
         await self.send("PostUpdateContainer", pod, container)
 
+    async def fail_resize(self, container, resources, *, partly=False):
+        """The runtime applies the updates for others, keeps its old spec, and tells nobody."""
+        pod = self.pods[container.pod_sandbox_id]
+        updates = api.UpdatesResponse.FromString(
+            await self.send("UpdateContainer", pod, container, resources)
+        ).update
+        self._apply([each for each in updates if each.container_id != container.id])
+        for update in updates if partly and self.has_cgroup(container) else ():
+            if update.container_id == container.id and update.linux.resources.cpu.cpus:
+                self.kernel.overwrite(parts_of(container), "cpuset.cpus", update.linux.resources.cpu.cpus)
+
     def end(self, container):
         """Its processes exit, and nobody is told yet."""
         container.state = api.CONTAINER_STOPPED
@@ -179,6 +200,10 @@ class Node:
     async def stop(self, container):
         self.end(container)
         await self.report_stop(self.pods[container.pod_sandbox_id], container)
+
+    async def remove(self, container):
+        await self.stop(container)
+        await self.send("RemoveContainer", self.pods[container.pod_sandbox_id], container)
 
     def drop_pod(self, pod):
         del self.pods[pod.id], self.kernel.cgroups[locate(pod.linux.cgroup_parent)]
@@ -197,7 +222,6 @@ class Node:
 
     def _write_spec(self, container):
         if self.has_cgroup(container):
-            files, resources = self.files(container), container.linux.resources
-            files["cpuset.cpus"] = resources.cpu.cpus or files["cpuset.cpus"]
-            files["cpuset.mems"] = resources.cpu.mems or files["cpuset.mems"]
-            files["cpu.max"] = quota_text(resources)
+            for name, value in spec_files(container).items():
+                if value:
+                    self.kernel.overwrite(parts_of(container), name, value)

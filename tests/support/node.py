@@ -22,6 +22,7 @@ GIB = 1 << 30
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 ENFORCED = "requiredDuringSchedulingRequiredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+BOUND = {"nearfar/pin-memory": "true"}
 MOVABLE = {"nearfar/movable": "true"}
 
 
@@ -92,6 +93,7 @@ class Node:
         self.now = 1000.0
         self.notices = []
         self.faults_expected = False
+        self.stopped = {}
 
     def add(self, name, size=None, annotations=None, *, devices=(), **pod):
         qos, resources = size or burstable()
@@ -119,6 +121,10 @@ class Node:
     def remove(self, *names):
         for name in names:
             self.engine.remove(name)
+
+    def stop(self, name):
+        self.stopped[name] = self.engine.container(name)
+        self.engine.stop(name, self.now)
 
     def resize(self, name, size):
         self.engine.update(replace(self.engine.container(name), resources=size[1]), self.now)
@@ -170,6 +176,9 @@ class Node:
 
     def mems(self, name):
         return set(members(self.engine.assignment(name).mems or 0))
+
+    def local_mems(self, name):
+        return cpus(self.report(name).local_mems)
 
     def zones(self, name, level="numa"):
         own = self.engine.assignment(name).cpus

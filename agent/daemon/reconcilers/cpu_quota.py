@@ -69,6 +69,9 @@ class QuotaReconciler(Reconciler):
     def container_changed(self, container: TrackedContainer, change: Change) -> None:
         if change is Change.RESIZED:
             self._resized(container)
+        elif change is Change.RUNNING and container.id in self._lifted:
+            for lifted_quota in self._quotas_of(container):
+                self._watch(lifted_quota)
         self.consider(container)
 
     def consider(self, container: TrackedContainer) -> None:
@@ -84,6 +87,8 @@ class QuotaReconciler(Reconciler):
             if cgroup is container.cgroup:
                 lifted_quota.original = container.stored.quota or lifted_quota.original
             (lifted_quota.lifted_for.add if lift else lifted_quota.lifted_for.discard)(container.id)
+            if container.running or not lift:
+                self._watch(lifted_quota)
             self._align(lifted_quota)
 
     def read_existing(self, container: TrackedContainer) -> bool:
@@ -107,6 +112,9 @@ class QuotaReconciler(Reconciler):
                     )
 
     def synchronized(self) -> None:
+        # Some starts may have finished unseen.
+        for lifted_quota in self._quotas.values():
+            self._watch(lifted_quota)
         self._align_all()
 
     def check_drift(self) -> None:
@@ -136,6 +144,19 @@ class QuotaReconciler(Reconciler):
         if original:
             lifted_quota = self._quota_of(cgroup)
             lifted_quota.original = lifted_quota.original or original
+
+    def _watch(self, lifted_quota: _LiftedQuota) -> None:
+        """systemd may write the original back at any time."""
+        parts, watches = lifted_quota.cgroup.parts, self._context.watches
+        if not lifted_quota.lifted_for:
+            watches.forget(parts, "cpu.max")
+        elif self._context.tree.belongs_to_systemd(parts):
+            watches.watch(parts, "cpu.max", partial(self._written, lifted_quota))
+
+    def _written(self, lifted_quota: _LiftedQuota) -> None:
+        # The agent's own attempts count as writes too, so one that fails would be repeated without end.
+        if not lifted_quota.failure:
+            self._align(lifted_quota)
 
     def _resized(self, container: TrackedContainer) -> None:
         """The runtime and the kubelet write new quotas over ours."""

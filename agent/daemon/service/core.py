@@ -7,7 +7,9 @@ from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
 from agent.daemon.mode import Mode
 from agent.daemon.monitors.base import Monitor
-from agent.daemon.monitors.memory_pressure import MemoryPressureMonitor, ReadAvailable
+from agent.daemon.monitors.late_starts import LateStartMonitor
+from agent.daemon.monitors.node_memory import NodeMemoryMonitor, ReadAvailable
+from agent.daemon.monitors.thrashing import ThrashingMonitor
 from agent.daemon.monitors.usage.monitor import UsageMonitor
 from agent.daemon.notices import NoticePublisher
 from agent.daemon.rebalance_loop import RebalanceLoop
@@ -25,6 +27,7 @@ from agent.daemon.runtime.events import EventHandler
 from agent.daemon.runtime.plugin import AgentPlugin, PodInfoSource
 from agent.daemon.runtime.synchronize import Synchronizer
 from agent.daemon.status_source import AgentStatusSource
+from agent.daemon.system.cgroup_watches import CgroupWatches
 from agent.daemon.system.clock import Clock
 from agent.daemon.system.faults import FaultGuard, Watchdog
 from agent.daemon.system.host_files import HostFiles, MountedHost
@@ -174,6 +177,7 @@ class Core:
             metrics=outside.metrics,
             registry=self.registry,
             tree=outside.tree,
+            watches=CgroupWatches(outside.tree, outside.queues.readings, outside.clock),
             host=self._host,
             sysfs=outside.sysfs,
             state_folder=outside.state_folder,
@@ -201,8 +205,13 @@ class Core:
             lambda use: self.controller.observe(use),
         )
         return (
-            MemoryPressureMonitor(
-                outside.read_available, queue, clock, lambda low: self.controller.relieve_memory(low)
+            NodeMemoryMonitor(
+                outside.read_available,
+                queue,
+                clock,
+                lambda available, low: self.controller.observe_memory(available, low),
             ),
+            ThrashingMonitor(queue, clock, lambda container: self.controller.relieve_thrashing(container)),
+            LateStartMonitor(clock, lambda container: self.controller.lend(container)),
             self.usage,
         )

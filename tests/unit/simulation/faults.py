@@ -16,9 +16,12 @@ from agent.daemon.reconcilers.cpuset.drift import DriftChecker
 from agent.daemon.reconcilers.cpuset.ownership import Ownership
 from agent.daemon.reconcilers.cpuset.partitions import Partitions
 from agent.daemon.reconcilers.cpuset.runtime_updates import RuntimeUpdates
+from agent.daemon.reconcilers.cpuset.stored import StoredCpusets
 from agent.daemon.reconcilers.group import Reconcilers
 from agent.daemon.reconcilers.interrupts.reconciler import InterruptReconciler
 from agent.daemon.reconcilers.passes import Originals, Passes
+from agent.daemon.runtime.resizes import Resizes
+from agent.daemon.system.cgroup_watches import CgroupWatches
 from agent.engine.engine import Engine
 from agent.rebalancer.contention.reviews import Reviews, Verdict
 from agent.rebalancer.strategies import contention
@@ -27,10 +30,13 @@ from cgroups.cgroup import Cgroup
 from cgroups.partitions import PartitionFiles
 from tests.simulation import catalogue
 from tests.simulation.episode import Episode
+from tests.simulation.failure_episode import FailureEpisode
+from tests.simulation.kernel import WriteEvents
 from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.node import Node
 from tests.simulation.process import NoDevices
 from tests.simulation.quiet_episode import QuietEpisode
+from tests.simulation.systemd_episode import SystemdEpisode
 
 
 class Fault(NamedTuple):
@@ -160,10 +166,29 @@ def _search_too_long(original, engine, *arguments):
     return original(engine, *arguments)
 
 
+def _not_watching(file):
+    def watch(original, watches, parts, name, written):
+        if name != file:
+            original(watches, parts, name, written)
+
+    return wrapping(CgroupWatches, "watch", watch)
+
+
+def _binding_everybody(original, *args):
+    pod = original(*args)
+    pod.annotations["nearfar/pin-memory"] = "true"
+    return pod
+
+
+def _systemd_fault(check, plant, *steps):
+    bound = wrapping(catalogue, "draw_pod", _binding_everybody)
+    return Fault(check, together(bound, plant), steps, kind=SystemdEpisode)
+
+
 FAULTS = {
     "an unbounded search": Fault("engine.steps - before", wrapping(Engine, "create", _search_too_long)),
     "the engine keeps an ended container": Fault(
-        "a container that has gone", skipping(Engine, "remove"), ("stop",)
+        "a container that has gone", skipping(Engine, "stop"), ("stop",)
     ),
     "no CPU": Fault("has no CPU", assigning(lambda x: x._replace(cpus=0))),
     "no memory node": Fault("has no memory node", assigning(lambda x: x._replace(mems=0))),
@@ -239,6 +264,28 @@ FAULTS = {
         ),
         kind=LoadEpisode,
     ),
+    "a resize is not taken back": Fault(
+        "a resize that failed", skipping(Resizes, "_give_up"), ("remove_pod",), kind=FailureEpisode
+    ),
+    "CPUs are not lent": Fault(
+        "does not start keeps CPUs", skipping(Engine, "lend"), ("remove_pod",), kind=FailureEpisode
+    ),
+    "a stop frees the place": Fault(
+        "between two runs",
+        wrapping(Engine, "stop", lambda _, engine, key, now: engine.remove(key)),
+        ("remove_pod",),
+        kind=FailureEpisode,
+    ),
+    "CPUs are not watched": _systemd_fault("systemd's CPUs stay", _not_watching("cpuset.cpus")),
+    "memory nodes are not watched": _systemd_fault("systemd's nodes stay", _not_watching("cpuset.mems")),
+    "quotas are not watched": _systemd_fault("systemd throttles", _not_watching("cpu.max")),
+    "a binding is stored": _systemd_fault(
+        "is back on the memory nodes", skipping(StoredCpusets, "_is_narrow", False), "use_memory"
+    ),
+    "a sliver is stored": _systemd_fault(
+        "is back on the sliver", skipping(StoredCpusets, "_is_sliver", False), "stop"
+    ),
+    "a watch stays": _systemd_fault("watches are left", skipping(WriteEvents, "remove")),
     "an original is not waited for": Fault(
         "overwritten before it is saved",
         wrapping(Originals, "keep", lambda original, *args: original(*args) or True),
