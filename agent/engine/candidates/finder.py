@@ -372,7 +372,9 @@ class CandidateFinder:
             return Reason("it runs on the reserved CPUs")
         layout, scoring = self._state.layout, self._scoring
         rows = [
-            CandidateRow(layout.describe(x.zone)[0], None, scoring.points(x), x is candidate, x.lacks)
+            CandidateRow(
+                layout.describe(x.zone)[0], None, scoring.points(x), x is candidate, x.lacks, x.shared_cores
+            )
             for x in self.candidates
         ]
         fitting = {x.zone for x in self.candidates}

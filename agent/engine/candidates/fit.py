@@ -283,7 +283,7 @@ class ExclusiveFit:
         return min(max(1 - (left - self.need) / size, 0.0), 1.0)
 
     def whole_core_share(self, cpus: CpuSet) -> float:
-        """Return how much of what could be whole cores would be. An odd thread counts if it is alone."""
+        """Return how much of what could be whole cores would be. Sharing counts against it, unless meant."""
         wanted = self.need - self.need % self._layout.threads
         whole = self._layout.whole_cores(cpus & self.free).bit_count() / wanted if wanted else 1.0
-        return min(whole, 1 - self.on_shared_cores(cpus) / max(self.need, 1))
+        return min(whole, 1 - max(self.on_shared_cores(cpus) - self.may_share, 0) / max(self.need, 1))

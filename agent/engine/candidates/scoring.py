@@ -51,6 +51,10 @@ class Candidate:
     view: ZoneView | None = None
     placement: Placement | None = None
 
+    @property
+    def shared_cores(self) -> int | None:
+        return self.fit.on_shared_cores(self.footprint) if isinstance(self.fit, ExclusiveFit) else None
+
     def add_lack(self, lack: str) -> None:
         self.lacks += (lack,)
         self.rank = self.rank._replace(crowding=len(self.lacks))

@@ -19,7 +19,8 @@ def is_below_limit(state: State, container: ContainerState) -> bool:
     # One that waits for exclusive CPUs is told so already.
     if not (limit and placement and placement.span) or placement.short or container.demand.preserved:
         return False
-    has = state.running_on(placement).bit_count()
+    # It still runs on the CPUs that are held for a container that does not run.
+    has = (state.running_on(placement) | placement.span & state.lent).bit_count()
     return has * MILLI < limit and has < (state.layout.cpus & ~state.layout.isolated).bit_count()
 
 

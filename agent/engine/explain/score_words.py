@@ -24,6 +24,7 @@ _SCORER_WORDS: dict[str, Callable[[float], str]] = {
     "leastLoaded": lambda x: f"its measured load is about {100 - x:.0f}%",
     "balanced": lambda x: f"CPU and memory requests differ by {2 * (100 - x):.1f}%",
 }
+_WORDS_IF_SHARED = {"fewestCaches": "may span L3 caches", "wholeCores": "needs no cores of its own"}
 
 
 def meanings(row: CandidateRow, columns: tuple[str, ...], weights: Mapping[str, int]) -> dict[str, str]:
@@ -35,6 +36,10 @@ def meanings(row: CandidateRow, columns: tuple[str, ...], weights: Mapping[str, 
 def _meaning(row: CandidateRow, name: str, points: float, weights: Mapping[str, int]) -> str:
     if name == "room":
         return f"leaves no room for {' or '.join(row.lacks)}" if row.lacks else "has room"
+    if row.shared_cores is None and name in _WORDS_IF_SHARED:
+        return _WORDS_IF_SHARED[name]
+    if name == "wholeCores" and row.shared_cores:
+        return f"shares {count_of(row.shared_cores, 'core')} with other exclusive containers"
     if name in _WORDS:
         return _WORDS[name](points)
     if name in _SCORER_WORDS and weights.get(name):

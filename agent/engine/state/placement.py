@@ -25,6 +25,8 @@ class CandidateRow(Struct, frozen=True, gc=False):
     chosen: bool = False
     lacks: tuple[str, ...] = ()
     """What it has no room for."""
+    shared_cores: int | None = None
+    """How many of its threads would lie beside another container's exclusive CPU. None if it is shared."""
 
 
 class Reason(NamedTuple):

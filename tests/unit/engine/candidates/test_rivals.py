@@ -1,10 +1,13 @@
 """A required anti-affinity leaves neither side on a sliver of an idle machine."""
 
-from itertools import combinations
+import os
+import random
+from contextlib import suppress
+from itertools import combinations, permutations
 
 import pytest
 
-from agent.engine.outcomes import Found, Memo, NoticeKind
+from agent.engine.outcomes import Found, Memo, NoticeKind, Refused
 from agent.workload.model import Container
 from tests.support.node import LAB, REQUIRED, Node, burstable, guaranteed, make_pod, placement, term
 from topology.cpuset import parse_list
@@ -128,3 +131,26 @@ def test_containers_that_have_narrower_homes_already_keep_them():
     node.engine.synchronize(found, node.now)
     node.settle(600)
     assert (node.report("web").cpus, node.report("batch").cpus) == ("8-15", "2-3")
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("NEARFAR_SEEDS", 12))))
+def test_rules_hold_as_containers_come_and_go_and_moves_stop(seed):
+    rng = random.Random(seed)
+    node, running = Node(rng.choice([LAB, "cores=12,threads=2", "nodes=2,l3=2,cores=4,threads=2"])), {}
+    for index in range(30):
+        if running and rng.random() < 0.3:
+            node.remove(name := rng.choice(sorted(running)))
+            del running[name]
+        else:
+            app, shuns = rng.choice("abc"), rng.choice([None, None, *"abc"])
+            size = rng.choice([burstable(), burstable(1.5), burstable(0.5, 4), guaranteed(1), guaranteed(3)])
+            with suppress(Refused):
+                node.add(f"c{index}", size, shuns and away_from(shuns), app=app)
+                running[f"c{index}"] = app, shuns
+        if rng.random() < 0.3:
+            node.settle(600)
+        for a, b in permutations(running, 2):
+            assert running[a][1] != running[b][0] or not cores(node, [a]) & cores(node, [b])
+        assert all(map(node.cpus, running))
+    node.settle(3600)
+    assert not node.settle(3600)

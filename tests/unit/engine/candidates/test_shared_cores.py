@@ -44,11 +44,11 @@ def test_both_hear_of_it_until_one_leaves():
     assert not node.warnings("b")
 
 
-def test_explain_claims_no_free_core_for_a_thread_beside_another():
-    node = Node()
-    scores = []
+@pytest.mark.parametrize("machine", ["cores=16,threads=2", "cores=2,threads=2"], ids=["plentiful", "scarce"])
+def test_explain_claims_no_free_core_for_a_thread_beside_another(machine):
+    node, words = Node(machine), []
     for name in "ab":
-        node.add(name, guaranteed(1), placement(nodeName="core/3"))
+        node.add(name, guaranteed(1), placement(nodeName="core/1"))
         chosen = next(x for x in node.engine.explain("default", name, "main").candidates if x.chosen)
-        scores.append(chosen.scores["wholeCores"])
-    assert scores == [1000, 0]
+        words.append(chosen.meanings["wholeCores"])
+    assert words == ["finds free cores for 100% of its CPUs", "shares 1 core with other exclusive containers"]
