@@ -13,8 +13,7 @@ from topology.cpuset import CpuSet
 
 _CACHED_LOADS = 512
 _MOST_OVERLAPS = 4
-_SCARCE = 8
-"""Whole cores are scarce when fewer than one in so many is free."""
+_FEW_CPUS, _FEW_CORES = 1 / 4, 1 / 8
 
 
 class Claimant(NamedTuple):
@@ -205,10 +204,11 @@ class CpuAccounts:
         return (self.pool & (layout.untainted or layout.ordinary)).bit_count() - self._min_shared
 
     def cores_are_scarce(self, *, isolated: bool) -> bool:
+        """Whether so little is free that a lone thread on a core of its own would cost larger grants."""
         layout = self._layout
         usable = layout.isolated if isolated else layout.ordinary
-        free = layout.whole_cores(usable & ~self.held & ~layout.reserved)
-        return free.bit_count() * _SCARCE < usable.bit_count()
+        free, size = usable & ~self.held & ~layout.reserved, usable.bit_count()
+        return free.bit_count() < _FEW_CPUS * size or layout.whole_cores(free).bit_count() < _FEW_CORES * size
 
     def beside(self, placement: Placement) -> CpuSet:
         """Return the CPUs that others hold on the cores of these exclusive ones."""
