@@ -17,6 +17,9 @@ from topology.machine import Level
 
 def broken_rules(node, plan, key):
     """Yield a word from the report of each of this container's own rules that does not hold."""
+    # As in Kubernetes, a pod still counts for rules while its container waits for a restart.
+    engine = node.agent.engine
+    plan = plan | {x.spec.id: engine.assignment(x.spec.id) for x in engine.state.stopped}
     sandbox = node.pods.get(_pod(node, key).id)
     assignment, zones = plan[key], node.kernel.machine.zones
     cpus = assignment.cpus

@@ -106,8 +106,12 @@ class ContainerRegistry:
         return TrackedContainer(spec.id, spec, stored, cgroup, trouble, hints=NO_HINTS, cpus=cpus, mems=mems)
 
     def reread(self, container: TrackedContainer, message: nri.Container) -> None:
-        container.spec = self._read_spec(message, self.pod_of(container).reading)
+        self.expect(container, message)
         container.stored = _stored(message)
+
+    def expect(self, container: TrackedContainer, message: nri.Container) -> None:
+        """Take a description that the runtime has not stored yet."""
+        container.spec = self._read_spec(message, self.pod_of(container).reading)
 
     def add(self, container: TrackedContainer) -> None:
         self.containers[container.id] = self.pod_of(container).members[container.id] = container

@@ -69,10 +69,11 @@ class Resizes:
         """
         self._forget(container.id)
         after = resized(before, requested)
-        self._registry.reread(container, after)
+        self._registry.reread(container, before)
+        self._registry.expect(container, after)
         demand = demand_under(self._registry.describe(container), self._controller.settings)
         if container.direct and demand.exclusive <= container.desired.exclusive.bit_count():
-            self._registry.reread(container, before)
+            self._registry.expect(container, before)
         deadline = self._clock.call_later(CONFIRM_SECONDS, partial(self._give_up, container))
         self._open[container.id] = _Resize(before, after, deadline)
         self._controller.update(container)
