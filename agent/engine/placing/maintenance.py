@@ -54,8 +54,11 @@ def regrow(state: State, container: ContainerState) -> bool:
             extra = _harmless_part(state, weights, old.footprint, extra)
     if not extra:
         return False
-    state.place(container, None)
-    grown = with_memory(state, container, replace(old, span=old.span | extra))
+    grown = replace(old, span=old.span | extra)
+    # Beside the same memory, more CPUs are no reason to choose its nodes again.
+    if old.floats or state.memory.local(grown.footprint) != state.memory.local(old.footprint):
+        state.place(container, None)
+        grown = with_memory(state, container, grown)
     state.place(container, replace(grown, mems=grown.mems | old.mems))
     return True
 
