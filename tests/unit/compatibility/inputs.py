@@ -43,6 +43,9 @@ _ANNOTATIONS = {
     "deny.topologyhints": "{type: prefix, paths: [/dev/dri]}",
     "strict.topologyhints": "true",
     "pick-resources-by-hints": "true",
+    "exclusive": "true",
+    "quiet": "full",
+    "cpu-class": "fast",
 }
 _RESOURCE_KEYS = ("noderesource.dev/resources", "intel.com/resources")
 _VARIABLE = re.compile(r'"((?:NEARFAR|NRI|KUBERNETES|NODE|POD|NO)_[A-Z_]+)"')

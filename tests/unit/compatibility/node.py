@@ -26,14 +26,7 @@ class Node:
         self.runtime = FakeRuntime(folder / "nri.sock", cgroup_root=self.cgroup_root)
         write_sysfs(synthetic_machine(machine), folder / "sys")
         (folder / "mountinfo").touch()
-        settings = {
-            "devices": {"podResourcesSocket": f"{folder}/kubelet.sock", "mountTable": f"{folder}/mountinfo"},
-            # No move is held back for later, so one round of the rebalancer shows them all.
-            "rebalancer": {"coolDownSeconds": 0, "movesPerMinute": 1000},
-            "startWaitSeconds": 1.5,
-            "driftIntervalSeconds": 0.02,
-        }
-        (folder / "config.yaml").write_text(json.dumps(settings | config))
+        self.configure(config)
         self.environment = {
             **{name: value for name, value in os.environ.items() if not name.startswith(_AGENTS_VARIABLES)},
             "NEARFAR_NRI_SOCKET": str(self.runtime.socket_path),
@@ -45,12 +38,23 @@ class Node:
             "PYTHONPATH": str(CHECKOUT),
         }
 
+    def configure(self, config):
+        folder = self.folder
+        settings = {
+            "devices": {"podResourcesSocket": f"{folder}/kubelet.sock", "mountTable": f"{folder}/mountinfo"},
+            # No move is held back for later, so one round of the rebalancer shows them all.
+            "rebalancer": {"coolDownSeconds": 0, "movesPerMinute": 1000},
+            "startWaitSeconds": 1.5,
+            "driftIntervalSeconds": 0.02,
+        }
+        (folder / "config.yaml").write_text(json.dumps(settings | config))
+
     @asynccontextmanager
-    async def agent(self):
+    async def agent(self, *options):
         """Run the agent until the block ends. By then it has written its record and logged no error."""
         command = [sys.executable, "-P", *["-B"] * sys.dont_write_bytecode, "-m", "agent", "run"]
         process = await asyncio.create_subprocess_exec(
-            *command, env=self.environment, stderr=asyncio.subprocess.PIPE
+            *command, *options, env=self.environment, stderr=asyncio.subprocess.PIPE
         )
         log = asyncio.create_task(process.stderr.read())
         ready = asyncio.create_task(self.runtime.synchronized())

@@ -15,7 +15,9 @@ class Population(NamedTuple):
     """A pod to run, with its containers, or the name of a pod to remove."""
 
 
-def pod(name, cpus, *, qos="Guaranteed", memory=128 * MIB, hugepages=0, namespace="default", **preferences):
+def pod(
+    name, cpus, *, qos="Guaranteed", memory=128 * MIB, hugepages=None, namespace="default", **preferences
+):
     """`cpus` is the request of its one container, or a map of requests by container name."""
     requests = cpus if isinstance(cpus, dict) else {"app": cpus}
     annotations = {
@@ -39,7 +41,7 @@ def pod(name, cpus, *, qos="Guaranteed", memory=128 * MIB, hugepages=0, namespac
         # These keep the recording small. None of them bears on a placement here.
         for field in ("annotations", "env", "mounts"):
             container.ClearField(field)
-        if hugepages:
+        if hugepages is not None:
             container.linux.resources.hugepage_limits.add(page_size="2MB", limit=hugepages)
         containers.append(container)
     return sandbox, containers
@@ -113,6 +115,48 @@ POPULATIONS = {
             pod("batch", 6),
             pod("db", 3, namespace="kube-system", priority=100),
             pod("urgent", 6, namespace="kube-system", priority=1000),
+        ],
+    ),
+    # Each way to get memory nodes. Every exclusive container has whole cores.
+    "memory": Population(
+        "sockets=2,nodes=2,cores=6,threads=2,memory=4Gi,pmem=8Gi,hugepages-2Mi=512Mi,nic=eth0@1",
+        {},
+        [
+            burstable("web", hugepages=0),
+            pod("db", 4, memory=2 * GIB, hugepages=0),
+            pod("large", 2, memory=5 * GIB, hugepages=0),
+            pod("router", 2, hugepages=256 * MIB, placement=rules(nearDevices=["eth0"])),
+            pod("tables", 2, hugepages=768 * MIB),
+            pod("mixed", 2.5, prefer_shared_cpus=False, hugepages=0),
+            burstable("cache", affinity=towards("db"), hugepages=0),
+            burstable("unlimited", memory=0, affinity=towards("db"), hugepages=0),
+            burstable("bound", memory=0, pin_memory=True, affinity=towards("router"), hugepages=0),
+            pod("unbound", 2, pin_memory=False, hugepages=0),
+            pod("local", 2, placement=rules(localMemory=True), hugepages=0),
+            pod("unknown-pages", 2),
+            pod("slow", 2, memory_type="pmem", hugepages=0),
+        ],
+    ),
+    "homes": Population(
+        "sockets=2,nodes=2,cores=4,threads=2,memory=4Gi",
+        {"sharedLevel": "numa"},
+        [
+            *(burstable(f"web{number}", 1, memory=GIB) for number in range(5)),
+            pod("db", 4, memory=GIB),
+            pod("wide", 10, memory=GIB),
+            "web1",
+            burstable("late", 1),
+        ],
+    ),
+    "shared-cores": Population(
+        "sockets=2,cores=8,threads=2,memory=8Gi",
+        {},
+        [
+            burstable("web"),
+            *(pod(f"small{number}", 1) for number in range(6)),
+            *(pod(f"movable{number}", 1, movable=True) for number in range(4)),
+            pod("odd", 3),
+            pod("mixed", 1.5),
         ],
     ),
 }

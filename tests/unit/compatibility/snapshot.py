@@ -5,7 +5,9 @@ import json
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from nri_proto.generated import nri_pb2 as api
+from tests.support.apiserver import NODE, FakeApiServer
 from tests.unit.compatibility.node import new_node
+from tests.unit.daemon.rig import eventually
 
 _FOLDER = "$NODE"
 _PLACEMENT = ("mode", "cpus", "mems", "exclusive", "parked", "home")
@@ -15,17 +17,35 @@ def placements(status):
     return {each["id"]: {field: each[field] for field in _PLACEMENT} for each in status["containers"]}
 
 
+async def populate(node, steps):
+    """Run an agent through the steps, and return its last status."""
+    async with node.agent():
+        for step in steps:
+            if isinstance(step, str):
+                await node.runtime.remove_pod(node.runtime.pods[step])
+            else:
+                for container in step[1]:
+                    await node.launch(step[0], container)
+            status = await node.settled_status()
+    return status
+
+
+async def _node_placement(node, config):
+    """Return the object that the agent publishes for the node as it is."""
+    node.configure(config | {"kubernetes": {"nodePlacement": True, "priorities": False}})
+    async with FakeApiServer() as server:
+        kubeconfig = server.write_kubeconfig(node.folder / "kubeconfig")
+        async with node.agent("--kubeconfig", kubeconfig, "--node-name", NODE):
+            (published,) = await eventually(
+                lambda: [x for x in server.objects("nodeplacements") if x["pods"]]
+            )
+            return published
+
+
 async def take_snapshot(population):
     async with new_node(population.machine, population.config) as node:
         runtime = node.runtime
-        async with node.agent():
-            for step in population.steps:
-                if isinstance(step, str):
-                    await runtime.remove_pod(runtime.pods[step])
-                else:
-                    for container in step[1]:
-                        await node.launch(step[0], container)
-                status = await node.settled_status()
+        status = await populate(node, population.steps)
         paths = {pod.linux.cgroup_parent.lstrip("/") for pod in runtime.pods.values()}
         paths |= {each.linux.cgroups_path.lstrip("/") for each in runtime.containers.values()}
         files = {
@@ -43,6 +63,7 @@ async def take_snapshot(population):
             "pods": {id: MessageToDict(pod) for id, pod in runtime.pods.items()},
             "containers": {id: MessageToDict(each) for id, each in runtime.containers.items()},
         }
+        snapshot["nodePlacement"] = await _node_placement(node, population.config)
         return json.loads(json.dumps(snapshot).replace(str(node.folder), _FOLDER))
 
 

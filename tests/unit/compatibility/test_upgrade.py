@@ -5,8 +5,9 @@ import json
 import pytest
 
 from tests.unit.compatibility.node import new_node
+from tests.unit.compatibility.populations import POPULATIONS
 from tests.unit.compatibility.record import RELEASES
-from tests.unit.compatibility.snapshot import lay_out, placements
+from tests.unit.compatibility.snapshot import lay_out, placements, populate
 from topology.cpuset import parse_list
 from topology.machine import Level
 from topology.synthetic import synthetic_machine
@@ -18,12 +19,17 @@ SNAPSHOTS = {
 each_node = pytest.mark.parametrize("snapshot", SNAPSHOTS.values(), ids=SNAPSHOTS)
 
 
-async def changes_after_upgrade(snapshot, *, with_record, config=None):
+async def changes_after_upgrade(snapshot, *, with_record, config=None, starts=1):
     """Return what differs for each container, in the agent's word, the cgroups or the runtime's spec."""
     async with new_node(snapshot["machine"], config or snapshot["config"]) as node:
         lay_out(snapshot, node, with_record=with_record)
-        async with node.agent():
-            status = await node.settled_status()
+        moves = []
+        for _ in range(starts):
+            async with node.agent():
+                # The second round starts from whatever the first one has left.
+                await node.settled_status()
+                status = await node.settled_status()
+            moves += status["moves"]
         assert status["agent"]["apply"] == "cgroup"
         before = _by_container(snapshot, snapshot["placements"], snapshot["cgroups"])
         after = _by_container(snapshot, placements(status), node.cgroups())
@@ -36,7 +42,7 @@ async def changes_after_upgrade(snapshot, *, with_record, config=None):
             for key, value in (("cpuset.cpus", sent.cpus), ("cpuset.mems", sent.mems)):
                 if value not in ("", held := before[update.container_id][key]):
                     changes[update.container_id][f"{key} sent to the runtime"] = (held, value)
-        return {id: changed for id, changed in changes.items() if changed}, status["moves"]
+        return {id: changed for id, changed in changes.items() if changed}, moves
 
 
 def _by_container(snapshot, placed, cgroups):
@@ -51,14 +57,25 @@ def _by_container(snapshot, placed, cgroups):
 
 @each_node
 async def test_with_the_record_nothing_changes(snapshot):
-    assert await changes_after_upgrade(snapshot, with_record=True) == ({}, [])
+    """The second start reads the record that the new agent wrote."""
+    assert await changes_after_upgrade(snapshot, with_record=True, starts=2) == ({}, [])
 
 
 @each_node
-async def test_without_the_record_no_exclusive_container_changes(snapshot):
+async def test_without_the_record_no_exclusive_container_changes_and_all_keep_their_memory_nodes(snapshot):
     changes, _ = await changes_after_upgrade(snapshot, with_record=False)
     placed = snapshot["placements"]
     assert {id: changed for id, changed in changes.items() if placed[id]["exclusive"]} == {}
+    assert {id: changed for id, changed in changes.items() if any("mems" in key for key in changed)} == {}
+
+
+@pytest.mark.parametrize("name", ["memory", "homes"])
+async def test_memory_pin_places_new_containers_as_the_release_that_always_bound_them(name):
+    snapshot = SNAPSHOTS[f"2b3638e-{name}"]
+    async with new_node(snapshot["machine"], snapshot["config"] | {"memory": {"pin": True}}) as node:
+        status = await populate(node, POPULATIONS[name].steps)
+        replayed = _by_container(snapshot, placements(status), node.cgroups())
+    assert replayed == _by_container(snapshot, snapshot["placements"], snapshot["cgroups"])
 
 
 async def test_a_move_would_be_seen():
@@ -97,3 +114,19 @@ def test_the_recordings_hold_placements_that_could_be_improved():
     assert all(socket.cpus & across for socket in zones[Level.SOCKET])
     # It shares the reserved CPU's core.
     assert zones[Level.CORE][0].cpus & across
+
+
+def test_the_recordings_hold_each_kind_of_container_on_some_memory_nodes_only():
+    snapshot = SNAPSHOTS["2b3638e-memory"]
+    every = parse_list(snapshot["placements"]["web-app"]["mems"])
+    narrow = {id: each for id, each in snapshot["placements"].items() if every & ~parse_list(each["mems"])}
+    assert {each["mode"] for each in narrow.values()} == {"exclusive", "mixed", "shared"}
+    assert {"router-app", "tables-app"} <= narrow.keys(), "these have huge pages"
+
+
+def test_the_recordings_hold_containers_that_share_a_core():
+    snapshot = SNAPSHOTS["2b3638e-shared-cores"]
+    cores = synthetic_machine(snapshot["machine"]).zones[Level.CORE]
+    for pair in (("small0-app", "small2-app"), ("movable1-app", "small5-app")):
+        one, other = (parse_list(snapshot["placements"][id]["exclusive"]) for id in pair)
+        assert one | other in {core.cpus for core in cores}
