@@ -12,6 +12,8 @@ from topology.cpuset import CpuSet, format_list, lowest, mask_of, members
 
 FOLDER = "/sys/devices/system/cpu"
 _OURS = re.compile(rf"{FOLDER}/cpu(\d+)/(?:power|cpufreq)/\w+")
+_NO_LIMIT = {"scaling_max_freq": str(2**31 - 1), "scaling_min_freq": "0"}
+"""What the kernel has for each until somebody writes it."""
 
 
 class Outcome(NamedTuple):
@@ -93,8 +95,32 @@ def _frequency_files(
 
 def _set(host: HostFiles, path: str, value: str, originals: Originals) -> None:
     current = host.read(path)
-    if current != value and originals.keep(path, current):
+    if current == value:
+        return
+    original = originals.values.get(path) or _last_written(host, path, current)
+    if originals.keep(path, original):
         host.write(path, value)
+
+
+def _last_written(host: HostFiles, path: str, shown: str) -> str:
+    """A frequency limit's file shows the tightest of all limits, such as a thermal one, which will pass.
+
+    The kernel does not show the one that was written, so lift it for a moment and see what changes.
+    """
+    folder, _, name = path.rpartition("/")
+    if name not in _NO_LIMIT:
+        return shown
+    governor = host.read(f"{folder}/scaling_governor")
+    written = shown
+    host.write(path, _NO_LIMIT[name])
+    try:
+        # The kernel works the limits out some time later, but at once when the governor is written.
+        host.write(f"{folder}/scaling_governor", governor)
+        if host.read(path) == shown:
+            written = _NO_LIMIT[name]
+    finally:
+        host.write(path, written)
+    return written
 
 
 def _put_back(

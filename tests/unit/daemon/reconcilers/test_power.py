@@ -25,7 +25,32 @@ FAST = ["n/a", "performance", "2000000", "3500000"]
 PLAIN = list(FILES.values())[:4]
 
 
-async def begin(tmp_path, files=FILES, tied=""):
+class Cpufreq(MountedHost):
+    """Shows the tightest of the written limit and the kernel's own, and a written one only after a while."""
+
+    def __init__(self, sysfs):
+        super().__init__(sysfs)
+        self.floor, self.ceiling = 800000, 3500000
+        self._stale = {}
+
+    def read(self, path):
+        value = self._stale.get(path) or super().read(path)
+        if path.endswith(("scaling_min_freq", "scaling_max_freq")):
+            return str(min(max(int(value), self.floor), self.ceiling))
+        return value
+
+    def write(self, path, value):
+        if path.endswith("scaling_governor"):
+            self.catch_up()
+        else:
+            self._stale.setdefault(path, super().read(path))
+        super().write(path, value)
+
+    def catch_up(self):
+        self._stale.clear()
+
+
+async def begin(tmp_path, files=FILES, tied="", host=MountedHost):
     for cpu in range(8):
         for name, value in (
             files | ({"cpufreq/affected_cpus": tied or cpu} if len(files) > 1 else {})
@@ -34,7 +59,7 @@ async def begin(tmp_path, files=FILES, tied=""):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(f"{value}\n")
     scene = await QuietScene.begin(CLASSES)
-    scene.host = MountedHost(tmp_path)
+    scene.host = host(tmp_path)
     await scene.restart()
     return scene
 
@@ -74,3 +99,27 @@ async def test_what_the_machine_cannot_give_is_said(tmp_path, name, tree, words)
     db = await scene.exclusive("db", annotations=asking(name))
     assert words in scene.warnings(db)
     assert {path.read_text() for path in tmp_path.rglob("scaling_governor")} <= {"powersave\n"}
+
+
+@pytest.mark.parametrize(
+    ("written", "passing", "afterwards"),
+    [
+        pytest.param((0, 2**31 - 1), (800000, 2200000), ["800000", "3500000"], id="a thermal ceiling"),
+        pytest.param((0, 2**31 - 1), (1200000, 3500000), ["800000", "3500000"], id="a driver's floor"),
+        pytest.param((1000000, 3000000), (900000, 3200000), ["1000000", "3000000"], id="the operator's own"),
+    ],
+)
+@virtual
+async def test_only_a_limit_that_was_written_is_put_back(tmp_path, written, passing, afterwards):
+    limits = dict(zip(("cpufreq/scaling_min_freq", "cpufreq/scaling_max_freq"), written, strict=True))
+    scene = await begin(tmp_path, FILES | limits, host=Cpufreq)
+    host = scene.host
+    usual = host.floor, host.ceiling
+    host.floor, host.ceiling = passing
+    db = await scene.exclusive("db", annotations=asking("fast"))
+    host.floor, host.ceiling = usual
+    host.catch_up()
+    assert [settings(scene, cpu) for cpu in members(scene.cpus(db))] == [FAST] * 2
+    await scene.undo("stop", db)
+    host.catch_up()
+    assert [settings(scene, cpu)[2:] for cpu in range(8)] == [afterwards] * 8
