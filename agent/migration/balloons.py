@@ -81,6 +81,8 @@ def _read_type(item: Setting, section: Setting, result: Translation) -> _Type:
         each.preferences["hide-hyperthreads"] = True
     if pin := item.at("pinMemory"):
         each.preferences["memory.preserve"] = not pin.flag()
+        if pin.flag() and not section.at("pinMemory").flag(True):
+            each.preferences["pin-memory"] = True
     if kinds := item.at("memoryTypes").texts():
         each.preferences["memory-type"] = ",".join(kinds).lower()
     for device in item.at("preferCloseToDevices").items():

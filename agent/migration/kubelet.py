@@ -117,10 +117,9 @@ class KubeletTranslator:
         result, policy = self._result, self._at("memoryManagerPolicy")
         if policy.choice(("None", "Static"), "None") == "None":
             if static_cpus:
-                result.differs(
-                    policy, "exclusive containers get the nearest memory nodes that hold their limit"
-                )
+                result.differs(policy, "exclusive CPUs are chosen near free memory, which is not pinned")
             return False
+        result.pin_memory(policy)
         if not static_cpus:
             result.drop(policy, "memory follows CPUs here, and no container has exclusive ones")
             return True

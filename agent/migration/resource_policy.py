@@ -33,6 +33,8 @@ def translate_resources(section: Setting, result: Translation) -> None:
 def translate_pinning(section: Setting, result: Translation) -> None:
     off = {"cpu.preserve": not section.at("pinCPU").flag(True)}
     off["memory.preserve"] = not section.at("pinMemory").flag(True)
+    if not off["memory.preserve"]:
+        result.pin_memory(section.at("pinMemory") or section)
     result.add_policy("no-pinning", {}, preferences={name: True for name in off if off[name]})
 
 

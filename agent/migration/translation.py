@@ -27,6 +27,15 @@ class Translation:
     def differs(self, setting: Setting, how: str) -> None:
         self.differences.append(f"{setting.place}: {how}")
 
+    def pin_memory(self, setting: Setting) -> None:
+        """`setting` is the one by which the other program pinned memory."""
+        self.set("memory", "pin", True)
+        how = (
+            "memory was pinned, so the result has memory.pin: true. That binds each container with a memory "
+            "limit that does not float. Remove it for nearfar's safer default, where a full node spills over"
+        )
+        self.differs(setting, how)
+
     def add_policy(self, name: str, select: dict[str, Any], **fields: Any) -> None:
         """A policy that would give nothing is left out."""
         if given := {key: value for key, value in fields.items() if value}:

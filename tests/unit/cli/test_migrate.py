@@ -168,3 +168,37 @@ def test_unusable_input(nearfar, document, words):
 def test_config_points_to_migrate(nearfar, document):
     result = nearfar("lint", "--config", "-", input=yaml.safe_dump(document))
     assert result.exit_code == 2 and "`nearfar migrate` translates it" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("document", "pins"),
+    [
+        (plugin("TopologyAwarePolicy"), True),
+        (plugin("TopologyAwarePolicy", pinMemory=False), False),
+        (plugin("BalloonsPolicy", pinMemory=True), True),
+        (plugin("BalloonsPolicy", pinMemory=False), False),
+        ({"policy": {"Active": "topology-aware"}}, True),
+        ({"policy": {"Active": "balloons", "balloons": {"PinMemory": False}}}, False),
+        ({"policy": {"Active": "static"}}, False),
+        (kubelet(memoryManagerPolicy="Static"), True),
+        (kubelet(), False),
+    ],
+)
+def test_memory_is_pinned_only_where_it_was(migrated, document, pins):
+    config, said = migrated(document)
+    assert Configuration(yaml.safe_dump(config), "").for_node({}).memory.pin == pins
+    assert ("memory.pin: true" in said) == pins
+
+
+def test_a_group_that_did_not_pin_memory_does_not_inherit_it(migrated):
+    items = [plugin("TopologyAwarePolicy"), plugin("TopologyAwarePolicy", "group.free", pinMemory=False)]
+    configuration = Configuration(yaml.safe_dump(migrated({"kind": "List", "items": items})[0]), "")
+    assert [configuration.for_node(x).memory.pin for x in ({}, {"config.nri/group": "free"})] == [True, False]
+
+
+def test_a_balloon_type_that_alone_pinned_memory_still_does(migrated):
+    types = [{"name": "db", "namespaces": ["default"], "preferNewBalloons": True, "pinMemory": True}]
+    config, _ = migrated(plugin("BalloonsPolicy", pinMemory=False, balloonTypes=types))
+    assert "memory" not in config
+    (policy,) = (each for each in config["policies"] if each["name"] == "db")
+    assert policy["preferences"].items() >= {("pin-memory", True), ("memory.preserve", False)}
