@@ -25,6 +25,7 @@ from agent.engine.report import Explanation
 from agent.scheduler.arrivals import arrival_at
 from agent.scheduler.pods import ClusterPod
 from agent.text import quoted, suggestion
+from topology.machine import Machine
 
 
 class _Condition(Struct):
@@ -79,15 +80,16 @@ def command(name: str, container: str | None, as_json: bool, everything: bool) -
     if len(parts) > 3 or not all(parts):
         raise click.UsageError(f"{name!r} is not POD, NAMESPACE/POD or NAMESPACE/POD/CONTAINER.")
     namespace, pod, *named = parts if len(parts) > 1 else [kubectl.namespace(), *parts]
-    result = _explain(kubectl, namespace, pod, container or "".join(named))
+    result, machine = _explain(kubectl, namespace, pod, container or "".join(named))
     if as_json:
         print_json(result)
     else:
         screen = Screen()
-        screen.show(_lines(result, screen.page(everything)))
+        screen.show(_lines(result, screen.page(everything), machine))
 
 
-def _explain(kubectl: Kubectl, namespace: str, name: str, only: str) -> PodExplanation:
+def _explain(kubectl: Kubectl, namespace: str, name: str, only: str) -> tuple[PodExplanation, Machine | None]:
+    """Return its node's machine too, if it runs on one."""
     if (item := kubectl.get("pods", name, f"--namespace={namespace}")) is None:
         raise UnusableInput(f"no pod {quoted(name)} in the namespace {quoted(namespace)}")
     given = decoded(item, _Pod, "pod")
@@ -99,9 +101,11 @@ def _explain(kubectl: Kubectl, namespace: str, name: str, only: str) -> PodExpla
     except DocumentError as error:
         raise UnusableInput(f"cannot read the pod {name}: {error.cause}") from error
     if given.status.phase in ("Succeeded", "Failed"):
-        return PodExplanation(namespace, name, pod.pod.node, notes=("It has ended, and holds no CPUs.",))
+        return PodExplanation(
+            namespace, name, pod.pod.node, notes=("It has ended, and holds no CPUs.",)
+        ), None
     if not pod.pod.node:
-        return _pending(kubectl, pod, given.status)
+        return _pending(kubectl, pod, given.status), None
     return _bound(kubectl, pod.pod, [only] if only else [x for x in names if x not in pod.pod.finished])
 
 
@@ -117,7 +121,7 @@ def _pending(kubectl: Kubectl, pod: NewPod, status: _Status) -> PodExplanation:
     return PodExplanation(pod.pod.namespace, pod.pod.name, "", notes=tuple(notes), fit=found)
 
 
-def _bound(kubectl: Kubectl, pod: ClusterPod, names: list[str]) -> PodExplanation:
+def _bound(kubectl: Kubectl, pod: ClusterPod, names: list[str]) -> tuple[PodExplanation, Machine]:
     reading = ClusterReading.of_node(kubectl, pod.node)
     node = reading.published(pod.node)
     refusals = {
@@ -140,9 +144,9 @@ def _bound(kubectl: Kubectl, pod: ClusterPod, names: list[str]) -> PodExplanatio
         refusal := node.replica.try_pod(arrival_at(node.replica, pod).containers).refusal
     ):
         notes.append(f"As things stand, the node would refuse {refusal}")
-    return PodExplanation(
-        pod.namespace, pod.name, pod.node, reading.why_away(pod.node), tuple(notes), tuple(explanations)
-    )
+    away = reading.why_away(pod.node)
+    result = PodExplanation(pod.namespace, pod.name, pod.node, away, tuple(notes), tuple(explanations))
+    return result, node.replica.machine
 
 
 def _tried_again(node: PublishedNode, pod: ClusterPod, name: str) -> Explanation | None:
@@ -155,7 +159,7 @@ def _tried_again(node: PublishedNode, pod: ClusterPod, name: str) -> Explanation
     return engine.explain(pod.namespace, pod.name, name)
 
 
-def _lines(result: PodExplanation, page: Page) -> Iterator[Text]:
+def _lines(result: PodExplanation, page: Page, machine: Machine | None) -> Iterator[Text]:
     where = f" is on {result.node}" if result.node else " has no node"
     yield from page.wrap("", (f"{result.namespace}/{result.pod}", HEADING), where, hang="    ")
     yield from away_lines(result.away, page)
@@ -164,6 +168,6 @@ def _lines(result: PodExplanation, page: Page) -> Iterator[Text]:
     parts = (
         [fit_lines(result.fit, page)]
         if result.fit
-        else [explanation_lines(x, page) for x in result.explanations]
+        else [explanation_lines(x, page, machine) for x in result.explanations]
     )
     yield from ruled([[], *parts], page)

@@ -7,6 +7,7 @@ from agent.cli.pictures.canvas import GREY, Canvas, Paint
 from agent.cli.pictures.machine import Cell, Floor, Note, draw_notes
 from agent.cli.views import hardware, words
 from agent.cli.views.cpumap import MAP_LEVELS
+from agent.cli.views.memory import is_bound, memory_words
 from agent.cli.views.nesting import Branch, floor_plan, telling_levels
 from agent.cli.views.owners import Occupancy, Tenancy, Use, path_of
 from agent.cli.views.placement import agent_caveat, headline, listed_rules, verdict
@@ -107,15 +108,15 @@ def placement_picture(status: Status) -> str:
     devices = hardware.devices_by_branch(machine, root)
     shared_notes = defaultdict(list)
     for cpus in sorted(sharers, key=lambda cpus: (cpus.bit_count(), cpus)):
-        group = sharers[cpus]
-        anywhere = all(map(occupancy.roams, group))
+        anywhere = all(map(occupancy.roams, sharers[cpus]))
         where = f"anywhere, {words.cpus(cpus)}" if anywhere else words.cpus(cpus) if cpus else "its own CPUs"
-        note = Note(f"{_names(occupancy, group)} (shared, {where})", Cell(_FREE))
-        shared_notes[(root if anywhere else root.around(cpus)).cpus].append(note)
+        notes = _sharer_notes(occupancy, sharers[cpus], where)
+        shared_notes[(root if anywhere else root.around(cpus)).cpus].extend(notes)
 
     def notes_of(branch: Branch) -> Iterator[Note]:
         for owner in occupancy.owners_on(branch.loose):
-            yield Note(occupancy.short_name(owner.container), _cell(Tenancy(Use.EXCLUSIVE, owner)))
+            name, binding = occupancy.short_name(owner.container), _binding(owner.container, machine)
+            yield Note(f"{name} ({binding})" if binding else name, _cell(Tenancy(Use.EXCLUSIVE, owner)))
         yield from shared_notes[branch.cpus]
         yield from _device_notes(devices.get(branch.cpus, []))
 
@@ -133,6 +134,19 @@ def placement_picture(status: Status) -> str:
     )
     _add_findings(poster, status)
     return poster.finish()
+
+
+def _binding(container: ContainerReport, machine: Machine) -> str:
+    return memory_words(container, bound=True) if is_bound(container, machine) else ""
+
+
+def _sharer_notes(occupancy: Occupancy, sharers: Sequence[ContainerReport], where: str) -> Iterator[Note]:
+    groups = defaultdict(list)
+    for sharer in sharers:
+        groups[_binding(sharer, occupancy.machine)].append(sharer)
+    for binding, group in groups.items():
+        facts = f"{where}; {binding}" if binding else where
+        yield Note(f"{_names(occupancy, group)} (shared, {facts})", Cell(_FREE))
 
 
 def _names(occupancy: Occupancy, containers: Sequence[ContainerReport]) -> str:

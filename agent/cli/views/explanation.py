@@ -6,18 +6,23 @@ from rich.text import Text
 
 from agent.cli.views import words
 from agent.cli.views.experience import experience
+from agent.cli.views.memory import is_bound, local_mems
 from agent.cli.views.owners import path_of
 from agent.cli.views.page import BAD, FAINT, GOOD, HEADING, WARNING, Page, Part, line, section
 from agent.cli.views.placement import verdict, where
 from agent.engine.report import CandidateReport, ContainerReport, Explanation, QuietReport, RuleReport
+from topology.cpuset import parse_list
+from topology.machine import Machine
 
 
-def explanation_lines(explanation: Explanation, page: Page) -> Iterator[Text]:
+def explanation_lines(explanation: Explanation, page: Page, machine: Machine | None = None) -> Iterator[Text]:
+    """Only the machine tells whether the container's memory is bound."""
     placed = explanation.container
     name = (path_of(explanation), HEADING)
     runs, refused = ("runs", "was refused") if explanation.applied else ("would run", "would be refused")
     if placed:
-        yield from page.wrap("", name, f" {runs} on {where(placed.cpus, placed.mems)}", hang="    ")
+        bound = machine is not None and is_bound(placed, machine)
+        yield from page.wrap("", name, f" {runs} on {where(placed, bound)}", hang="    ")
     else:
         yield line(name, " ", (refused, BAD))
     if not explanation.applied:
@@ -48,6 +53,8 @@ def _facts(placed: ContainerReport | None, profile: str) -> Iterator[str]:
             yield f"holds {placed.parked} idle"
         if placed.home:
             yield f"home {placed.home}"
+        if (allowed := parse_list(placed.mems)) != local_mems(placed):
+            yield f"may use {words.memory_nodes(allowed)}"
         yield placed.qos
         yield f"CPU request {words.cpu_amount(placed.cpu_request)}"
         if placed.priority is not None:

@@ -76,6 +76,7 @@ class Occupancy:
         self.sharers = [
             each for each in report.containers if not each.exclusive or each.cpus != each.exclusive
         ]
+        self.machine = machine
         self._shared = report.shared
         self.tenancies = _tenancies(report, machine, self.owners)
         self.mark_width = len(self.owners[0].mark) if self.owners else 1

@@ -8,6 +8,7 @@ from rich.text import Text
 from agent.cli.views import hardware, words
 from agent.cli.views.capacity import capacity_lines
 from agent.cli.views.cpumap import map_lines
+from agent.cli.views.memory import is_bound, local_mems, memory_words
 from agent.cli.views.owners import Occupancy, path_of
 from agent.cli.views.page import BAD, FAINT, GOOD, HEADING, WARNING, Page, Part, line, section, table
 from agent.engine.outcomes import Notice
@@ -15,6 +16,7 @@ from agent.engine.report import ContainerReport, Report, RuleReport
 from agent.status.source import AgentState, Status
 from topology.cpuset import parse_list
 from topology.describe import from_description
+from topology.machine import Machine
 
 _FEW_RULES = 12
 """Up to here the rules that are met are listed too."""
@@ -84,12 +86,17 @@ def _owners(occupancy: Occupancy) -> list[Text]:
         [
             (f" {owner.mark} ", owner.style),
             _cell(owner.cpus),
-            _cell(parse_list(owner.container.mems)) or "preserved",
+            _memory_cell(owner.container, occupancy.machine),
             path_of(owner.container) + _extras(owner.container),
         ]
         for owner in occupancy.owners
     ]
     return table(["", "CPUS", "MEMORY NODES", "CONTAINER"], rows)
+
+
+def _memory_cell(container: ContainerReport, machine: Machine) -> str:
+    nodes = _cell(local_mems(container)) or "preserved"
+    return f"{nodes} (bound)" if is_bound(container, machine) else nodes
 
 
 def _cell(ids: int) -> str:
@@ -111,10 +118,9 @@ def _extras(container: ContainerReport) -> str:
     return f" ({', '.join(extras)})" if extras else ""
 
 
-def where(cpus: str, mems: str) -> str:
-    nodes = parse_list(mems)
-    memory = f"memory {'node' if nodes.bit_count() == 1 else 'nodes'} {mems}" if mems else "memory left alone"
-    return f"{words.cpus(parse_list(cpus)) if cpus else 'CPUs left alone'}; {memory}"
+def where(container: ContainerReport, bound: bool) -> str:
+    cpus = words.cpus(parse_list(container.cpus)) if container.cpus else "CPUs left alone"
+    return f"{cpus}; {memory_words(container, bound)}"
 
 
 def _group(container: ContainerReport, roams: bool) -> str:
@@ -129,14 +135,15 @@ def _group(container: ContainerReport, roams: bool) -> str:
 
 
 def _sharers(occupancy: Occupancy, page: Page) -> Iterator[Text]:
-    groups: dict[tuple[str, str, str], list[str]] = {}
+    groups: dict[tuple[str, str], list[str]] = {}
     for sharer in sorted(
         occupancy.sharers, key=lambda each: (each.home == "machine", len(each.home), each.home)
     ):
         title = _group(sharer, occupancy.roams(sharer))
-        groups.setdefault((title, sharer.cpus, sharer.mems), []).append(path_of(sharer))
-    for (title, cpus, mems), paths in groups.items():
-        yield from page.wrap("  ", f"{title}: ", (where(cpus, mems), FAINT), hang="      ")
+        place = where(sharer, is_bound(sharer, occupancy.machine))
+        groups.setdefault((title, place), []).append(path_of(sharer))
+    for (title, place), paths in groups.items():
+        yield from page.wrap("  ", f"{title}: ", (place, FAINT), hang="      ")
         yield from page.listing([[line("    ", path)] for path in sorted(paths)], "    ")
 
 

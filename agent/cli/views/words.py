@@ -56,6 +56,10 @@ def cpus(mask: int) -> str:
     return f"{'CPU' if mask.bit_count() == 1 else 'CPUs'} {id_list(mask)}"
 
 
+def memory_nodes(mask: int) -> str:
+    return f"memory {'node' if mask.bit_count() == 1 else 'nodes'} {format_list(mask)}"
+
+
 def memory(node: MemoryNode) -> str:
     """Say how much memory a node has; nothing if the kernel does not say."""
     if node.size == 0:

@@ -34,7 +34,8 @@ def container(path, cpus, exclusive="", **fields):
     namespace, pod, name = path.split("/", 2)
     defaults = {
         "id": path,
-        "mems": "0",
+        "mems": "0-3",
+        "local_mems": fields.get("mems", "0"),
         "warnings": (),
         "parked": "",
         "mode": "exclusive" if exclusive else "shared",

@@ -7,7 +7,7 @@ from agent.cli.views.page import Page
 from agent.engine.report import CandidateReport, QuietReport
 from tests.unit.cli.reports import container, explanation, owner, rule, status
 
-DB = owner("shop/db/postgres", "2-3", home="numa/0", priority=7)
+DB = owner("shop/db/postgres", "2-3", home="numa/0", mems="0", priority=7)
 
 
 def drawn(explained, width=80):

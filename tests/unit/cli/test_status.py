@@ -110,7 +110,7 @@ def test_256_cpus_fit_on_one_screen():
         "6 containers placed, 1 refused, rule weight met: 5 of 5\n",
         "shop/db/postgres (holds 5 idle)\n",
         "shop/api/server (shares too)\n",
-        "  In numa/2: CPUs 16-23; memory node 2\n    shop/web-0/nginx\n    shop/web-1/nginx\n",
+        "  In numa/2: CPUs 16-23; bound to memory node 2\n    shop/web-0/nginx\n    shop/web-1/nginx\n",
         "  Wherever allowed, waiting for exclusive CPUs: CPUs 0-1,6-7; memory node 0\n    etl/load/job\n",
         "CPUs left alone; memory left alone\n    kube-system/tuned/tuned\n",
         "Rules\n  VIOLATED  shop/db/postgres: far from app=batch\n  met       shop/api/server: near db\n",
