@@ -1,5 +1,7 @@
 """What the guest's kernel lets run on some CPUs, and every file that quiet CPUs may touch."""
 
+import re
+
 from tests.lab.guest import Guest
 from tests.lab.processes import ids
 
@@ -10,7 +12,7 @@ import glob, socket
 client = socket.socket(socket.AF_UNIX)
 client.connect(path)
 client.send(b"setup")
-print(client.makefile().read().split("BANNED ")[1].strip("\\0\\n "))
+print(client.makefile().read().strip("\\0\\n "))
 ' || true"""
 _LIST_MARKS = """python3 -ISc '
 import contextlib, os
@@ -52,11 +54,11 @@ def touched_files(guest: Guest) -> dict[str, str]:
     return {path: value for path, value in found.items() if value != "member"}
 
 
-def start_irqbalance(guest: Guest) -> None:
+def start_irqbalance(guest: Guest, options: str = "") -> None:
     """As Debian's unit runs it: its folder is made anew at each start."""
     guest.run(
         "systemctl stop balance 2>/dev/null || true; systemd-run --quiet --unit=balance --collect "
-        f"-p RuntimeDirectory=irqbalance irqbalance --foreground --interval={IRQBALANCE_SECONDS}"
+        f"-p RuntimeDirectory=irqbalance irqbalance --foreground --interval={IRQBALANCE_SECONDS} {options}"
     )
 
 
@@ -64,8 +66,16 @@ def stop_irqbalance(guest: Guest) -> None:
     guest.run("systemctl stop balance 2>/dev/null || true")
 
 
-def banned_cpus(guest: Guest) -> set[int]:
+def _irqbalance_setup(guest: Guest) -> str:
     answer = guest.run(_ASK_IRQBALANCE).strip()
     assert answer, "irqbalance does not answer"
-    mask = int(answer.replace(",", ""), 16)
+    return answer
+
+
+def banned_interrupts(guest: Guest) -> set[int]:
+    return set(map(int, re.findall(r"IRQ (\d+)", _irqbalance_setup(guest))))
+
+
+def banned_cpus(guest: Guest) -> set[int]:
+    mask = int(_irqbalance_setup(guest).split("BANNED ")[1].replace(",", ""), 16)
     return {cpu for cpu in range(mask.bit_length()) if mask >> cpu & 1}

@@ -128,16 +128,21 @@ class _Directory:
 
 
 class Irqbalance:
-    """A ban shows, and holds, only from the next scan."""
+    """A ban of CPUs shows, and holds, only from the next scan. A command ends after 500 bytes."""
 
-    def __init__(self, pid, own_ban=0):
+    def __init__(self, pid, own_ban=0, ignored=""):
         self.socket = f"irqbalance{pid}.sock"
         self.own_ban = self.ban = self.shown = own_ban
-        self.ignored = ""
+        self.ignored = ignored
+        self.commands = 0
+        """Those that make it skip a round."""
 
     def answer(self, command):
         if command == "setup":
-            return f"SLEEP 10 BANNED {self.shown:08x}"
+            ignored = "".join(f"IRQ {number} LOAD 0 DIFF 0 CLASS 0 " for number in self.ignored.split())
+            return f"SLEEP 10 {ignored}BANNED {self.shown:08x}"
+        command = command[:500]
+        self.commands += 1
         if command.startswith("settings cpus "):
             self.ban = self.own_ban if command.endswith("NULL") else parse_list(command.split()[2])
         else:

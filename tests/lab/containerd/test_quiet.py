@@ -157,3 +157,27 @@ def test_interrupts_keep_away_from_a_restarted_irqbalance_too(guest, kubelet, pr
         eventually(lambda: bans(set()))
     finally:
         quiet.stop_irqbalance(guest)
+
+
+def test_a_claim_keeps_the_interrupts_that_irqbalance_was_told_to_leave_alone(
+    guest, kubelet, processes, agent
+):
+    *_, banned, claimed = sorted(quiet.movable_interrupts(guest))
+    agent.configure(quiet={"allowed": "interrupts", "claimableInterrupts": [str(claimed)]})
+    annotations = {"irq-affinity.resource-policy.nri.io/pod": f"claim: [{claimed}]"}
+
+    def bans(*wanted):
+        assert quiet.banned_interrupts(guest) == set(wanted)
+
+    try:
+        quiet.start_irqbalance(guest, f"--banirq=0 --banirq={banned}")
+        eventually(lambda: bans(0, banned))
+        db = kubelet.run(kubelet.run_pod("shop", cpus=2, annotations=annotations), "db", cpus=2)
+        eventually(lambda: bans(0, banned, claimed))
+        assert quiet.movable_interrupts(guest)[claimed] == processes.allowed(db).cpus
+        agent.kill()
+        kubelet.remove(db)
+        agent.start()
+        eventually(lambda: bans(0, banned))
+    finally:
+        quiet.stop_irqbalance(guest)

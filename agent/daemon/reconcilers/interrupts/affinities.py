@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from agent.daemon.containers.container import RemainingInterrupts
-from agent.daemon.reconcilers.interrupts.irqbalance import set_bans
+from agent.daemon.reconcilers.interrupts import irqbalance
 from agent.daemon.reconcilers.passes import Originals
 from agent.daemon.system.host_files import HostFiles
 from agent.rules.glob import glob_matches
@@ -41,6 +41,8 @@ class Wanted(NamedTuple):
 class Outcome:
     wanted: Wanted | None = None
     """None until all of it has been written."""
+    banned: CpuSet | None = None
+    """The CPUs of which irqbalance has been told."""
     claims: dict[int, CpuSet] = field(default_factory=dict)
     fixed: dict[int, CpuSet] = field(default_factory=dict)
     """The interrupts that refused to move, with their affinities. They are not tried again."""
@@ -74,7 +76,9 @@ def _parse_mask(text: str) -> CpuSet:
 def _is_usable(key: str, original: str) -> bool:
     """A damaged record must not stop every pass."""
     try:
-        return original == "NONE" or (parse_list if key.endswith("_list") else _parse_mask)(original) >= 0
+        if key.startswith(irqbalance.INTERRUPTS):
+            return all(number >= 0 for number in irqbalance.parse_interrupts(original))
+        return (parse_list if key.endswith("_list") else _parse_mask)(original) >= 0
     except ValueError:
         return False
 
@@ -104,11 +108,8 @@ class _Pass:
         affinities = self._read_affinities()
         self._find_claims(list(affinities))
         changed = (self._wanted, outcome.claims) != (self._last.wanted, self._last.claims)
-        try:
-            # First, so that irqbalance does not undo the moves.
-            set_bans(self._host, self._closed, outcome.claims, changed, originals)
-        except OSError as error:
-            outcome.faults.append(f"irqbalance could not be told of the quiet CPUs ({describe_error(error)})")
+        # First, so that irqbalance does not undo the moves.
+        self._tell_irqbalance()
         self._set_default(affinities)
         for number, cpus in affinities.items():
             affinities[number] = self._steer(number, cpus, changed)
@@ -119,6 +120,18 @@ class _Pass:
         outcome.remaining = {key: self._remaining(key, affinities) for key in self._quiet}
         outcome.wanted = None if originals.waits or outcome.faults else self._wanted
         return outcome
+
+    def _tell_irqbalance(self) -> None:
+        outcome = self._outcome
+        try:
+            irqbalance.ban_cpus(self._host, self._closed, self._closed != self._last.banned, self._originals)
+            outcome.banned = self._closed
+        except OSError as error:
+            outcome.faults.append(f"irqbalance could not be told of the quiet CPUs ({describe_error(error)})")
+        try:
+            irqbalance.ban_interrupts(self._host, outcome.claims, self._originals)
+        except OSError as error:
+            outcome.faults.append(f"irqbalance could not be told of the claims ({describe_error(error)})")
 
     def _spared(self, holder: Holder) -> CpuSet:
         first = holder.exclusive & -holder.exclusive if holder.housekeeping else 0

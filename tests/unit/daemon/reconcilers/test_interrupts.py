@@ -141,3 +141,46 @@ async def test_housekeeping_spares_the_first_core():
     db = await scene.exclusive("db", cpus=4, annotations={"irq-load-balancing.crio.io": "housekeeping"})
     spared = scene.host.affinity(5) & scene.cpus(db)
     assert (spared.bit_count(), lowest(spared)) == (2, lowest(scene.cpus(db))), format_list(spared)
+
+
+CLAIM = {"irq-affinity.resource-policy.nri.io/pod": "{claim: ['eth1-*']}"}
+
+
+@pytest.mark.parametrize("how", WAYS)
+@virtual
+async def test_a_claim_adds_to_the_interrupts_that_irqbalance_bans_and_gives_them_back(how):
+    scene = await QuietScene.begin(ON)
+    scene.host.irqbalance = balancer = Irqbalance(1, ignored="0 9")
+    scene.host.add_interrupt(5, "eth1-rx")
+    db = await scene.exclusive("db", annotations=CLAIM)
+    assert balancer.ignored == "0 5 9"
+    await scene.restart()
+    await scene.undo(how, db)
+    assert balancer.ignored == "0 9"
+
+
+@virtual
+async def test_a_list_that_irqbalance_would_cut_short_is_not_sent():
+    scene = await QuietScene.begin(ON)
+    scene.host.irqbalance = balancer = Irqbalance(1, ignored="900")
+    for number in range(100, 230):
+        scene.host.add_interrupt(number, f"eth1-{number}")
+    db = await scene.exclusive("db", annotations=CLAIM)
+    assert (balancer.ignored, balancer.ban) == ("900", scene.cpus(db))
+    assert "too long" in " ".join(scene.agent.reconcilers.warnings(None))
+
+
+@pytest.mark.parametrize("trouble", ["an interrupt cannot be moved", "it bans a hot CPU"])
+@virtual
+async def test_irqbalance_is_not_kept_from_its_work_by_repeated_bans(trouble):
+    scene = await QuietScene.begin(ON)
+    host = scene.host
+    host.irqbalance = balancer = Irqbalance(1)
+    host.add_interrupt(5, "eth0")
+    if trouble == "an interrupt cannot be moved":
+        host.refusals[affinity_file(5)] = errno.ENOSPC
+    db = await scene.exclusive("db")
+    balancer.shown = scene.cpus(db) | (trouble == "it bans a hot CPU")
+    commands = balancer.commands
+    await asyncio.sleep(30)
+    assert balancer.commands == commands
