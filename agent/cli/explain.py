@@ -13,6 +13,7 @@ from agent.cli.views.explanation import explanation_lines
 from agent.cli.views.page import Screen
 from agent.engine.report import Explanation
 from agent.status.source import Status
+from topology.describe import from_description
 
 
 @click.command("explain")
@@ -28,8 +29,9 @@ def command(name: str, status_socket: Path, as_json: bool) -> None:
     if as_json:
         print_json(explanation)
     else:
+        machine = from_description(client.get(status_socket, "/v1/status", Status).machine)
         screen = Screen()
-        screen.show(explanation_lines(explanation, screen.page()))
+        screen.show(explanation_lines(explanation, screen.page(), machine))
 
 
 def _find(socket: Path, wanted: str) -> Explanation:

@@ -109,7 +109,8 @@ def command(
         )
     elif svg != STDOUT:
         screen = Screen()
-        screen.show(_lines(None if explain_only else status, explanations or [], screen.page(everything)))
+        page = screen.page(everything)
+        screen.show(_lines(None if explain_only else status, explanations or [], page, machine))
     if status.refused:
         ctx.exit(FOUND)
 
@@ -130,6 +131,8 @@ def _explanations(engine: Engine, status: Status, only: Sequence[str]) -> list[E
     return [explanation for name in names if (explanation := engine.explain(*name))]
 
 
-def _lines(status: Status | None, explanations: Sequence[Explanation], page: Page) -> Iterator[Text]:
-    parts = [explanation_lines(explanation, page) for explanation in explanations]
+def _lines(
+    status: Status | None, explanations: Sequence[Explanation], page: Page, machine: Machine
+) -> Iterator[Text]:
+    parts = [explanation_lines(explanation, page, machine) for explanation in explanations]
     return ruled([placement_lines(status, page), *parts] if status else parts, page)

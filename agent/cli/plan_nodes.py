@@ -29,7 +29,7 @@ from agent.manifests.templates import survey_manifests
 from agent.manifests.to_run import workloads_to_run
 from agent.status.source import Status, status_of
 from agent.text import quoted, suggestion
-from topology.describe import describe
+from topology.describe import describe, from_description
 
 MOST_NODES = 1000
 _POOL = re.compile(r"(?:(?P<name>[a-z0-9][a-z0-9.-]{0,56})=)?(?P<count>[0-9]{1,9})(?::(?P<machine>.+))?")
@@ -136,5 +136,6 @@ def _as_json(node: _Shown, explained: bool) -> dict[str, object]:
 
 def _node_lines(node: _Shown, page: Page, with_map: bool) -> Iterator[Text]:
     yield line((node.row.node, HEADING))
-    parts = [explanation_lines(x, page) for x in node.explanations]
+    machine = from_description(node.status.machine)
+    parts = [explanation_lines(x, page, machine) for x in node.explanations]
     yield from ruled([placement_lines(node.status, page), *parts] if with_map else parts, page)
