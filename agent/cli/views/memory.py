@@ -12,15 +12,18 @@ def local_mems(container: ContainerReport) -> NodeSet:
 
 
 def is_bound(container: ContainerReport, machine: Machine) -> bool:
-    """It may use only its local nodes, though the machine has more of their kinds."""
+    """Its cpuset leaves out some node of a kind of memory that it uses."""
     allowed = parse_list(container.mems)
     nodes = [node for node in machine.nodes.values() if node.size != 0]
     kinds = {node.kind for node in nodes if allowed >> node.id & 1}
     closed = {node.kind for node in nodes if not allowed >> node.id & 1}
-    return allowed == local_mems(container) and bool(kinds & closed)
+    return bool(kinds & closed)
 
 
 def memory_words(container: ContainerReport, bound: bool) -> str:
     if not container.mems:
         return "memory left alone"
-    return ("bound to " if bound else "") + words.memory_nodes(local_mems(container))
+    local, allowed = map(words.memory_nodes, (local_mems(container), parse_list(container.mems)))
+    if not bound:
+        return local
+    return f"bound to {local}" if allowed == local else f"{local}, bound to {allowed}"

@@ -96,7 +96,10 @@ def _owners(occupancy: Occupancy) -> list[Text]:
 
 def _memory_cell(container: ContainerReport, machine: Machine) -> str:
     nodes = _cell(local_mems(container)) or "preserved"
-    return f"{nodes} (bound)" if is_bound(container, machine) else nodes
+    if not is_bound(container, machine):
+        return nodes
+    allowed = _cell(parse_list(container.mems))
+    return f"{nodes} (bound)" if allowed == nodes else f"{nodes} (bound to {allowed})"
 
 
 def _cell(ids: int) -> str:

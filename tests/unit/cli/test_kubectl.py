@@ -200,6 +200,12 @@ def test_explain_takes_the_namespace_and_the_container(cluster):
     assert 'no container "mian"; did you mean "main"?' in cluster("explain", "db", "-c", "mian").stderr
 
 
+def test_explain_says_that_memory_is_bound(cluster):
+    cluster.add("a")
+    cluster.start(pod("db", 2, {"nodeName": "numa/1", "localMemory": True}), "a")
+    assert "; bound to memory node 1\n" in cluster("explain", "db").stdout
+
+
 def test_explain_gives_a_refusal_with_each_zones_objection(cluster):
     cluster.add("a")
     split(cluster, "a")
