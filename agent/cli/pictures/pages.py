@@ -106,7 +106,7 @@ def placement_picture(status: Status) -> str:
     root = floor_plan(machine, MAP_LEVELS)
     sharers = occupancy.sharers_by_cpus()
     devices = hardware.devices_by_branch(machine, root)
-    shared_notes = defaultdict(list)
+    shared_notes: dict[int, list[Note]] = defaultdict(list)
     for cpus in sorted(sharers, key=lambda cpus: (cpus.bit_count(), cpus)):
         anywhere = all(map(occupancy.roams, sharers[cpus]))
         where = f"anywhere, {words.cpus(cpus)}" if anywhere else words.cpus(cpus) if cpus else "its own CPUs"
