@@ -1,14 +1,15 @@
 """The agent takes over nodes that a release placed, and moves nobody, however it would place them itself."""
 
 import json
+import re
 
 import pytest
 
 from tests.unit.compatibility.node import new_node
-from tests.unit.compatibility.populations import POPULATIONS
+from tests.unit.compatibility.populations import POPULATIONS, pod
 from tests.unit.compatibility.record import RELEASES
 from tests.unit.compatibility.snapshot import lay_out, placements, populate
-from topology.cpuset import parse_list
+from topology.cpuset import members, parse_list
 from topology.machine import Level
 from topology.synthetic import synthetic_machine
 
@@ -67,6 +68,38 @@ async def test_without_the_record_no_exclusive_container_changes_and_all_keep_th
     placed = snapshot["placements"]
     assert {id: changed for id, changed in changes.items() if placed[id]["exclusive"]} == {}
     assert {id: changed for id, changed in changes.items() if any("mems" in key for key in changed)} == {}
+
+
+def _use_memory(snapshot, node):
+    """Each container has half of its limit on its nodes, and each node has a fifth of its memory left."""
+    for id, container in snapshot["containers"].items():
+        limit = int(container["linux"]["resources"].get("memory", {}).get("limit", {}).get("value", 0))
+        nodes = list(members(parse_list(snapshot["placements"][id]["mems"])))
+        pages = " ".join(f"N{each}={limit // 2 // len(nodes)}" for each in nodes)
+        cgroup = node.cgroup_root / container["linux"]["cgroupsPath"].lstrip("/")
+        (cgroup / "memory.numa_stat").write_text(f"anon {pages}\n")
+    for path in node.folder.glob("sys/devices/system/node/node*/meminfo"):
+        text = path.read_text()
+        total = int(re.search(r"MemTotal: +(\d+)", text)[1])
+        path.write_text(re.sub(r"MemFree: +\d+", f"MemFree: {total // 5}", text))
+
+
+@pytest.mark.parametrize("name", ["memory", "homes"])
+@pytest.mark.parametrize("with_record", [True, False])
+async def test_on_a_busy_node_memory_nodes_outlast_the_upgrade_and_a_passing_neighbour(name, with_record):
+    snapshot = SNAPSHOTS[f"2b3638e-{name}"]
+    sandbox, (neighbour,) = pod("neighbour", 2, hugepages=0)
+    async with new_node(snapshot["machine"], snapshot["config"]) as node:
+        lay_out(snapshot, node, with_record=with_record)
+        _use_memory(snapshot, node)
+        async with node.agent():
+            seen = [await node.settled_status()]
+            await node.launch(sandbox, neighbour)
+            seen.append(await node.settled_status())
+            await node.runtime.remove_pod(sandbox)
+            seen.append(await node.settled_status())
+    before = {id: each["mems"] for id, each in snapshot["placements"].items()}
+    assert [{id: placements(status)[id]["mems"] for id in before} for status in seen] == [before] * 3
 
 
 @pytest.mark.parametrize("name", ["memory", "homes"])
