@@ -2,8 +2,10 @@
 
 import argparse
 import json
+import re
 import subprocess
 import sys
+import tomllib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,6 +23,13 @@ def values_schema() -> str:
     definitions = config.pop("$defs")
     schema["properties"]["config"] = config
     return json.dumps(schema | {"$defs": definitions}, indent=1) + "\n"
+
+
+def chart_metadata() -> str:
+    """The version is stated only in pyproject.toml. The image's tag and the manifest follow the chart's."""
+    version = tomllib.loads((HERE.parent / "pyproject.toml").read_text())["project"]["version"]
+    text = (HERE / "chart/Chart.yaml").read_text()
+    return re.sub(r"(?m)^(version|appVersion): .*$", rf"\1: {version}", text)
 
 
 def chart_alerts() -> str:
@@ -44,6 +53,7 @@ def main() -> None:
     arguments = parser.parse_args()
     outputs: dict[str, Callable[[], str]] = {"chart/values.schema.json": values_schema}
     if not arguments.schema_only:
+        outputs["chart/Chart.yaml"] = chart_metadata
         outputs["chart/files/alerts.yaml"] = chart_alerts
         outputs["chart/files/dashboards/nearfar-fleet.json"] = dashboards.fleet
         outputs["chart/files/dashboards/nearfar-node.json"] = dashboards.node

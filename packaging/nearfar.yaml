@@ -9,7 +9,7 @@ metadata:
     app.kubernetes.io/name: nearfar
     app.kubernetes.io/instance: "nearfar"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -20,7 +20,7 @@ metadata:
     app.kubernetes.io/name: nearfar
     app.kubernetes.io/instance: "nearfar"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   config.yaml: |
     devices:
@@ -34,7 +34,7 @@ metadata:
     app.kubernetes.io/name: nearfar
     app.kubernetes.io/instance: "nearfar"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -60,7 +60,7 @@ metadata:
     app.kubernetes.io/name: nearfar
     app.kubernetes.io/instance: "nearfar"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -79,7 +79,7 @@ metadata:
     app.kubernetes.io/name: nearfar
     app.kubernetes.io/instance: "nearfar"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     matchLabels:
@@ -96,7 +96,7 @@ spec:
         app.kubernetes.io/component: agent
         app.kubernetes.io/instance: nearfar
         app.kubernetes.io/name: nearfar
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: nearfar
       priorityClassName: "system-node-critical"
@@ -109,7 +109,7 @@ spec:
       enableServiceLinks: false
       containers:
         - name: nearfar
-          image: "localhost/nearfar:0.1.0"
+          image: "localhost/nearfar:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - run

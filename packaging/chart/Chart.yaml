@@ -2,5 +2,6 @@ apiVersion: v2
 name: nearfar
 description: A node agent that places containers on CPUs and memory nodes by affinity
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+# `make packaging` copies these two from pyproject.toml.
+version: 0.2.0
+appVersion: 0.2.0
