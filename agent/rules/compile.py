@@ -12,7 +12,7 @@ from agent.rules.context import Allowance, Finding, Mention, Reading
 from agent.rules.exemptions import for_ephemeral, spared_entry
 from agent.rules.model import ContainerRules, Exemption, PeerRule
 from agent.rules.placement_annotation import Entry, combined, only_fields, read_placement, rules_of
-from agent.rules.policy import HINT_FIELDS, CompiledPolicy, contribution, policy_source
+from agent.rules.policy import HINT_FIELDS, CompiledPolicy, contribution, opt_outs, policy_source
 from agent.rules.preferences import Choice, preferences_of, read_choices, winners
 from agent.rules.quiet_values import CRIO_DOMAIN, crio_findings, is_crio_key, read_crio
 
@@ -112,7 +112,19 @@ class CompiledPod:
         self, name: str, exemption: Exemption | None, policies: Sequence[CompiledPolicy]
     ) -> ContainerRules:
         """Return the rules of a container that these policies select."""
+        rules = self._merged(name, exemption, policies, {})
+        if exemption is None and (
+            declined := opt_outs(policies, rules.policy_of, winners(self._choices, name))
+        ):
+            return replace(rules, without_opt_outs=self._merged(name, None, policies, declined))
+        return rules
+
+    def _merged(
+        self, name: str, exemption: Exemption | None, policies: Sequence[CompiledPolicy], void: dict[str, str]
+    ) -> ContainerRules:
+        """`void` has the pod's preferences that do not count, each with the policy that is the cause."""
         entry, hints, won = self._parts(name, exemption)
+        won = {field: choice for field, choice in won.items() if field not in void}
         hinted = {field for field, attracts in HINT_FIELDS.items() if attracts in {x.attracts for x in hints}}
         added = contribution(policies, {*entry.places, *hinted, *won})
         entry = only_fields(entry, entry.places.keys() - added.overruled.keys())
@@ -125,7 +137,7 @@ class CompiledPod:
         rules = self._assemble(name, combined(given, entry), [*added.hints, *hints], won | added.choices)
         ignored = [
             f"its own {field} is ignored: {policy_source(policy)} is enforced"
-            for field, policy in added.overruled.items()
+            for field, policy in (void | added.overruled).items()
         ]
         rules = replace(
             rules,

@@ -280,6 +280,8 @@ class ContainerRules:
     """The name of the policy behind each field or preference that has one. Those are trusted."""
     only_policies: bool = False
     """It has rules from policies and none from its pod, so they bind other namespaces too."""
+    without_opt_outs: "ContainerRules | None" = None
+    """If its pod declines the exclusive CPUs that an enforced policy needs: its rules as if it had not."""
 
     @property
     def exclusive_only(self) -> str | None:

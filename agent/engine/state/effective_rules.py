@@ -26,6 +26,8 @@ def rules_and_demand(spec: Container, settings: Settings, trusted: bool) -> tupl
     """`trusted` is whether its namespace is."""
     pod_rules = pod_rules_under(spec, settings)
     rules = pod_rules.for_container(spec.name, Exemption.EPHEMERAL if spec.is_ephemeral else None)
+    if (bound := rules.without_opt_outs) and demand_of(spec, bound, trusted, settings).exclusive:
+        rules = bound
     if rules.exclusive_only and not trusted:
         rules = _as_a_tenant(rules, spec.pod.namespace)
     demand = demand_of(spec, rules, trusted, settings)
