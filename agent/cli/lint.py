@@ -1,19 +1,23 @@
 """nearfar lint"""
 
+from functools import partial
 from pathlib import Path
 
 import click
 
 from agent.cli import options
-from agent.cli.configs import chosen_configuration
+from agent.cli.configs import chosen_configuration, node_label_option
 from agent.cli.errors import FOUND, UnusableInput, unusable_on, warn
+from agent.cli.machines import chosen_machine, machine_option
 from agent.cli.output import print_json
 from agent.config.load import ConfigError, Configuration
 from agent.documents.files import collector_paused
+from agent.dry_run.policies import misfits
 from agent.extensions import load_extensions
 from agent.manifests.lint import Problem, lint
 from agent.manifests.templates import Survey, survey_manifests
 from agent.text import printable
+from topology.machine import Machine
 
 
 @click.command("lint")
@@ -23,24 +27,39 @@ from agent.text import printable
     type=click.Path(path_type=Path, readable=False),
     help="Check this configuration too, and the rules' CPU labels and profiles against it.",
 )
+@machine_option
+@node_label_option("It needs --machine.")
 @options.as_json
 @click.pass_context
 @collector_paused()
-def command(ctx: click.Context, files: tuple[str, ...], config: Path | None, as_json: bool) -> None:
+def command(
+    ctx: click.Context,
+    files: tuple[str, ...],
+    config: Path | None,
+    spec: str | None,
+    node_labels: dict[str, str],
+    as_json: bool,
+) -> None:
     """Check the annotations in manifests, and nearfar's own ConfigMap.
 
     FILE is a YAML or JSON file, a folder of them, or - for standard input. The exit status is 1 if
     anything is found. An error refuses a container on every machine. A file that cannot be read makes
-    the status 2, and the others are still checked.
+    the status 2, and the others are still checked. With --machine, a policy that this machine cannot
+    serve is an error too.
     """
     if not files and config is None:
         raise click.UsageError("Name a manifest, a folder, - for standard input, or --config.")
+    if node_labels and spec is None:
+        raise click.UsageError("--node-label needs --machine.")
+    on_machine = partial(_misfits, None if spec is None else chosen_machine(None, spec), node_labels)
     with unusable_on(ConfigError):
         configuration = _checked(chosen_configuration(config, files)) if config else None
+        errors_here = on_machine(configuration) if configuration else []
     survey = survey_manifests(files) if files else Survey()
-    problems = lint(survey, configuration.variants if configuration else None)
+    problems = lint(survey, configuration.variants if configuration else None, on_machine)
     if configuration:
         problems[:0] = [Problem(configuration.name, line, "warning", x) for line, x in configuration.warnings]
+        problems[:0] = [Problem(configuration.name, line, "error", x) for line, x in errors_here]
     for remark in survey.skipped:
         warn(str(remark))
     checked = sum(bool(each.container_names or each.annotations) for each in survey.templates)
@@ -60,8 +79,20 @@ def _report(
         return
     for problem in problems:
         click.echo(printable(f"{problem.file}:{problem.line}: {problem.severity}: {problem.message}"))
-    summary = "The configuration is valid." if checked is None else _summary(problems, checked, config_maps)
+    if checked is not None:
+        summary = _summary(problems, checked, config_maps)
+    elif any(problem.severity == "error" for problem in problems):
+        summary = "The configuration does not suit this machine."
+    else:
+        summary = "The configuration is valid."
     click.echo(summary + " Some input could not be read." * bool(unreadable))
+
+
+def _misfits(
+    machine: Machine | None, labels: dict[str, str], configuration: Configuration
+) -> list[tuple[int, str]]:
+    found = misfits(configuration.for_node(labels), machine) if machine else []
+    return [(configuration.line_of_policy(each.policy.name, labels), each.message) for each in found]
 
 
 def _checked(configuration: Configuration) -> Configuration:

@@ -8,7 +8,7 @@ from msgspec import structs
 from rich.text import Text
 
 from agent.cli import options
-from agent.cli.configs import chosen_configuration
+from agent.cli.configs import chosen_configuration, node_label_option
 from agent.cli.errors import FOUND, unusable_on, warn
 from agent.cli.machines import chosen_machine, machine_option, sysfs_option
 from agent.cli.names import names_in, resolve
@@ -19,6 +19,7 @@ from agent.cli.views.page import Page, Screen, ruled
 from agent.cli.views.placement import placement_lines
 from agent.config.load import ConfigError
 from agent.config.model import Settings
+from agent.dry_run.policies import misfits
 from agent.engine.engine import Engine
 from agent.engine.report import Explanation
 from agent.extensions import load_extensions
@@ -27,13 +28,6 @@ from agent.planning import plan
 from agent.status.source import Status, status_of
 from topology.describe import describe
 from topology.machine import Machine
-
-
-def _labels(ctx: click.Context, param: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
-    for pair in pairs:
-        if pair.find("=") < 1:
-            raise click.BadParameter(f"{pair!r} is not KEY=VALUE")
-    return dict(pair.split("=", 1) for pair in pairs)
 
 
 @click.command("plan")
@@ -48,15 +42,7 @@ def _labels(ctx: click.Context, param: click.Parameter, pairs: Sequence[str]) ->
     help="Schedule the pods over this many nodes. Repeat it for other machines.",
 )
 @click.option("--config", type=click.Path(path_type=Path, readable=False), help="The agent's configuration.")
-@click.option(
-    "--node-label",
-    "node_labels",
-    multiple=True,
-    callback=_labels,
-    metavar="KEY=VALUE",
-    help="A label of the node, for the configuration's overrides. May be repeated. "
-    "With --nodes, POOL:KEY=VALUE labels one pool.",
-)
+@node_label_option("With --nodes, POOL:KEY=VALUE labels one pool.")
 @click.option("--explain", is_flag=True, help="Also say why each container runs where it does.")
 @click.option(
     "--explain-only",
@@ -119,7 +105,7 @@ def _planned(files: Sequence[str], machine: Machine, config: Path | None, labels
         settings = chosen_configuration(config, files).for_node(labels) if config else Settings()
         extensions = load_extensions(settings)
         manifests = read_manifests(files, machine, settings)
-    for warning in manifests.warnings:
+    for warning in (*(misfit.message for misfit in misfits(settings, machine)), *manifests.warnings):
         warn(warning)
     return plan(manifests, machine, settings, extensions)
 

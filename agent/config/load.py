@@ -9,6 +9,7 @@ from agent.config.checks import check
 from agent.config.convert import to_settings
 from agent.config.model import Settings
 from agent.config.overrides import apply_overrides, split_overrides
+from agent.config.policies import check_policies, label_values
 from agent.config.warnings import config_warnings
 from agent.documents.files import parse_file, read_text
 from agent.documents.node import DocumentError, Node
@@ -34,11 +35,11 @@ class Configuration:
                 documents.append(apply_overrides(self._base, self._overrides[:count], override.selector))
             self.variants = [self._settings(document) for document in documents]
             """The settings without overrides, and then with each."""
-        found = (
-            (document.at(*warning.keys).key_line, warning.cause)
-            for document, settings in zip(documents, self.variants, strict=True)
-            for warning in config_warnings(settings)
-        )
+            values = label_values(zone for settings in self.variants for zone in settings.zones)
+            found = []
+            for document, settings in zip(documents, self.variants, strict=True):
+                found += [(document.at(*x.keys).key_line, x.cause) for x in config_warnings(settings)]
+                found += check_policies(document, settings, values)
         self.warnings = list(dict.fromkeys(found))
         """Each is a line and a cause."""
 
@@ -49,6 +50,11 @@ class Configuration:
     def for_node(self, labels: Mapping[str, str]) -> Settings:
         with _located(self.name):
             return self._settings(apply_overrides(self._base, self._overrides, labels))
+
+    def line_of_policy(self, name: str, labels: Mapping[str, str]) -> int:
+        """The policy must be one of a node with these labels."""
+        policies = apply_overrides(self._base, self._overrides, labels).at("policies")
+        return next(each.line for each in policies.items() if each.at("name").text() == name)
 
     @staticmethod
     def _settings(document: Node) -> Settings:

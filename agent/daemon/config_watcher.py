@@ -1,7 +1,7 @@
 """Follows the configuration file and the node's labels. A bad file never stops the agent."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -10,9 +10,12 @@ import structlog
 from agent.config.load import ConfigError, Configuration, read_configuration
 from agent.config.model import Settings
 from agent.daemon.system.workers import WorkQueue, run_on
+from agent.dry_run.policies import Misfit, misfits
 from agent.engine.profiles import Extensions
 from agent.extensions import load_extensions
 from agent.status.metrics import Metrics
+from agent.workload.model import Container
+from topology.machine import Machine
 
 POLL_SECONDS = 2.0
 SETTLE_SECONDS = 0.1
@@ -28,6 +31,8 @@ class ConfigWatcher:
     def __init__(self, path: Path | None, metrics: Metrics) -> None:
         """Raise ConfigError only if the file cannot be used, and cannot be followed until it is corrected."""
         self.on_change: Callable[[Settings, Extensions, str], None] = lambda settings, extensions, fault: None
+        self.machine: Callable[[], Machine | None] = lambda: None
+        self.containers: Callable[[], Iterable[Container]] = tuple
         self.fault = ""
         """Why there has been no usable configuration so far; empty once there is one."""
         self._seen = _contents(path) if path else None
@@ -35,6 +40,7 @@ class ConfigWatcher:
         self._metrics = metrics
         self._labels: Mapping[str, str] = {}
         self._warnings: dict[str, str] = {}
+        self._tried: tuple[Settings, Machine, list[Misfit]] | None = None
         try:
             self._configuration = read_configuration(path) if path else Configuration("", "the defaults")
             self.settings, self.extensions = self._resolve(self._configuration)
@@ -46,7 +52,10 @@ class ConfigWatcher:
             self._reject("file", error)
 
     def warnings(self) -> list[str]:
-        return list(self._warnings.values())
+        return [*self._warnings.values(), *(misfit.message for misfit in self._misfits())]
+
+    def is_rejected(self) -> bool:
+        return bool(self._warnings)
 
     def set_labels(self, labels: Mapping[str, str]) -> None:
         before, self._labels = self._labels, labels
@@ -87,18 +96,44 @@ class ConfigWatcher:
             return
         self._seen = expected
         if isinstance(outcome, Configuration):
-            self._adopt("file", outcome)
+            self._adopt("file", outcome, is_edit=not self.fault)
         else:
             self._reject("file", outcome)
+
+    def _misfits(self) -> list[Misfit]:
+        """Return the policies in force that this machine cannot serve."""
+        if (machine := self.machine()) is None:
+            return []
+        if not (self._tried and self._tried[0] is self.settings and self._tried[1] is machine):
+            self._tried = self.settings, machine, misfits(self.settings, machine)
+        return self._tried[2]
+
+    def _check_edit(self, configuration: Configuration, settings: Settings) -> None:
+        """Raise ConfigError if the edit would refuse this node's workloads.
+
+        Any other misfit is only a warning: one file serves machines of many kinds, and CPUs go offline.
+        """
+        if (machine := self.machine()) is None:
+            return
+        for misfit in misfits(settings, machine):
+            is_new = misfit.policy not in (each.policy for each in self._misfits())
+            if is_new and misfit.would_refuse(self.containers(), settings):
+                line = configuration.line_of_policy(misfit.policy.name, self._labels)
+                advice = "If it is for other nodes, put it under overrides"
+                raise ConfigError(f"{configuration.name}, line {line}: {misfit.message}. {advice}")
 
     def _resolve(self, configuration: Configuration) -> tuple[Settings, Extensions]:
         settings = configuration.for_node(self._labels)
         return settings, load_extensions(settings)
 
-    def _adopt(self, cause: str, configuration: Configuration, fault: str = "") -> None:
+    def _adopt(
+        self, cause: str, configuration: Configuration, fault: str = "", *, is_edit: bool = False
+    ) -> None:
         try:
             settings, extensions = self._resolve(configuration)
             if (settings, fault) != (self.settings, self.fault):
+                if is_edit:
+                    self._check_edit(configuration, settings)
                 self.on_change(settings, extensions, fault)
                 log.info("the configuration has changed")
         except Exception as error:

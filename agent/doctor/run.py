@@ -8,10 +8,11 @@ from agent.config.model import Settings
 from agent.config.warnings import config_warnings
 from agent.doctor.devices import check_devices
 from agent.doctor.host import check_cgroups, check_kubelet, check_pressure, check_udev
-from agent.doctor.model import AgentUnreachable, Finding, Node, failure, ok, skipped, warning
+from agent.doctor.model import AgentUnreachable, Finding, Node, Result, failure, ok, skipped, warning
 from agent.doctor.other_writers import check_rivals
 from agent.doctor.quiet import check_quiet
 from agent.doctor.runtime import check_agent, check_nri, check_version
+from agent.dry_run.policies import MISFIT, misfits
 from agent.extensions import load_extensions
 from agent.status.source import Status
 from topology.errors import TopologyError
@@ -24,6 +25,8 @@ def examine(node: Node) -> dict[str, Finding]:
     settings, config = _configuration(node.config)
     machine, hardware = _hardware(node.sysfs)
     status, agent = _agent(node)
+    if machine and config.result is Result.OK:
+        config = _policies(settings, machine, status) or config
     state = status.agent if status else None
     # The agent knows the node's labels, and so which of the configuration's overrides hold here.
     apply = state.apply if state and not state.apply_reason else settings.apply
@@ -62,6 +65,18 @@ def _configuration(path: Path | None) -> tuple[Settings, Finding]:
     if causes := [each.cause for each in config_warnings(settings)]:
         return settings, warning(f"{path}: {'. '.join(causes)}", "Change the file, which is valid meanwhile.")
     return settings, ok(f"{path} is valid" if path else "no file, so the defaults hold")
+
+
+def _policies(settings: Settings, machine: Machine, status: Status | None) -> Finding | None:
+    """A running agent knows the node's labels, so then its word counts."""
+    found = (
+        [x for x in status.warnings if MISFIT in x]
+        if status
+        else [x.message for x in misfits(settings, machine)]
+    )
+    if not found:
+        return None
+    return warning(". ".join(found), "Correct the policy, unless its pods never come to this node.")
 
 
 def _hardware(sysfs: Path) -> tuple[Machine | None, Finding]:

@@ -1,5 +1,6 @@
 """nearfar's own ConfigMap among manifests, checked as the agent would check it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from agent.config.load import ConfigError, Configuration
@@ -10,6 +11,8 @@ from agent.manifests.objects import KubeObject
 from agent.manifests.shapes import peek
 
 KEY = "config.yaml"
+FurtherCheck = Callable[[Configuration], list[tuple[int, str]]]
+"""It returns the line and the cause of each error."""
 
 
 class ConfigFinding(NamedTuple):
@@ -35,7 +38,7 @@ def is_our_config_map(source: KubeObject) -> bool:
     return "nearfar" in (label, source.name) and isinstance(data, dict) and KEY in data
 
 
-def check_config_map(source: KubeObject) -> CheckedConfigMap:
+def check_config_map(source: KubeObject, further: FurtherCheck | None) -> CheckedConfigMap:
     node = source.node.at("data", KEY)
     if not isinstance(node.value, str):
         cause = f'it must be text: write "{KEY}: |" and indent it below'
@@ -44,11 +47,13 @@ def check_config_map(source: KubeObject) -> CheckedConfigMap:
         configuration = Configuration(node.text_or(""), KEY)
         for settings in configuration.variants:
             load_extensions(settings)
+        errors = further(configuration) if further else []
     except ConfigError as error:
         line, cause = (error.fault.line, error.fault.cause) if error.fault else (0, str(error))
         return CheckedConfigMap(source, [], [_finding(node, line, cause, rejects=True)])
-    warnings = [_finding(node, line, cause, rejects=False) for line, cause in configuration.warnings]
-    return CheckedConfigMap(source, configuration.variants, warnings)
+    findings = [_finding(node, line, cause, rejects=True) for line, cause in errors]
+    findings += [_finding(node, line, cause, rejects=False) for line, cause in configuration.warnings]
+    return CheckedConfigMap(source, configuration.variants, findings)
 
 
 def _finding(node: Node, line: int, cause: str, *, rejects: bool) -> ConfigFinding:

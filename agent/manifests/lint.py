@@ -8,25 +8,23 @@ from msgspec import Struct
 
 from agent.config.checks import profile_names
 from agent.config.model import Settings
-from agent.manifests.config_maps import CheckedConfigMap, check_config_map
+from agent.config.policies import label_values
+from agent.manifests.config_maps import CheckedConfigMap, FurtherCheck, check_config_map
 from agent.manifests.quiet import ungranted_requests
-from agent.manifests.refusals import Member, label_values, members_of, refusals
+from agent.manifests.refusals import members_of, refusals
 from agent.manifests.sidecars import costly_sidecars
 from agent.manifests.templates import Survey, Template
 from agent.rules.compile import CompiledPod, compile_pod
 from agent.rules.container_names import unknown_names
 from agent.rules.context import Finding
-from agent.rules.labels import BUILT_IN_KEYS, KUBERNETES_KEYS, PLATFORM_KEYS
-from agent.rules.model import CpuOperator, Strength
-from agent.rules.satisfiable import Values, can_hold
+from agent.rules.contradictions import needed_labels
+from agent.rules.labels import KNOWN_KEYS
 from agent.text import closest, did_you_mean, quoted, suggestion
 
 Severity = Literal["error", "warning"]
 
 _LIKELY_SETTINGS = (Settings(), Settings(trusted_namespaces=("*",)))
 """What stands in for a configuration that is not given."""
-_KNOWN_LABELS = (*BUILT_IN_KEYS, *KUBERNETES_KEYS, *PLATFORM_KEYS)
-_NEED_A_LABEL = (CpuOperator.IN, CpuOperator.EXISTS, CpuOperator.GT, CpuOperator.LT)
 _NODE_LABEL = re.compile(
     r"(.*\.)?(kubernetes\.io|k8s\.io|k8s\.aws|karpenter\.sh|amazonaws\.com|azure\.com|google\.com|gke\.io|nvidia\.com)/"
 )
@@ -43,10 +41,12 @@ class Problem(Struct, frozen=True):
     annotation: str | None = None
 
 
-def lint(survey: Survey, variants: Sequence[Settings] | None) -> list[Problem]:
+def lint(
+    survey: Survey, variants: Sequence[Settings] | None, further: FurtherCheck | None = None
+) -> list[Problem]:
     """Return the problems, file by file. `variants` are the settings of the nodes, if they are known."""
     problems = [Problem(remark.file, remark.line, "warning", remark.cause) for remark in survey.remarks]
-    config_maps = [check_config_map(source) for source in survey.config_maps]
+    config_maps = [check_config_map(source, further) for source in survey.config_maps]
     problems += [problem for checked in config_maps for problem in _config_problems(checked)]
     if variants is None and config_maps and all(checked.variants for checked in config_maps):
         variants = [settings for checked in config_maps for settings in checked.variants]
@@ -99,8 +99,8 @@ def _findings(
 def _unlikely_labels(template: Template, rules: CompiledPod) -> Iterator[Finding]:
     """Any label may be the operator's, so only near misses and the labels of nodes count."""
     causes = {}
-    for label in rules.cpu_labels.keys() - _KNOWN_LABELS:
-        if guess := closest(label, _KNOWN_LABELS, cutoff=0.86 if "/" in label else 0.75):
+    for label in rules.cpu_labels.keys() - KNOWN_KEYS:
+        if guess := closest(label, KNOWN_KEYS, cutoff=0.86 if "/" in label else 0.75):
             causes[label] = f"{quoted(label)} is not a built-in CPU label; did you mean {quoted(guess)}?"
         elif _NODE_LABEL.match(label):
             causes[label] = f"{quoted(label)} is a label of nodes, not of CPUs; use it in the pod's spec."
@@ -114,7 +114,7 @@ def _not_configured(
     template: Template, rules: CompiledPod, variants: Sequence[Settings]
 ) -> Iterator[Finding]:
     labels = {key for settings in variants for zone in settings.zones for key in zone.labels}
-    labels.update(_KNOWN_LABELS)
+    labels.update(KNOWN_KEYS)
     missing = [label for label in rules.cpu_labels if label not in labels]
     needed = _needed_labels(template, rules, variants, missing)
     for label in missing:
@@ -132,15 +132,7 @@ def _needed_labels(
     """Return those of the absent labels for want of which a container is refused on every node."""
     needed = set(absent)
     for settings in variants if absent else ():
-        values = {**label_values(settings), **dict.fromkeys(absent, (None,))}
-        needed &= {label for each in members_of(template, rules, settings) for label in _needs(each, values)}
+        values = {**label_values(settings.zones), **dict.fromkeys(absent, (None,))}
+        members = members_of(template, rules, settings)
+        needed &= {label for each in members for label in needed_labels(each.rules, values)}
     return needed
-
-
-def _needs(member: Member, values: Values) -> Iterator[str]:
-    yield from member.rules.levels.values()
-    yield from (rule.topology_key for rule in member.rules.spread if rule.strength is not Strength.PREFERRED)
-    yield from (rule.topology_key for rule in member.peer_rules(attracting=True))
-    for rule in member.cpu_rules:
-        if not can_hold([rule], values):
-            yield from (each.key for term in rule.terms for each in term if each.operator in _NEED_A_LABEL)

@@ -4,23 +4,32 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from agent.config.model import Settings
+from agent.config.policies import label_values
 from agent.engine.engine import Demand, Isolation, demand_under, rules_under
 from agent.manifests.templates import Template
 from agent.rules.compile import CompiledPod
-from agent.rules.conditions import NOBODY
 from agent.rules.context import Finding, Mention
-from agent.rules.labels import PLATFORM_KEYS
-from agent.rules.model import ZONE_NAME, ContainerRules, CpuRule, PeerRule, Reach, Strength
+from agent.rules.contradictions import (
+    SAME_ON_EVERY_CPU,
+    among_cpu_rules,
+    among_peer_rules,
+    excludes,
+    hard_cpu_rules,
+    hard_peer_rules,
+    near_and_apart,
+    place_of,
+    why_not_owned,
+    with_isolation,
+)
+from agent.rules.model import ContainerRules, CpuRule, PeerRule, Reach
 from agent.rules.policy import policy_source
-from agent.rules.satisfiable import BUILT_IN_VALUES, NUMBERED_KEYS, Values, can_hold, pinned_values
-from agent.text import listed, quoted
+from agent.rules.satisfiable import Values, pinned_values
+from agent.text import quoted
 from agent.workload.model import Container, Pod, Qos, Resources, Standing
 from topology.machine import Level
 
 _MOST_THREADS = 8
 """In one core, on POWER."""
-_SAME_ON_EVERY_CPU = (Level.MACHINE.value, *PLATFORM_KEYS)
-_OTHER_NAMES = {Level.NUMA.value: "kubernetes.io/hostname", Level.SOCKET.value: "topology.kubernetes.io/zone"}
 
 
 class Member(NamedTuple):
@@ -37,11 +46,10 @@ class Member(NamedTuple):
 
     @property
     def cpu_rules(self) -> list[CpuRule]:
-        return [rule for rule in self.rules.cpus if rule.strength is not Strength.PREFERRED]
+        return hard_cpu_rules(self.rules)
 
     def peer_rules(self, *, attracting: bool) -> list[PeerRule]:
-        hard = (rule for rule in self.rules.peers if rule.strength is not Strength.PREFERRED)
-        return [rule for rule in hard if rule.attracts == attracting]
+        return hard_peer_rules(self.rules, attracting=attracting)
 
 
 def _container_in(template: Template, rules: CompiledPod, name: str, qos: Qos) -> Container:
@@ -82,20 +90,15 @@ def members_of(template: Template, rules: CompiledPod, settings: Settings) -> li
 
 def refusals(template: Template, rules: CompiledPod, settings: Settings) -> Iterator[Finding]:
     """Yield what refuses a container under these settings."""
-    members, values = members_of(template, rules, settings), label_values(settings)
+    members, values = members_of(template, rules, settings), label_values(settings.zones)
     for member in members:
         yield from _needs_exclusive_cpus(template, rules, member)
         yield from _shapes(rules, member)
         yield from _cpu_rules(rules, member, values)
-        yield from _peer_rules(member)
+        yield from (_refusal(*each) for each in among_peer_rules(member.rules, member))
     mates = [each for each in members if each.name in template.shape.containers]
     for owner in mates:
         yield from _rules_between_mates(owner, mates, values)
-
-
-def _place_of(source: str) -> Mention:
-    annotation, _, line = source.rpartition(", line ")
-    return Mention(annotation, int(line)) if annotation else Mention(source, 0)
 
 
 def _place_of_field(rules: CompiledPod, member: Member, field: str) -> Mention:
@@ -105,7 +108,7 @@ def _place_of_field(rules: CompiledPod, member: Member, field: str) -> Mention:
 
 def _refusal(where: Mention | str, cause: str, member: Member | None = None) -> Finding:
     """`where` may be a rule's source. Name the member only if the cause is its alone."""
-    where = _place_of(where) if isinstance(where, str) else where
+    where = place_of(where) if isinstance(where, str) else where
     whom = f"the container {quoted(member.name)}" if member else "the container"
     return Finding(
         *where, f"{whom} is refused on every machine: {cause}", member.name if member else None, True
@@ -133,8 +136,7 @@ def _shapes(rules: CompiledPod, member: Member) -> Iterator[Finding]:
     if own.refusal and own.refusal != rules.for_container(member.name).refusal:
         annotation, _, cause = own.refusal.partition(": ")
         yield _refusal(Mention(annotation, 0), cause, member)
-    if own.own in _SAME_ON_EVERY_CPU and count:
-        cause = f"it cannot own a whole {own.own}, because one CPU is always reserved"
+    if count and (cause := why_not_owned(own)):
         yield _refusal(_place_of_field(rules, member, "own"), cause, member)
     if own.threads_per_core and own.within == Level.CORE and count > 1:
         cause = f"its {count} CPUs cannot be on separate cores and also within one"
@@ -143,31 +145,13 @@ def _shapes(rules: CompiledPod, member: Member) -> Iterator[Finding]:
 
 def _cpu_rules(rules: CompiledPod, member: Member, values: Values) -> Iterator[Finding]:
     hard, demand = member.cpu_rules, member.demand
-    if hopeless := [rule for rule in hard if not can_hold([rule], values)]:
-        for rule in hopeless:
-            yield _refusal(rule.source, f"no CPU can match {rule.target}{_advice(rule, values)}")
+    found = among_cpu_rules(hard, values)
+    yield from (_refusal(*each) for each in found)
+    if found or demand is None:
         return
-    if not can_hold(hard, values):
-        needed = list(hard)
-        for rule in hard:
-            needed = rest if not can_hold(rest := [x for x in needed if x is not rule], values) else needed
-        yield _refusal(
-            needed[-1].source, f"no CPU can match {listed((x.target for x in needed), 'and also')}"
-        )
-        return
-    if demand is None:
-        return
-    for applies, isolated, cause in (
-        (
-            demand.isolation is Isolation.REQUIRE,
-            "true",
-            "it requires isolated CPUs, and its rules allow none",
-        ),
-        (_shares(demand), "false", "it needs shared CPUs, and its rules allow only isolated ones"),
-    ):
-        if applies and not can_hold(hard, {**values, "isolated": (isolated,)}):
-            rule = next(x for x in hard if any(each.key == "isolated" for term in x.terms for each in term))
-            yield _refusal(rule.source, cause, member)
+    required = demand.isolation is Isolation.REQUIRE
+    for where, cause in with_isolation(hard, values, requires_isolated=required, shares=_shares(demand)):
+        yield _refusal(where, cause, member)
     if demand.total > _MOST_THREADS * 1000:
         cause = f"it requests {demand.total / 1000:g} CPUs, and no core has more than {_MOST_THREADS}"
         if member.rules.within == Level.CORE:
@@ -182,50 +166,13 @@ def _shares(demand: Demand | None) -> bool:
     return demand is None or demand.mixed or not demand.exclusive
 
 
-def _advice(rule: CpuRule, values: Values) -> str:
-    for requirement in (each for term in rule.terms for each in term if each.key != ZONE_NAME):
-        key = requirement.key
-        if key in NUMBERED_KEYS and not all(value.isdecimal() for value in requirement.values):
-            other = f", which {_OTHER_NAMES[key]} stands for," if key in _OTHER_NAMES else ""
-            return f"; {key}{other} is a number. Choose nodes in the pod's spec instead"
-        known = [value for value in values.get(key, ()) if value is not None]
-        if known and {*requirement.values} - {*known} and requirement.operator == "In":
-            return f"; {key} can be {listed(known)}"
-    return ""
-
-
-def _peer_rules(member: Member) -> Iterator[Finding]:
-    for near in member.peer_rules(attracting=True):
-        if NOBODY in near.conditions:
-            yield _refusal(near.source, "it must be near a pod, and the term matches none")
-        # The first pod of a group that is affine to itself starts without a partner.
-        elif not all(test.matches(member) for test in near.conditions if test.about_pod):
-            for apart in member.peer_rules(attracting=False):
-                covers = apart.reach in (near.reach, Reach.NODE) and {*apart.conditions} <= {*near.conditions}
-                if covers and _excludes(near, apart):
-                    yield _refusal(apart.source, _both(near, apart, near.target))
-
-
-def _excludes(near: PeerRule, apart: PeerRule) -> bool:
-    """Whether CPUs that share a zone of the one rule always share a zone of the other."""
-    within_a_socket = near.topology_key in (Level.CORE, Level.DIE) and apart.topology_key in (
-        Level.DIE,
-        Level.SOCKET,
-    )
-    return within_a_socket or apart.topology_key in (near.topology_key, *_SAME_ON_EVERY_CPU)
-
-
-def _both(near: PeerRule, apart: PeerRule, whom: str) -> str:
-    return f"it must be in the same {near.topology_key} as {whom}, and also in another {apart.topology_key}"
-
-
 def _rules_between_mates(owner: Member, mates: list[Member], values: Values) -> Iterator[Finding]:
     others = [each for each in mates if each is not owner]
     for apart in owner.peer_rules(attracting=False):
         key = apart.topology_key
         for mate in _matched(apart, others):
             own = pinned_values(owner.cpu_rules, key, values)
-            if key in _SAME_ON_EVERY_CPU:
+            if key in SAME_ON_EVERY_CPU:
                 cause = f"all CPUs have the same {key}"
             elif (
                 own
@@ -246,15 +193,15 @@ def _rules_between_mates(owner: Member, mates: list[Member], values: Values) -> 
             yield _refusal(near.source, why, owner)
         else:
             cause = f"a required rule of {quoted(owner.name)} can never be met: {why}"
-            yield Finding(*_place_of(near.source), cause, owner.name)
+            yield Finding(*place_of(near.source), cause, owner.name)
 
 
 def _why_not_near(owner: Member, near: PeerRule, mate: Member, values: Values) -> str | None:
     key, name = near.topology_key, quoted(mate.name)
     for one, other in ((owner, mate), (mate, owner)):
         for apart in one.peer_rules(attracting=False):
-            if _matched(apart, [other]) and _excludes(near, apart):
-                return _both(near, apart, name)
+            if _matched(apart, [other]) and excludes(near, apart):
+                return near_and_apart(near, apart, name)
     own, others = (pinned_values(each.cpu_rules, key, values) for each in (owner, mate))
     if own and others and not own & others:
         return f"it must be in the same {key} as {name}, and their rules allow them none in common"
@@ -270,12 +217,3 @@ def _matched(rule: PeerRule, mates: list[Member]) -> list[Member]:
     if rule.reach is not Reach.POD or rule.skips_own_pod:
         return []
     return [mate for mate in mates if all(test.matches(mate) for test in rule.conditions)]
-
-
-def label_values(settings: Settings) -> Values:
-    """Return the values of the built-in labels, and of those that the configuration defines."""
-    values = {key: dict.fromkeys(each) for key, each in BUILT_IN_VALUES.items()}
-    for zone in settings.zones:
-        for key, value in zone.labels.items():
-            values.setdefault(key, {None: None})[value] = None
-    return values

@@ -19,6 +19,8 @@ OS_KEYS = ("kubernetes.io/os", "beta.kubernetes.io/os")
 ARCH_KEYS = ("kubernetes.io/arch", "beta.kubernetes.io/arch")
 PLATFORM_KEYS = (*OS_KEYS, *ARCH_KEYS)
 """Every CPU has these labels of its node. Unlike the built-in ones, a configuration may set them."""
+KNOWN_KEYS = (*BUILT_IN_KEYS, *KUBERNETES_KEYS, *PLATFORM_KEYS)
+"""All that a rule can name without a configuration."""
 
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
 KEY_PATTERN = rf"(?:[a-z0-9](?:[a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_NAME}"

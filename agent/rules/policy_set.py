@@ -29,6 +29,7 @@ class PodFacts(NamedTuple):
 
 
 class _Selection(NamedTuple):
+    patterns: dict[str, str]
     globs: dict[str, Glob]
     labels: dict[str, str]
     qos: str
@@ -43,6 +44,22 @@ class _Selection(NamedTuple):
             and self.labels.items() <= pod.labels.items()
             and all(glob.matches(texts[key]) for key, glob in self.globs.items())
         )
+
+    def covers(self, other: "_Selection") -> bool:
+        """Whether it surely selects all that the other does."""
+        return (
+            self.qos in ("", other.qos)
+            and self.whole_cpus in (None, other.whole_cpus)
+            and self.labels.items() <= other.labels.items()
+            and all(_pattern_covers(self.patterns[key], other.patterns[key]) for key in GLOB_KEYS)
+        )
+
+
+def _pattern_covers(wide: str, narrow: str) -> bool:
+    if not _WILDCARD.search(narrow):
+        return compile_glob(wide).matches(narrow)
+    prefix = _WILDCARD.split(wide)[0]
+    return wide == narrow or (wide == f"{prefix}*" and narrow.startswith(prefix))
 
 
 class PolicySet:
@@ -64,7 +81,11 @@ class PolicySet:
         globs = {key: compile_glob(pattern) for key, pattern in patterns.items() if pattern != "*"}
         self._selections.append(
             _Selection(
-                globs, labels, select.at("qos").text_or(""), None if whole.is_null else whole.boolean()
+                patterns,
+                globs,
+                labels,
+                select.at("qos").text_or(""),
+                None if whole.is_null else whole.boolean(),
             )
         )
         prefixes = {key: _WILDCARD.split(pattern)[0] for key, pattern in patterns.items()}
@@ -86,6 +107,11 @@ class PolicySet:
             yield from self._by_label.get(pair, ())
         for (key, length), by_text in self._by_prefix.items():
             yield from by_text.get(texts[key][:length], ())
+
+    def covering(self, position: int) -> list[int]:
+        """Return the positions of the policies that select all that this one does, its own included."""
+        own = self._selections[position]
+        return sorted(x for x in self.candidates(own.labels, own.patterns) if self._selections[x].covers(own))
 
     def selecting(self, pod: PodFacts, container: str) -> Iterator[CompiledPolicy]:
         texts = {"namespace": pod.namespace, "pod": pod.name, "container": container}

@@ -118,6 +118,29 @@ annotations:
 {{- end -}}
 {{- end -}}
 
+{{/* Fails if a policy needs a CPU label that is not built in, and that no zone has. Takes the configuration. */}}
+{{- define "nearfar.checkPolicies" -}}
+{{- $layers := prepend (.overrides | default list) . -}}
+{{- $known := list "machine" "socket" "die" "numa" "l3" "cluster" "core" "core-type" "isolated" -}}
+{{- range $layer := $layers -}}
+{{- range $zone := $layer.zones -}}
+{{- $known = concat $known (keys ($zone.labels | default dict) | sortAlpha) | uniq -}}
+{{- end -}}
+{{- end -}}
+{{- $ofNodes := list "kubernetes.io/hostname" "topology.kubernetes.io/zone" "failure-domain.beta.kubernetes.io/zone" "topology.kubernetes.io/region" "failure-domain.beta.kubernetes.io/region" "kubernetes.io/os" "beta.kubernetes.io/os" "kubernetes.io/arch" "beta.kubernetes.io/arch" -}}
+{{- range $layer := $layers -}}
+{{- range $policy := $layer.policies -}}
+{{- $rules := $policy.placement | default dict -}}
+{{- $needed := concat (list $rules.within $rules.own $rules.distribute) (keys ($rules.nodeSelector | default dict)) -}}
+{{- range $label := compact $needed | toStrings -}}
+{{- if not (or (has $label $known) (has $label $ofNodes)) -}}
+{{- fail (printf "config: the policy %q would refuse every container that it is for: no CPU has the label %q; use one of %s" (toString $policy.name) $label (join ", " $known)) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* The words partitions, interrupts and classes, each if some node's configuration needs access for it. */}}
 {{- define "nearfar.quietNeeds" -}}
 {{- $config := .Values.config | default dict -}}

@@ -1,5 +1,6 @@
 {{- $config := deepCopy .Values.config -}}
 {{- include "nearfar.checkProfiles" $config -}}
+{{- include "nearfar.checkPolicies" $config -}}
 {{- $devices := $config.devices | default dict -}}
 {{- if and .Values.host.mountTable (not $devices.mountTable) -}}
 {{- $_ := set $config "devices" (set $devices "mountTable" "/host/mountinfo") -}}
