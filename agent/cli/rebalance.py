@@ -37,4 +37,4 @@ def command(dry_run: bool, status_socket: Path, as_json: bool) -> None:
 
 def _observes(status_socket: Path) -> bool:
     agent = client.get(status_socket, "/v1/status", Status).agent
-    return agent is not None and agent.apply == "observe"
+    return agent is not None and agent.observes

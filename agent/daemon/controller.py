@@ -57,6 +57,7 @@ class Controller:
         self.mode = mode
         self.synchronized = False
         self.on_change: list[Callable[[], None]] = []
+        self.on_unpinning: list[Callable[[], None]] = []
         self.on_removal: list[Callable[[str], None]] = []
         self.on_pod_removal: list[Callable[[str], None]] = []
         self._engine = engine
@@ -112,8 +113,8 @@ class Controller:
 
     def _derive_all(self, *, in_slices: bool = False) -> None:
         engine, machine = self._engine, self._engine.machine
-        if self.mode.places and self.synchronized:
-            self.mode = replace(self.mode, has_pinned=True)
+        if self.synchronized:
+            self.mode = self.mode.with_containers(self._registry.containers)
         self.description = describe(machine)
         self.memory_nodes = nodes_with_memory(machine)
         self._registry.set_machine(machine)
@@ -200,7 +201,7 @@ class Controller:
 
     def add_listed(self, container: TrackedContainer) -> None:
         """Take a container that Synchronize lists. `adopt` places them all together."""
-        container.unpinning |= self.mode.unpins
+        container.unpinning |= self.mode.unpins and self.mode.may_have_pinned(container.id)
         self._registry.add(container)
 
     def adopt(self, created_at: Mapping[str, float]) -> None:
@@ -255,14 +256,18 @@ class Controller:
             self._drift_alarm.within(0.1)
 
     def set_stage(self, stage: Stage) -> None:
-        mode = replace(self.mode, stage=stage)
-        for container in self._registry.containers.values():
-            if stage is Stage.RELEASING:
-                container.unpinning = mode.unpins
-            elif stage is Stage.RELEASED and container.running:
-                # Another plugin may pin it now. One that has not started may still get its old cpuset.
-                container.unpinning = False
-        self._set_mode(mode)
+        self._set_mode(replace(self.mode, stage=stage))
+
+    def finish_unpinning(self) -> None:
+        """Nothing of the agent's is left on the node, so whatever is pinned later is somebody else's."""
+        stage = Stage.RELEASED if self.mode.stage is Stage.RELEASING else self.mode.stage
+        self._set_mode(replace(self.mode, stage=stage, has_pinned=False, pinned=None))
+
+    def leave_alone(self, containers: Iterable[TrackedContainer]) -> None:
+        """These started after the end of a release, and are unpinned too."""
+        for container in containers:
+            container.unpinning = False
+        self.refresh()
 
     def set_kubelet_conflict(self, conflict: str) -> None:
         if conflict != self.mode.kubelet_conflict:
@@ -345,7 +350,17 @@ class Controller:
                 container.unpinning = False
             if any(key not in self._engine for key in self._registry.containers):
                 self._adoption.adopt_again()
+        elif mode.unpins != before.unpins:
+            for key, container in self._registry.containers.items():
+                if mode.unpins:
+                    container.unpinning = mode.may_have_pinned(key)
+                elif container.running:
+                    # Another plugin may pin it now. One that has not started may still get its old cpuset.
+                    container.unpinning = False
         self.refresh(in_slices=in_slices)
+        if mode.unpins and not before.unpins:
+            for listener in self.on_unpinning:
+                listener()
 
     def _set_timers(self) -> None:
         # While the runtime is disconnected the containers are not known, so no optional move is made.

@@ -39,6 +39,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """Its description, so that zones keep their names."""
     node_labels: dict[str, str] = {}
     has_pinned: bool = False
+    pinned: frozenset[str] | None = None
+    """The containers that were here when the agent stopped placing. None stands for all."""
     memory_types: tuple[str, ...] = ()
     """The `memory.defaultTypes` under which the containers were placed."""
     containers: dict[str, Memo] = {}
@@ -76,6 +78,7 @@ def snapshot(
         machine=description,
         node_labels=node_labels,
         has_pinned=mode.has_pinned,
+        pinned=mode.pinned,
         memory_types=memory_types,
         containers=containers,
         quotas=dict(originals.get(_QUOTAS, {})),

@@ -23,6 +23,7 @@ _APPLYING = {
     "cgroup": "writing cgroups",
     "runtime": "applying through the runtime",
     "observe": "only observing",
+    "release": "undoing its pins, and then only observing",
 }
 
 
@@ -64,7 +65,7 @@ def agent_caveat(agent: AgentState) -> str:
         return "Not connected to the runtime: new containers are not placed. `nearfar doctor` may say why."
     if not agent.ready:
         return "Not yet synchronized with the runtime."
-    if agent.apply == "observe":
+    if agent.observes:
         return "Only observing: this is what the agent would do."
     return ""
 

@@ -90,7 +90,7 @@ def _summary(status: Status, page: Page) -> list[Text]:
     title = f"{words.count(len(status.containers), 'container')}, using {use} of {cpus}"
     at = time.strftime("%H:%M:%S", time.localtime(status.measured.at))
     when = f"the {words.decimal(status.measured.interval_seconds)} s up to {at}"
-    observing = ", only observing" if status.agent and status.agent.apply == "observe" else ""
+    observing = ", only observing" if status.agent and status.agent.observes else ""
     lines = page.wrap("", (title, HEADING), (f"  {when}{observing}", FAINT))
     counts = Counter(each.cause for each in found)
     if held := [f"{counts[cause]} by {name}" for cause, name in _CAUSES.items() if counts[cause]]:

@@ -109,7 +109,7 @@ class AgentPlugin(Plugin):
         stall_seconds = CGROUP_READ_TIMEOUTS * self._faults.request_timeout
         await self._synchronizer.read_cgroups(listing, stall_seconds, deadline)
         updates = self._synchronizer.synchronize(listing, self.runtime.pid if self.runtime else 0)
-        self._reply_releases = controller.mode.stage is Stage.RELEASING
+        self._reply_releases = controller.mode.unpins or controller.mode.stage is Stage.RELEASING
         log.info("synchronized", containers=len(self._registry.containers), apply=controller.mode.apply)
         return updates
 

@@ -106,6 +106,7 @@ class Core:
                 stage,
                 record.has_pinned,
                 config_fault,
+                record.pinned,
             ),
             inherited=record,
             clock=clock,
