@@ -8,7 +8,7 @@ from agent.cli import client, options
 from agent.cli.errors import FOUND, warn
 from agent.cli.output import print_json
 from agent.cli.views import words
-from agent.status.source import Released
+from agent.status.source import AgentState, Released, Status
 
 
 @click.command("release")
@@ -26,7 +26,7 @@ def command(ctx: click.Context, undo: bool, status_socket: Path, as_json: bool) 
         if as_json:
             print_json(answer)
         else:
-            click.echo("The agent is placing again.")
+            click.echo(_resumed(client.get(status_socket, "/v1/status", Status).agent))
         return
     result = client.post(status_socket, "/v1/release", Released)
     if as_json:
@@ -38,3 +38,10 @@ def command(ctx: click.Context, undo: bool, status_socket: Path, as_json: bool) 
             warn(warning)
     if result.warnings:
         ctx.exit(FOUND)
+
+
+def _resumed(agent: AgentState | None) -> str:
+    if agent and agent.observes:
+        reason = agent.apply_reason or f"its configuration has `apply: {agent.apply}`"
+        return f"The release is undone, but the agent only observes: {reason}."
+    return "The agent is placing again."

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agent.daemon.containers.container import UNTOUCHED, TrackedContainer
+from agent.daemon.containers.container import EVERY, UNTOUCHED, CpusetFileState, TrackedContainer
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.monitors.base import Monitor
 from agent.daemon.reconcilers.base import Change, NodeConfig
@@ -81,7 +81,9 @@ class DesiredCpusets:
             return Assignment(config.reserved_cpus, None) if container.own else assignment
         if not container.unpinning or config.mode.kubelet_conflict:
             return UNTOUCHED
-        return Assignment(assignment.cpus and config.machine.cpus, assignment.mems and config.memory_nodes)
+        cpus = None if _is_unset(container.cpus, container.stored.cpus) else assignment.cpus
+        mems = None if _is_unset(container.mems, container.stored.mems) else assignment.mems
+        return Assignment(cpus and config.machine.cpus, mems and config.memory_nodes)
 
     def _assign(self, container: TrackedContainer, assignment: Assignment) -> None:
         before, after = container.desired, self._target(container, assignment)
@@ -93,3 +95,8 @@ class DesiredCpusets:
             self._reconcilers.container_changed(container, Change.SHARED_CPUS)
         else:
             self.announce(container, Change.DESIRED)
+
+
+def _is_unset(file_state: CpusetFileState, stored: int) -> bool:
+    """An empty cpuset follows its parent through hotplug, which a list of all CPUs would not."""
+    return not stored and file_state.sure and file_state.held == EVERY and not file_state.writing

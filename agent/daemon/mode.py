@@ -1,7 +1,10 @@
 """Whether the agent changes containers, and how."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from enum import StrEnum
+
+_PLACING_MODES = ("cgroup", "runtime")
 
 
 class Stage(StrEnum):
@@ -19,14 +22,19 @@ class Mode:
     kubelet_conflict: str = ""
     """Why the kubelet would overwrite them."""
     stage: Stage = Stage.PLACING
+    """How far `nearfar release` has come. `apply: release` leaves it at PLACING, so the agent observes."""
     has_pinned: bool = False
-    """Some agent has changed containers here since the node booted."""
+    """Some agent has changed containers here since the node booted, and no release has undone that."""
     config_fault: str = ""
     """Why the agent has had no usable configuration since it started. Then `configured` is observe."""
+    pinned: frozenset[str] | None = None
+    """The containers that were here when the agent stopped placing. None stands for all."""
 
     @property
     def apply(self) -> str:
-        if self.kubelet_conflict or self.configured == "observe":
+        if self.configured not in _PLACING_MODES:
+            return self.configured
+        if self.kubelet_conflict:
             return "observe"
         return "runtime" if self.unwritable_reason else self.configured
 
@@ -39,13 +47,25 @@ class Mode:
 
     @property
     def places(self) -> bool:
-        return self.stage is Stage.PLACING and self.apply != "observe"
+        return self.stage is Stage.PLACING and self.apply in _PLACING_MODES
 
     @property
     def unpins(self) -> bool:
-        """An agent that has only ever observed must not undo what somebody else has pinned."""
-        ours = self.has_pinned or self.configured != "observe"
-        return self.stage is Stage.RELEASING and ours and not self.kubelet_conflict
+        """An agent that has only observed must not undo what somebody else has pinned."""
+        if self.kubelet_conflict or self.stage is Stage.RELEASED:
+            return False
+        if self.stage is Stage.RELEASING:
+            return self.has_pinned or self.configured in _PLACING_MODES
+        return self.has_pinned and self.configured == "release"
+
+    def may_have_pinned(self, container_id: str) -> bool:
+        return self.pinned is None or container_id in self.pinned
+
+    def with_containers(self, ids: Iterable[str]) -> "Mode":
+        """Return the mode once these containers have been under it."""
+        if self.places:
+            return replace(self, has_pinned=True, pinned=None)
+        return replace(self, pinned=frozenset(ids)) if self.has_pinned and self.pinned is None else self
 
     @property
     def changes_containers(self) -> bool:

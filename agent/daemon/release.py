@@ -1,11 +1,15 @@
-"""Stops placement and unpins everything, and stays so after a restart of the agent."""
+"""Sees a release to its end, whether `nearfar release` or `apply: release` began it.
 
-from collections.abc import Iterator
+The command also stops placement, and a marker keeps it stopped after a restart of the agent.
+"""
+
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import msgspec
 import structlog
 
+from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
 from agent.daemon.mode import Stage
@@ -52,6 +56,8 @@ class Release:
         owner: str,
     ) -> None:
         self.warning = ""
+        self.reconnect: Callable[[], None] = lambda: None
+        """Asks the runtime for a new Synchronize."""
         self._controller = controller
         self._registry = registry
         self._reconcilers = reconcilers
@@ -63,11 +69,12 @@ class Release:
         self._saving = False
         self._stored_reset = False
         """A Synchronize reply has reset the cpusets that the runtime had stored."""
+        self._started_late: set[TrackedContainer] = set()
+        controller.on_unpinning.append(self._began_unpinning)
 
     def begin(self) -> int:
-        """Return how many containers it unpins. If `needs_synchronize`, the caller must then reconnect."""
+        """Return how many containers it unpins."""
         if self._controller.mode.stage is Stage.PLACING:
-            self._stored_reset = False
             self._controller.set_stage(Stage.RELEASING)
             self._save()
             self._check_soon()
@@ -82,10 +89,9 @@ class Release:
         return self._controller.mode.unpins and not self._stored_reset
 
     def synchronized(self) -> None:
-        """Call once a Synchronize reply has gone."""
-        if self._controller.mode.stage is Stage.RELEASING:
-            self._stored_reset = True
-            self._check_soon()
+        """Call once a Synchronize reply that was made during a release has gone."""
+        self._stored_reset = True
+        self._check_soon()
 
     def is_saved(self) -> bool:
         return not self._saving
@@ -100,9 +106,7 @@ class Release:
         await wait_until(has_ended, seconds)
 
     def left_undone(self, can_reconnect: bool) -> Iterator[str]:
-        if self.warning:
-            yield self.warning
-        if self._controller.mode.stage is Stage.RELEASED:
+        if not self._controller.mode.unpins:
             return
         if self.needs_synchronize():
             yield (
@@ -124,20 +128,39 @@ class Release:
             yield from (f"{subject} is not back yet" for subject in reconcilers.unfinished())
         yield from reconcilers.warnings(None)
 
+    def _began_unpinning(self) -> None:
+        self._stored_reset = False
+        self._check_soon()
+        if self._controller.synchronized:
+            self.reconnect()
+
     def _check_soon(self) -> None:
         self._wait = CHECK_SECONDS
         self._alarm.soon()
 
     def _check(self) -> None:
-        controller = self._controller
-        if controller.mode.stage is not Stage.RELEASING:
-            return
-        if controller.mode.unpins and (self.needs_synchronize() or not self._reconcilers.is_idle()):
+        controller, mode = self._controller, self._controller.mode
+        if mode.unpins and (self.needs_synchronize() or not self._reconcilers.is_idle()):
             self._alarm.within(self._wait)
             self._wait = min(self._wait * 1.5, LONGEST_CHECK_SECONDS)
             return
-        controller.set_stage(Stage.RELEASED)
-        self._save()
+        if mode.unpins:
+            controller.finish_unpinning()
+            log.info("everything is unpinned")
+        elif mode.stage is Stage.RELEASING:
+            controller.set_stage(Stage.RELEASED)
+        if controller.mode.stage is not mode.stage:
+            self._save()
+        self._follow_late_starts()
+
+    def _follow_late_starts(self) -> None:
+        """A container that had not started may start on its old cpuset. One check later that is mended."""
+        late = [each for each in self._registry.containers.values() if each.unpinning]
+        if done := [x for x in late if x in self._started_late and not self._reconcilers.is_pending(x)]:
+            self._controller.leave_alone(done)
+        self._started_late = {each for each in late if each.running and each.unpinning}
+        if len(late) > len(done):
+            self._alarm.within(LONGEST_CHECK_SECONDS)
 
     def _save(self) -> None:
         stage = self._controller.mode.stage

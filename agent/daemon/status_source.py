@@ -1,13 +1,14 @@
 """Answers the operator: status, explain, rebalance and release."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from itertools import chain
 
 from msgspec.structs import replace
 
+from agent.daemon.containers.leftovers import count_pins, leftover_warning
 from agent.daemon.containers.quiet import grant_of, quiet_report, quiet_warnings
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
@@ -15,7 +16,9 @@ from agent.daemon.mode import Stage
 from agent.daemon.monitors.usage.monitor import UsageMonitor
 from agent.daemon.notices import NoticePublisher
 from agent.daemon.rebalance_loop import RebalanceLoop
+from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
 from agent.daemon.reconcilers.group import Reconcilers
+from agent.daemon.reconcilers.pass_reconciler import PassReconciler
 from agent.daemon.record import RecordWriter
 from agent.daemon.release import Release
 from agent.daemon.runtime.connection import RuntimeConnection
@@ -122,9 +125,28 @@ class AgentStatusSource:
             ready=controller.synchronized,
             released=controller.mode.stage is not Stage.PLACING,
             config_rejected=self.config_is_rejected(),
+            leftover_pins=self._leftover_pins(),
         )
         status = status_of(self._report(report, containers), controller.description, agent)
-        return replace(status, measured=self._usage.of_node())
+        left = [each for each in self._leftovers(agent.leftover_pins) if each and each not in status.warnings]
+        return replace(status, warnings=(*status.warnings, *left), measured=self._usage.of_node())
+
+    def _leftover_pins(self) -> int:
+        mode = self._controller.mode
+        if mode.places or not mode.has_pinned:
+            return 0
+        ours = (each for key, each in self._registry.containers.items() if mode.may_have_pinned(key))
+        return count_pins(ours, self._engine, self._reconcilers.get(QuotaReconciler).save())
+
+    def _leftovers(self, pins: int) -> Iterator[str]:
+        mode = self._controller.mode
+        if mode.unpins:
+            yield from self._release.left_undone(can_reconnect=not self._connection.launched)
+        elif mode.has_pinned and not mode.places:
+            members = self._reconcilers.members
+            settings = [each.subject for each in members if isinstance(each, PassReconciler) and each.save()]
+            can_release = not mode.kubelet_conflict and mode.stage is Stage.PLACING
+            yield leftover_warning(pins, settings, can_release=can_release)
 
     def explain(self, namespace: str, pod: str, name: str) -> Explanation | None:
         explanation = self._engine.explain(namespace, pod, name)
@@ -150,14 +172,12 @@ class AgentStatusSource:
     async def release(self) -> Released:
         release, can_reconnect = self._release, not self._connection.launched
         count = release.begin()
-        if release.needs_synchronize() and self._controller.synchronized:
-            self._connection.redial()
         for listener in self.on_release:
             await listener()
         await release.wait(can_reconnect, COMMAND_SECONDS)
         if self._controller.mode.stage is Stage.PLACING:
             raise Unavailable("the release was undone before it had finished")
-        return Released(count, tuple(release.left_undone(can_reconnect)))
+        return Released(count, tuple(filter(None, (release.warning, *release.left_undone(can_reconnect)))))
 
     async def resume(self) -> None:
         self._release.undo()
@@ -212,7 +232,7 @@ class AgentStatusSource:
         if self._controller.mode.stage is not Stage.PLACING:
             cpus = format_list(container.cpus.held & self._engine.machine.cpus)
             mems = format_list(container.mems.held & self._controller.memory_nodes)
-            report = replace(report, cpus=cpus, mems=mems, exclusive="", parked="", rules=())
+            report = replace(report, cpus=cpus, mems=mems, local_mems=mems, exclusive="", parked="", rules=())
             return replace(report, mode="shared", home="machine", reason="released")
         if self._controller.mode.places:
             grant = grant_of(container, self._engine.settings, self._registry)

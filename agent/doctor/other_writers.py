@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from agent.doctor.model import Finding, Node, failure, ok, warning
+from agent.doctor.model import Finding, Node, failure, ok, skipped, warning
 from agent.kube.kubelet_policy import static_managers
 from agent.rules.model import QuietLevel
 from agent.status.source import Status
@@ -17,7 +17,7 @@ _KNOWN_RIVAL = re.compile(r"topology-aware|balloons|nri-resource-policy|cri-resm
 _CONTAINER_ID = re.compile(r"(?:cri-containerd-|crio-)?([0-9a-f]{64})(?:\.scope)?")
 _SECOND_LOOK_SECONDS = 0.5
 _REMEDY = (
-    "Uninstall it, or run nearfar with `apply: observe`. When two NRI plugins set one container's "
+    "Uninstall it, or run nearfar with `apply: release`. When two NRI plugins set one container's "
     "cpuset, the runtime refuses to create the container."
 )
 
@@ -27,7 +27,9 @@ def check_rivals(node: Node, status: Status | None, online: CpuSet) -> Finding:
         return failure(f"another program sets cpusets: {', '.join(rivals)}", _REMEDY)
     agent = status.agent if status else None
     finding = None
-    if agent is None or agent.apply == "observe" or agent.released:
+    if agent and agent.leftover_pins:
+        return skipped("nearfar's own pins are still there, so another program's cannot be told apart")
+    if agent is None or agent.observes or agent.released:
         finding = None if static_managers(node.kubelet_dir) else _pinned_by_another(node.cgroup_root, online)
     # Under `apply: runtime` a change may rightly wait for the runtime's next event.
     elif status and agent.apply == "cgroup" and agent.ready:

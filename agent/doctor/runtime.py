@@ -71,6 +71,9 @@ def check_agent(agent: AgentState | None) -> Finding:
         return warning(f"{name} is connected but not yet synchronized", remedy)
     if agent.config_rejected:
         return warning(f"{name} cannot use its configuration", "Correct it; `nearfar status` names the line.")
+    if agent.leftover_pins:
+        message = f"{name} places nothing, but has left containers pinned: {agent.leftover_pins}"
+        return warning(message, "Set `apply: release`. If that does not help, `nearfar status` says why.")
     if agent.apply_reason:
         message = f"{name} has fallen back to `apply: {agent.apply}`: {agent.apply_reason}"
         return warning(message, "Fix the cgroup or kubelet check.")

@@ -16,7 +16,7 @@ class AgentState(Struct, frozen=True, kw_only=True):
     runtime: str = ""
     """Its name and version, such as "containerd 2.1.4"; empty until it has connected."""
     apply: str = "cgroup"
-    """The mode in force: cgroup, runtime or observe."""
+    """The mode in force: cgroup, runtime, observe or release."""
     apply_reason: str = ""
     """Why that is not the configured mode; empty if it is."""
     connected: bool = False
@@ -24,6 +24,13 @@ class AgentState(Struct, frozen=True, kw_only=True):
     released: bool = False
     config_rejected: bool = False
     """The configuration, as it is now, cannot be used. A warning says why."""
+    leftover_pins: int = 0
+    """While it places nothing: the containers that still have a cpuset or a lifted quota from it."""
+
+    @property
+    def observes(self) -> bool:
+        """Whether the status shows what the agent would do, and not what it has done."""
+        return self.apply in ("observe", "release") and not self.released
 
 
 class Status(Report, frozen=True):

@@ -14,6 +14,7 @@ from agent.cli import run
 from agent.cli.main import nearfar
 from agent.config.checks import SHIPPED_PROFILES
 from agent.config.load import settings_from_text
+from agent.rules.labels import KNOWN_KEYS
 
 CHECKOUT = Path(__file__).parents[2]
 CHART = CHECKOUT / "packaging/chart"
@@ -58,6 +59,8 @@ def test_its_version_is_the_projects():
     version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
     assert (chart["version"], chart["appVersion"]) == (version, version)
+    assert agent_of(render())["image"] == f"localhost/nearfar:{version}"
+    assert [x.name for x in (CHECKOUT / "docs").glob("*.md") if f"nearfar:{version}" in x.read_text()] == []
 
 
 def test_the_agent_is_node_critical_and_goes_everywhere(defaults):
@@ -235,6 +238,36 @@ def on_pool(**settings):
 def test_a_default_profile_must_exist(config):
     done = helm("template", "nearfar", CHART, values={"config": config})
     assert done.returncode != 0 and 'there is no profile "tihgt"' in done.stderr
+
+
+def policy(name="db", **placement):
+    return {"name": name, "select": {}, "placement": placement}
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"policies": [policy(within="nuna")]},
+        {"policies": [policy(nodeSelector={"nuna": "1"})]},
+        {"overrides": [on_pool(policies=[policy(own="nuna")])]},
+    ],
+)
+def test_a_policy_must_name_labels_that_some_cpu_has(config):
+    done = helm("template", "nearfar", CHART, values={"config": config})
+    assert done.returncode != 0 and 'no CPU has the label "nuna"' in done.stderr
+
+
+def test_a_policy_may_name_every_built_in_label_and_those_of_an_override():
+    policies = [policy(f"p{n}", within=key) for n, key in enumerate((*KNOWN_KEYS, "tier"))]
+    zones = [{"cpus": "1", "labels": {"tier": "fast"}}]
+    render(config={"policies": policies, "overrides": [on_pool(zones=zones)]})
+
+
+def test_the_first_rollout_of_the_manual_places_only_on_labelled_nodes():
+    page = (CHECKOUT / "docs/install.md").read_text()
+    values = yaml.safe_load(re.search(r"```yaml\n(# values.yaml.*?)```", page, re.DOTALL)[1])
+    text = render(**values)["ConfigMap", "nearfar"]["data"]["config.yaml"]
+    assert [settings_from_text(text, x).apply for x in ({}, {"nearfar": "active"})] == ["release", "cgroup"]
 
 
 def test_shipped_and_earlier_profiles_can_be_the_default():

@@ -158,6 +158,9 @@ class Service:
         )
         self._watcher.interval = settings.rescan_interval_seconds
         config_watcher.on_change = self._settings_changed
+        registry = self.core.registry
+        config_watcher.machine = lambda: engine.machine
+        config_watcher.containers = lambda: map(registry.describe, registry.containers.values())
         if options.access:
             from agent.daemon.cluster_sync import ClusterSync
 
@@ -180,9 +183,10 @@ class Service:
         )
         plugin.on_connected.append(self._connected)
         plugin.on_failed_synchronize.append(self._connection.redial_later)
+        core.release.reconnect = self._connection.redial
         self.status_source = core.build_status_source(plugin, self._connection)
         self.status_source.warnings += [self._config_watcher.warnings, lambda: self._parent.warnings()]
-        self.status_source.config_is_rejected = lambda: bool(self._config_watcher.warnings())
+        self.status_source.config_is_rejected = self._config_watcher.is_rejected
         if sync:
             sync.status_source = self.status_source
             self._controller.on_change.append(sync.placement_changed)

@@ -15,7 +15,7 @@ MODES = ("exclusive", "mixed", "shared", "reserved", "preserved", "waiting")
 
 
 def observes(agent: AgentState) -> bool:
-    return agent.apply == "observe" and not agent.released
+    return agent.observes
 
 
 def agent_gauges(agent: AgentState) -> Iterator[Metric]:
@@ -26,6 +26,9 @@ def agent_gauges(agent: AgentState) -> Iterator[Metric]:
     yield gauge("observing", "1 while the agent's decisions are reported, but not applied.", observes(agent))
     yield gauge("released", "1 while the node is released, so that nothing is placed.", agent.released)
     yield gauge("config_rejected", "1 while the configuration cannot be used.", agent.config_rejected)
+    yield gauge(
+        "leftover_pins", "Containers still pinned by an agent that places nothing.", agent.leftover_pins
+    )
 
 
 def placement_gauges(status: Status) -> Iterator[Metric]:

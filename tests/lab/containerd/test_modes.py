@@ -47,6 +47,49 @@ def test_release_unpins_and_restores_the_quota_for_good(guest, kubelet, processe
     eventually(pinned_again)
 
 
+def test_apply_release_undoes_only_what_the_agent_pinned(guest, kubelet, processes, agent):
+    db = kubelet.run(kubelet.run_pod("shop", cpus=2), "db", cpus=2)
+    folder = processes.cgroup(db)
+    assert guest.run(f"cat {folder}/cpu.max") == "max 100000\n"
+
+    agent.configure(apply="observe")
+    late = kubelet.run(kubelet.run_pod("late", cpus=0.5), "web", cpus=0.5)
+    assert agent.status()["agent"]["leftover_pins"] == 1
+    assert "has left containers pinned: 1" in guest.run("nearfar doctor")
+
+    agent.configure(apply="release")
+
+    def is_undone():
+        status = agent.status()
+        assert (status["agent"]["ready"], status["agent"]["leftover_pins"], status["warnings"]) == (
+            True,
+            0,
+            [],
+        )
+        assert '"has_pinned":false' in guest.run("cat /run/nearfar/record.json")
+
+    eventually(is_undone)
+    assert (agent.status()["agent"]["apply"], len(ids(agent.entry(db.id)["exclusive"]))) == ("release", 2)
+    assert guest.run(f"cat {folder}/cpu.max {folder}/../cpu.max") == "200000 100000\n" * 2
+    assert guest.run(f"cat {processes.cgroup(late)}/cpuset.cpus").strip() == ""
+    kubelet.resize(db, cpus=2, memory_mib=96)
+    assert processes.allowed(db) == (ALL_CPUS, ALL_NODES)
+
+    guest.run(f"echo 3 > {folder}/cpuset.cpus")
+    agent.stop()
+    agent.start()
+    is_undone()
+    assert processes.allowed(db).cpus == ids("3")
+
+    agent.configure(apply="cgroup")
+
+    def pinned_again():
+        exclusive, shared = processes.all_allowed(db, late)
+        assert (len(exclusive.cpus), shared.cpus) == (2, ALL_CPUS - exclusive.cpus)
+
+    eventually(pinned_again)
+
+
 def test_doctor_finds_nothing_wrong_with_the_node(guest, kubelet):
     version = kubelet.call("Version").version
 

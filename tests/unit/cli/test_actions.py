@@ -44,6 +44,13 @@ def test_release_and_undo(nearfar, agent):
     assert agent.calls == [("release",), ("resume",)]
 
 
+@pytest.mark.parametrize("apply", ["cgroup", "observe", "release"])
+def test_an_undo_says_whether_the_agent_places_again(nearfar, agent, apply):
+    agent.current = replace(agent.current, agent=replace(agent.current.agent, apply=apply))
+    said = nearfar("release", "--undo").stdout
+    assert ("placing again" in said, f"`apply: {apply}`" in said) == (apply == "cgroup", apply != "cgroup")
+
+
 def test_a_release_that_leaves_something_pinned_fails(nearfar, agent):
     agent.released = Released(2, ("a/b/c: permission denied",))
     plain, as_json = nearfar("release"), nearfar("release", "--json")

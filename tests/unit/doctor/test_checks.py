@@ -135,6 +135,8 @@ def test_runtime_versions(runtime, verdict):
         pytest.param(agent(ready=False), "warning: nearfar 1 is connected but not", id="not synchronized"),
         pytest.param(agent(released=True), "warning: nearfar 1 has released", id="released"),
         pytest.param(agent(config_rejected=True), "warning: nearfar 1 cannot use its", id="bad file"),
+        pytest.param(agent(apply="release"), "ok: nearfar 1 is ready", id="apply: release"),
+        pytest.param(agent(apply="observe", leftover_pins=2), "warning: nearfar 1 places nothing", id="pins"),
         pytest.param(
             agent(apply="observe", apply_reason="x"), "warning: nearfar 1 has fallen", id="fallback"
         ),
@@ -149,6 +151,8 @@ def test_the_agents_state(state, verdict):
     [
         pytest.param([], "warning: container abababababab is pinned to 1", id="no agent"),
         pytest.param([status("0", apply="observe")], "warning: container abab", id="observing"),
+        pytest.param([status("0", apply="release")], "warning: container abab", id="after apply: release"),
+        pytest.param([status("0", apply="observe", leftover_pins=1)], "skipped", id="its own pins"),
         pytest.param([status("1")], "ok", id="as placed"),
         pytest.param([status("0"), status("1")], "ok", id="a write on its way"),
         pytest.param(
@@ -193,6 +197,11 @@ def test_a_setting_without_effect_is_a_warning(host):
     host.configure(profiles={"strict": {"filters": ["within"]}})
     finding = host.examine()["config"]
     assert (finding.result, '"within: numa"' in finding.message) == ("warning", True)
+
+
+def test_a_policy_that_this_machine_cannot_serve_is_a_warning(host):
+    host.configure(policies=[{"name": "db", "select": {}, "placement": {"nodeName": "numa/7"}}])
+    assert 'warning: the policy "db" refuses every container' in says(host.examine()["config"])
 
 
 def test_cgroups_are_checked_while_the_agent_only_observes(host):
