@@ -11,8 +11,9 @@ from agent.rules.annotation_keys import RULE_NAMES, AnnotationKey, might_be_ours
 from agent.rules.context import Allowance, Finding, Mention, Reading
 from agent.rules.exemptions import for_ephemeral, spared_entry
 from agent.rules.model import ContainerRules, Exemption, PeerRule
+from agent.rules.opt_outs import declining, switching_off
 from agent.rules.placement_annotation import Entry, combined, only_fields, read_placement, rules_of
-from agent.rules.policy import HINT_FIELDS, CompiledPolicy, contribution, opt_outs, policy_source
+from agent.rules.policy import HINT_FIELDS, CompiledPolicy, contribution, policy_source
 from agent.rules.preferences import Choice, preferences_of, read_choices, winners
 from agent.rules.quiet_values import CRIO_DOMAIN, crio_findings, is_crio_key, read_crio
 
@@ -113,10 +114,13 @@ class CompiledPod:
     ) -> ContainerRules:
         """Return the rules of a container that these policies select."""
         rules = self._merged(name, exemption, policies, {})
-        if exemption is None and (
-            declined := opt_outs(policies, rules.policy_of, winners(self._choices, name))
-        ):
-            return replace(rules, without_opt_outs=self._merged(name, None, policies, declined))
+        if exemption is Exemption.EPHEMERAL or not any(policy.enforce for policy in policies):
+            return rules
+        own = winners(self._choices, name)
+        if void := switching_off(policies, rules.policy_of, own):
+            rules = self._merged(name, exemption, policies, void)
+        if exemption is None and (declined := declining(policies, rules.policy_of, own)):
+            return replace(rules, without_opt_outs=self._merged(name, None, policies, void | declined))
         return rules
 
     def _merged(

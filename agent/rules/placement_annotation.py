@@ -82,6 +82,13 @@ def only_fields(entry: Entry, names: Collection[str]) -> Entry:
     )
 
 
+def asks_by(entry: Entry, name: str) -> bool:
+    """Whether the field is neither false nor empty."""
+    return bool(
+        getattr(entry, _ATTRIBUTES[name]) if name in _ATTRIBUTES else only_fields(entry, {name}).peers
+    )
+
+
 def combined(common: Entry, own: Entry) -> Entry:
     """Lists and maps add up; of a single value, the container's own wins."""
     entry = Entry()

@@ -8,7 +8,7 @@ from agent.documents.node import DocumentError, Node
 from agent.rules.affinity import read_rule
 from agent.rules.annotation_keys import PREFIXES, AnnotationKey, Form
 from agent.rules.context import Allowance, Mention, Reading
-from agent.rules.model import PeerRule, QuietLevel
+from agent.rules.model import PeerRule
 from agent.rules.placement_annotation import Entry, combined, only_fields, read_entry
 from agent.rules.preference_values import SYNTAXES
 from agent.rules.preferences import Choice
@@ -18,14 +18,6 @@ HINT_FIELDS = {"affinity": True, "anti-affinity": False}
 """Whether each attracts."""
 _RIVALS = (("exclusive", "prefer-shared-cpus"), ("prefer-isolated-cpus", "require-isolated-cpus"))
 """These decide the same thing, so whoever wins one of a pair wins both."""
-_OPT_OUTS = {
-    "exclusive": False,
-    "prefer-shared-cpus": True,
-    "prefer-reserved-cpus": True,
-    "cpu.preserve": True,
-}
-"""The values by which a pod does without exclusive CPUs."""
-_EXCLUSIVE_PREFERENCES = ("exclusive", "require-isolated-cpus", "quiet", "cpu-class")
 
 
 def policy_source(name: str) -> str:
@@ -53,19 +45,6 @@ class CompiledPolicy:
     @property
     def fields(self) -> list[str]:
         return [*self.entry.places, *self.hints, *self.choices]
-
-    @property
-    def exclusive_fields(self) -> set[str]:
-        """Its fields that do nothing for a container without exclusive CPUs."""
-        entry = self.entry
-        values = {
-            "wholeCores": entry.whole_cores,
-            "own": entry.own,
-            "distribute": entry.distribute,
-            "threadsPerCore": entry.threads_per_core,
-            **{name: self.choices[name].value for name in _EXCLUSIVE_PREFERENCES if name in self.choices},
-        }
-        return {name for name, value in values.items() if value and value is not QuietLevel.NONE}
 
 
 def read_policy(node: Node, labels: Mapping[str, str]) -> CompiledPolicy:
@@ -120,16 +99,3 @@ def contribution(policies: Iterable[CompiledPolicy], annotated: set[str]) -> Con
         {field: policy.name for field, policy in won.items()},
         {own: x.name for field, x in won.items() for own in sorted(with_rivals([field]) & annotated)},
     )
-
-
-def opt_outs(
-    policies: Iterable[CompiledPolicy], policy_of: Mapping[str, str], own: Mapping[str, Choice]
-) -> dict[str, str]:
-    """Return the pod's own preferences that would spare it an enforced rule, each with that policy."""
-    found = [name for name, value in _OPT_OUTS.items() if name in own and own[name].value is value]
-    if not found:
-        return {}
-    for policy in policies:
-        if policy.enforce and any(policy_of.get(field) == policy.name for field in policy.exclusive_fields):
-            return dict.fromkeys(found, policy.name)
-    return {}
