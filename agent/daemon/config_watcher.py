@@ -9,12 +9,15 @@ import structlog
 
 from agent.config.load import ConfigError, Configuration, read_configuration
 from agent.config.model import Settings
+from agent.daemon.system.faults import bounded
 from agent.daemon.system.workers import WorkQueue, run_on
 from agent.dry_run.policies import Misfit, misfits
+from agent.engine.engine import Engine
 from agent.engine.profiles import Extensions
 from agent.extensions import load_extensions
 from agent.status.metrics import Metrics
 from agent.workload.model import Container
+from nri_proto.watchdog import interrupt_after
 from topology.machine import Machine
 
 POLL_SECONDS = 2.0
@@ -108,19 +111,22 @@ class ConfigWatcher:
             self._tried = self.settings, machine, misfits(self.settings, machine)
         return self._tried[2]
 
-    def _check_edit(self, configuration: Configuration, settings: Settings) -> None:
+    def _check_edit(self, configuration: Configuration, settings: Settings, extensions: Extensions) -> None:
         """Raise ConfigError if the edit would refuse this node's workloads.
 
         Any other misfit is only a warning: one file serves machines of many kinds, and CPUs go offline.
         """
         if (machine := self.machine()) is None:
             return
-        for misfit in misfits(settings, machine):
-            is_new = misfit.policy not in (each.policy for each in self._misfits())
-            if is_new and misfit.would_refuse(self.containers(), settings):
+        known = {each.policy.name: each.policy.select for each in self._misfits()}
+        found = misfits(settings, machine)
+        if new := [each for each in found if known.get(each.policy.name) != each.policy.select]:
+            empty = Engine(machine, settings, bounded(extensions, interrupt_after))
+            if misfit := next((each for each in new if each.would_refuse(self.containers(), empty)), None):
                 line = configuration.line_of_policy(misfit.policy.name, self._labels)
                 advice = "If it is for other nodes, put it under overrides"
                 raise ConfigError(f"{configuration.name}, line {line}: {misfit.message}. {advice}")
+        self._tried = settings, machine, found
 
     def _resolve(self, configuration: Configuration) -> tuple[Settings, Extensions]:
         settings = configuration.for_node(self._labels)
@@ -133,7 +139,7 @@ class ConfigWatcher:
             settings, extensions = self._resolve(configuration)
             if (settings, fault) != (self.settings, self.fault):
                 if is_edit:
-                    self._check_edit(configuration, settings)
+                    self._check_edit(configuration, settings, extensions)
                 self.on_change(settings, extensions, fault)
                 log.info("the configuration has changed")
         except Exception as error:

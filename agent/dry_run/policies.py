@@ -44,14 +44,15 @@ class Misfit(NamedTuple):
     def message(self) -> str:
         return f"{policy_source(self.policy.name)} {MISFIT}: {self.cause}"
 
-    def would_refuse(self, containers: Iterable[Container], settings: Settings) -> bool:
-        """Whether it is for one of these containers, or names no workload and so is for those to come."""
-        if replace(self.policy.select, qos=None, whole_cpus=None) == Selection():
+    def would_refuse(self, containers: Iterable[Container], empty: Engine) -> bool:
+        """Whether it refuses every container, or one of these. `empty` has the settings with the policy."""
+        if self.policy.select == Selection() and not self.exclusive_only:
             return True
-        under = (rules_under(container, settings) for container in containers)
+        # A later policy, or the pod itself, may replace the field that is at fault.
         return any(
-            self.policy.name in rules.policy_of.values() and (demand.exclusive or not self.exclusive_only)
-            for rules, demand in under
+            self.policy.name in rules_under(container, empty.settings)[0].policy_of.values()
+            and _refusal(empty, container)
+            for container in containers
         )
 
 

@@ -21,7 +21,7 @@ def said(rig):
     [
         (policy("{within: nuna}", "{pod: other}"), 'did you mean "numa"?'),
         (policy("{nodeName: numa/7}"), 'this machine has no zone "numa/7"'),
-        (policy("{nodeName: numa/7}", "{qos: Burstable}"), 'this machine has no zone "numa/7"'),
+        (policy("{nodeName: numa/7}", "{}"), 'this machine has no zone "numa/7"'),
     ],
 )
 async def test_an_edit_that_would_refuse_the_nodes_pods_is_rejected(rig, text, cause):
@@ -34,10 +34,25 @@ async def test_an_edit_that_would_refuse_the_nodes_pods_is_rejected(rig, text, c
     assert rig.cpus(await rig.exclusive("db-2")).bit_count() == 2
 
 
-async def test_a_policy_for_other_machines_pods_is_only_a_warning(rig):
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param(policy("{nodeName: numa/7}"), id="by name"),
+        pytest.param(policy("{nodeName: numa/7}", "{qos: Guaranteed}"), id="by class"),
+        pytest.param(
+            "policies: [{name: db, select: {}, preferences: {require-isolated-cpus: true}}]", id="exclusive"
+        ),
+        pytest.param(
+            "policies:\n- {name: big, select: {pod: 'w*'}, placement: {nodeName: numa/7, within: numa}}\n"
+            "- {name: small, select: {pod: web}, placement: {nodeName: numa/0}}",
+            id="replaced by a later policy",
+        ),
+    ],
+)
+async def test_a_policy_for_other_machines_pods_is_only_a_warning(rig, text):
     await rig.start()
-    await rig.exclusive("web")
-    rig.configure(policy("{nodeName: numa/7}"))
+    await rig.sharer("web")
+    rig.configure(text)
     await eventually(lambda: "on this machine" in said(rig))
     assert not rig.status().agent.config_rejected
 
@@ -60,6 +75,6 @@ async def test_hotplug_rejects_no_file(rig):
     first = machine.zones[Level.SOCKET][0].cpus
     write_whole(rig.sysfs / "devices/system/cpu/online", format_list(first))
     await eventually(lambda: "on this machine" in said(rig))
-    rig.configure(text + "apply: observe")
+    rig.configure(policy("{nodeName: socket/1, within: numa}", "{}") + "apply: observe")
     await eventually(lambda: rig.status().agent.apply == "observe")
     assert not rig.status().agent.config_rejected
