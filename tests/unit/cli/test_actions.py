@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from agent.status.source import AgentState, Released, Unavailable
 from tests.unit.cli.reports import notice, status

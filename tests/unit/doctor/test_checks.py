@@ -8,6 +8,7 @@ import pytest
 from agent.doctor import other_writers
 from agent.doctor.host import check_cgroups, check_pressure, check_udev
 from agent.doctor.runtime import check_agent, check_version
+from agent.dry_run.policies import MISFIT
 from agent.status.source import AgentState
 
 ID = "ab" * 32
@@ -22,7 +23,7 @@ def agent(**changes):
 
 def status(cpus, **changes):
     container = SimpleNamespace(id=ID, namespace="shop", pod="db", name="main", cpus=cpus, quiet=None)
-    return SimpleNamespace(agent=agent(**changes), containers=[container])
+    return SimpleNamespace(agent=agent(**changes), containers=[container], warnings=())
 
 
 def says(finding):
@@ -202,6 +203,14 @@ def test_a_setting_without_effect_is_a_warning(host):
 def test_a_policy_that_this_machine_cannot_serve_is_a_warning(host):
     host.configure(policies=[{"name": "db", "select": {}, "placement": {"nodeName": "numa/7"}}])
     assert 'warning: the policy "db" refuses every container' in says(host.examine()["config"])
+
+
+def test_a_running_agent_says_which_policies_its_node_cannot_serve(host):
+    host.configure(policies=[{"name": "db", "select": {}, "placement": {"nodeName": "numa/7"}}])
+    running = status("0")
+    assert host.examine(running, running)["config"].result == "ok"
+    running.warnings = ("something else", f'the policy "web" {MISFIT}: why')
+    assert host.examine(running, running)["config"].message == running.warnings[1]
 
 
 def test_cgroups_are_checked_while_the_agent_only_observes(host):
