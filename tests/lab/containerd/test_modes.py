@@ -48,9 +48,12 @@ def test_release_unpins_and_restores_the_quota_for_good(guest, kubelet, processe
 
 
 def test_apply_release_undoes_only_what_the_agent_pinned(guest, kubelet, processes, agent):
-    db = kubelet.run(kubelet.run_pod("shop", cpus=2), "db", cpus=2)
+    pod = kubelet.run_pod("shop", cpus=2)
+    guest.run(f"systemctl set-property --runtime $(basename {pod.cgroup}) CPUQuota=200%")
+    db = kubelet.run(pod, "db", cpus=2)
     folder = processes.cgroup(db)
-    assert guest.run(f"cat {folder}/cpu.max") == "max 100000\n"
+    read_quotas = f"cat {folder}/cpu.max {pod.cgroup}/cpu.max"
+    assert guest.run(read_quotas) == "max 100000\n" * 2
 
     agent.configure(apply="observe")
     late = kubelet.run(kubelet.run_pod("late", cpus=0.5), "web", cpus=0.5)
@@ -61,16 +64,13 @@ def test_apply_release_undoes_only_what_the_agent_pinned(guest, kubelet, process
 
     def is_undone():
         status = agent.status()
-        assert (status["agent"]["ready"], status["agent"]["leftover_pins"], status["warnings"]) == (
-            True,
-            0,
-            [],
-        )
+        assert status["agent"]["ready"]
+        assert (status["agent"]["leftover_pins"], status["warnings"]) == (0, [])
         assert '"has_pinned":false' in guest.run("cat /run/nearfar/record.json")
 
     eventually(is_undone)
     assert (agent.status()["agent"]["apply"], len(ids(agent.entry(db.id)["exclusive"]))) == ("release", 2)
-    assert guest.run(f"cat {folder}/cpu.max {folder}/../cpu.max") == "200000 100000\n" * 2
+    assert guest.run(read_quotas) == "200000 100000\n" * 2
     assert guest.run(f"cat {processes.cgroup(late)}/cpuset.cpus").strip() == ""
     kubelet.resize(db, cpus=2, memory_mib=96)
     assert processes.allowed(db) == (ALL_CPUS, ALL_NODES)

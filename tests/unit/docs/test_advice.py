@@ -68,7 +68,7 @@ def test_the_label_empties_the_socket(plan):
 def test_the_settings_that_hold_things_still_exist():
     table = page("operating.md").partition("### Hold things still")[2].partition("\n## ")[0]
     settings = re.findall(r"`(\w+: [^`]+)`", table)
-    assert len(settings) == 3
+    assert len(settings) == 4
     assert all(settings_from_text(text) != Settings() for text in settings)
 
 
