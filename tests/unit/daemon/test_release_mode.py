@@ -173,3 +173,13 @@ async def test_a_release_that_cannot_finish_says_what_is_left(rig):
     await rig.settled()
     assert "stored cpusets are not reset" in "".join(rig.status().warnings)
     assert rig.status().agent.leftover_pins == 1
+
+
+async def test_it_undoes_what_went_through_the_runtime(rig):
+    rig.configure("apply: runtime")
+    await rig.start()
+    web, db = await rig.sharer("web"), await rig.exclusive("db")
+    assert ALL not in (rig.runtime.cpuset(web)[0], rig.runtime.cpuset(db)[0])
+    await switch(rig, "release")
+    await undone(rig)
+    assert [(rig.runtime.cpuset(x)[0], x.linux.resources.cpu.cpus) for x in (web, db)] == [(ALL, ALL)] * 2

@@ -41,6 +41,9 @@ class QuietScene(Scene):
             await self.stop(container)
         elif how.startswith("switch off"):
             self.configure("")
+        elif how.startswith("roll back"):
+            self.configure("apply: release")
+            self.disconnect()
         else:
             await self.restart()
             self.agent.release.begin()
@@ -50,4 +53,4 @@ class QuietScene(Scene):
         await asyncio.sleep(1)
 
 
-WAYS = ("stop", "stop unseen", "switch off", "switch off unseen", "release")
+WAYS = ("stop", "stop unseen", "switch off", "switch off unseen", "release", "roll back", "roll back unseen")
