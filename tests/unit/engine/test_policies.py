@@ -163,7 +163,8 @@ def test_a_mistake_is_named_with_its_line(text, error):
 
 def test_values_mean_in_a_file_what_they_mean_in_an_annotation():
     text = "policies: [{name: a, select: {labels: {v: 1.10}},\n"
-    text += "  placement: {wholeCores: yes, nodeSelector: {x: no}}}]"
+    text += "  placement: {wholeCores: yes, nodeSelector: {x: no}}}]\n"
+    text += "zones: [{cpus: '1', labels: {x: 'no'}}]"
     assert settings_from_text(text) == settings_from_text(f"# moved down\n{text}")
     [found] = settings_from_text(text).policy_set.selecting(PodFacts("", "", {"v": "1.10"}, "", {}), "main")
     assert found.entry.whole_cores and found.entry.node_selector["x"].target == "x=no"
