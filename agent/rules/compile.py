@@ -11,6 +11,7 @@ from agent.rules.annotation_keys import RULE_NAMES, AnnotationKey, might_be_ours
 from agent.rules.context import Allowance, Finding, Mention, Reading
 from agent.rules.exemptions import for_ephemeral, spared_entry
 from agent.rules.model import ContainerRules, Exemption, PeerRule
+from agent.rules.opt_outs import declining, switching_off
 from agent.rules.placement_annotation import Entry, combined, only_fields, read_placement, rules_of
 from agent.rules.policy import HINT_FIELDS, CompiledPolicy, contribution, policy_source
 from agent.rules.preferences import Choice, preferences_of, read_choices, winners
@@ -112,7 +113,22 @@ class CompiledPod:
         self, name: str, exemption: Exemption | None, policies: Sequence[CompiledPolicy]
     ) -> ContainerRules:
         """Return the rules of a container that these policies select."""
+        rules = self._merged(name, exemption, policies, {})
+        if exemption is Exemption.EPHEMERAL or not any(policy.enforce for policy in policies):
+            return rules
+        own = winners(self._choices, name)
+        if void := switching_off(policies, rules.policy_of, own):
+            rules = self._merged(name, exemption, policies, void)
+        if exemption is None and (declined := declining(policies, rules.policy_of, own)):
+            return replace(rules, without_opt_outs=self._merged(name, None, policies, void | declined))
+        return rules
+
+    def _merged(
+        self, name: str, exemption: Exemption | None, policies: Sequence[CompiledPolicy], void: dict[str, str]
+    ) -> ContainerRules:
+        """`void` has the pod's preferences that do not count, each with the policy that is the cause."""
         entry, hints, won = self._parts(name, exemption)
+        won = {field: choice for field, choice in won.items() if field not in void}
         hinted = {field for field, attracts in HINT_FIELDS.items() if attracts in {x.attracts for x in hints}}
         added = contribution(policies, {*entry.places, *hinted, *won})
         entry = only_fields(entry, entry.places.keys() - added.overruled.keys())
@@ -125,7 +141,7 @@ class CompiledPod:
         rules = self._assemble(name, combined(given, entry), [*added.hints, *hints], won | added.choices)
         ignored = [
             f"its own {field} is ignored: {policy_source(policy)} is enforced"
-            for field, policy in added.overruled.items()
+            for field, policy in (void | added.overruled).items()
         ]
         rules = replace(
             rules,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agent.documents.node import DocumentError, Node
 from agent.rules.affinity import read_rule
 from agent.rules.annotation_keys import PREFIXES, AnnotationKey, Form
-from agent.rules.context import Allowance, Reading
+from agent.rules.context import Allowance, Mention, Reading
 from agent.rules.model import PeerRule
 from agent.rules.placement_annotation import Entry, combined, only_fields, read_entry
 from agent.rules.preference_values import SYNTAXES
@@ -40,6 +40,7 @@ class CompiledPolicy:
     """The containers of a selected pod that its rules name."""
     label_keys: tuple[str, ...]
     """The pod's own labels that its rules depend on."""
+    cpu_labels: Mapping[str, Mention]
 
     @property
     def fields(self) -> list[str]:
@@ -64,7 +65,7 @@ def read_policy(node: Node, labels: Mapping[str, str]) -> CompiledPolicy:
         raise DocumentError(finding.line, finding.cause)
     enforce = not node.at("enforce").is_null and node.at("enforce").boolean()
     mentions, label_keys = tuple(reading.mentions), tuple(sorted(reading.label_keys))
-    return CompiledPolicy(name, enforce, entry, hints, choices, mentions, label_keys)
+    return CompiledPolicy(name, enforce, entry, hints, choices, mentions, label_keys, reading.cpu_labels)
 
 
 class Contribution(NamedTuple):

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from agent.status.source import AgentState, Released, Unavailable
 from tests.unit.cli.reports import notice, status
@@ -42,6 +43,13 @@ def test_release_and_undo(nearfar, agent):
     assert results[0].stdout.startswith("Released 3 containers.")
     assert [result.exit_code for result in results] == [0, 0]
     assert agent.calls == [("release",), ("resume",)]
+
+
+@pytest.mark.parametrize("apply", ["cgroup", "observe", "release"])
+def test_an_undo_says_whether_the_agent_places_again(nearfar, agent, apply):
+    agent.current = replace(agent.current, agent=replace(agent.current.agent, apply=apply))
+    said = nearfar("release", "--undo").stdout
+    assert ("placing again" in said, f"`apply: {apply}`" in said) == (apply == "cgroup", apply != "cgroup")
 
 
 def test_a_release_that_leaves_something_pinned_fails(nearfar, agent):
