@@ -65,7 +65,6 @@ class Memo(msgspec.Struct, frozen=True, omit_defaults=True):
     tainted_at: dict[str, float] = {}
     parted_from: tuple[str, ...] = ()
     grown_from: tuple[str, ...] = ()
-    shared_request: int | None = None
     stopped: StoppedMemo | None = None
 
 

@@ -10,7 +10,6 @@ from agent.engine.placing.maintenance import home_deficit
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI, Isolation, in_namespaces
-from agent.engine.state.effective_rules import demand_under
 from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, some
@@ -34,11 +33,8 @@ def shortfalls(state: State, container: ContainerState, rules: list[RuleReport])
     if container.history.vacant:
         state_now = "has stopped" if container in state.stopped else "has not started"
         yield f"it {state_now}: it keeps its place, and shared containers use its CPUs meanwhile"
-    if (
-        container.history.shared_request is not None
-        and demand_under(container.spec, state.settings).exclusive
-    ):
-        yield "it is not movable, so it gets its exclusive CPUs at its next restart"
+    if demand.deferred:
+        yield "it is due exclusive CPUs now, and gets them at its next restart"
     if placement.short:
         missing = demand.exclusive - placement.exclusive.bit_count()
         cause = _why_it_waits(state, container, missing) + idle_isolated_cpus(state, container)

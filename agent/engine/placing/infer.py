@@ -34,7 +34,6 @@ def memo_of(container: ContainerState) -> Memo:
         tainted_at=dict(history.tainted_at),
         parted_from=history.parted_from,
         grown_from=tuple(map(format_list, history.grown_from)),
-        shared_request=history.shared_request,
         stopped=None if history.stopped_at is None else _stopped_memo(container.spec, history.stopped_at),
     )
 
@@ -50,6 +49,7 @@ def history_of(found: Found, now: float) -> History:
     arrived_at = min(memo.arrived_at or found.created_at or now, now)
     started_at = min(memo.started_at or arrived_at, now) if found.running else None
     moved_at = None if memo.moved_at is None else min(memo.moved_at, now)
+    was_shared = bool(memo.span and not (memo.exclusive or memo.short))
     return History(
         arrived_at,
         started_at,
@@ -59,7 +59,7 @@ def history_of(found: Found, now: float) -> History:
         parted_from=memo.parted_from,
         pages=None if found.pages is None else notable_pages(found.pages),
         grown_from=tuple(map(parse_list, memo.grown_from)),
-        shared_request=memo.shared_request,
+        shared_request=found.container.resources.cpu_request if was_shared else None,
         vacant=bool(memo.stopped),
         stopped_at=min(memo.stopped.at, now) if memo.stopped else None,
     )

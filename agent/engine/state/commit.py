@@ -204,8 +204,7 @@ def note_place(state: State, container: ContainerState) -> None:
         notes.last_cpus.setdefault(spec.name, 0)
     else:
         notes.last_cpus[spec.name] = placement.exclusive
-    stays_shared = container.rules.preferences.movable is False and not container.demand.exclusive
-    container.history.shared_request = spec.resources.cpu_request if stays_shared else None
+    container.history.shared_request = None if container.demand.exclusive else spec.resources.cpu_request
     since = container.history.tainted_at
     if since or (container.rules.tolerations and state.layout.taints):
         taints = {

@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol, TypeAlias
 from agent.config.model import Settings, Taint
 from agent.engine.profiles import Profiles
 from agent.engine.state.cpu_accounts import Claimant
-from agent.engine.state.demand import MILLI, Demand, in_namespaces
+from agent.engine.state.demand import MILLI, in_namespaces
 from agent.engine.state.effective_rules import rules_and_demand
 from agent.engine.state.placement import MemoryCharge, Placement
 from agent.engine.zones.layout import Layout
@@ -43,7 +43,7 @@ class History:
     grown_from: tuple[CpuSet, ...] = ()
     """The ever larger parts of its exclusive CPUs that were once all it had."""
     shared_request: int | None = None
-    """Its CPU request, if it was last placed as a shared container that must not move."""
+    """Its CPU request, if it was last placed as a shared container."""
     vacant: bool = False
     """It has no process, so shared containers may use its CPUs. Only `State.set_vacant` changes this."""
     stopped_at: float | None = None
@@ -97,13 +97,10 @@ class ContainerState:
         self.spec = spec
         self.history = history
         trusted = in_namespaces(spec.pod.namespace, settings.trusted_namespaces)
-        rules, demand = rules_and_demand(spec, settings, trusted)
-        movable = rules.preferences.movable
-        stays = movable is False and history.started_at is not None
-        if stays and demand.exclusive and history.shared_request == spec.resources.cpu_request:
-            # New settings grant it CPUs, but that is a move. It gets them at its next restart.
-            demand = Demand(shared=spec.resources.cpu_request)
-        self.rules, self.demand = rules, demand
+        runs_shared = history.started_at is not None and history.shared_request == spec.resources.cpu_request
+        self.rules, self.demand = rules, demand = rules_and_demand(
+            spec, settings, trusted, runs_shared=runs_shared
+        )
         self.trusted = trusted or rules.only_policies
         """Whether its rules bind other namespaces."""
         self.width = (
@@ -117,6 +114,7 @@ class ContainerState:
         self.facts = _facts(spec, rules.tags, settings)
         self.priority = self._priority(trusted or "priority" in rules.policy_of)
         self.replica_of = _replica_key(spec)
+        movable = rules.preferences.movable
         self.movable = not self.demand.preserved and (
             not self.demand.exclusive if movable is None else movable
         )

@@ -30,6 +30,8 @@ class Demand:
     preserved: bool = False
     mixed: bool = False
     """It runs on shared CPUs beside its exclusive ones: for a fraction of its request, or to burst."""
+    deferred: bool = False
+    """It is due exclusive CPUs from its next start."""
 
     @property
     def total(self) -> int:

@@ -22,15 +22,25 @@ def pod_rules_under(container: Container, settings: Settings) -> PodRules:
     return PodUnderPolicies(pod.rules, settings.policy_set, facts, pod.standing.containers)
 
 
-def rules_and_demand(spec: Container, settings: Settings, trusted: bool) -> tuple[ContainerRules, Demand]:
-    """`trusted` is whether its namespace is."""
+def rules_and_demand(
+    spec: Container, settings: Settings, trusted: bool, *, runs_shared: bool = False
+) -> tuple[ContainerRules, Demand]:
+    """`trusted` is whether its namespace is.
+
+    With `runs_shared`, exclusive CPUs wait for its restart if its pod declines them or forbids a move.
+    """
     pod_rules = pod_rules_under(spec, settings)
     rules = pod_rules.for_container(spec.name, Exemption.EPHEMERAL if spec.is_ephemeral else None)
+    deferred = False
     if (bound := rules.without_opt_outs) and demand_of(spec, bound, trusted, settings).exclusive:
-        rules = bound
+        rules, deferred = rules if runs_shared else bound, runs_shared
     if rules.exclusive_only and not trusted:
         rules = _as_a_tenant(rules, spec.pod.namespace)
     demand = demand_of(spec, rules, trusted, settings)
+    if runs_shared and demand.exclusive and rules.preferences.movable is False:
+        demand = Demand(shared=spec.resources.cpu_request, deferred=True)
+    elif deferred:
+        demand = replace(demand, deferred=True)
     if (rules.exclusive_only or rules.refusal) and not demand.exclusive and not spec.is_ephemeral:
         is_init = spec.name in spec.pod.standing.init_containers
         rules = pod_rules.for_container(spec.name, Exemption.SHARED_INIT if is_init else Exemption.SHARED)

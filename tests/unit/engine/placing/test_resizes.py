@@ -53,3 +53,17 @@ def test_a_policy_makes_an_immovable_container_exclusive_only_at_its_restart(mov
     assert ("at its next restart" in node.warnings("web")) != movable
     node.add("web", burstable(2, 2), annotations)
     assert len(node.exclusive("web")) == 2
+
+
+def test_so_does_an_enforced_policy_for_a_container_that_had_declined_exclusive_cpus():
+    node, declines = Node(), {"nearfar/exclusive": "false"}
+    had = node.add("db", guaranteed(2), declines)
+    select = {"wholeCpus": True}
+    node.reconfigure(
+        policies=[{"name": "p", "select": select, "enforce": True, "placement": {"wholeCores": True}}]
+    )
+    node.restart()
+    node.settle(3600)
+    assert node.cpus("db") == had and "at its next restart" in node.warnings("db")
+    node.add("db", guaranteed(2), declines)
+    assert len(node.exclusive("db")) == 2
