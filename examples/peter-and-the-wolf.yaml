@@ -1,5 +1,6 @@
 # Peter shares a NUMA node with the sheep and keeps to the other socket from the wolf,
 # whichever of them starts first. The village has no rule, so it floats over what is left.
+# Only the sheep is bound to its memory node. The others may use any node when theirs is full.
 #   nearfar plan --machine sockets=2,nodes=2,cores=4,threads=2 examples/peter-and-the-wolf.yaml
 apiVersion: v1
 kind: Pod
@@ -14,6 +15,7 @@ metadata:
       peter:
         - match: {key: name, operator: Equals, values: [wolf]}
           weight: 5
+    pin-memory.nearfar/container.sheep: "true"
 spec:
   containers:
     - name: sheep

@@ -58,7 +58,7 @@ def test_a_policy_makes_an_immovable_container_exclusive_only_at_its_restart(mov
 def test_so_does_an_enforced_policy_for_a_container_that_had_declined_exclusive_cpus():
     node, declines = Node(), {"nearfar/exclusive": "false"}
     had = node.add("db", guaranteed(2), declines)
-    select = {"wholeCpus": True}
+    select = {"qos": "Guaranteed"}
     node.reconfigure(
         policies=[{"name": "p", "select": select, "enforce": True, "placement": {"wholeCores": True}}]
     )
