@@ -123,7 +123,8 @@ def widen(state: State, container: ContainerState) -> bool:
     if squeezed and container.has_hard_rules and container.movable:
         # Its rules may let it move and not widen.
         state.place(container, None)
-        if place_directly(state, container, SearchOptions()) and not has_too_little_room(state, container):
+        moved = place_directly(state, container, SearchOptions()) and not breaks_a_rule(state, mark)
+        if moved and not has_too_little_room(state, container):
             return True
         state.rollback(mark)
     loosen(state, container)

@@ -129,7 +129,7 @@ def some_set_would_do(node, specs, spec):
     return None
 
 
-@pytest.mark.parametrize("seed", sorted({*SEEDS, 146, 164, 976, 1844, 2650}))
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 26, 146, 164, 976, 1844, 2650}))
 def test_against_brute_force(seed):
     rng = random.Random(seed)
     node = Node(rng.choice(SMALL_MACHINES), defaultProfile=rng.choice(["spread", "pack"]))
