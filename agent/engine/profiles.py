@@ -41,6 +41,8 @@ class ZoneView:
     """How full the L3 caches of its exclusive CPUs would be, from 0 to 1. 0 if a NUMA node has only one."""
     zone_fill: float = 0.0
     """The same for the zone that `within` confines it to."""
+    spares_caches: bool | None = None
+    """Whether it leaves alone the free L3 caches that its socket keeps for a large grant, if it keeps any."""
     huge_page_load: float = 0.0
     """Like `memory_load`, for the fullest of the pools that it asks for. Above 1 they do not fit."""
     measured_load: float | None = None
@@ -84,6 +86,7 @@ SCORERS: dict[str, Scorer] = {
     "mostRequested": lambda _, zone: 50 * (zone.cpu_load + zone.memory_load),
     "balanced": lambda _, zone: 100 - 50 * abs(zone.cpu_load - zone.memory_load),
     "fullestCache": lambda _, zone: 100 * zone.cache_fill,
+    "spareCaches": lambda _, zone: {True: 100, None: 30, False: 0}[zone.spares_caches],
     "tightestZone": lambda _, zone: 100 * zone.zone_fill,
     "spreadReplicas": lambda _, zone: 100 / (1 + zone.replicas),
     LEAST_LOADED: lambda _, zone: 100 - 100 * round(_LOAD_STEPS * (zone.measured_load or 0)) / _LOAD_STEPS,
@@ -91,7 +94,15 @@ SCORERS: dict[str, Scorer] = {
 _LOAD_SCORERS = ("leastRequested", "mostRequested", "balanced")
 _TIGHTEST = "tightestZone"
 """For a container that must lie in one zone, it takes the place of the load scorers."""
-_COMMON = {"affinity": 1, "devices": 1, "fewestCaches": 40, "wholeCores": 10, "fullestCache": 2, _TIGHTEST: 2}
+_COMMON = {
+    "affinity": 1,
+    "devices": 1,
+    "fewestCaches": 40,
+    "wholeCores": 10,
+    "fullestCache": 2,
+    "spareCaches": 1,
+    _TIGHTEST: 2,
+}
 SHIPPED = {
     "spread": _COMMON | {"spreadReplicas": 8, "leastRequested": 2, "balanced": 1, LEAST_LOADED: 1},
     "pack": _COMMON | {"mostRequested": 2},

@@ -12,7 +12,7 @@ from agent.engine.profiles import ZoneView
 from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
-from agent.engine.state.zone_load import ZoneViews
+from agent.engine.state.zone_load import ZoneViews, spare_caches
 from agent.engine.zones.domains import Domains
 from topology.cpuset import CpuSet
 
@@ -148,8 +148,14 @@ class Scoring:
         view.whole_cores = fit.whole_core_share(cpus)
         if layout.cells.largest < min(layout.nodes.largest, layout.sockets.largest):
             view.cache_fill = fit.fill(layout.cells.cover(cpus), layout.cells.largest)
+            if spare := self._spare_caches & layout.sockets.cover(cpus):
+                view.spares_caches = not spare & cpus
         if self._within:
             view.zone_fill = fit.fill(self._within.cover(cpus), self._within.largest)
+
+    @cached_property
+    def _spare_caches(self) -> CpuSet:
+        return spare_caches(self._state)
 
     def _memory_distance(self, nodes: CpuSet) -> int:
         if nodes not in self._memory_distances:

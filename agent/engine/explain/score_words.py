@@ -17,6 +17,10 @@ _SCORER_WORDS: dict[str, Callable[[float], str]] = {
     "fewestCaches": lambda x: f"fits in {count_of(round(100 / x), 'L3 cache')}",
     "wholeCores": lambda x: f"finds free cores for {x:.0f}% of its CPUs",
     "fullestCache": lambda x: f"fills its L3 cache to {x:.0f}%",
+    "spareCaches": lambda x: {
+        100: "spares the L3 caches kept for large containers",
+        0: "uses L3 caches kept for large containers",
+    }.get(round(x), "has no L3 caches kept free"),
     "tightestZone": lambda x: f"fills its zone to {x:.0f}%",
     "spreadReplicas": lambda x: f"holds {count_of(round(100 / x) - 1, 'replica')}",
     "leastRequested": lambda x: f"leaves {x:.1f}% of CPU and memory free",
@@ -24,7 +28,11 @@ _SCORER_WORDS: dict[str, Callable[[float], str]] = {
     "leastLoaded": lambda x: f"its measured load is about {100 - x:.0f}%",
     "balanced": lambda x: f"CPU and memory requests differ by {2 * (100 - x):.1f}%",
 }
-_WORDS_IF_SHARED = {"fewestCaches": "may span L3 caches", "wholeCores": "needs no cores of its own"}
+_WORDS_IF_SHARED = {
+    "fewestCaches": "may span L3 caches",
+    "spareCaches": "takes no L3 cache",
+    "wholeCores": "needs no cores of its own",
+}
 
 
 def meanings(row: CandidateRow, columns: tuple[str, ...], weights: Mapping[str, int]) -> dict[str, str]:

@@ -32,6 +32,23 @@ def replica_counts(
     return Counter(zone for container in anchored for zone in state.layout.near.split(container.footprint))
 
 
+def spare_caches(state: State) -> CpuSet:
+    """Return the free L3 caches that are each socket's best place for a grant that needs several.
+
+    While half the machine is free there are enough of them, and an even load matters more.
+    """
+    layout, spare = state.layout, 0
+    taken = layout.cpus & ~state.capacity.pool | layout.reserved
+    if 2 * (state.capacity.held & layout.ordinary).bit_count() < layout.ordinary.bit_count():
+        return 0
+    free = layout.cpus & ~layout.cells.cover(taken)
+    for socket in layout.sockets.domains:
+        *others, best = sorted((free & socket & x for x in layout.nodes.split(socket)), key=int.bit_count)
+        if others and best.bit_count() > max(others[-1].bit_count(), layout.cells.largest):
+            spare |= best
+    return spare
+
+
 def add_measurements(state: State, container: ContainerState, views: Iterable[ZoneView]) -> None:
     measurements, near = state.lasting.measurements, state.layout.near
     usable = -1 if container.demand.exclusive else state.capacity.pool

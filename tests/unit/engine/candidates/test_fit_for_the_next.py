@@ -77,3 +77,12 @@ def test_a_container_that_waits_beside_idle_isolated_cpus_is_told_how_to_get_the
     assert node.warnings("waits").endswith(advice)
     assert node.refusal("refused", guaranteed(4), placement(within="numa")).endswith(advice)
     assert len(node.add("asks", guaranteed(4), {"prefer-isolated-cpus.nearfar": "true"}) & cpus("2-23")) == 4
+
+
+def test_a_busy_machine_keeps_a_sockets_free_caches_together():
+    node = Node("nodes=2,l3=4,cores=8", reserved={"cpus": "0"})
+    for cache, size in ((0, 7), (1, 8), (2, 8), (4, 8), (5, 8)):
+        node.add(f"c{cache}", guaranteed(size), placement(nodeName=f"l3/{cache}"))
+    node.add("small", guaranteed(4))
+    node.add("large", guaranteed(16))
+    assert (node.zones("small", "l3"), node.zones("large", "l3")) == ({3}, {6, 7})
