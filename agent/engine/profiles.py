@@ -77,6 +77,7 @@ FILTERS: dict[str, Filter] = {
 RULE_SCORERS = ("affinity", "devices")
 """Their points are rule weights, and are compared before all others."""
 LEAST_LOADED = "leastLoaded"
+SPARE_CACHES = "spareCaches"
 _LOAD_STEPS = 5
 """Measurements are noisy, so a small difference must not decide."""
 SCORERS: dict[str, Scorer] = {
@@ -86,7 +87,7 @@ SCORERS: dict[str, Scorer] = {
     "mostRequested": lambda _, zone: 50 * (zone.cpu_load + zone.memory_load),
     "balanced": lambda _, zone: 100 - 50 * abs(zone.cpu_load - zone.memory_load),
     "fullestCache": lambda _, zone: 100 * zone.cache_fill,
-    "spareCaches": lambda _, zone: {True: 100, None: 30, False: 0}[zone.spares_caches],
+    SPARE_CACHES: lambda _, zone: {True: 100, None: 30, False: 0}[zone.spares_caches],
     "tightestZone": lambda _, zone: 100 * zone.zone_fill,
     "spreadReplicas": lambda _, zone: 100 / (1 + zone.replicas),
     LEAST_LOADED: lambda _, zone: 100 - 100 * round(_LOAD_STEPS * (zone.measured_load or 0)) / _LOAD_STEPS,
@@ -100,7 +101,7 @@ _COMMON = {
     "fewestCaches": 40,
     "wholeCores": 10,
     "fullestCache": 2,
-    "spareCaches": 1,
+    SPARE_CACHES: 1,
     _TIGHTEST: 2,
 }
 SHIPPED = {

@@ -8,7 +8,7 @@ from agent.engine.candidates.crowding import Crowding
 from agent.engine.candidates.fit import ExclusiveFit, Fit
 from agent.engine.constraints.weights import UNIT, RuleWeights, missed
 from agent.engine.nearness.memory import expected_memory_distance
-from agent.engine.profiles import ZoneView
+from agent.engine.profiles import SPARE_CACHES, ZoneView
 from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
@@ -108,6 +108,9 @@ class Scoring:
         confined = within if within and len(within.domains) > 1 and container.demand.exclusive else None
         self._within = confined
         self._scorers = container.profile.confined_scorers if confined else container.profile.scorers
+        self._spare_caches = spare_caches(state) if container.demand.exclusive else 0
+        if not self._spare_caches:
+            self._scorers = tuple(x for x in self._scorers if x[0] != SPARE_CACHES)
         self.scorer_names = tuple(name for name, _, _ in self._scorers)
         """One for each of a candidate's points."""
 
@@ -148,14 +151,10 @@ class Scoring:
         view.whole_cores = fit.whole_core_share(cpus)
         if layout.cells.largest < min(layout.nodes.largest, layout.sockets.largest):
             view.cache_fill = fit.fill(layout.cells.cover(cpus), layout.cells.largest)
-            if spare := self._spare_caches & layout.sockets.cover(cpus):
-                view.spares_caches = not spare & cpus
+        if spare := self._spare_caches and self._spare_caches & layout.sockets.cover(cpus):
+            view.spares_caches = not spare & cpus
         if self._within:
             view.zone_fill = fit.fill(self._within.cover(cpus), self._within.largest)
-
-    @cached_property
-    def _spare_caches(self) -> CpuSet:
-        return spare_caches(self._state)
 
     def _memory_distance(self, nodes: CpuSet) -> int:
         if nodes not in self._memory_distances:

@@ -20,7 +20,7 @@ _SCORER_WORDS: dict[str, Callable[[float], str]] = {
     "spareCaches": lambda x: {
         100: "spares the L3 caches kept for large containers",
         0: "uses L3 caches kept for large containers",
-    }.get(round(x), "has no L3 caches kept free"),
+    }.get(round(x), "its socket keeps no L3 caches free"),
     "tightestZone": lambda x: f"fills its zone to {x:.0f}%",
     "spreadReplicas": lambda x: f"holds {count_of(round(100 / x) - 1, 'replica')}",
     "leastRequested": lambda x: f"leaves {x:.1f}% of CPU and memory free",
@@ -30,7 +30,6 @@ _SCORER_WORDS: dict[str, Callable[[float], str]] = {
 }
 _WORDS_IF_SHARED = {
     "fewestCaches": "may span L3 caches",
-    "spareCaches": "takes no L3 cache",
     "wholeCores": "needs no cores of its own",
 }
 

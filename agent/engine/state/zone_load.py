@@ -38,10 +38,9 @@ def spare_caches(state: State) -> CpuSet:
     While half the machine is free there are enough of them, and an even load matters more.
     """
     layout, spare = state.layout, 0
-    taken = layout.cpus & ~state.capacity.pool | layout.reserved
     if 2 * (state.capacity.held & layout.ordinary).bit_count() < layout.ordinary.bit_count():
         return 0
-    free = layout.cpus & ~layout.cells.cover(taken)
+    free = layout.cpus & ~layout.cells.cover(layout.cpus & ~state.capacity.pool | layout.reserved)
     for socket in layout.sockets.domains:
         *others, best = sorted((free & socket & x for x in layout.nodes.split(socket)), key=int.bit_count)
         if others and best.bit_count() > max(others[-1].bit_count(), layout.cells.largest):
