@@ -52,7 +52,7 @@ def test_json_has_the_placed_and_the_refused(plan):
     report = json.loads(result.stdout)
     ((db,), (huge,)) = report["containers"], report["refused"]
     assert result.exit_code == 1
-    assert (db["namespace"], db["pod"], db["name"], db["mems"], db["warnings"]) == (
+    assert (db["namespace"], db["pod"], db["name"], db["local_mems"], db["warnings"]) == (
         "default",
         "db",
         "main",

@@ -47,7 +47,7 @@ def plan(command, exit_code=0):
 
 
 def placed(status):
-    return {each["name"]: (each["mode"], each["cpus"], each["mems"]) for each in status["containers"]}
+    return {each["name"]: (each["mode"], each["cpus"], each["local_mems"]) for each in status["containers"]}
 
 
 def shown(command):
@@ -109,6 +109,7 @@ async def test_the_agent_gives_the_database_the_file_shown():
             file = Path(db.mounts[-1].source, "placement")
             await eventually(file.exists)
             assert await asyncio.to_thread(file.read_text) == text
-            assert ("exclusive", *rig.runtime.cpuset(db)) == shown(ONE_POD)["db"]
+            values = dict(line.split("=") for line in text.splitlines())
+            assert rig.runtime.cpuset(db) == (shown(ONE_POD)["db"][1], values["MEMS"])
         finally:
             await rig.close()
