@@ -19,7 +19,7 @@ _NO_LIMIT = 1 << 62
 """Some kernels show a huge page limit that was never set as a number above this, and not as "max"."""
 _QUOTA = re.compile(r"(?:max|(\d{1,20}))(?: (\d{1,20}))?")
 
-_FULL_PRESSURE = re.compile(r"full .* total=(\d{1,20})")
+_PRESSURE = re.compile(r"(some|full) .* total=(\d{1,20})")
 _PAGE_LINES = re.compile(r"^(?:anon|file) (.*)", re.MULTILINE)
 _NODE_BYTES = re.compile(r"N(\d{1,5})=(\d{1,20})")
 
@@ -30,6 +30,15 @@ class Quota(NamedTuple):
     limit: int | None
     """None for no limit."""
     period: int = DEFAULT_PERIOD
+
+
+class Pressure(NamedTuple):
+    """Microseconds, as a mean over the CPUs that it was active on. None if the kernel does not say."""
+
+    some: int | None = None
+    """A thread of it was ready, but did not run."""
+    full: int | None = None
+    """That, and none of its other threads had the CPU either."""
 
 
 class Cgroup:
@@ -118,14 +127,18 @@ class Cgroup:
 
     def cpu_stalled(self) -> int | None:
         """Return the microseconds in which it was ready but none of it ran, or None without PSI."""
+        return self.cpu_pressure().full
+
+    def cpu_pressure(self) -> Pressure:
         try:
-            found = _FULL_PRESSURE.search(_optional(self._own, "cpu.pressure"))
+            totals = dict(_PRESSURE.findall(_optional(self._own, "cpu.pressure")))
         except OSError as error:
             # Older kernels show the file even while PSI is off.
             if error.errno != errno.EOPNOTSUPP:
                 raise
-            return None
-        return int(found[1]) if found else None
+            return Pressure()
+        some, full = totals.get("some"), totals.get("full")
+        return Pressure(int(some) if some else None, int(full) if full else None)
 
     def cpu_throttled(self) -> int | None:
         """Return the microseconds, summed over its CPUs, in which its own quota or its pod's stopped it."""

@@ -59,6 +59,13 @@ class Measured(Struct, frozen=True):
     """In bytes."""
     cause: str = ""
     """What most likely holds it back: quota, cpus, neighbours, host or memory. Empty if nothing does."""
+    cpu_queued: float | None = None
+    """The share of time in which a thread of it waited for a CPU that another of its threads had."""
+
+    @property
+    def cpu_lost(self) -> float:
+        """The share of time in which it had work that did not run. Pinning can turn one part into another."""
+        return round((self.cpu_wait or 0) + (self.throttled or 0) + (self.cpu_queued or 0), 4)
 
 
 class NodeMeasured(Struct, frozen=True):

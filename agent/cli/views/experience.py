@@ -4,10 +4,25 @@ from agent.cli.views import words
 from agent.cli.views.owners import path_of
 from agent.engine.report import Measured, Neighbour
 from agent.text import listed
+from topology.cpuset import parse_list
 
 _LEAST_PART = 0.1
 """Of the busiest neighbour's use. One that uses less is not worth blaming."""
 _NOTABLE_FOREIGN_CPU = 50
+_NOTABLE_QUEUE = 0.05
+
+
+def trouble(measured: Measured) -> str:
+    """Return its cause, or "threads" if they wait for each other although its CPUs are not always full.
+
+    Pinning turns the throttling of short bursts into such waits, which must not read as a cure.
+    """
+    return measured.cause or ("threads" if (measured.cpu_queued or 0) >= _NOTABLE_QUEUE else "")
+
+
+def whole_wait(measured: Measured) -> float | None:
+    """Return the share of time in which it waits for a CPU, whether a stranger or its own thread has it."""
+    return None if measured.cpu_wait is None else measured.cpu_wait + (measured.cpu_queued or 0)
 
 
 def culprits(measured: Measured) -> list[Neighbour]:
@@ -18,8 +33,8 @@ def culprits(measured: Measured) -> list[Neighbour]:
 
 def experience(measured: Measured) -> str:
     facts = [f"uses {_cpus(measured.cpu_use or 0)}"]
-    if _shows(measured.cpu_wait):
-        facts.append(f"waits for a CPU {words.percent(measured.cpu_wait)} of the time")
+    if _shows(wait := whole_wait(measured)):
+        facts.append(f"waits for a CPU {words.percent(wait)} of the time")
     if _shows(measured.throttled):
         facts.append(f"is throttled {words.percent(measured.throttled)} of the time")
     if _shows(measured.remote_memory):
@@ -39,14 +54,19 @@ def _cpus(milli: int) -> str:
 
 
 def _verdict(measured: Measured) -> str:
-    match measured.cause:
+    match trouble(measured):
         case "quota":
             return "the likely cause is its own CPU limit, not a neighbour"
+        case "cpus":
+            cpus = words.count(parse_list(measured.cpus).bit_count(), "CPU")
+            return f"the likely cause is too few CPUs: it keeps its {cpus} busy and still has work waiting"
+        case "threads":
+            return "its own threads wait for each other, as when its work comes in bursts"
         case "neighbours":
             names = [f"{path_of(each)} ({_cpus(each.cpu_use)})" for each in culprits(measured)]
             return f"the likely cause is that it shares its CPUs with {listed(names, 'and')}"
         case "host":
-            return "no container on its CPUs is busy, so the likely cause is a process of the host"
+            return "no container on its CPUs is busy enough, so the likely cause is a process of the host"
         case "memory":
             return "that far memory is likely to slow it"
     if measured.cpu_wait is None:

@@ -4,11 +4,12 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 from rich.text import Text
 
 from agent.cli.views import words
-from agent.cli.views.experience import culprits
+from agent.cli.views.experience import culprits, trouble, whole_wait
 from agent.cli.views.load_map import load_map
 from agent.cli.views.owners import path_of
 from agent.cli.views.page import BAD, FAINT, GOOD, HEADING, WARNING, Page, Part, line, table
@@ -19,8 +20,21 @@ from agent.text import listed, printable
 from topology.cpuset import parse_list
 from topology.describe import from_description
 
-_CAUSES = {"neighbours": "neighbours", "quota": "quota", "host": "host processes", "memory": "far memory"}
-_STYLES = {"neighbours": BAD, "host": BAD, "quota": WARNING, "memory": WARNING}
+
+class _Wording(NamedTuple):
+    in_summary: str
+    in_row: str
+    style: str
+
+
+_TROUBLES = {
+    "cpus": _Wording("too few CPUs", "too few CPUs", BAD),
+    "neighbours": _Wording("neighbours", "neighbours", BAD),
+    "quota": _Wording("quota", "its quota", WARNING),
+    "host": _Wording("host processes", "host processes", BAD),
+    "memory": _Wording("far memory", "far memory", WARNING),
+    "threads": _Wording("own threads", "its own threads", WARNING),
+}
 _MAP_WIDTH = 46
 _BESIDE_FROM = _MAP_WIDTH + 80
 _DETAILS_FROM = 110
@@ -35,9 +49,9 @@ def worst_first(containers: Sequence[ContainerReport]) -> list[ContainerReport]:
     def badness(container: ContainerReport) -> tuple[float, ...]:
         if (measured := container.measured) is None:
             return (0,)
-        if not measured.cause:
+        if not trouble(measured):
             return 1, measured.cpu_use or 0
-        return 2, (measured.cpu_wait or 0) + (measured.throttled or 0), measured.remote_memory or 0
+        return 2, measured.cpu_lost, measured.remote_memory or 0
 
     return sorted(sorted(containers, key=path_of), key=badness, reverse=True)
 
@@ -90,14 +104,14 @@ def _summary(status: Status, page: Page) -> list[Text]:
     title = f"{words.count(len(status.containers), 'container')}, using {use} of {cpus}"
     at = time.strftime("%H:%M:%S", time.localtime(status.measured.at))
     when = f"the {words.decimal(status.measured.interval_seconds)} s up to {at}"
-    observing = ", only observing" if status.agent and status.agent.apply == "observe" else ""
+    observing = ", only observing" if status.agent and status.agent.apply in ("observe", "release") else ""
     lines = page.wrap("", (title, HEADING), (f"  {when}{observing}", FAINT))
-    counts = Counter(each.cause for each in found)
-    if held := [f"{counts[cause]} by {name}" for cause, name in _CAUSES.items() if counts[cause]]:
+    counts = Counter(map(trouble, found))
+    if held := [f"{counts[key]} by {each.in_summary}" for key, each in _TROUBLES.items() if counts[key]]:
         lines += page.wrap("", (f"Held back: {listed(held, 'and')}", WARNING))
     if found and all(each.cpu_wait is None for each in found):
         lines += page.wrap("", ("This kernel does not report waiting; `nearfar doctor` says why.", WARNING))
-    elif not held:
+    elif found and not held:
         lines += page.wrap("", ("No container is held back", GOOD))
     return lines
 
@@ -124,9 +138,11 @@ def _table(containers: Sequence[ContainerReport], width: int, height: int | None
 
 
 def _figures(measured: Measured) -> list[Part]:
+    cause = trouble(measured)
+
     def share(value: float | None, *causes: str) -> Part:
         text = "-" if value is None else words.percent(value)
-        return text, _STYLES[measured.cause] if measured.cause in causes else FAINT * (text in ("-", "0%"))
+        return text, _TROUBLES[cause].style if cause in causes else FAINT * (text in ("-", "0%"))
 
     def amount(milli: int | None) -> Part:
         return ("-", FAINT) if milli is None else f"{milli / 1000:.2f}"
@@ -134,7 +150,7 @@ def _figures(measured: Measured) -> list[Part]:
     cpus = measured.cpus
     return [
         amount(measured.cpu_use),
-        share(measured.cpu_wait, "neighbours", "host"),
+        share(whole_wait(measured), "cpus", "threads", "neighbours", "host"),
         share(measured.throttled, "quota"),
         share(measured.remote_memory, "memory"),
         amount(measured.foreign_cpu),
@@ -144,14 +160,13 @@ def _figures(measured: Measured) -> list[Part]:
 
 
 def _cause(measured: Measured | None, room: int | None) -> tuple[str, str]:
-    if measured is None or measured.cause not in _CAUSES:
+    if measured is None or (wording := _TROUBLES.get(trouble(measured))) is None:
         return "", ""
-    style = _STYLES[measured.cause]
     if measured.cause != "neighbours":
-        return "its quota" if measured.cause == "quota" else _CAUSES[measured.cause], style
+        return wording.in_row, wording.style
     first, *others = culprits(measured)
     more = f" +{len(others)}" if others else ""
-    return _name(first, room and room - len(more)) + more, style
+    return _name(first, room and room - len(more)) + more, wording.style
 
 
 def _name(named: ContainerReport | Neighbour, room: int | None) -> str:

@@ -36,7 +36,7 @@ def _trouble(container: ContainerReport) -> tuple[float, ...]:
     return (
         True in unmet,
         container.mode == "waiting",
-        (measured.cpu_wait or 0) if measured.cause in ("neighbours", "host") else 0,
+        measured.cpu_lost if measured.cause in ("cpus", "neighbours", "host") else 0,
         False in unmet,
         (measured.throttled or 0) if measured.cause == "quota" else 0,
         (measured.remote_memory or 0) if measured.cause == "memory" else 0,

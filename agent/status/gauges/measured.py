@@ -12,7 +12,7 @@ from agent.status.gauges.family import Values, gauges
 from agent.status.source import Status
 from topology.cpuset import parse_list
 
-CAUSES = ("quota", "neighbours", "host", "memory")
+CAUSES = ("quota", "cpus", "neighbours", "host", "memory")
 _STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {"max": max, "mean": fmean, "sum": sum}
 
 
@@ -33,10 +33,17 @@ def _foreign_share(measured: Measured) -> float | None:
     return measured.foreign_cpu / 1000 / parse_list(measured.cpus).bit_count()
 
 
+def _lost_share(measured: Measured) -> float | None:
+    """Without PSI only the throttling is known, and lifting a quota would always look like a cure."""
+    return None if measured.cpu_queued is None else measured.cpu_lost
+
+
 MEASURES = (
     Measure("cpu_use", "CPUs used", lambda x: None if x.cpu_use is None else x.cpu_use / 1000),
     Measure("cpu_wait_ratio", "the share of time ready while a stranger had the CPU", lambda x: x.cpu_wait),
     Measure("throttled_ratio", "the share of time stopped by its own quota", lambda x: x.throttled),
+    Measure("cpu_queued_ratio", "the share of time waiting behind its own threads", lambda x: x.cpu_queued),
+    Measure("cpu_lost_ratio", "the share of time with work that did not run, for any reason", _lost_share),
     Measure("remote_memory_ratio", "the share of pages not on its CPUs' nodes", lambda x: x.remote_memory),
     Measure("foreign_cpu_ratio", "the share of its exclusive CPUs that others used", _foreign_share),
     Measure("interrupts_per_second", "device interrupts on its exclusive CPUs", lambda x: x.interrupts),

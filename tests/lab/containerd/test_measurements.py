@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from agent.cli.main import nearfar
 from tests.lab.host import eventually
-from tests.lab.processes import ALL_CPUS, holding
+from tests.lab.processes import ALL_CPUS, holding, ids
 from topology.cpuset import format_list, mask_of
 
 SPIN = "while :; do :; done"
@@ -106,8 +106,68 @@ def test_a_container_that_only_a_quota_holds_back_blames_nobody(guest, kubelet, 
     eventually(lambda: throttled(by_pod, "own"))
 
 
+def spinning(threads):
+    return f"{SPIN} & " * threads + "wait"
+
+
+def test_pinning_a_starved_container_is_no_cure(kubelet, agent):
+    agent.configure(measure=OFTEN, apply="observe")
+    db = kubelet.run(kubelet.run_pod("db", cpus=1), "main", cpus=1, script=spinning(3))
+
+    def throttled():
+        found = measured(agent, db)
+        assert (found["cause"], found["cpus"]) == ("quota", "0-15")
+        assert found["throttled"] > 0.4
+        return found
+
+    before = eventually(throttled)
+    agent.configure(measure=OFTEN)
+
+    def starved():
+        found = measured(agent, db)
+        assert (found["cause"], len(ids(found["cpus"]))) == ("cpus", 1)
+        assert found["cpu_queued"] > before["throttled"]
+        assert "too few CPUs: it keeps its 1 CPU busy" in says(agent, "explain", "db")
+        assert "Held back: 1 by too few CPUs" in says(agent, "top")
+        return found
+
+    print(f"from {before} to {eventually(starved)}")
+
+
+def test_one_polling_thread_for_each_cpu_is_not_starved(kubelet, agent):
+    agent.configure(measure=OFTEN)
+    poller = kubelet.run(kubelet.run_pod("poller", cpus=2), "main", cpus=2, script=spinning(2))
+
+    def content():
+        found = measured(agent, poller)
+        assert (found["cause"], len(ids(found["cpus"]))) == ("", 2)
+        assert found["cpu_use"] > 1800
+        assert found["cpu_queued"] < 0.05
+        return found
+
+    print(eventually(content))
+
+
+def test_a_service_squeezed_onto_two_cpus_does_not_blame_a_quiet_neighbour(kubelet, agent):
+    agent.configure(measure=OFTEN)
+    kubelet.run(kubelet.run_pod("idle", cpus=14), "main", cpus=14)
+    quiet = "while :; do sleep 0.2; done"
+    kubelet.run(kubelet.run_pod("quiet", "burstable"), "main", cpus=0.1, script=quiet)
+    web = kubelet.run(kubelet.run_pod("web", "burstable"), "main", cpus=1, script=spinning(8))
+
+    def squeezed():
+        found = measured(agent, web)
+        assert (found["cause"], len(ids(found["cpus"]))) == ("cpus", 2)
+        # There is somebody to blame.
+        assert ("quiet", "cpus") in [(each["pod"], each["shares"]) for each in found["neighbours"]]
+        assert "too few CPUs: it keeps its 2 CPUs busy" in says(agent, "explain", "web")
+        return found
+
+    print(eventually(squeezed))
+
+
 def test_pages_left_on_another_node_are_remote(kubelet, processes, agent):
-    base = {"measure": OFTEN, "memory": {"migrateLimitMiB": 1}}
+    base = {"measure": OFTEN, "memory": {"pin": True, "migrateLimitMiB": 1}}
     agent.configure(**base, zones=only_on(4, 5, 6, 7))
     db = kubelet.run(kubelet.run_pod("db", cpus=0.5), "main", cpus=0.5, script=holding(32))
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from cgroups.cgroup import Cgroup, Quota
+from cgroups.cgroup import Cgroup, Pressure, Quota
 from cgroups.errors import Absent, NoController
 from cgroups.files import MountedTree
 from tests.support.files import write_whole
@@ -70,6 +70,14 @@ def test_throttling_by_the_pods_quota_counts_on_any_kernel(root):
     assert make(root, files={"cpu.stat": "usage_usec 1"}).cpu_throttled() is None
     assert make(root, files={"cpu.stat": "usage_usec 1\nthrottled_usec 5"}).cpu_throttled() == 35
     assert make(root, files={"cpu.stat.local": "throttled_usec 33"}).cpu_throttled() == 33
+
+
+def test_pressure_has_the_lines_that_the_kernel_offers(root):
+    some, full = (f"{name} avg10=1.50 avg60=0.00 avg300=0.00 total=" for name in ("some", "full"))
+    assert make(root).cpu_pressure() == Pressure(None, None)
+    assert make(root, files={"cpu.pressure": f"{some}0"}).cpu_pressure() == Pressure(0, None)
+    cgroup = make(root, files={"cpu.pressure": f"{some}98\n{full}3"})
+    assert (cgroup.cpu_pressure(), cgroup.cpu_stalled()) == (Pressure(98, 3), 3)
 
 
 def test_refaults_are_those_of_file_pages_in_bytes(root):

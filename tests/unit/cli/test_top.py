@@ -36,6 +36,29 @@ def test_a_pipe_gets_every_container_once_worst_first(nearfar, agent):
     assert " ".join(table[1]) == "1.24 31% 0% 0% - - 32-63 shop/cart-6f4d-x2k9p/nginx batch/encode-7/ffmpeg"
 
 
+def test_waiting_behind_its_own_threads_counts_as_much_as_throttling():
+    containers = (
+        measured("a/poller/c", "4-7", 4000, cpu_queued=0.001),
+        measured("a/bursts/c", "3", 400, cpu_queued=0.3),
+        measured("a/capped/c", "0-1", 1000, 0, 0.66, cause="quota", cpu_queued=0.0),
+        measured("a/starved/c", "2", 1000, cause="cpus", cpu_queued=0.98),
+    )
+    rows = [" ".join(row.split()) for row in drawn(with_load(status(*containers), {}))]
+    assert rows[1] == "Held back: 1 by too few CPUs, 1 by quota and 1 by own threads"
+    assert rows[-4:] == [
+        "1.00 98% 0% 0% - - 2 a/starved/c too few CPUs",
+        "1.00 0% 66% 0% - - 0-1 a/capped/c its quota",
+        "0.40 30% 0% 0% - - 3 a/bursts/c its own threads",
+        "4.00 0% 0% 0% - - 4-7 a/poller/c",
+    ]
+
+
+def test_nothing_is_called_well_before_it_is_measured():
+    unmeasured = with_load(status(container("a/new/c", "1")), {1: 1.0})
+    assert "No container is held back" not in drawn(unmeasured)
+    assert "No container is held back" in drawn(with_load(status(measured("a/b/c", "1", 5)), {1: 1.0}))
+
+
 def test_json_is_in_the_same_order(nearfar, agent):
     agent.current = example()
     printed = json.loads(nearfar("top", "--json").stdout)
@@ -126,7 +149,17 @@ def test_users_text_stays_text(nearfar, agent):
         (
             Measured(1500, 0.25, foreign_cpu=500, cause="host"),
             "It uses 1.5 CPUs, waits for a CPU 25% of the time and loses 0.5 of its exclusive CPUs to other "
-            "work; no container on its CPUs is busy, so the likely cause is a process of the host.",
+            "work; no container on its CPUs is busy enough, so the likely cause is a process of the host.",
+        ),
+        (
+            Measured(1000, 0.01, 0, cpus="8", cause="cpus", cpu_queued=0.97, neighbours=(ENCODER,)),
+            "It uses 1 CPU and waits for a CPU 98% of the time; the likely cause is too few CPUs: it keeps "
+            "its 1 CPU busy and still has work waiting.",
+        ),
+        (
+            Measured(400, 0, 0, cpus="8", cpu_queued=0.3),
+            "It uses 0.4 CPUs and waits for a CPU 30% of the time; its own threads wait for each other, as "
+            "when its work comes in bursts.",
         ),
         (
             Measured(2000, 0, 0, 0.78, cause="memory"),

@@ -72,7 +72,20 @@ def test_what_is_unknown_has_no_series_but_zero_has():
     assert names == ["info", "cpus", "cpu_use", "throttled_ratio"]
 
 
-@pytest.mark.parametrize("cause", ["", "quota", "host"])
+def test_the_time_lost_is_added_up_for_each_container():
+    current = status(
+        sharer("a", cpu_wait=0.125, throttled=0.25, cpu_queued=0.5),
+        sharer("b", cpu_wait=0.25, throttled=0.375, cpu_queued=0.0),
+        sharer("no-psi", throttled=1.0),
+    )
+    each = {labels["pod"]: value for _, labels, value in series(current, 9, "nearfar_container_cpu_lost")}
+    node = {
+        labels["statistic"]: value for _, labels, value in series(current, 0, "nearfar_measured_cpu_lost")
+    }
+    assert (each, node) == ({"a": 0.875, "b": 0.625}, {"max": 0.875, "mean": 0.75})
+
+
+@pytest.mark.parametrize("cause", ["", "quota", "cpus", "host"])
 def test_a_neighbour_is_named_only_if_it_is_the_cause(cause):
     waiter = sharer("web", cpu_wait=0.3, cause=cause, neighbours=(Neighbour("a", "b", "c", "cpus", 900),))
     assert series(status(waiter), prefix="nearfar_container_neighbour") == []
@@ -82,6 +95,7 @@ def test_the_worst_are_kept_and_the_rest_are_counted():
     worst_first = [
         container("shop/violator/app", "0-7", rules=(rule("x", met=False, hard=True),)),
         container("shop/demoted/app", "0-7", mode="waiting"),
+        sharer("squeezed", cpu_wait=0.0, cpu_queued=0.9, cause="cpus"),
         sharer("starved", cpu_wait=0.6, cause="neighbours"),
         sharer("disturbed", cpu_wait=0.4, cause="host"),
         sharer("slowed", cpu_wait=0.2, cause="neighbours"),
@@ -155,7 +169,7 @@ def test_the_affected_are_counted_by_cause_unless_nothing_is_measured():
         sharer("a", cause="quota"), sharer("b", cause="quota"), sharer("c", cause="host"), sharer("d")
     )
     found = {labels["cause"]: value for _, labels, value in series(current, 0, "nearfar_affected")}
-    assert found == {"quota": 2, "neighbours": 0, "host": 1, "memory": 0}
+    assert found == {"quota": 2, "cpus": 0, "neighbours": 0, "host": 1, "memory": 0}
     assert series(crowded(), 0, "nearfar_affected") == []
 
 

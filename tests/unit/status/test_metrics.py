@@ -139,7 +139,9 @@ def test_a_runtime_name_stays_one_label():
 def eventful():
     """A status that gives every metric a series."""
     neighbours = (Neighbour("a", "e", "f", "cpus", 900),)
-    measured = Measured(500, 0.5, 0.0, 0.0, 10, 3.0, neighbours, cpus="2-3", cause="neighbours")
+    measured = Measured(
+        500, 0.5, 0.0, 0.0, 10, 3.0, neighbours, cpus="2-3", cause="neighbours", cpu_queued=0.0
+    )
     placed = owner("a/b/c", "2-3", rules=(rule("x"),), measured=measured)
     return status(placed, refused=(RefusalReport("a", "g", "h", "no room"),))
 

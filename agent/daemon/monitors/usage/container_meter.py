@@ -1,22 +1,24 @@
 """Turns one container's cgroup counters into rates. It blocks."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from agent.daemon.containers.container import TrackedContainer
+from agent.daemon.monitors.usage.memory_meter import MemoryMeter
 from agent.workload.model import Qos
 from cgroups.cgroup import Cgroup
-from topology.cpuset import CpuSet, NodeSet, mask_of
+from topology.cpuset import CpuSet
 from topology.machine import Machine
 
 DETAIL_EVERY = 6
-"""Passes. What is dear to read and slow to change is read this seldom, unless the cpuset has changed."""
+"""Passes. What is dear to read and slow to change is read this seldom, unless there is a sign of change."""
 LEAST_STALL = 0.005
 """Throttling is a part of the stall, so below this share of the time it is not worth a read."""
 MICRO = 1_000_000
 
 
 class Sample(NamedTuple):
-    """One container over one interval. The fields are those of `Measured`."""
+    """One container over one interval. Most fields are those of `Measured`."""
 
     cpus: CpuSet
     exclusive: CpuSet
@@ -24,13 +26,18 @@ class Sample(NamedTuple):
     cpu_use: int
     cpu_wait: float | None
     throttled: float | None
+    cpu_queued: float | None
     memory_use: int | None
     remote_memory: float | None
+    remote_bytes: int
+    pages: Mapping[int, int] | None
 
 
 class _Counters(NamedTuple):
     at: float
     used: int
+    delayed: int | None
+    """The `some` of its pressure, which includes `stalled`."""
     stalled: int | None
     throttled: int | None
 
@@ -46,10 +53,7 @@ class ContainerMeter:
         self._last: _Counters | None = None
         self._cpuset_version: object = None
         self._cpus: CpuSet = 0
-        self._nodes: NodeSet = 0
-        self._mems_epoch = -1
-        self._memory: int | None = None
-        self._remote: float | None = None
+        self._memory = MemoryMeter(container, cgroup, machine)
 
     def read(self, now: float, always_memory: bool) -> Sample | None:
         """Return None the first time, and if the kernel does not count its CPU time. Raise OSError."""
@@ -61,55 +65,51 @@ class ContainerMeter:
         counters = self._read_counters(now, used, None if in_detail else last)
         exclusive_before = self.exclusive
         self._read_place(in_detail)
-        if in_detail or always_memory:
-            self._memory = self._cgroup.memory_used()
+        self._memory.read(self._cpus, in_detail, always_memory)
         self._last = counters
         if last is None or now <= last.at or used < last.used:
             return None
-        span = (now - last.at) * MICRO
-        use = (used - last.used) / span
-        wait, throttled = split_stall(
-            use, _rate(last.stalled, counters.stalled, span), _rate(last.throttled, counters.throttled, span)
+        return self._sample(last, counters, self.exclusive if self.exclusive == exclusive_before else 0)
+
+    def _sample(self, before: _Counters, after: _Counters, exclusive: CpuSet) -> Sample:
+        span, memory = (after.at - before.at) * MICRO, self._memory
+        use = (after.used - before.used) / span
+        stall = _rate(before.stalled, after.stalled, span)
+        wait, throttled = split_stall(use, stall, _rate(before.throttled, after.throttled, span))
+        queued = _queued(_rate(before.delayed, after.delayed, span), stall)
+        return Sample(
+            self._cpus,
+            exclusive,
+            round(use * 1000),
+            wait,
+            throttled,
+            queued,
+            memory.used,
+            memory.remote_share,
+            memory.remote_bytes,
+            memory.pages,
         )
-        exclusive = self.exclusive if self.exclusive == exclusive_before else 0
-        return Sample(self._cpus, exclusive, round(use * 1000), wait, throttled, self._memory, self._remote)
 
     def _read_counters(self, now: float, used: int, last: _Counters | None) -> _Counters:
-        stalled = self._cgroup.cpu_stalled()
+        delayed, stalled = self._cgroup.cpu_pressure()
         grown = None if last is None or last.stalled is None or stalled is None else stalled - last.stalled
         if last and grown is not None and grown < LEAST_STALL * (now - last.at) * MICRO:
-            return _Counters(now, used, stalled, last.throttled)
-        return _Counters(now, used, stalled, self._cgroup.cpu_throttled())
+            return _Counters(now, used, delayed, stalled, last.throttled)
+        return _Counters(now, used, delayed, stalled, self._cgroup.cpu_throttled())
 
     def _read_place(self, in_detail: bool) -> None:
-        container, nodes_before = self.container, self._nodes
+        container = self.container
         version = container.cpus.epoch, container.desired
         if in_detail or version != self._cpuset_version:
             cpus = self._cgroup.effective_cpus() or container.cpus.held & self._machine.cpus
-            if cpus != self._cpus:
-                self._nodes = mask_of(node.id for node in self._machine.nodes.values() if node.cpus & cpus)
             self._cpuset_version, self._cpus = version, cpus
             self.exclusive = container.desired.exclusive & cpus or self._pinned_by_another()
-        if in_detail or self._nodes != nodes_before or container.mems.epoch != self._mems_epoch:
-            self._mems_epoch = container.mems.epoch
-            self._remote = self._read_remote_share()
 
     def _pinned_by_another(self) -> CpuSet:
         """While the agent only observes, the kubelet or a plugin may give out exclusive CPUs."""
         spec, cpus = self.container.spec, self._cpus
         fits = spec.pod.qos is Qos.GUARANTEED and spec.resources.cpu_request == cpus.bit_count() * 1000
         return cpus if fits and self.container.desired.cpus is None and cpus != self._machine.cpus else 0
-
-    def _read_remote_share(self) -> float | None:
-        nodes = self._machine.nodes.values()
-        if all(self._nodes >> node.id & 1 for node in nodes if node.size != 0):
-            return 0.0
-        page_sizes = {size for node in nodes for size, pool in node.hugepages.items() if pool}
-        by_node = self._cgroup.memory_by_node(page_sizes)
-        if by_node is None:
-            return None
-        remote = sum(size for node, size in by_node.items() if not self._nodes >> node & 1)
-        return round(remote / sum(by_node.values()), 4) if remote else 0.0
 
 
 def split_stall(
@@ -128,6 +128,11 @@ def split_stall(
         return round(stall, 4), None
     share = min(share, stall)
     return round(stall - share, 4), round(share, 4)
+
+
+def _queued(delay: float | None, stall: float | None) -> float | None:
+    """While a thread waited and the container was not stalled, another of its threads had that CPU."""
+    return None if delay is None or stall is None else round(max(min(delay, 1.0) - stall, 0.0), 4)
 
 
 def _rate(before: int | None, after: int | None, span: float) -> float | None:

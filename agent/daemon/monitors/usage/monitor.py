@@ -61,7 +61,9 @@ class _Meters:
                     sample = None
                 if sample:
                     results.samples[container] = sample
-                    use[container.id] = Use(sample.cpu_use, sample.memory_use or 0, sample.cpu_wait)
+                    use[container.id] = Use(
+                        sample.cpu_use, sample.memory_use or 0, sample.cpu_wait, sample.pages
+                    )
                 yield
         yield from self._read_interrupts()
         results.interrupts = self._interrupts.rates

@@ -1,7 +1,9 @@
 """Finds the busiest containers on some CPUs, their cores and their L3 caches."""
 
+from collections import Counter
 from collections.abc import Mapping
 from heapq import nsmallest
+from typing import NamedTuple
 
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.monitors.usage.container_meter import Sample
@@ -15,6 +17,13 @@ LEAST_USE = 10
 _SHARES = ("cpus", "cores", "l3")
 
 
+class Sharers(NamedTuple):
+    """The use of the other containers that may run on a container's CPUs, in thousandths of a CPU."""
+
+    busiest: int
+    total: int
+
+
 class Neighbours:
     """Most containers have one of a few cpusets, so the work is done by cpuset and not by pair."""
 
@@ -22,9 +31,12 @@ class Neighbours:
         self._machine = machine
         self._found: dict[CpuSet, list[tuple[TrackedContainer, Neighbour]]] = {}
         self._busiest: dict[CpuSet, list[tuple[TrackedContainer, int]]] = {}
+        self._use: Counter[CpuSet] = Counter()
+        self._use_around: dict[CpuSet, int] = {}
         for container, sample in sorted(samples.items(), key=lambda item: -item[1].cpu_use):
+            self._use[sample.cpus] += sample.cpu_use
             if sample.cpu_use < LEAST_USE:
-                break
+                continue
             # One more than is listed, since it may be the container that asks.
             if len(group := self._busiest.setdefault(sample.cpus, [])) <= MOST_NEIGHBOURS:
                 group.append((container, sample.cpu_use))
@@ -34,6 +46,13 @@ class Neighbours:
         if cpus not in self._found:
             self._found[cpus] = self._find(cpus)
         return tuple(each for other, each in self._found[cpus] if other is not container)[:MOST_NEIGHBOURS]
+
+    def sharers(self, container: TrackedContainer, sample: Sample) -> Sharers:
+        cpus = sample.cpus
+        if cpus not in self._use_around:
+            self._use_around[cpus] = sum(use for theirs, use in self._use.items() if theirs & cpus)
+        busiest = max((x.cpu_use for x in self.of(container, cpus) if x.shares == "cpus"), default=0)
+        return Sharers(busiest, self._use_around[cpus] - sample.cpu_use)
 
     def _find(self, cpus: CpuSet) -> list[tuple[TrackedContainer, Neighbour]]:
         ranked: list[tuple[int, float, TrackedContainer, int]] = []

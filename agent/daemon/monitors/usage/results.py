@@ -4,22 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from msgspec.structs import replace
-
 from agent.daemon.containers.container import TrackedContainer
+from agent.daemon.monitors.usage.causes import likely_cause
 from agent.daemon.monitors.usage.container_meter import Sample
 from agent.daemon.monitors.usage.neighbours import Neighbours
 from agent.engine.report import Measured
 from topology.cpuset import format_list, members
 from topology.machine import Machine
-
-NOTABLE_LOSS = 0.05
-"""A share of the time."""
-NOTABLE_NEIGHBOUR = 50
-"""Thousandths of a CPU."""
-NOTABLE_REMOTE = 0.25
-NOTABLE_REMOTE_BYTES = 16 << 20
-"""A small container's pages are mostly its program's files, which lie where they were first read."""
 
 
 @dataclass
@@ -41,7 +32,7 @@ class Results:
         return Neighbours(self.samples, self.machine)
 
     def _report(self, container: TrackedContainer, sample: Sample) -> Measured:
-        measured = Measured(
+        return Measured(
             cpu_use=sample.cpu_use,
             cpu_wait=sample.cpu_wait,
             throttled=sample.throttled,
@@ -51,9 +42,9 @@ class Results:
             neighbours=self._neighbours.of(container, sample.cpus),
             cpus=format_list(sample.cpus),
             memory_use=sample.memory_use,
+            cause=likely_cause(sample, self._neighbours.sharers(container, sample), container.own),
+            cpu_queued=sample.cpu_queued,
         )
-        cause = likely_cause(measured)
-        return replace(measured, cause=cause) if cause else measured
 
     def _foreign_cpu(self, sample: Sample) -> int | None:
         """The kernel does not say how much of a mixed container's use was on its exclusive CPUs."""
@@ -65,15 +56,3 @@ class Results:
         if not sample.exclusive or self.interrupts is None:
             return None
         return round(sum(self.interrupts.get(cpu, 0.0) for cpu in members(sample.exclusive)), 1)
-
-
-def likely_cause(measured: Measured) -> str:
-    wait, throttled, remote = measured.cpu_wait or 0, measured.throttled or 0, measured.remote_memory or 0
-    if throttled >= max(wait, NOTABLE_LOSS):
-        return "quota"
-    if wait >= NOTABLE_LOSS:
-        busy = any(x.shares == "cpus" and x.cpu_use >= NOTABLE_NEIGHBOUR for x in measured.neighbours)
-        return "neighbours" if busy else "host"
-    if remote >= NOTABLE_REMOTE and remote * (measured.memory_use or 0) >= NOTABLE_REMOTE_BYTES:
-        return "memory"
-    return ""

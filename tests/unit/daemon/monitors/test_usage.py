@@ -18,18 +18,19 @@ INTERVAL = 10
 class Rising(dict):
     """A cgroup's files, whose counters rise steadily. Each rate is in seconds a second."""
 
-    def __init__(self, files, use, stall, throttled):
+    def __init__(self, files, use, stall, throttled, queued):
         super().__init__(files)
         self.rates = {"cpu.stat": ("usage_usec {}", use), "cpu.stat.local": ("throttled_usec {}", throttled)}
         if stall is not None:
-            self.rates["cpu.pressure"] = "some avg10=0.00 total=999\nfull avg10=0.00 total={}", stall
+            text = "some avg10=0.00 total={}\nfull avg10=0.00 total={}"
+            self.rates["cpu.pressure"] = text, stall + queued, stall
         self.update(dict.fromkeys(self.rates))
 
     def __getitem__(self, name):
         if name not in self.rates:
             return super().__getitem__(name)
-        text, rate = self.rates[name]
-        return text.format(round(rate * now() * 1e6))
+        text, *rates = self.rates[name]
+        return text.format(*(round(rate * now() * 1e6) for rate in rates))
 
 
 class Host:
@@ -59,10 +60,10 @@ class Measuring(Scene):
         self.host = Host()
         super().launch_agent()
 
-    def run(self, container, use, stall=0.0, throttled=0.0, **files):
+    def run(self, container, use, stall=0.0, throttled=0.0, queued=0.0, **files):
         cgroups = self.kernel.cgroups
         parts = next(parts for parts, each in cgroups.items() if each is self.files(container))
-        cgroups[parts] = Rising(cgroups[parts], use, stall, throttled)
+        cgroups[parts] = Rising(cgroups[parts], use, stall, throttled, queued)
         cgroups[parts].update({name.replace("_", ".", 1): text for name, text in files.items()})
         return container
 
@@ -103,6 +104,51 @@ async def test_each_container_shows_its_own_cause():
     assert found == [(500, 0.4, 0, "neighbours"), (200, 0, 0.8, "quota"), (3000, 0, 0, "")]
     assert node.neighbours(web) == [("batch", "cpus", 3000), ("capped", "cpus", 200)]
     assert node.agent.engine.state.lasting.use[web.id] == Use(500, 1, 0.4)
+
+
+@virtual
+@pytest.mark.parametrize(
+    ("cpus", "use", "stall", "throttled", "queued", "cause"),
+    [
+        pytest.param(1, 1.0, 0, 0, 0.98, "cpus", id="three threads on one CPU"),
+        pytest.param(4, 3.98, 0.005, 0, 0.25, "cpus", id="five threads on four CPUs"),
+        pytest.param(4, 4.0, 0, 0, 0.002, "", id="one polling thread for each CPU"),
+        pytest.param(4, 1.0, 0, 0, 1.0, "", id="two threads that keep to one of four CPUs"),
+        pytest.param(2, 1.8, 0.1, 0.2, 0.9, "quota", id="more CPUs would not help"),
+        pytest.param(2, 1.0, 0.5, 0, 0.5, "host", id="a stranger has half"),
+    ],
+)
+async def test_a_container_has_too_few_cpus_if_it_fills_them_and_work_waits(
+    cpus, use, stall, throttled, queued, cause
+):
+    node = await Measuring.begin()
+    db = node.run(await node.exclusive("db", cpus), use, stall, throttled, queued)
+    await sleep(INTERVAL + 2)
+    measured = node.measured(db)
+    assert (measured.cause, measured.cpu_queued) == (cause, queued)
+    assert measured.cpu_lost == pytest.approx(stall + queued)
+
+
+@virtual
+@pytest.mark.parametrize(
+    ("use", "stall", "queued", "others", "cause"),
+    [
+        pytest.param(1.5, 0.25, 0.75, [0.06], "cpus", id="squeezed, beside a nearly idle one"),
+        pytest.param(0.75, 0.25, 0, [0.06], "host", id="the neighbour uses too little to explain the wait"),
+        pytest.param(0.75, 0.25, 0, [0.06, *[0.009] * 20], "neighbours", id="many small ones do explain it"),
+        pytest.param(1.0, 0.5, 0.5, [1.0], "neighbours", id="squeezed, with an equal"),
+    ],
+)
+async def test_on_two_shared_cpus_neighbours_are_blamed_only_for_what_they_use(
+    use, stall, queued, others, cause
+):
+    node = await Measuring.begin()
+    await node.exclusive("idle", 6)
+    web = node.run(await node.sharer("web"), use, stall, queued=queued)
+    for number, each in enumerate(others):
+        node.run(await node.sharer(f"other{number}", cpu=10), each)
+    await sleep(INTERVAL + 2)
+    assert (node.measured(web).cpus, node.measured(web).cause) == ("0-1", cause)
 
 
 @virtual
@@ -152,7 +198,8 @@ async def test_without_psi_the_wait_is_unknown():
     node = await Measuring.begin()
     web = node.run(await node.sharer("web"), 0.2, stall=None, throttled=0.8)
     await sleep(INTERVAL + 2)
-    assert (node.measured(web).cpu_wait, node.measured(web).cause) == (None, "quota")
+    measured = node.measured(web)
+    assert (measured.cpu_wait, measured.cpu_queued, measured.cause) == (None, None, "quota")
 
 
 @virtual
@@ -179,15 +226,15 @@ async def test_a_container_that_has_ended_does_not_hide_the_others():
 
 
 @virtual
-async def test_many_containers_cost_two_reads_each_and_a_few_more(monkeypatch):
+async def test_many_containers_cost_three_reads_each_and_a_few_more(monkeypatch):
     node = await Measuring.begin("sharedLevel: numa\ndriftIntervalSeconds: 1000")
     containers = [node.run(await node.sharer(f"web{n}", cpu=10), 0.02) for n in range(150)]
     await sleep(INTERVAL + 2)
     reads, read = Counter(), _Directory.read
     monkeypatch.setattr(_Directory, "read", lambda self, name: reads.update([name]) or read(self, name))
     await sleep(INTERVAL)
-    seldom = ("cpu.stat.local", "cpuset.cpus.effective", "memory.current", "memory.numa_stat")
-    assert reads == {"cpu.stat": 150, "cpu.pressure": 150} | dict.fromkeys(seldom, 25)
+    seldom = ("cpu.stat.local", "cpuset.cpus.effective", "memory.numa_stat")
+    assert reads == {"cpu.stat": 150, "cpu.pressure": 150, "memory.current": 150} | dict.fromkeys(seldom, 25)
     assert {len(node.measured(each).neighbours) for each in containers} == {3}
 
 
