@@ -14,6 +14,8 @@ RATIO = "percentunit"
 MAX, MEAN, SUM = (f'statistic="{name}"' for name in ("max", "mean", "sum"))
 
 WAIT = "The share of time in which a container was ready, but another had the CPU."
+QUEUED = "The share of time in which a container's threads waited for each other, as on too few CPUs."
+LOST = "The share of time in which a container had work that did not run: waiting, throttled or queued."
 THROTTLED = "The share of time in which a container's own CPU limit stopped it."
 REMOTE = "The share of a container's pages that are not on its CPUs' NUMA nodes."
 FOREIGN = "The share of a container's exclusive CPUs that other work used."
@@ -32,6 +34,41 @@ def _selecting(*always: str) -> Select:
 
 def _rate(selector: str) -> str:
     return f"rate({selector}[$__rate_interval])"
+
+
+def _unless_pinned(of: Select, selector: str) -> str:
+    """An agent can observe over pins that an earlier one left. Older agents have no gauge for that."""
+    return f"{selector} unless on (instance) {of('leftover_pins')} > 0"
+
+
+def _leftover_pins(of: Select) -> Json:
+    return stat(
+        "Leftover pins",
+        "Containers that are still pinned, although their agent only observes. `apply: release` unpins them.",
+        f"sum({of('leftover_pins')} or on (instance) 0 * {of('ready')})",
+        should_be_zero=True,
+    )
+
+
+def _with_and_without_pins(of: Select) -> Json:
+    """Pinning turns one kind of loss into another, and one QoS class pays for another's gain."""
+    agents = {
+        "not pinned": _unless_pinned(of, of("info", 'apply=~"observe|release"')),
+        "leftover pins": f"{of('info')} and on (instance) {of('leftover_pins')} > 0",
+        "pinned": of("info"),
+    }
+    # The first that has a node names it.
+    pins = " or on (instance) ".join(
+        f'label_replace({query}, "pins", "{name}", "", "")' for name, query in agents.items()
+    )
+    worst = f"max by (instance, qos) ({of('measured_cpu_lost_ratio', MAX)})"
+    query = f"avg by (qos, pins) ({worst} * on (instance) group_left (pins) max by (instance, pins) ({pins}))"
+    return graph(
+        "Time lost, with and without pinning",
+        f"{LOST} Each node's worst container of each QoS class, as the mean of the nodes.",
+        {"{{qos}}, {{pins}}": query},
+        RATIO,
+    )
 
 
 def _placement_stats(of: Select) -> list[Json]:
@@ -73,17 +110,22 @@ def _experience(of: Select) -> list[list[Json]]:
 
     causes = graph(
         "Containers held back, by cause",
-        "Their own quota, neighbours on their CPUs, the host's processes, or remote memory.",
+        "Their own quota, too few CPUs, neighbours on their CPUs, the host's processes, or remote memory.",
         {"{{cause}}": f"sum by (cause) ({of('affected_containers')})"},
     )
     return [
-        [causes, total("CPUs used", "By the containers of each mode.", "cpu_use")],
+        [
+            causes,
+            by_mode("Time lost", LOST, "cpu_lost_ratio"),
+            total("CPUs used", "By the containers of each mode.", "cpu_use"),
+        ],
         [
             by_mode("Waiting for a CPU", WAIT, "cpu_wait_ratio"),
             by_mode("Throttled", THROTTLED, "throttled_ratio"),
-            by_mode("Remote memory", REMOTE, "remote_memory_ratio"),
+            by_mode("Queued behind its own threads", QUEUED, "cpu_queued_ratio"),
         ],
         [
+            by_mode("Remote memory", REMOTE, "remote_memory_ratio"),
             by_mode("Other work on exclusive CPUs", FOREIGN, "foreign_cpu_ratio"),
             total("Interrupts on exclusive CPUs", "Device interrupts a second.", "interrupts_per_second"),
         ],
@@ -180,7 +222,12 @@ def fleet() -> str:
             'sum(1 - (nearfar_ready or on (job, instance) up{job="nearfar"}))',
             should_be_zero=True,
         ),
-        stat("Only observing", "These agents change nothing.", "sum(nearfar_observing)"),
+        stat(
+            "Only observing",
+            "These agents change nothing, and have left nothing pinned.",
+            f"sum({_unless_pinned(of, of('observing'))})",
+        ),
+        _leftover_pins(of),
         stat(
             "Configuration rejected",
             "Agents that cannot use their configuration.",
@@ -188,17 +235,10 @@ def fleet() -> str:
             should_be_zero=True,
         ),
     ]
-    worst_wait = of("measured_cpu_wait_ratio", MAX, 'qos!="BestEffort"')
-    with_apply = f"nearfar_info * on (instance) group_left () max by (instance) ({worst_wait})"
-    compared = graph(
-        "Waiting, with and without pinning",
-        "Each node's longest wait, as the mean of the nodes of each apply mode. BestEffort is left out.",
-        {"apply: {{apply}}": f"avg by (apply) ({with_apply})"},
-        RATIO,
-    )
+    worst_loss = of("measured_cpu_lost_ratio", MAX, 'qos!="BestEffort"')
     worst_nodes = [
-        compared,
-        nodes("Longest wait", f"{WAIT} BestEffort containers are left out.", worst_wait, "waits"),
+        _with_and_without_pins(of),
+        nodes("Most time lost", f"{LOST} BestEffort containers are left out.", worst_loss, "loses"),
         nodes(
             "Most rule weight unmet",
             "Of each node's preferred rules.",
@@ -208,7 +248,7 @@ def fleet() -> str:
     ]
     waiting, *rules = _troubled_containers(of, f"instance, {WHO}", TO_NODE)
     sections = {
-        "Now": [agents + _placement_stats(of)],
+        "Now": [agents, _placement_stats(of)],
         "Nodes": [worst_nodes],
         "What containers experience": _experience(of),
         "Containers": [[waiting], rules],
@@ -232,6 +272,7 @@ def node() -> str:
     state = [
         stat("Ready", "Synchronized with the runtime.", of("ready"), "bool_yes_no"),
         stat("Only observing", "Then placements say what it would do.", of("observing"), "bool_yes_no"),
+        _leftover_pins(of),
         stat("Released", "Then nothing is pinned.", of("released"), "bool_yes_no", should_be_zero=True),
         stat(
             "Containers left out",
@@ -266,16 +307,20 @@ def node() -> str:
         ),
     ]
     sections = {
-        "Now": [state + _placement_stats(of)],
+        "Now": [state, _placement_stats(of)],
         "What containers experience": _experience(of),
         "Containers": [
             [
-                worst("Longest wait", WAIT, "cpu_wait_ratio"),
-                worst("Most throttled", THROTTLED, "throttled_ratio"),
-                worst("Most remote memory", REMOTE, "remote_memory_ratio"),
+                worst("Most time lost", LOST, "cpu_lost_ratio"),
+                worst("Busiest", "CPUs used.", "cpu_use", "short"),
             ],
             [
-                worst("Busiest", "CPUs used.", "cpu_use", "short"),
+                worst("Longest wait", WAIT, "cpu_wait_ratio"),
+                worst("Most throttled", THROTTLED, "throttled_ratio"),
+                worst("Most queued", QUEUED, "cpu_queued_ratio"),
+            ],
+            [
+                worst("Most remote memory", REMOTE, "remote_memory_ratio"),
                 worst("Most other work", FOREIGN, "foreign_cpu_ratio"),
                 worst(
                     "Most interrupts", "A second, on its exclusive CPUs.", "interrupts_per_second", "short"

@@ -104,9 +104,10 @@ def dashboard(uid: str, title: str, sections: dict[str, list[list[Json]]], *vari
         add({"type": "row", "title": heading, "collapsed": False, "panels": []}, 0, _GRID_WIDTH, 1)
         top += 1
         for line in lines:
-            width, height = _GRID_WIDTH // len(line), max(_HEIGHTS[panel["type"]] for panel in line)
+            height = max(_HEIGHTS[panel["type"]] for panel in line)
             for index, panel in enumerate(line):
-                add(panel, index * width, width, height)
+                left, right = (_GRID_WIDTH * edge // len(line) for edge in (index, index + 1))
+                add(panel, left, right - left, height)
             top += height
     source = {"type": "datasource", "name": "datasource", "label": "Data source", "query": "prometheus"}
     document = {

@@ -19,8 +19,14 @@ from topology.synthetic import synthetic_machine
 _NOWHERE = {"matchExpressions": [{"key": "numa", "operator": "In", "values": ["7"]}]}
 UNMET = placement(nodeAffinity={PREFERRED: [{"weight": 5, "preference": _NOWHERE}]})
 MICRO = 1_000_000
-LOADS = {"db": (1.5, 0, 0), "web": (0.5, 0.4, 0), "hog": (3, 0, 0), "capped": (0.1, 0.5, 0.5)}
-"""By pod, in seconds a second: use, stall and throttling."""
+LOADS = {
+    "db": (1.5, 0, 0, 0),
+    "starved": (1, 0.98, 0, 0),
+    "web": (0.5, 0.4, 0.4, 0),
+    "hog": (3, 0, 0, 0),
+    "capped": (0.1, 0.5, 0.5, 0.5),
+}
+"""By pod, in seconds a second: use, `some` and `full` pressure, and throttling."""
 
 
 @contextlib.asynccontextmanager
@@ -48,6 +54,7 @@ async def _populate(runtime, namespace, refuses):
 
     containers = {
         "db": await launch("db", 2000, "Guaranteed", placement(nodeName="numa/1")),
+        "starved": await launch("starved", 1000, "Guaranteed", placement(nodeName="numa/1")),
         "hog": await launch("hog", 100),
         "web": await launch("web", 100),
         "capped": await launch("capped", 100, annotations=UNMET),
@@ -70,10 +77,10 @@ async def _keep_busy(node, runtime, containers):
         write_whole(proc / "stat", f"cpu 0 0 0 0 0 0 0 0 0 0\n{idle}")
         write_whole(interrupt / "per_cpu_count", ",".join(str(int(seconds * 100)) for _ in cpus))
         for name, container in containers.items():
-            used, stalled, throttled = (int(rate * seconds * MICRO) for rate in LOADS[name])
+            used, some, full, throttled = (int(rate * seconds * MICRO) for rate in LOADS[name])
             files = {
                 "cpu.stat": f"usage_usec {used}\nthrottled_usec {throttled}",
-                "cpu.pressure": f"full avg10=0.00 avg60=0.00 avg300=0.00 total={stalled}",
+                "cpu.pressure": f"some avg10=0.00 total={some}\nfull avg10=0.00 total={full}",
                 "memory.current": 4 * GIB,
                 "memory.numa_stat": f"anon N0={GIB} N1={3 * GIB} N2=0 N3=0",
             }

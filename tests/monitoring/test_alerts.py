@@ -46,6 +46,10 @@ def measured(name, share, qos="Guaranteed"):
     return {f'nearfar_measured_{name}_ratio{{mode="mixed", qos="{qos}", statistic="max"}}': f"{share}+0"}
 
 
+def short_of_cpus(containers):
+    return {'nearfar_affected_containers{cause="cpus"}': containers}
+
+
 def extender(watch, errors):
     return {
         'nearfar_scheduler_watch_failing{resource="pods"}': watch,
@@ -153,6 +157,17 @@ CASES = {
         measured("cpu_wait", 0.24) | measured("cpu_wait", 0.9, "BestEffort"),
         15,
         "A container on n1 waits for other containers 30% of the time.",
+        about_placements=True,
+    ),
+    "NearfarTooFewCpus": Case(
+        # The cause may come and go.
+        measured("cpu_queued", 0.26) | short_of_cpus("1 0 0 1 0 0 1 0 0 1 0 0 1+0"),
+        # First it is slight, and then the threads wait although CPUs are free.
+        measured("cpu_queued", "0.24+0x40 0.9")
+        | measured("cpu_queued", 0.9, "BestEffort")
+        | short_of_cpus("1+0x40 0+0"),
+        15,
+        "A container on n1 fills its CPUs, and has work waiting 26% of the time.",
         about_placements=True,
     ),
     "NearfarExclusiveCpusDisturbed": Case(

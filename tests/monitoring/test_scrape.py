@@ -78,7 +78,7 @@ async def test_a_nodes_series_name_the_node_and_no_pod(server, ports):
 
 
 async def test_a_containers_series_keep_their_own_names(server):
-    [(labels, cpus)] = await server.query("nearfar_container_exclusive_cpus{node='named'}")
+    [(labels, cpus)] = await server.query("nearfar_container_exclusive_cpus{node='named', pod='db'}")
     assert ([labels[x] for x in ("namespace", "pod", "container")], cpus) == (["shop", "db", "app"], 2)
     assert not [label for label in await server.api("labels") if label.startswith("exported_")]
 
@@ -87,8 +87,8 @@ async def test_only_nodes_that_opt_in_name_pods_and_no_more_than_their_bound(ser
     counts = await by_label(
         server, "node", "count by (node) (count by (node, pod) ({job='nearfar', pod!=''}))"
     )
-    assert counts == {"named": 5, "observer": 2}
-    assert await by_label(server, "node", "nearfar_left_out_containers") == {"named": 0, "observer": 3}
+    assert counts == {"named": 6, "observer": 2}
+    assert await by_label(server, "node", "nearfar_left_out_containers") == {"named": 0, "observer": 4}
 
 
 @pytest.mark.parametrize(
@@ -97,6 +97,8 @@ async def test_only_nodes_that_opt_in_name_pods_and_no_more_than_their_bound(ser
         ("nearfar_container_refused{node='named'}", {"picky"}),
         ("nearfar_container_unmet_rules{node='named', strength='preferred'} == 1", {"capped"}),
         ("nearfar_container_affected{node='named', cause='quota'}", {"capped"}),
+        ("nearfar_container_affected{node='named', cause='cpus'}", {"starved"}),
+        ("nearfar_container_cpu_lost_ratio{node='named'} > 0.8", {"starved"}),
         ("nearfar_container_neighbour_cpu_use{node='named', neighbour_pod='hog'}", {"web"}),
         ("nearfar_container_remote_memory_ratio{node='named', pod='db'} == 0.25", {"db"}),
         ("abs(nearfar_container_cpu_wait_ratio{node='named'} - 0.4) < 0.1", {"web"}),
@@ -123,7 +125,9 @@ async def test_the_node_dashboard_offers_every_node_and_the_fleet_links_to_it(se
     assert link in json.dumps(DASHBOARDS["nearfar-fleet"])
 
 
-@pytest.mark.parametrize("name", ["ContainersRefused", "CpuContention", "ExclusiveCpusDisturbed"])
+@pytest.mark.parametrize(
+    "name", ["ContainersRefused", "CpuContention", "TooFewCpus", "ExclusiveCpusDisturbed"]
+)
 async def test_an_alert_sees_the_trouble_on_the_nodes_that_place(server, name):
     pending = f"ALERTS{{alertname='Nearfar{name}'}}"
     both = f"{pending} and on () count({pending}) >= 2"

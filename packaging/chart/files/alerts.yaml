@@ -160,6 +160,19 @@ groups:
           description: "`nearfar top` shows who waits, and `nearfar explain` names its neighbours."
           runbook_url: docs/monitoring.md#nearfarcpucontention
 
+      - alert: NearfarTooFewCpus
+        expr: |
+          max without (mode, qos, statistic) (
+            avg_over_time(nearfar_measured_cpu_queued_ratio{statistic="max", qos!="BestEffort"}[5m])
+          ) > 0.25 and on (instance) max_over_time(nearfar_affected_containers{cause="cpus"}[5m]) > 0
+            unless on (instance) nearfar_observing == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: A container on {{ $labels.instance }} fills its CPUs, and has work waiting {{ $value | humanizePercentage }} of the time.
+          description: "`nearfar top` shows the container. Give it more CPUs, or fewer threads."
+          runbook_url: docs/monitoring.md#nearfartoofewcpus
+
       - alert: NearfarExclusiveCpusDisturbed
         expr: |
           max without (mode, qos, statistic) (
