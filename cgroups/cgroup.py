@@ -125,10 +125,6 @@ class Cgroup:
         """Return microseconds since the cgroup was made."""
         return _keyed(_optional(self._own, "cpu.stat"), "usage_usec")
 
-    def cpu_stalled(self) -> int | None:
-        """Return the microseconds in which it was ready but none of it ran, or None without PSI."""
-        return self.cpu_pressure().full
-
     def cpu_pressure(self) -> Pressure:
         try:
             totals = dict(_PRESSURE.findall(_optional(self._own, "cpu.pressure")))

@@ -26,8 +26,8 @@ _PRESSURE = (
     "some avg10=0.00 avg60=0.00 avg300=0.00 total={0}\nfull avg10=0.00 avg60=0.00 avg300=0.00 total={0}\n"
 )
 _NUMA_ROWS = ("anon", "file", *(f"other_{n}" for n in range(26)))
-_READS_PER_CONTAINER = 3.1
-"""In one interval: two files, a third of every second container, and up to four at every sixth interval."""
+_READS_PER_CONTAINER = 3.9
+"""In one interval: three files, one more of every second container, and up to three at every sixth one."""
 
 
 class Counters:
@@ -156,6 +156,6 @@ def read_microseconds():
 def _time_reads(cgroup, rounds=5000):
     began = time.thread_time()
     for _ in range(rounds):
-        if cgroup.cpu_used() is None or cgroup.cpu_stalled() is None:
+        if cgroup.cpu_used() is None or cgroup.cpu_pressure().full is None:
             return None
     return (time.thread_time() - began) / rounds / 2 * 1e6

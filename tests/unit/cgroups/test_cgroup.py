@@ -76,8 +76,7 @@ def test_pressure_has_the_lines_that_the_kernel_offers(root):
     some, full = (f"{name} avg10=1.50 avg60=0.00 avg300=0.00 total=" for name in ("some", "full"))
     assert make(root).cpu_pressure() == Pressure(None, None)
     assert make(root, files={"cpu.pressure": f"{some}0"}).cpu_pressure() == Pressure(0, None)
-    cgroup = make(root, files={"cpu.pressure": f"{some}98\n{full}3"})
-    assert (cgroup.cpu_pressure(), cgroup.cpu_stalled()) == (Pressure(98, 3), 3)
+    assert make(root, files={"cpu.pressure": f"{some}98\n{full}3"}).cpu_pressure() == Pressure(98, 3)
 
 
 def test_refaults_are_those_of_file_pages_in_bytes(root):
