@@ -110,7 +110,7 @@ def _experience(of: Select) -> list[list[Json]]:
 
     causes = graph(
         "Containers held back, by cause",
-        "Their own quota, too few CPUs, neighbours on their CPUs, the host's processes, or remote memory.",
+        "Their quota, too few CPUs, neighbours, the host's processes, their own threads, or remote memory.",
         {"{{cause}}": f"sum by (cause) ({of('affected_containers')})"},
     )
     return [

@@ -58,7 +58,7 @@ class Measured(Struct, frozen=True):
     memory_use: int | None = None
     """In bytes."""
     cause: str = ""
-    """What most likely holds it back: quota, cpus, neighbours, host or memory. Empty if nothing does."""
+    """What most likely holds it back: quota, cpus, neighbours, host, threads or memory. Else empty."""
     cpu_queued: float | None = None
     """The share of time in which a thread of it waited for a CPU that another of its threads had."""
 

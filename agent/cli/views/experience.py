@@ -9,15 +9,6 @@ from topology.cpuset import parse_list
 _LEAST_PART = 0.1
 """Of the busiest neighbour's use. One that uses less is not worth blaming."""
 _NOTABLE_FOREIGN_CPU = 50
-_NOTABLE_QUEUE = 0.05
-
-
-def trouble(measured: Measured) -> str:
-    """Return its cause, or "threads" if they wait for each other although its CPUs are not always full.
-
-    Pinning turns the throttling of short bursts into such waits, which must not read as a cure.
-    """
-    return measured.cause or ("threads" if (measured.cpu_queued or 0) >= _NOTABLE_QUEUE else "")
 
 
 def whole_wait(measured: Measured) -> float | None:
@@ -54,7 +45,7 @@ def _cpus(milli: int) -> str:
 
 
 def _verdict(measured: Measured) -> str:
-    match trouble(measured):
+    match measured.cause:
         case "quota":
             return "the likely cause is its own CPU limit, not a neighbour"
         case "cpus":

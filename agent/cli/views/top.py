@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from agent.cli.views import words
-from agent.cli.views.experience import culprits, trouble, whole_wait
+from agent.cli.views.experience import culprits, whole_wait
 from agent.cli.views.load_map import load_map
 from agent.cli.views.owners import path_of
 from agent.cli.views.page import BAD, FAINT, GOOD, HEADING, WARNING, Page, Part, line, table
@@ -27,7 +27,7 @@ class _Wording(NamedTuple):
     style: str
 
 
-_TROUBLES = {
+_CAUSES = {
     "cpus": _Wording("too few CPUs", "too few CPUs", BAD),
     "neighbours": _Wording("neighbours", "neighbours", BAD),
     "quota": _Wording("quota", "its quota", WARNING),
@@ -49,7 +49,7 @@ def worst_first(containers: Sequence[ContainerReport]) -> list[ContainerReport]:
     def badness(container: ContainerReport) -> tuple[float, ...]:
         if (measured := container.measured) is None:
             return (0,)
-        if not trouble(measured):
+        if not measured.cause:
             return 1, measured.cpu_use or 0
         return 2, measured.cpu_lost, measured.remote_memory or 0
 
@@ -106,8 +106,8 @@ def _summary(status: Status, page: Page) -> list[Text]:
     when = f"the {words.decimal(status.measured.interval_seconds)} s up to {at}"
     observing = ", only observing" if status.agent and status.agent.apply in ("observe", "release") else ""
     lines = page.wrap("", (title, HEADING), (f"  {when}{observing}", FAINT))
-    counts = Counter(map(trouble, found))
-    if held := [f"{counts[key]} by {each.in_summary}" for key, each in _TROUBLES.items() if counts[key]]:
+    counts = Counter(each.cause for each in found)
+    if held := [f"{counts[key]} by {each.in_summary}" for key, each in _CAUSES.items() if counts[key]]:
         lines += page.wrap("", (f"Held back: {listed(held, 'and')}", WARNING))
     if found and all(each.cpu_wait is None for each in found):
         lines += page.wrap("", ("This kernel does not report waiting; `nearfar doctor` says why.", WARNING))
@@ -138,11 +138,11 @@ def _table(containers: Sequence[ContainerReport], width: int, height: int | None
 
 
 def _figures(measured: Measured) -> list[Part]:
-    cause = trouble(measured)
-
     def share(value: float | None, *causes: str) -> Part:
         text = "-" if value is None else words.percent(value)
-        return text, _TROUBLES[cause].style if cause in causes else FAINT * (text in ("-", "0%"))
+        return text, _CAUSES[measured.cause].style if measured.cause in causes else FAINT * (
+            text in ("-", "0%")
+        )
 
     def amount(milli: int | None) -> Part:
         return ("-", FAINT) if milli is None else f"{milli / 1000:.2f}"
@@ -160,7 +160,7 @@ def _figures(measured: Measured) -> list[Part]:
 
 
 def _cause(measured: Measured | None, room: int | None) -> tuple[str, str]:
-    if measured is None or (wording := _TROUBLES.get(trouble(measured))) is None:
+    if measured is None or (wording := _CAUSES.get(measured.cause)) is None:
         return "", ""
     if measured.cause != "neighbours":
         return wording.in_row, wording.style

@@ -38,7 +38,7 @@ def _trouble(container: ContainerReport) -> tuple[float, ...]:
         container.mode == "waiting",
         measured.cpu_lost if measured.cause in ("cpus", "neighbours", "host") else 0,
         False in unmet,
-        (measured.throttled or 0) if measured.cause == "quota" else 0,
+        measured.cpu_lost if measured.cause in ("quota", "threads") else 0,
         (measured.remote_memory or 0) if measured.cause == "memory" else 0,
         bool(container.exclusive),
     )

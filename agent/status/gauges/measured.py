@@ -12,7 +12,8 @@ from agent.status.gauges.family import Values, gauges
 from agent.status.source import Status
 from topology.cpuset import parse_list
 
-CAUSES = ("quota", "cpus", "neighbours", "host", "memory")
+CAUSES = ("quota", "cpus", "neighbours", "host", "threads", "memory")
+_CAUSES_WITHOUT_PSI = ("quota", "memory")
 _STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {"max": max, "mean": fmean, "sum": sum}
 
 
@@ -58,8 +59,10 @@ def measured_gauges(status: Status) -> Iterator[Metric]:
             groups[container.mode, container.qos].append(container.measured)
     counts = {key: len(group) for key, group in groups.items()}
     yield gauges("measured_containers", "Containers that have measurements.", ["mode", "qos"], counts)
-    causes = Counter(measured.cause for group in groups.values() for measured in group)
-    affected: Values = {(cause,): causes[cause] for cause in CAUSES if groups}
+    found = [measured for group in groups.values() for measured in group]
+    causes = Counter(measured.cause for measured in found)
+    knowable = CAUSES if any(measured.cpu_wait is not None for measured in found) else _CAUSES_WITHOUT_PSI
+    affected: Values = {(cause,): causes[cause] for cause in knowable if found}
     yield gauges("affected_containers", "Containers held back, by the likely cause.", ["cause"], affected)
     for measure in MEASURES:
         values: Values = {}

@@ -19,7 +19,7 @@ from topology.synthetic import synthetic_machine
 
 ROOT = Path(__file__).parents[3]
 TERMINAL = {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "80", "LINES": "24"}
-WORST = ["api-84c7-m5wqz", "cart-6f4d-x2k9p", "search-0", "cache-2", "encode-7", "db-0"]
+WORST = ["queue-0", "api-84c7-m5wqz", "cart-6f4d-x2k9p", "search-0", "cache-2", "encode-7", "db-0"]
 
 
 def drawn(report, width=80, height=None):
@@ -29,17 +29,17 @@ def drawn(report, width=80, height=None):
 def test_a_pipe_gets_every_container_once_worst_first(nearfar, agent):
     agent.current = example()
     rows = nearfar("top").stdout.splitlines()
-    assert rows[1] == "Held back: 2 by neighbours, 1 by quota and 1 by far memory"
+    assert rows[1] == "Held back: 1 by too few CPUs, 2 by neighbours, 1 by quota and 1 by far memory"
     table = [row.split() for row in rows if row.startswith("  ")][1:]
     assert len(table) == len(agent.current.containers)
-    assert [cells[7].split("/")[1] for cells in table[:6]] == WORST
-    assert " ".join(table[1]) == "1.24 31% 0% 0% - - 32-63 shop/cart-6f4d-x2k9p/nginx batch/encode-7/ffmpeg"
+    assert [cells[7].split("/")[1] for cells in table[:7]] == WORST
+    assert " ".join(table[2]) == "1.24 31% 0% 0% - - 32-63 shop/cart-6f4d-x2k9p/nginx batch/encode-7/ffmpeg"
 
 
 def test_waiting_behind_its_own_threads_counts_as_much_as_throttling():
     containers = (
         measured("a/poller/c", "4-7", 4000, cpu_queued=0.001),
-        measured("a/bursts/c", "3", 400, cpu_queued=0.3),
+        measured("a/bursts/c", "3", 400, cause="threads", cpu_queued=0.3),
         measured("a/capped/c", "0-1", 1000, 0, 0.66, cause="quota", cpu_queued=0.0),
         measured("a/starved/c", "2", 1000, cause="cpus", cpu_queued=0.98),
     )
@@ -62,8 +62,8 @@ def test_nothing_is_called_well_before_it_is_measured():
 def test_json_is_in_the_same_order(nearfar, agent):
     agent.current = example()
     printed = json.loads(nearfar("top", "--json").stdout)
-    assert [each["pod"] for each in printed["containers"][:6]] == WORST
-    assert printed["containers"][1]["measured"]["neighbours"][0]["pod"] == "encode-7"
+    assert [each["pod"] for each in printed["containers"][:7]] == WORST
+    assert printed["containers"][2]["measured"]["neighbours"][0]["pod"] == "encode-7"
     assert printed["measured"]["busy"]["4"] == 1
 
 
@@ -157,7 +157,7 @@ def test_users_text_stays_text(nearfar, agent):
             "its 1 CPU busy and still has work waiting.",
         ),
         (
-            Measured(400, 0, 0, cpus="8", cpu_queued=0.3),
+            Measured(400, 0, 0, cpus="8", cause="threads", cpu_queued=0.3),
             "It uses 0.4 CPUs and waits for a CPU 30% of the time; its own threads wait for each other, as "
             "when its work comes in bursts.",
         ),

@@ -46,6 +46,7 @@ def example():
         measured(
             "shop/cart-6f4d-x2k9p/nginx", "32-63", 1240, 0.31, cause="neighbours", neighbours=(ENCODER,)
         ),
+        measured("shop/queue-0/broker", "8", 1000, cause="cpus", cpu_queued=0.97),
         measured("shop/api-84c7-m5wqz/server", "0-127", 500, 0.002, 0.44, cause="quota"),
         measured(
             "shop/search-0/solr", "32-63", 5100, 0.12, 0, 0.03, cause="neighbours", neighbours=(ENCODER,)
@@ -60,6 +61,7 @@ def example():
     ]
     chance = random.Random(3)
     loads = {"0-127": (0, 0.18), "4-7": (1, 1), "32-63": (0.8, 1), "64-79": (0.55, 0.92), "96-97": (0.6, 0.7)}
+    loads["8"] = 1, 1
     busy = {cpu: chance.uniform(*span) for cpus, span in loads.items() for cpu in members(parse_list(cpus))}
     return with_load(status(*containers, machine=machine), busy)
 

@@ -85,7 +85,7 @@ def test_the_time_lost_is_added_up_for_each_container():
     assert (each, node) == ({"a": 0.875, "b": 0.625}, {"max": 0.875, "mean": 0.75})
 
 
-@pytest.mark.parametrize("cause", ["", "quota", "cpus", "host"])
+@pytest.mark.parametrize("cause", ["", "quota", "cpus", "host", "threads"])
 def test_a_neighbour_is_named_only_if_it_is_the_cause(cause):
     waiter = sharer("web", cpu_wait=0.3, cause=cause, neighbours=(Neighbour("a", "b", "c", "cpus", 900),))
     assert series(status(waiter), prefix="nearfar_container_neighbour") == []
@@ -166,11 +166,20 @@ def test_the_nodes_measurements_cover_every_container_that_has_a_value():
 
 def test_the_affected_are_counted_by_cause_unless_nothing_is_measured():
     current = status(
-        sharer("a", cause="quota"), sharer("b", cause="quota"), sharer("c", cause="host"), sharer("d")
+        sharer("a", cause="quota"),
+        sharer("b", cause="quota"),
+        sharer("c", cpu_wait=0.4, cause="host"),
+        sharer("d"),
     )
     found = {labels["cause"]: value for _, labels, value in series(current, 0, "nearfar_affected")}
-    assert found == {"quota": 2, "cpus": 0, "neighbours": 0, "host": 1, "memory": 0}
+    assert found == {"quota": 2, "cpus": 0, "neighbours": 0, "host": 1, "threads": 0, "memory": 0}
     assert series(crowded(), 0, "nearfar_affected") == []
+
+
+def test_without_psi_no_count_says_that_nobody_waits():
+    current = status(sharer("a", cpu_wait=None, cause="quota"))
+    found = {labels["cause"]: value for _, labels, value in series(current, 0, "nearfar_affected")}
+    assert found == {"quota": 1, "memory": 0}
 
 
 def test_a_large_node_is_written_in_small_parts_that_make_one_document():

@@ -15,14 +15,17 @@ NOTABLE_REMOTE_BYTES = 16 << 20
 
 
 def likely_cause(sample: Sample, sharers: Sharers, is_agent: bool) -> str:
-    wait = sample.cpu_wait or 0
+    wait, queued = sample.cpu_wait or 0, sample.cpu_queued or 0
     if (sample.throttled or 0) >= max(wait, NOTABLE_LOSS):
         return "quota"
-    if (sample.cpu_queued or 0) >= max(wait, NOTABLE_LOSS) and _fills_its_cpus(sample):
+    if queued >= max(wait, NOTABLE_LOSS) and _fills_its_cpus(sample):
         return "cpus"
     if wait >= NOTABLE_LOSS:
         to_blame = sharers.busiest >= NOTABLE_NEIGHBOUR and sharers.total >= _cpu_taken(sample) / 2
         return "neighbours" if to_blame else "host"
+    # Pinning turns the throttling of short bursts into such waits, which must not read as a cure.
+    if queued >= NOTABLE_LOSS:
+        return "threads"
     remote = (sample.remote_memory or 0) >= NOTABLE_REMOTE and sample.remote_bytes >= NOTABLE_REMOTE_BYTES
     # The agent leaves its pages behind when it goes to the reserved CPUs. It is nearly idle, so that is free.
     return "memory" if remote and not is_agent else ""
