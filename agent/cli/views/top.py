@@ -104,7 +104,7 @@ def _summary(status: Status, page: Page) -> list[Text]:
     title = f"{words.count(len(status.containers), 'container')}, using {use} of {cpus}"
     at = time.strftime("%H:%M:%S", time.localtime(status.measured.at))
     when = f"the {words.decimal(status.measured.interval_seconds)} s up to {at}"
-    observing = ", only observing" if status.agent and status.agent.apply in ("observe", "release") else ""
+    observing = ", only observing" if status.agent and status.agent.apply == "observe" else ""
     lines = page.wrap("", (title, HEADING), (f"  {when}{observing}", FAINT))
     counts = Counter(each.cause for each in found)
     if held := [f"{counts[key]} by {each.in_summary}" for key, each in _CAUSES.items() if counts[key]]:
