@@ -120,7 +120,11 @@ def test_what_systemd_writes_back_is_repaired_at_once(guest, kubelet, processes,
         assert processes.all_allowed(sharer, db) == before
         assert guest.run(f"cat {scope_of(db)}/cpu.max") == "max 100000\n"
 
-    agent.wait_for_log("repaired cpusets")
+    if handler == "crun":
+        # systemd widens only the scope. Its child still confines the sharer, so only the quota needs repair.
+        assert guest.run(f"cat {scope_of(sharer)}/cpuset.cpus") == "0-15\n", "systemd has written back"
+    else:
+        agent.wait_for_log("repaired cpusets")
     eventually(repaired)
 
 
