@@ -8,7 +8,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from tests.lab.host import CHECKOUT, LAB, LabError, cached, run, tool
+from tests.lab.host import LAB, LabError, cached, run, tested_checkout, tool
 from tests.lab.images import write_busybox_image
 
 GUEST_PYTHON = "3.13"
@@ -49,7 +49,7 @@ def checkout_archive() -> bytes:
     """The checkout as pip installs it, with its bytecode, to be unpacked in /opt/nearfar."""
     buffer = io.BytesIO()
     with tempfile.TemporaryDirectory() as folder:
-        _pip_install(Path(folder), "--no-build-isolation", CHECKOUT)
+        _pip_install(Path(folder), "--no-build-isolation", tested_checkout())
         compile_for_guest(Path(folder), "/opt/nearfar")
         with tarfile.open(fileobj=buffer, mode="w") as archive:
             archive.add(folder, ".")
@@ -67,7 +67,7 @@ def compile_for_guest(folder: Path, installed_at: str) -> None:
 
 
 def _dependencies() -> Path:
-    lock = CHECKOUT / "requirements.lock"
+    lock = tested_checkout() / "requirements.lock"
 
     def build(folder: Path) -> None:
         _pip_install(folder, "--only-binary=:all:", "--python-version", GUEST_PYTHON, "-r", lock)

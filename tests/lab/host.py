@@ -72,6 +72,14 @@ def cache_root() -> Path:
     return Path(os.environ.get("NEARFAR_LAB_CACHE") or default)
 
 
+def tested_checkout() -> Path:
+    """The checkout whose agent runs in the guest."""
+    folder = Path(os.environ.get("NEARFAR_LAB_CHECKOUT") or CHECKOUT).resolve()
+    if not (folder / "pyproject.toml").is_file():
+        raise LabError(f"NEARFAR_LAB_CHECKOUT must name a checkout of nearfar, and {folder} is none")
+    return folder
+
+
 def cached(name: str, recipe: bytes, build: Callable[[Path], object]) -> Path:
     """The folder that `build` fills, made once for each recipe even when two runs ask together."""
     folder = cache_root() / f"{name}-{hashlib.sha256(recipe).hexdigest()[:12]}"

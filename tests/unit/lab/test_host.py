@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.lab import qemu
+from tests.lab import host, qemu
 from tests.lab.host import LabError, cached, eventually, tool
 
 
@@ -45,3 +45,13 @@ def test_stopping_spares_a_process_that_has_inherited_the_pid(tmp_path):
         (tmp_path / "pid").write_text(f"{stranger.pid} 1")
         qemu.stop(tmp_path)
     assert stranger.returncode == 0
+
+
+def test_another_checkout_can_be_tested_but_not_just_any_folder(tmp_path, monkeypatch):
+    monkeypatch.delenv("NEARFAR_LAB_CHECKOUT", raising=False)
+    assert host.tested_checkout() == host.CHECKOUT.resolve()
+    monkeypatch.setenv("NEARFAR_LAB_CHECKOUT", str(tmp_path))
+    with pytest.raises(LabError, match="must name a checkout"):
+        host.tested_checkout()
+    (tmp_path / "pyproject.toml").touch()
+    assert host.tested_checkout() == tmp_path.resolve()
