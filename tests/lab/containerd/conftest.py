@@ -1,7 +1,7 @@
 import pytest
 
-from tests.lab.host import LabError
 from tests.lab.kubelet import HANDLERS, StandInKubelet
+from tests.lab.logs import pytest_runtest_makereport  # noqa: F401
 from tests.lab.nearfar import Agent
 from tests.lab.processes import Processes
 
@@ -40,17 +40,3 @@ def processes(guest):
 @pytest.fixture(params=HANDLERS)
 def driver(request):
     return request.param
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
-    report = yield
-    if report.failed and (guest := item.funcargs.get("guest")):
-        report.sections.append(("the guest's console", guest.console()[-4000:]))
-        for name, lines in (("containerd", 15), ("nearfar", 100)):
-            try:
-                log = guest.run(f"tail -n {lines} /var/log/{name}.log")
-            except LabError as error:
-                log = str(error)
-            report.sections.append((f"{name}'s log", log))
-    return report
