@@ -11,6 +11,7 @@ from tests.lab.images import BUSYBOX_IMAGE
 MIB = 1 << 20
 PERIOD = 100_000
 HANDLERS = {"systemd": "runc", "cgroupfs": "runc-cgroupfs"}
+BOUND = {"nearfar/pin-memory": "true"}
 OOM_SCORES = {"guaranteed": -997, "burstable": 990, "besteffort": 1000}
 
 
@@ -81,6 +82,7 @@ class StandInKubelet:
         *,
         memory_mib: int = 64,
         script: str = "",
+        program: str = "sh",
         mounts: dict[str, str] | None = None,
         resources: dict | None = None,
     ) -> Container:
@@ -89,7 +91,7 @@ class StandInKubelet:
         config = {
             "metadata": {"name": name, "attempt": attempt},
             "image": {"name": BUSYBOX_IMAGE},
-            "command": ["sh", "-c", script] if script else [],
+            "command": [program, "-c", script] if script else [],
             "mounts": [
                 {"destination": at, "source": source, "read_only": True}
                 for at, source in (mounts or {}).items()
@@ -119,8 +121,8 @@ class StandInKubelet:
         """The cpuset that the runtime believes it has."""
         return self._details(container)["runtimeSpec"]["linux"]["resources"]["cpu"].get("cpus", "")
 
-    def resize(self, container: Container, cpus: float, memory_mib: int = 64) -> None:
-        resources = _resources(container.pod.qos, cpus, memory_mib)
+    def resize(self, container: Container, cpus: float, memory_mib: int = 64, period: int = PERIOD) -> None:
+        resources = _resources(container.pod.qos, cpus, memory_mib, period)
         self.call("UpdateContainerResources", id=container.id, resources=resources)
 
     def execute(self, container: Container, script: str) -> str:
@@ -155,11 +157,11 @@ def _pod_cgroup(uid: str, qos: str, driver: str) -> tuple[str, str]:
     return parent, "/sys/fs/cgroup" + parent
 
 
-def _resources(qos: str, cpus: float, memory_mib: int) -> dict:
+def _resources(qos: str, cpus: float, memory_mib: int, period: int = PERIOD) -> dict:
     """Only a guaranteed container has a CPU limit here."""
     return {
-        "cpu_period": PERIOD,
-        "cpu_quota": round(cpus * PERIOD) if qos == "guaranteed" else 0,
+        "cpu_period": period,
+        "cpu_quota": round(cpus * period) if qos == "guaranteed" else 0,
         "cpu_shares": max(2, int(cpus * 1024)),
         "memory_limit": memory_mib * MIB,
         "oom_score_adj": OOM_SCORES[qos],

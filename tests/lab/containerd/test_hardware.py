@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.lab.host import eventually
+from tests.lab.kubelet import BOUND
 from tests.lab.processes import ALL_CPUS, ALL_NODES, holding
 from tests.lab.qemu import NIC_NODE, NODE_MIB
 
@@ -92,16 +93,18 @@ def test_switching_smt_off_and_on(guest, kubelet, processes, hotplug):
 def test_a_macvlan_draws_its_container_to_the_node_of_the_nic(kubelet, processes, agent, macvlan):
     # An exclusive container does not move for a late answer, and the usual wait is short for emulation.
     agent.configure(devices={"waitSeconds": 20})
-    router = kubelet.run(kubelet.run_pod("router", network="POD", cpus=2), "router", cpus=2)
+    router = kubelet.run(
+        kubelet.run_pod("router", annotations=BOUND, network="POD", cpus=2), "router", cpus=2
+    )
 
     allowed = processes.allowed(router)
     assert allowed.nodes == allowed.mems == {NIC_NODE}
     assert "192.0.2." in kubelet.execute(router, "ip address show eth0")
 
 
-def test_a_limit_above_one_node_is_filled_without_a_kill(guest, kubelet, processes):
+def test_a_bound_container_fills_a_limit_above_one_node_without_a_kill(guest, kubelet, processes):
     used = NODE_MIB + 128
-    pod = kubelet.run_pod("big", cpus=1)
+    pod = kubelet.run_pod("big", annotations=BOUND, cpus=1)
     big = kubelet.run(pod, "big", cpus=1, memory_mib=used + 32, script=holding(used))
     allowed = processes.allowed(big)
     assert allowed.nodes < allowed.mems < ALL_NODES

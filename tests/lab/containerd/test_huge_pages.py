@@ -5,7 +5,7 @@ import pytest
 from tests.lab import huge_pages
 from tests.lab.host import eventually
 from tests.lab.huge_pages import POOL_MIB, POOL_NODE, USED_MIB
-from tests.lab.kubelet import MIB
+from tests.lab.kubelet import BOUND, MIB
 
 FAR_FROM_THE_POOL = {"nearfar/placement": '"*": {nodeName: numa/0}'}
 
@@ -21,13 +21,13 @@ def pool(guest, running_agent):
 
 
 def run_pod(guest, kubelet, limit):
-    pod = kubelet.run_pod("db", annotations=FAR_FROM_THE_POOL, cpus=1)
+    pod = kubelet.run_pod("db", annotations=FAR_FROM_THE_POOL | BOUND, cpus=1)
     guest.run(f"echo {limit} > {pod.cgroup}/hugetlb.2MB.max")
     return pod
 
 
 @pytest.mark.parametrize("limit", [USED_MIB * MIB, "max"], ids=["the pod's cgroup tells", "nothing tells"])
-def test_a_container_far_from_the_pool_can_use_its_huge_pages(guest, kubelet, processes, limit):
+def test_a_bound_container_far_from_the_pool_can_use_its_huge_pages(guest, kubelet, processes, limit):
     pod = run_pod(guest, kubelet, limit)
     db = kubelet.run(pod, "db", cpus=1, script=huge_pages.SCRIPT, mounts=huge_pages.MOUNTS)
 
@@ -41,6 +41,6 @@ def test_a_container_far_from_the_pool_can_use_its_huge_pages(guest, kubelet, pr
     assert processes.allowed(db).nodes == {0}
 
 
-def test_a_container_whose_pod_has_no_huge_pages_keeps_to_its_own_node(guest, kubelet, processes):
+def test_a_bound_container_whose_pod_has_no_huge_pages_keeps_to_its_own_node(guest, kubelet, processes):
     db = kubelet.run(run_pod(guest, kubelet, 0), "db", cpus=1)
     assert processes.allowed(db).mems == {0}

@@ -4,6 +4,7 @@ import pytest
 from grpclib import GRPCError
 
 from tests.lab.host import eventually
+from tests.lab.kubelet import BOUND
 from tests.lab.processes import ALL_CPUS, holding
 
 AWAY_FROM_BATCH = """
@@ -26,20 +27,20 @@ def on_zone(zone):
     return {"nearfar/placement": f'"*": {{nodeName: {zone}}}'}
 
 
-def test_a_refused_container_starts_on_retry_after_its_blocker_stops(kubelet, processes):
+def test_a_refused_container_starts_on_retry_after_its_blocker_is_removed(kubelet, processes):
     batch = kubelet.run_pod("batch", annotations=on_zone("numa/3"), labels={"app": "batch"}, cpus=1)
     blocker = kubelet.run(batch, "job", cpus=1)
     before = processes.allowed(blocker)
-    pod = kubelet.run_pod("shop", annotations={"nearfar/placement": AWAY_FROM_BATCH}, cpus=2)
+    pod = kubelet.run_pod("shop", annotations={"nearfar/placement": AWAY_FROM_BATCH} | BOUND, cpus=2)
 
     with pytest.raises(GRPCError, match="app=batch"):
         kubelet.create(pod, "db", cpus=2)
     assert processes.allowed(blocker) == before
 
-    kubelet.stop(blocker)
+    kubelet.remove(blocker)
 
     def retry():
-        # The runtime tells its plugins of a stop a little after it has answered.
+        # The runtime tells its plugins of a removal a little after it has answered.
         try:
             return kubelet.create(pod, "db", cpus=2)
         except GRPCError as refusal:
@@ -69,10 +70,10 @@ def test_a_no_execute_taint_drains_a_socket(kubelet, processes, agent):
     assert [kubelet.pid_of(web), kubelet.pid_of(db)] == [web.pid, db.pid]
 
 
-def test_a_container_joins_its_partner_when_there_is_room_and_its_pages_follow(kubelet, processes):
+def test_a_bound_container_joins_its_partner_when_there_is_room_and_its_pages_follow(kubelet, processes):
     shop = kubelet.run_pod("shop", annotations=on_zone("numa/1"), cpus=4)
     db, neighbour = kubelet.run(shop, "db", cpus=2), kubelet.run(shop, "report", cpus=2)
-    pod = kubelet.run_pod("cache", annotations={"nearfar/affinity": NEAR_DB}, cpus=0.5)
+    pod = kubelet.run_pod("cache", annotations={"nearfar/affinity": NEAR_DB} | BOUND, cpus=0.5)
     cache = kubelet.run(pod, "cache", cpus=0.5, script=holding(32))
     [exile] = processes.allowed(cache).nodes
     assert exile != 1
@@ -104,7 +105,7 @@ def test_a_higher_priority_takes_the_cpus_and_the_victim_gets_them_back(kubelet,
     assert not victim.cpus & winner.cpus
     processes.wait_for(low, cpus=ALL_CPUS - winner.cpus)
 
-    kubelet.stop(high)
+    kubelet.remove(high)
 
     def restored():
         assert len(processes.allowed(low).cpus) == 10

@@ -11,6 +11,7 @@ import pytest
 from agent.workload.quantity import parse_bytes, parse_cpu
 from tests.lab import huge_pages
 from tests.lab.host import CHECKOUT, LabError
+from tests.lab.kubelet import BOUND
 from tests.lab.kubernetes import workloads
 from tests.lab.kubernetes.cluster import SYSTEM, ids, soon
 from tests.lab.kubernetes.control_plane import NODE
@@ -99,8 +100,8 @@ def test_the_doctor_finds_nothing_wrong_from_inside_the_pod(cluster):
     assert {"nri", "cgroup", "udev", "kubelet", "agent"} <= set(re.findall(r"^ok +(\w+)", said, re.MULTILINE))
 
 
-def test_a_container_far_from_the_pool_can_use_the_huge_pages_in_its_spec(cluster):
-    cluster.apply(workloads.huge_page_pod("pages", placement(**{"*": {"nodeName": "numa/1"}})))
+def test_a_bound_container_far_from_the_pool_can_use_the_huge_pages_in_its_spec(cluster):
+    cluster.apply(workloads.huge_page_pod("pages", placement(**{"*": {"nodeName": "numa/1"}}) | BOUND))
 
     def first_words():
         with suppress(LabError):
@@ -121,6 +122,7 @@ def test_a_container_far_from_the_pool_can_use_the_huge_pages_in_its_spec(cluste
 
 def test_an_annotated_deployment_is_pinned_as_asked(cluster):
     annotations = placement(db={"nodeName": "numa/2"}) | {
+        "nearfar/pin-memory": "db: true",
         "nearfar/affinity": "web: [db]",
         "nearfar/anti-afinity": "web: [batch]",
     }
@@ -131,7 +133,8 @@ def test_an_annotated_deployment_is_pinned_as_asked(cluster):
     cpus = cluster.allowed()
     assert cpus["shop/web"] == NUMA[2] - cpus["shop/db"]
     assert cpus["early/app"] == EVERY_CPU - cpus["shop/db"]
-    assert cluster.allowed("Mems")["shop/db"] == {2}
+    mems = cluster.allowed("Mems")
+    assert (mems["shop/db"], mems["shop/web"]) == ({2}, {0, 1, 2, 3})
 
 
 def test_a_typo_shows_in_describe(cluster):
