@@ -136,7 +136,7 @@ class Bench:
 def _cpuset_on(node: int) -> dict[str, str]:
     """With no plugin, but nearfar's cpuset in the request: what pinning costs the runtime alone."""
     first = node * CPUS_PER_NODE
-    return {"cpuset_cpus": f"{first}-{first + EXCLUSIVE_CPUS - 1}", "cpuset_mems": str(node)}
+    return {"cpuset_cpus": f"{first}-{first + EXCLUSIVE_CPUS - 1}"}
 
 
 def summarize(sharers: int, samples: dict[str, list[Sample]]) -> list[dict]:
