@@ -9,6 +9,7 @@ from tests.lab.guest import Guest
 from tests.lab.host import DEADLINE, LabError, eventually
 
 LOG = "/var/log/nearfar.log"
+CGROUP = "/sys/fs/cgroup/system.slice/nearfar.service"
 CONFIG = "/etc/nearfar/config.yaml"
 # The longest wait that is allowed, since an emulated CPU can stall for more than the default.
 BASE_SETTINGS = {"startWaitSeconds": 1.5}
@@ -56,9 +57,13 @@ class Agent:
             CONFIG, json.dumps(BASE_SETTINGS | settings | {"zones": [mark, *settings.get("zones", [])]})
         )
 
+    def is_running(self) -> bool:
+        # Asking systemd again and again would double the time of a start.
+        return bool(self.guest.run(f"cat {CGROUP}/cgroup.procs || true"))
+
     def wait_until_ready(self) -> None:
         def ready():
-            if self.guest.run("systemctl is-active nearfar || true").strip() != "active":
+            if not self.is_running():
                 raise LabError(f"the agent has ended:\n{self.log()}")
             assert self.status()["agent"]["ready"]
 
