@@ -1,7 +1,8 @@
 """The guest as one run of a scenario sees it. With no plugin, all that concerns the agent does nothing."""
 
 import re
-from contextlib import suppress
+import time
+from collections.abc import Callable
 from pathlib import PurePath
 
 from tests.lab.guest import Guest
@@ -15,6 +16,10 @@ from tests.lab.processes import ALL_CPUS
 FILLER = "/mnt/filler"
 PATIENCE_SECONDS = 30
 """For what the agent should mend within a few seconds."""
+FEWEST_TRIES = 3
+"""On a busy host, one try can use up all the patience."""
+SAMPLING_SECONDS = 2
+"""The longest that the agent goes without reading the nodes' free memory."""
 
 
 class Machine:
@@ -27,7 +32,7 @@ class Machine:
 
     def start_agent(self) -> None:
         """An agent that runs already is kept, since a start takes long under emulation."""
-        if self.agent and self.guest.run("systemctl is-active nearfar || true").strip() != "active":
+        if self.agent and not self.agent.is_running():
             self.agent.start_afresh()
 
     def stop_agent(self) -> None:
@@ -43,9 +48,14 @@ class Machine:
         if self.agent:
             self.agent.rebalance()
 
-    def run_pod(self, cpus: float, annotations: dict[str, str] | None = None) -> Pod:
-        """A Guaranteed pod, with the quota that a kubelet would give it."""
-        pod = self.kubelet.run_pod("shop", cpus=cpus, annotations=annotations)
+    def let_agent_see_memory(self) -> None:
+        if self.agent:
+            time.sleep(SAMPLING_SECONDS)
+            self.let_agent_check()
+
+    def run_pod(self, cpus: float, annotations: dict[str, str] | None = None, handler: str = "crun") -> Pod:
+        """A Guaranteed pod, with the quota that a kubelet would give it. runc takes three times as long."""
+        pod = self.kubelet.run_pod("shop", cpus=cpus, annotations=annotations, handler=handler)
         self.guest.run(f"systemctl set-property --runtime {_slice(pod)} CPUQuota={cpus:.0%}")
         return pod
 
@@ -102,17 +112,20 @@ class Machine:
         }
         return Outcome(_kills(kills) - self._kills_before, readings)
 
+    def outcome_once(self, is_mended: Callable[[Outcome], bool], step: Callable[[], None]) -> Outcome:
+        """Repeat the step. Return the first outcome that is mended, or else the last one."""
+        deadline, tries = time.monotonic() + PATIENCE_SECONDS, 0
+        while True:
+            step()
+            outcome, tries = self.outcome(), tries + 1
+            if is_mended(outcome) or (tries >= FEWEST_TRIES and time.monotonic() > deadline):
+                return outcome
+
     def outcome_once_cpus_are_back(self) -> Outcome:
-        """The first outcome in which nobody lacks a CPU, or else the last one."""
-        seen = []
-
-        def back():
-            seen.append(outcome := self.outcome())
-            assert not any(outcome.lost_cpus(name, ALL_CPUS) for name in outcome.containers)
-
-        with suppress(AssertionError):
-            eventually(back, PATIENCE_SECONDS, interval=1)
-        return seen[-1]
+        return self.outcome_once(
+            lambda outcome: not any(outcome.lost_cpus(name, ALL_CPUS) for name in outcome.containers),
+            step=lambda: time.sleep(1),
+        )
 
     def clear(self) -> None:
         self.guest.run(f"if test -d {FILLER}; then umount {FILLER}; rmdir {FILLER}; fi")

@@ -1,7 +1,6 @@
 """What happens on a node. Each function drives one run, and returns what the kernel says at its end."""
 
 import json
-from contextlib import suppress
 
 import pytest
 from grpclib import GRPCError
@@ -9,7 +8,8 @@ from grpclib import GRPCError
 from tests.lab.host import eventually
 from tests.lab.kubelet import BOUND, Pod
 from tests.lab.never_worse.comparison import Outcome
-from tests.lab.never_worse.machine import PATIENCE_SECONDS, Machine
+from tests.lab.never_worse.machine import Machine
+from tests.lab.never_worse.workload import Workload
 from tests.lab.qemu import NODE_MIB
 
 # Above memory.migrateLimitMiB, so that no migration can hide a wrong choice of CPUs.
@@ -20,6 +20,8 @@ FREE_MIB = 150
 FILE_MIB = 224
 # The kernel accepts no period above a second.
 BAD_PERIOD = 2_000_000
+# systemd writes cgroups after it has answered, and before it answers again.
+LET_SYSTEMD_WRITE = "systemctl show --property=Version"
 
 
 def first_install_over_running_containers(machine: Machine) -> Outcome:
@@ -47,7 +49,8 @@ def page_cache_beside_a_full_node(machine: Machine) -> Outcome:
     machine.start_agent()
     db = machine.run(machine.run_pod(cpus=2), "db", 2, memory_mib=400)
     machine.fill(machine.home_of(db), FREE_MIB)
-    db.read_file(FILE_MIB, times=3)
+    db.read_file(FILE_MIB)
+    db.read_file(FILE_MIB)
     return machine.outcome()
 
 
@@ -59,16 +62,16 @@ def page_cache_of_a_bound_container(machine: Machine) -> Outcome:
     if machine.agent:
         assert db.read().mems == {home}
     machine.fill(home, FREE_MIB)
+    db.read_file(FILE_MIB)
 
-    def cached():
-        db.read_file(FILE_MIB, times=2)
-        assert db.forgive_refaults() == 0
+    def read_again():
+        db.forgive_refaults()
+        db.read_file(FILE_MIB)
 
     # The agent can only widen it once it has seen it thrash.
-    with suppress(AssertionError):
-        eventually(cached, PATIENCE_SECONDS)
-    db.read_file(FILE_MIB, times=2)
-    return machine.outcome()
+    return machine.outcome_once(
+        lambda outcome: not any(each.refaulted_mib for each in outcome.containers.values()), read_again
+    )
 
 
 def new_container_beside_a_full_node(machine: Machine) -> Outcome:
@@ -78,6 +81,7 @@ def new_container_beside_a_full_node(machine: Machine) -> Outcome:
     first_choice = machine.home_of(scout)
     machine.remove(scout)
     machine.fill(first_choice)
+    machine.let_agent_see_memory()
     db = machine.run(pod, "db", 2, memory_mib=200)
     machine.wait_until_exclusive(db)
     db.take(SMALL_MIB)
@@ -85,18 +89,19 @@ def new_container_beside_a_full_node(machine: Machine) -> Outcome:
 
 
 def shrink_that_fails(machine: Machine) -> Outcome:
-    return _fail_to_resize(machine, to=1)
+    machine.start_agent()
+    db = machine.run(machine.run_pod(cpus=4, handler="runc"), "db", 4)
+    return _fail_to_resize(machine, db, to=1)
 
 
 def growth_that_fails(machine: Machine) -> Outcome:
-    return _fail_to_resize(machine, to=8)
-
-
-def _fail_to_resize(machine: Machine, to: int) -> Outcome:
     machine.start_agent()
     pod = machine.run_pod(cpus=9.5)
     machine.run(pod, "web", 1.5)
-    db = machine.run(pod, "db", 4)
+    return _fail_to_resize(machine, machine.run(pod, "db", 4), to=8)
+
+
+def _fail_to_resize(machine: Machine, db: Workload, to: int) -> Outcome:
     machine.wait_until_exclusive(db)
     with pytest.raises(GRPCError, match=r"cpu\.max"):
         machine.resize(db, to, period=BAD_PERIOD)
@@ -106,7 +111,7 @@ def _fail_to_resize(machine: Machine, to: int) -> Outcome:
 
 def start_that_fails(machine: Machine) -> Outcome:
     machine.start_agent()
-    pod = machine.run_pod(cpus=9.5)
+    pod = machine.run_pod(cpus=9.5, handler="runc")
     machine.run(pod, "web", 1.5)
     with pytest.raises(GRPCError, match="no-such-program"):
         machine.kubelet.run(pod, "db", 8, program="no-such-program", script="true")
@@ -154,11 +159,9 @@ def _move(machine: Machine, bound: bool) -> Outcome:
 def systemd_writes_back(machine: Machine) -> Outcome:
     """The kubelet sets a property of a parent slice every minute."""
     pod = _outgrow_first_cpusets(machine)
-    return machine.outcome(
-        after=f"systemctl daemon-reload; systemctl set-property --runtime $(basename {pod.cgroup}) CPUWeight=200; "
-        # systemd writes cgroups after it has answered, and before it answers again.
-        "systemctl show --property=Version"
-    )
+    machine.guest.run("systemctl daemon-reload")
+    set_property = f"systemctl set-property --runtime $(basename {pod.cgroup}) CPUWeight=200"
+    return machine.outcome(after=f"{set_property}; {LET_SYSTEMD_WRITE}")
 
 
 def systemd_writes_back_with_the_agent_dead(machine: Machine) -> Outcome:
@@ -166,13 +169,13 @@ def systemd_writes_back_with_the_agent_dead(machine: Machine) -> Outcome:
     machine.kill_agent()
     machine.guest.run("systemctl daemon-reload")
     machine.kubelet.run(pod, "late", 1.5)
-    return machine.outcome()
+    return machine.outcome(after=LET_SYSTEMD_WRITE)
 
 
 def _outgrow_first_cpusets(machine: Machine) -> Pod:
     """`web` is created on a sliver of the CPUs, and `db` bound to one node. Then both get more."""
     machine.start_agent()
-    pod = machine.run_pod(cpus=15.5, annotations={"nearfar/pin-memory": 'db: "true"'})
+    pod = machine.run_pod(cpus=15.5, annotations={"nearfar/pin-memory": 'db: "true"'}, handler="runc")
     batch = machine.run(pod, "batch", 12)
     machine.wait_until_exclusive(batch)
     machine.run(pod, "web", 1.5)

@@ -25,6 +25,8 @@ class Workload:
         self.memory_mib = memory_mib
         self.filled_on: int | None = None
         self.bound_to: set[int] | None = None
+        # crun keeps the processes in a child of the container's cgroup, and both have a quota.
+        self._scope = self.cgroup.removesuffix("/container")
         self._root = f"/proc/{container.pid}/root"
         self._forgiven_mib = 0.0
 
@@ -51,21 +53,19 @@ class Workload:
         self.filled_on = node
         assert self.read().anonymous_mib[node] >= 0.9 * mib, f"node {node} had no room"
 
-    def read_file(self, mib: int, times: int) -> None:
+    def read_file(self, mib: int) -> None:
         """The file is one hole, which fills the page cache like any data, but needs no emulated disk."""
         self.guest.run(f"rm -f {self._root}/done; truncate -s {mib}M {self._root}/data")
-        self._order("dd if=/data of=/dev/null bs=256k && " * times + ": > /done")
+        self._order("dd if=/data of=/dev/null bs=256k && : > /done")
 
         def done():
             assert self.guest.run(f"test ! -e {self._root}/done || echo yes"), "it is still reading"
 
         eventually(done)
 
-    def forgive_refaults(self) -> float:
-        """Count from now on. Return the MiB that were counted so far."""
-        mib = self.read().refaulted_mib
-        self._forgiven_mib += mib
-        return mib
+    def forgive_refaults(self) -> None:
+        """Count from now on."""
+        self._forgiven_mib += self.read().refaulted_mib
 
     def read(self) -> Reading | None:
         """None once it has ended."""
@@ -73,8 +73,9 @@ class Workload:
 
     @property
     def query(self) -> str:
-        files = "cpuset.cpus.effective cpu.max ../cpu.max memory.stat memory.numa_stat"
-        return f"cd {self.cgroup} && grep -H '' {files} /proc/{self.container.pid}/status || echo ended"
+        files = f"cpuset.cpus.effective cpu.max memory.stat memory.numa_stat {self._scope}/cpu.max"
+        files += f" {self.container.pod.cgroup}/cpu.max /proc/{self.container.pid}/status"
+        return f"cd {self.cgroup} && grep -H '' {files} || echo ended"
 
     def parse(self, said: str) -> Reading | None:
         def after(prefix: str) -> str:
@@ -88,8 +89,8 @@ class Workload:
         return Reading(
             cpus=ids(after("cpuset.cpus.effective:")),
             mems=allowed.mems,
-            quota=_cpus_of(after("cpu.max:")),
-            pod_quota=_cpus_of(after("../cpu.max:")),
+            quota=min(_cpus_of(after("cpu.max:")), _cpus_of(after(f"{self._scope}/cpu.max:"))),
+            pod_quota=_cpus_of(after(f"{self.container.pod.cgroup}/cpu.max:")),
             refaulted_mib=refaults / PAGES_A_MIB - self._forgiven_mib,
             anonymous_mib={int(node): int(size) / MIB for node, size in pages},
             runs_on=allowed.nodes,
