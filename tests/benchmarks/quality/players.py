@@ -71,8 +71,9 @@ class EngineNode:
                 raise RuntimeError(f"{notice.pod}/{notice.name} on {self._hardware.name}: {notice.reason}")
 
     def cpuset(self, container):
-        assignment = self._engine.assignment(container.id)
-        return Cpuset(assignment.cpus, assignment.mems)
+        """With the chosen memory nodes, as if it were bound. All nodes would always be enough."""
+        placement = self._engine.state.containers[container.id].placement
+        return Cpuset(self._engine.assignment(container.id).cpus, placement.local_mems)
 
 
 def _resources(pod, container):
