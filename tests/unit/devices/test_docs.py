@@ -14,4 +14,4 @@ def test_the_example_lands_beside_its_nic():
     arguments, node = re.search(r"`nearfar (plan .*?)`, this lands on node (\d)", PAGE).groups()
     result = CliRunner().invoke(nearfar, [*arguments.split(), "--json", "-"], input=manifest)
     (container,) = json.loads(result.stdout)["containers"]
-    assert (container["mems"], container["warnings"]) == (node, [])
+    assert (container["local_mems"], container["warnings"]) == (node, [])

@@ -30,7 +30,7 @@ def test_a_container_lands_beside_its_gpus(tmp_path, node):
     (placed,) = (
         plan(read(tmp_path, pod("a", asking(2)), machine=machine), machine, Settings()).report().containers
     )
-    assert (placed.mems, placed.warnings) == (str(node), ())
+    assert (placed.local_mems, placed.warnings) == (str(node), ())
 
 
 @pytest.mark.parametrize(
