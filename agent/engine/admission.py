@@ -25,5 +25,5 @@ def admit_or_refuse(state: State, container: ContainerState) -> Reason | None:
     taken = take_lower_places(state, container) if state.stopped else {}
     if not admit(state, container):
         return explain_refusal(state, container)
-    give_back_places(state, taken)
+    give_back_places(state, container, taken)
     return None

@@ -10,7 +10,7 @@ import traceback
 
 import structlog
 
-from tests.simulation.episode import simulate
+from tests.simulation.episode import Episode, simulate
 from tests.simulation.failure_episode import FailureEpisode
 from tests.simulation.kinds import kind_for
 from tests.simulation.load_episode import LoadEpisode
@@ -27,6 +27,7 @@ def main():
     parser.add_argument("--steps", type=int, default=250, help="for each seed")
     parser.add_argument("--replay", action="store_true", help="run only that seed, and print every step")
     parser.add_argument("--digests", action="store_true", help="print a hash of each seed's trace")
+    parser.add_argument("--plain", dest="kind", action="store_const", const=Episode, help="with no extras")
     parser.add_argument(
         "--quiet-cpus", dest="kind", action="store_const", const=QuietEpisode, help="with quiet CPUs on"
     )

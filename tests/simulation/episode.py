@@ -62,7 +62,7 @@ def simulate(seed, steps=250, trace=lambda text: None, kind=None):
 
 class Episode:
     MORE_STEPS: ClassVar = {}
-    FLAG = ""
+    FLAG = " --plain"
     """What chooses this kind on the command line, unless the seed does."""
 
     def __init__(self, seed, trace, machines=catalogue.MACHINES):

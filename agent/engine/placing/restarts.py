@@ -1,7 +1,7 @@
 """A container that has stopped keeps its place for its restart, against others of its priority."""
 
 from agent.engine.candidates.fit import SearchOptions
-from agent.engine.constraints.violations import breaks_a_rule
+from agent.engine.constraints.violations import breaks_a_rule, violations_of
 from agent.engine.placing.single import place_directly
 from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Placement
@@ -47,7 +47,9 @@ def take_lower_places(state: State, newcomer: ContainerState) -> dict[ContainerS
     return lower
 
 
-def give_back_places(state: State, places: dict[ContainerState, Placement | None]) -> None:
+def give_back_places(
+    state: State, newcomer: ContainerState, places: dict[ContainerState, Placement | None]
+) -> None:
     """Those whose places are still whole keep them."""
     for container, placement in places.items():
         if placement and not placement.held & state.capacity.held:
@@ -55,7 +57,9 @@ def give_back_places(state: State, places: dict[ContainerState, Placement | None
             if state.capacity.can_spare(placement.held & state.capacity.pool):
                 state.add(container)
                 state.place(container, placement)
-                if breaks_a_rule(state, mark) or (state.capacity.headroom(None) < 0 and not cramped):
+                # An untrusted newcomer's rules bind nobody else, so they need a check of their own.
+                clashes = breaks_a_rule(state, mark) or violations_of(state, newcomer)
+                if clashes or (state.capacity.headroom(None) < 0 and not cramped):
                     state.rollback(mark)
 
 

@@ -103,8 +103,8 @@ async def test_an_order_that_would_have_stranded_a_running_pod_is_not_counted():
 @pytest.mark.parametrize("is_gone", [True, False])
 async def test_a_pod_that_ends_before_it_is_published_may_have_sent_another_to_the_large_hole(is_gone):
     fleet = Fleet("a")
-    node, job = fleet.nodes["a"], replica(0, 5)
-    for item in (job, replica(1, 3)):
+    node, job = fleet.nodes["a"], replica(0, 6)
+    for item in (job, replica(1, 2)):
         assert node.start(item) is None
         fleet.bind(item, "a", running=True)
     node.stop(job)
