@@ -5,6 +5,7 @@ from agent.engine.constraints.hard.taints import closing_taints
 from agent.engine.placing.maintenance import home_deficit, is_crowded_out
 from agent.engine.state.container import ContainerState
 from agent.engine.state.demand import MILLI
+from agent.engine.state.lending import borrowed
 from agent.engine.state.placement import RESERVED
 from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
@@ -20,7 +21,7 @@ def is_below_limit(state: State, container: ContainerState) -> bool:
     if not (limit and placement and placement.span) or placement.short or container.demand.preserved:
         return False
     # It still runs on the CPUs that are held for a container that does not run.
-    has = (state.running_on(placement) | placement.span & state.lent).bit_count()
+    has = (state.running_on(placement) | borrowed(state, container, placement)).bit_count()
     return has * MILLI < limit and has < (state.layout.cpus & ~state.layout.isolated).bit_count()
 
 

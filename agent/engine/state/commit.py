@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from agent.engine.outcomes import MOVE_KINDS, Assignment, Notice, NoticeKind
 from agent.engine.state.container import ContainerState
+from agent.engine.state.lending import borrowed, ruled_borrowers
 from agent.engine.state.move_policy import is_move
 from agent.engine.state.placement import Placement
 from agent.engine.state.state import PodNotes, State
@@ -24,7 +25,9 @@ def assignment_of(state: State, container: ContainerState) -> Assignment:
     mems = None if container.preserves_memory else placement.mems
     if container.demand.preserved:
         return Assignment(None, mems)
-    cpus, exclusive = state.running_on(placement) | placement.span & state.lent, placement.exclusive
+    cpus, exclusive = state.running_on(placement), placement.exclusive
+    if state.lent:
+        cpus |= borrowed(state, container, placement)
     if wanted.hide_hyperthreads:
         exclusive = state.layout.one_thread_per_core(exclusive)
         cpus = exclusive | state.layout.one_thread_per_core(cpus & ~placement.exclusive)
@@ -53,6 +56,7 @@ class Committer:
         self._changed: dict[str, None] = {}
         self._pool: CpuSet = 0
         """The shared CPUs when changes were last taken."""
+        self._ruled_borrowers: list[str] = []
         self._committed_pool: CpuSet = -1
 
     def commit(
@@ -166,7 +170,9 @@ class Committer:
         return notices
 
     def take_changes(self, state: State) -> dict[str, Assignment]:
-        changed = [state.containers[x] for x in self._changed if x in state.containers]
+        ruled = [x.spec.id for x in ruled_borrowers(state)] if state.lent else []
+        ids = (*self._changed, *self._ruled_borrowers, *ruled)
+        changed = [state.containers[x] for x in ids if x in state.containers]
         pool = state.capacity.pool | state.lent
         if flipped := self._pool ^ pool:
             changed += [
@@ -175,7 +181,7 @@ class Committer:
                 if span & flipped
                 for container in sharers
             ]
-        self._changed, self._pool = {}, pool
+        self._changed, self._pool, self._ruled_borrowers = {}, pool, ruled
         return {container.spec.id: assignment_of(state, container) for container in changed}
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from agent.workload.model import Container, Standing
-from tests.support.node import Node, burstable, guaranteed, make_pod, placement
+from tests.support.node import Node, burstable, guaranteed, make_pod, placement, term
 
 CACHES = "sockets=2,nodes=2,cores=4,threads=2"
 TRUSTING = {"trustedNamespaces": ["*"]}
@@ -111,3 +111,17 @@ def test_by_the_pods_spec_a_first_container_that_exits_early_is_no_init_containe
     node.stop("first")
     node.create(Container("second", "second", pod, size))
     assert restart(node, "first") == had
+
+
+def test_lent_cpus_lead_nobody_into_a_zone_that_a_hard_rule_closes():
+    node = Node("sockets=2,cores=4")
+    away = {"requiredDuringSchedulingIgnoredDuringExecution": [term("web", "numa", namespaces=["shop"])]}
+    node.add("job", guaranteed(3), placement(nodeName="numa/1"))
+    node.add("db", guaranteed(1), placement(nodeName="numa/1", podAntiAffinity=away))
+    node.add("web", burstable(), app="web", namespace="shop")
+    node.add("other", burstable())
+    node.stop("job")
+    assert node.zones("web") == {0} and node.zones("other") == {0, 1}
+    node.engine.take_changes()
+    node.remove("db")
+    assert node.engine.take_changes()["web"].cpus == 0xFF
