@@ -1,5 +1,6 @@
 """Judges the catalogue's hard rules from the assigned CPUs alone, without the engine's help."""
 
+from agent.engine.state.demand import Isolation
 from tests.simulation.catalogue import (
     DISTRIBUTE,
     GOLD,
@@ -78,10 +79,22 @@ def _is_skewed(node, plan, key):
             cpus = plan[other].cpus if engine.memos()[other].home or other == key else 0
             is_namesake = engine.container(other).name == engine.container(key).name
             places[theirs.uid] = cpus if is_namesake else places.get(theirs.uid, 0) | cpus
-    counts = {
-        x.cpus: sum(bool(x.cpus & y) for y in places.values()) for x in node.kernel.machine.zones[Level.L3]
-    }
+    counts = {x: sum(bool(x & y) for y in places.values()) for x in _usable_caches(node, key)}
     return any(count > min(counts.values()) + 1 for cpus, count in counts.items() if cpus & plan[key].cpus)
+
+
+def _usable_caches(node, key):
+    """Those that could hold its request on an empty machine, or else those that have any CPU for it."""
+    engine, machine = node.agent.engine, node.kernel.machine
+    demand, caches = engine.state.containers[key].demand, [x.cpus for x in machine.zones[Level.L3]]
+    closed = bool(demand.exclusive) or (engine.settings.reserved.strict and not demand.reserved)
+    kinds = [machine.cpus & ~machine.isolated & ~(engine.reserved if closed else 0)]
+    if demand.exclusive and demand.isolation is not Isolation.AVOID:
+        kinds.append(machine.isolated)
+    for need in (demand.exclusive or -(-demand.shared // 1000) or 1, 1):
+        if found := [x for x in caches if any((x & kind).bit_count() >= need for kind in kinds)]:
+            return found
+    return caches
 
 
 def _broken_peer_rule(node, plan, key, attracts, app, any_namespace):

@@ -18,7 +18,7 @@ def test_the_invariants_hold(seed):
     assert simulate(seed) > 100
 
 
-@pytest.mark.parametrize("seed", [4, 9, 41])
+@pytest.mark.parametrize("seed", [4, 9, 41, 1022, 1028, 1066])
 def test_the_invariants_hold_with_quiet_cpus(seed):
     assert simulate(seed, kind=QuietEpisode) > 100
 

@@ -99,6 +99,10 @@ class Partitions:
     def is_pending(self, container: TrackedContainer) -> bool:
         return container in self._members and container not in self._targets
 
+    def blocks_start(self, container: TrackedContainer) -> bool:
+        """Its cpuset may have just been written, before the pass that follows has been asked for."""
+        return self.passes.is_working() or (container in self._members and self._needs_pass(container))
+
     def is_idle(self) -> bool:
         return self.passes.is_idle() and not self._leftover
 

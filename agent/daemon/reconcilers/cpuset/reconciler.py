@@ -122,7 +122,7 @@ class CpusetReconciler(Reconciler):
             return f"{other.spec.path} to leave its CPUs"
         if self._cpus.is_pending(container):
             return "its cpuset to be written"
-        return "partitions to be written" if self._partitions.passes.is_working() else ""
+        return "partitions to be written" if self._partitions.blocks_start(container) else ""
 
     def blocks_any_start(self, container: TrackedContainer) -> str:
         if self._cpus.is_pending(container) and self._stored.withholds_cpus(container):
