@@ -13,7 +13,7 @@ from tests.simulation.systemd_episode import SystemdEpisode
 from tests.simulation.virtual_time import run_virtually
 
 
-@pytest.mark.parametrize("seed", [0, 8, 25, 90, 152, 20585, 21389, 31002, 31179])
+@pytest.mark.parametrize("seed", [0, 8, 25, 90, 152, 1093, 20585, 21389, 31002, 31179])
 def test_the_invariants_hold(seed):
     assert simulate(seed) > 100
 

@@ -194,8 +194,8 @@ class CpuWriter:
 
     def _send(self, container: TrackedContainer, cpus: CpuSet) -> None:
         assert container.cgroup
-        gained = cpus & (container.desired.cpus or 0) & ~container.cpus.held
-        work = partial(_write_cpus, container, container.cgroup, cpus, gained, container.cpus.sure)
+        wanted = cpus & (container.desired.cpus or 0)
+        work = partial(_write_cpus, container, container.cgroup, cpus, wanted, container.cpus.sure)
         self._writes.send(container, container.cpus, cpus, work, self._written)
 
     def _written(self, container: TrackedContainer) -> None:
@@ -213,10 +213,10 @@ def _leaving(container: TrackedContainer) -> CpuSet:
 
 
 def _write_cpus(
-    container: TrackedContainer, cgroup: Cgroup, cpus: CpuSet, gained: CpuSet, known_to_differ: bool
+    container: TrackedContainer, cgroup: Cgroup, cpus: CpuSet, wanted: CpuSet, known_to_differ: bool
 ) -> CpuSet:
-    # While this write was queued, a reply may have granted some of the CPUs that it adds.
-    if withdrawn := gained & ~(container.desired.cpus or EVERY):
+    # While this write was queued, a reply may have granted some of these CPUs to another container.
+    if withdrawn := wanted & ~(container.desired.cpus or EVERY):
         cpus, known_to_differ = cpus & ~withdrawn, False
         if not cpus:
             return cgroup.cpus()
