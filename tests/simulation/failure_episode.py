@@ -38,6 +38,11 @@ class FailureEpisode(Episode):
             await self._pass(_SETTLE_SECONDS)
             invariants.check_same_cpus(self.node, db, had)
 
+    async def restart_at_rest(self):
+        """A resize that failed must first be undone."""
+        await self._pass(_SETTLE_SECONDS)
+        await super().restart_at_rest()
+
     async def fail_start(self):
         node = self.node
         if await self._come_to_rest() and (web := await self._launch_plain(0)):

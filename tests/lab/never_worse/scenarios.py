@@ -18,6 +18,8 @@ SMALL_MIB = 128
 # This leaves the node above memory.pressurePercent, but with too little room for the file.
 FREE_MIB = 150
 FILE_MIB = 224
+# A Guaranteed container of so many CPUs gets no exclusive one.
+SHARED = 2.5
 # The kernel accepts no period above a second.
 BAD_PERIOD = 2_000_000
 # systemd writes cgroups after it has answered, and before it answers again.
@@ -26,8 +28,8 @@ LET_SYSTEMD_WRITE = "systemctl show --property=Version"
 
 def first_install_over_running_containers(machine: Machine) -> Outcome:
     machine.stop_agent()
-    pod = machine.run_pod(cpus=5.5)
-    machine.run(pod, "web", 1.5)
+    pod = machine.run_pod(cpus=6.5)
+    machine.run(pod, "web", SHARED)
     db, cache = machine.run(pod, "db", 2, memory_mib=400), machine.run(pod, "cache", 2, memory_mib=200)
     db.take_on(1, LARGE_MIB)
     cache.take_on(2, SMALL_MIB)
@@ -38,9 +40,9 @@ def first_install_over_running_containers(machine: Machine) -> Outcome:
 
 def resize_from_shared_to_exclusive(machine: Machine) -> Outcome:
     machine.start_agent()
-    db = machine.run(machine.run_pod(cpus=2), "db", 1.5, memory_mib=400)
+    db = machine.run(machine.run_pod(cpus=3), "db", SHARED, memory_mib=400)
     db.take_on(1, LARGE_MIB)
-    machine.resize(db, 2)
+    machine.resize(db, 3)
     machine.wait_until_exclusive(db)
     return machine.outcome()
 
@@ -96,8 +98,8 @@ def shrink_that_fails(machine: Machine) -> Outcome:
 
 def growth_that_fails(machine: Machine) -> Outcome:
     machine.start_agent()
-    pod = machine.run_pod(cpus=9.5)
-    machine.run(pod, "web", 1.5)
+    pod = machine.run_pod(cpus=10.5)
+    machine.run(pod, "web", SHARED)
     return _fail_to_resize(machine, machine.run(pod, "db", 4), to=8)
 
 
@@ -111,8 +113,8 @@ def _fail_to_resize(machine: Machine, db: Workload, to: int) -> Outcome:
 
 def start_that_fails(machine: Machine) -> Outcome:
     machine.start_agent()
-    pod = machine.run_pod(cpus=9.5, handler="runc")
-    machine.run(pod, "web", 1.5)
+    pod = machine.run_pod(cpus=10.5, handler="runc")
+    machine.run(pod, "web", SHARED)
     with pytest.raises(GRPCError, match="no-such-program"):
         machine.kubelet.run(pod, "db", 8, program="no-such-program", script="true")
     return machine.outcome_once_cpus_are_back()
@@ -168,17 +170,17 @@ def systemd_writes_back_with_the_agent_dead(machine: Machine) -> Outcome:
     pod = _outgrow_first_cpusets(machine)
     machine.kill_agent()
     machine.guest.run("systemctl daemon-reload")
-    machine.kubelet.run(pod, "late", 1.5)
+    machine.kubelet.run(pod, "late", SHARED)
     return machine.outcome(after=LET_SYSTEMD_WRITE)
 
 
 def _outgrow_first_cpusets(machine: Machine) -> Pod:
     """`web` is created on a sliver of the CPUs, and `db` bound to one node. Then both get more."""
     machine.start_agent()
-    pod = machine.run_pod(cpus=15.5, annotations={"nearfar/pin-memory": 'db: "true"'}, handler="runc")
+    pod = machine.run_pod(cpus=17, annotations={"nearfar/pin-memory": 'db: "true"'}, handler="runc")
     batch = machine.run(pod, "batch", 12)
     machine.wait_until_exclusive(batch)
-    machine.run(pod, "web", 1.5)
+    machine.run(pod, "web", SHARED)
     machine.remove(batch)
     db = machine.run(pod, "db", 2)
     home = machine.home_of(db)

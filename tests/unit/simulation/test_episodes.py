@@ -23,7 +23,9 @@ def test_the_invariants_hold_with_quiet_cpus(seed):
     assert simulate(seed, kind=QuietEpisode) > 100
 
 
-@pytest.mark.parametrize(("seed", "kind"), [(3, TenantEpisode), (7, TenantEpisode), (49, LargeEpisode)])
+@pytest.mark.parametrize(
+    ("seed", "kind"), [(3, TenantEpisode), (7, TenantEpisode), (2107, TenantEpisode), (49, LargeEpisode)]
+)
 def test_the_invariants_hold_among_tenants_and_on_a_large_machine(seed, kind):
     assert kind_for(seed) is kind and simulate(seed, kind=kind) > 100
 

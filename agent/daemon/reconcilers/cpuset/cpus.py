@@ -200,6 +200,9 @@ class CpuWriter:
 
     def _written(self, container: TrackedContainer) -> None:
         key, file_state = container.id, container.cpus
+        if not file_state.held & self.online:
+            # The kernel runs a cgroup whose CPUs are all offline on those of its parent.
+            file_state.doubt(EVERY)
         if file_state.sure and file_state.held == container.desired.cpus and key not in self._exclusive:
             # The fast path: hundreds of writes for shared containers end like this at a time.
             if self._shrinking.pop(key, None) or self._growing.pop(key, None):
