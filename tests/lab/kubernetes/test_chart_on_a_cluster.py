@@ -247,18 +247,25 @@ def test_the_topology_object_matches_status(cluster):
         pool = pools.pop(f"node-{huge_pages.POOL_NODE}")
         assert pool[0] > 0 and pool == [pool[0]] * 3
         assert list(pools.values()) == [[0, 0, 0]] * 3
-        assert published == {
+        shown = {
             (zone["name"].replace("numa/", "node-"), name): [zone[name][key] for key in amounts]
             for zone in cluster.status()["zones"]
             for name in ("cpu", "memory")
             if zone["name"].startswith("numa/")
         }
+        assert published.keys() == shown.keys()
+        for (zone, name), (*totals, available) in shown.items():
+            *published_totals, uncharged = published[zone, name]
+            assert published_totals == totals
+            # A scheduler goes by requests. Status also heeds the kernel's free memory.
+            assert uncharged == available if name == "cpu" else uncharged >= available
         assert cluster.status()["warnings"] == []
         return published
 
     amounts = ("capacity", "allocatable", "available")
     published = soon(matches)
     assert published["node-3", "cpu"] == [4000, 4000, 0]
+    assert published["node-3", "memory"][2] < published["node-3", "memory"][1]
     assert published["node-0", "cpu"][:2] == [4000, 2000]
 
 
