@@ -108,7 +108,8 @@ class Scoring:
         confined = within if within and len(within.domains) > 1 and container.demand.exclusive else None
         self._within = confined
         self._scorers = container.profile.confined_scorers if confined else container.profile.scorers
-        self._spare_caches = spare_caches(state) if container.demand.exclusive else 0
+        is_small = 0 < container.demand.exclusive < state.layout.cells.largest
+        self._spare_caches = spare_caches(state) if is_small else 0
         if not self._spare_caches:
             self._scorers = tuple(x for x in self._scorers if x[0] != SPARE_CACHES)
         self.scorer_names = tuple(name for name, _, _ in self._scorers)
