@@ -19,12 +19,12 @@ from agent.cli.views.page import Page, Screen, ruled
 from agent.cli.views.placement import placement_lines
 from agent.config.load import ConfigError
 from agent.config.model import Settings
+from agent.dry_run.planning import plan
 from agent.dry_run.policies import misfits
 from agent.engine.engine import Engine
 from agent.engine.report import Explanation
 from agent.extensions import load_extensions
 from agent.manifests.read import ManifestError, read_manifests
-from agent.planning import plan
 from agent.status.source import Status, status_of
 from topology.describe import describe
 from topology.machine import Machine

@@ -14,7 +14,7 @@ from agent.kube.access import Access
 from agent.kube.cluster import Cluster
 from agent.kube.node_placement import DISCONNECTED, PLACING, STOPPED, Agent, placement_body
 from agent.status.source import StatusSource
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from topology.machine import Machine
 
 
@@ -39,9 +39,9 @@ class ClusterSync:
         self._registry = registry
         self._config_watcher = config_watcher
 
-    def standing_changed(self, uid: str, standing: Standing) -> None:
+    def pod_info_changed(self, uid: str, info: PodInfo) -> None:
         if self._registry.entries_of(uid):
-            self._controller.set_standing(uid, standing)
+            self._controller.set_pod_info(uid, info)
 
     def budgets_changed(self, allowed: Mapping[str, int]) -> None:
         self._controller.set_budgets(allowed)

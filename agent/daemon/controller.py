@@ -25,7 +25,7 @@ from agent.daemon.system.faults import WHOLE_NODE_TIMEOUTS, FaultGuard
 from agent.engine.engine import Engine
 from agent.engine.outcomes import Assignment, NodeAssignment, Refused, Use
 from agent.engine.profiles import Extensions
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from topology.cpuset import NodeSet
 from topology.describe import describe
 from topology.machine import Machine
@@ -301,9 +301,9 @@ class Controller:
         self._node_labels = dict(labels)
         self._record_writer.touch()
 
-    def set_standing(self, uid: str, standing: Standing) -> None:
-        self._registry.set_standing(uid, standing)
-        self.decide("a pod's priority changed", lambda: self._engine.set_standing(uid, standing))
+    def set_pod_info(self, uid: str, info: PodInfo) -> None:
+        self._registry.set_pod_info(uid, info)
+        self.decide("a pod's priority changed", lambda: self._engine.set_pod_info(uid, info))
         self.update_pod(uid)
 
     def set_budgets(self, allowed: Mapping[str, int]) -> None:

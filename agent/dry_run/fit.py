@@ -10,7 +10,7 @@ from agent.dry_run.pods import NewPod
 from agent.dry_run.published import PublishedNode, placement_of
 from agent.dry_run.scheduler import Choice, Objection, Scheduler
 from agent.engine.forecast.trial import PodOutcome
-from agent.engine.replica import Replica
+from agent.engine.node_copy import NodeCopy
 from agent.scheduler.arrivals import admit_all, arrival_at
 
 
@@ -53,12 +53,12 @@ def fit(scheduler: Scheduler, applicants: Sequence[Applicant]) -> list[WorkloadF
     """The workloads are scheduled together, so each one meets the pods of those before it."""
     tallies = [_Tally(scheduler, x) for x in applicants]
     tally_of = {pod.pod.uid: tally for tally in tallies for pod in tally.applicant.pods}
-    replicas: dict[str, Replica] = {}
+    copies: dict[str, NodeCopy] = {}
     samples = {x.sample.pod.uid for x in applicants}
     for pod, choice in scheduler.attempts((pod for x in applicants for pod in x.pods), thorough=samples):
         tally_of[pod.pod.uid].note(pod, choice)
         if choice.best:
-            _start(scheduler, replicas, pod, choice.best)
+            _start(scheduler, copies, pod, choice.best)
     return [tally.result() for tally in tallies]
 
 
@@ -109,14 +109,16 @@ class _Tally:
             )
 
 
-def _start(scheduler: Scheduler, replicas: dict[str, Replica], pod: NewPod, name: str) -> None:
+def _start(scheduler: Scheduler, copies: dict[str, NodeCopy], pod: NewPod, name: str) -> None:
     """Let it start after the pods in flight. Left in flight, it would make the next one wait."""
     cluster = scheduler.cluster
     node = cluster.nodes.get(name)
     if node is None or node.placement is None or cluster.why_unknown(node):
         return
-    if name not in replicas:
-        replicas[name] = PublishedNode(node.placement).replica
-    replica = replicas[name]
-    admit_all(replica.trial(), [arrival_at(replica, x) for x in (*(x.pod for x in node.arriving), pod.pod)])
-    cluster.set_placement(name, placement_of(name, replica))
+    if name not in copies:
+        copies[name] = PublishedNode(node.placement).node_copy
+    node_copy = copies[name]
+    admit_all(
+        node_copy.trial(), [arrival_at(node_copy, x) for x in (*(x.pod for x in node.arriving), pod.pod)]
+    )
+    cluster.set_placement(name, placement_of(name, node_copy))

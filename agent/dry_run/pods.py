@@ -12,10 +12,10 @@ from agent.manifests.to_run import uid_of
 from agent.manifests.workloads import Replica
 from agent.scheduler.node_fit.filters import why_not
 from agent.scheduler.node_fit.nodes import NodeFacts
-from agent.scheduler.node_fit.pods import Demands, Footprint, read_demands
+from agent.scheduler.node_fit.pods import NodeRequirements, NodeUse, read_demands
 from agent.scheduler.pods import ClusterPod, PodObject, read_pod
 
-_NOTHING = Footprint("", {}, {}, (), ())
+_NOTHING = NodeUse("", {}, {}, (), ())
 _TYPED_FIELDS = ("containerPort", "hostPort", "hostNetwork", "tolerationSeconds")
 """The keys whose values the filters read as numbers or booleans."""
 _CORDON_TOLERATION = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}
@@ -23,7 +23,7 @@ _CORDON_TOLERATION = {"key": "node.kubernetes.io/unschedulable", "operator": "Ex
 
 class NewPod(NamedTuple):
     pod: ClusterPod
-    demands: Demands
+    demands: NodeRequirements
     only: str = ""
     """The one node that it can go to, if its spec or its DaemonSet says so."""
 
@@ -69,13 +69,13 @@ def pods_of(
 
 def pod_of(template: Template, replica: Replica) -> NewPod:
     """Raises ManifestError."""
-    source, standing = template.workload.source, template.standing
+    source, info = template.workload.source, template.info
     given = template.workload.template.at("spec")
     spec: dict[str, Any] = _plain(given)
     for key in ("nodeName", "priority"):
         spec.pop(key, None)
-    spec |= {} if standing.priority is None else {"priority": standing.priority}
-    spec |= {} if standing.preempts else {"preemptionPolicy": "Never"}
+    spec |= {} if info.priority is None else {"priority": info.priority}
+    spec |= {} if info.preempts else {"preemptionPolicy": "Never"}
     if is_daemon_set(template) and isinstance(tolerations := spec.get("tolerations", []), list):
         spec["tolerations"] = [*tolerations, _CORDON_TOLERATION]
     kind, _, owner = template.workload.owner.partition("/")

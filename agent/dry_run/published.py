@@ -5,10 +5,10 @@ from msgspec import structs
 
 from agent.engine.engine import Engine
 from agent.engine.forecast.snapshot import PodSnapshot
-from agent.engine.replica import Replica
+from agent.engine.node_copy import NodeCopy
 from agent.engine.report import ContainerReport, Explanation, RefusalReport, Report
 from agent.kube.node_placement import Agent, NodePlacement, Unreadable, placement_body
-from agent.scheduler.kinds import empty_replica
+from agent.scheduler.kinds import empty_node_copy
 
 
 def placement_of(name: str, engine: Engine) -> NodePlacement:
@@ -25,16 +25,16 @@ def placement_of(name: str, engine: Engine) -> NodePlacement:
 
 
 class PublishedNode:
-    """A node as its object tells it. Warnings and refusals are the agent's own, not those of the replica."""
+    """A node as its object tells it. Warnings and refusals are the agent's own, not those of the copy."""
 
     def __init__(self, placement: NodePlacement) -> None:
         """Raises Unreadable."""
         self.placement = placement
         self._contents = contents = placement.contents()
-        self.replica: Replica = empty_replica(contents)[1]
+        self.node_copy: NodeCopy = empty_node_copy(contents)[1]
         try:
             pods = [msgspec.json.decode(x, type=PodSnapshot) for x in contents.pods]
-            self.replica.load((), dict(zip(placement.pods, pods, strict=True)), contents.budgets)
+            self.node_copy.load((), dict(zip(placement.pods, pods, strict=True)), contents.budgets)
         except (ValueError, msgspec.DecodeError) as error:
             raise Unreadable(f"is damaged: {error}") from None
 
@@ -43,7 +43,7 @@ class PublishedNode:
         return msgspec.json.decode(self._contents.machine, type=dict[str, object])
 
     def report(self) -> Report:
-        report, refused = self.replica.report(), refusals_in(self.placement)
+        report, refused = self.node_copy.report(), refusals_in(self.placement)
         unlisted = self.placement.summary.refusals - len(refused)
         note = [f"{unlisted} more refusals are not in the NodePlacement"] if unlisted > 0 else []
         return structs.replace(
@@ -54,7 +54,7 @@ class PublishedNode:
         )
 
     def explain(self, namespace: str, pod: str, name: str) -> Explanation | None:
-        found = self.replica.explain(namespace, pod, name)
+        found = self.node_copy.explain(namespace, pod, name)
         return found and structs.replace(found, container=found.container and self._as_told(found.container))
 
     def _as_told(self, container: ContainerReport) -> ContainerReport:

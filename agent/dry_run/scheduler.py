@@ -12,7 +12,7 @@ from agent.scheduler.filter import filter_nodes
 from agent.scheduler.inquiry import Inquiry
 from agent.scheduler.node_fit.filters import why_not
 from agent.scheduler.node_fit.nodes import NodeFacts
-from agent.scheduler.node_fit.pods import Footprint
+from agent.scheduler.node_fit.pods import NodeUse
 from agent.scheduler.prioritize import prioritize
 
 _POINTS_A_SCORE = 50
@@ -54,7 +54,7 @@ class Scheduler:
         self,
         cluster: ClusterModel,
         nodes: Iterable[NodeFacts],
-        residents: Mapping[str, Sequence[Footprint]] | None = None,
+        residents: Mapping[str, Sequence[NodeUse]] | None = None,
     ) -> None:
         self.cluster = cluster
         self.nodes = {node.name: node for node in nodes}

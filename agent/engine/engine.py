@@ -45,7 +45,7 @@ from agent.engine.state.effective_rules import rules_under as rules_under
 from agent.engine.state.observation import observe
 from agent.engine.state.placement import Placement, Reason
 from agent.engine.state.state import LastingState, State
-from agent.workload.model import Container, Standing
+from agent.workload.model import Container, PodInfo
 from topology.cpuset import CpuSet, NodeSet
 from topology.machine import Machine
 
@@ -56,7 +56,7 @@ _STEPS_TO_RESTORE = 2
 class Engine:
     def __init__(self, machine: Machine, settings: Settings, extensions: Extensions | None = None) -> None:
         self.state = State(machine, settings, extensions or Extensions(), CONSTRAINTS, LastingState())
-        self.outbox = Committer()
+        self.committer = Committer()
         self._refusals = RefusalLog()
         self._report: tuple[int, Report] | None = None
 
@@ -79,7 +79,7 @@ class Engine:
     @property
     def version(self) -> int:
         """Rises with each change of state."""
-        return self.outbox.version
+        return self.committer.version
 
     @property
     def steps(self) -> int:
@@ -106,8 +106,8 @@ class Engine:
         container = state.new_container(spec)
         if container.rules.refusal:
             raise self._refuse(container, Reason(container.rules.refusal))
-        if before := self._refusals.still_standing(container, self.outbox):
-            self.outbox.notify(state, spec, NoticeKind.REFUSED, before.why.reason)
+        if before := self._refusals.still_standing(container, self.committer):
+            self.committer.notify(state, spec, NoticeKind.REFUSED, before.why.reason)
             raise Refused(before.why.reason)
         if container.demand.exclusive:
             with state.steps.at_most(STEPS_FOR_THOSE_AHEAD):
@@ -116,9 +116,9 @@ class Engine:
         if why := admit_or_refuse(state, container):
             raise self._refuse(container, why)
         warnings = list(ignored_requests(state, container))
-        self.outbox.commit(state, subject=container)
+        self.committer.commit(state, subject=container)
         for warning in warnings:
-            self.outbox.notify(state, spec, NoticeKind.BAD_ANNOTATION, warning)
+            self.committer.notify(state, spec, NoticeKind.BAD_ANNOTATION, warning)
         return container
 
     def _admit_after_fault(self, spec: Container) -> ContainerState:
@@ -128,7 +128,7 @@ class Engine:
             raise self._refuse(container, why, lasting=False)
         self.state.add_as_newest(container)
         place_safely(self.state, container)
-        self.outbox.commit(self.state)
+        self.committer.commit(self.state)
         return container
 
     def _refuse(self, container: ContainerState, why: Reason, *, lasting: bool = True) -> Refused:
@@ -137,7 +137,7 @@ class Engine:
         state.rollback(0)
         self._refusals.add(Refusal(spec, why, container.profile.name, rules, self.version if lasting else -1))
         self._report = None
-        self.outbox.notify(state, spec, NoticeKind.REFUSED, why.reason)
+        self.committer.notify(state, spec, NoticeKind.REFUSED, why.reason)
         return Refused(why.reason)
 
     def recover(self, container: Container, error: Exception) -> None:
@@ -145,12 +145,12 @@ class Engine:
         with suppress(Exception):
             self.state.rollback(0)
         self.state = self.state.copy(self.state.lasting)
-        self.outbox.note_change()
+        self.committer.note_change()
         self._report = None
         self._note_fault(self.state, container, error)
 
     def _note_fault(self, state: State, container: Container, error: Exception) -> None:
-        self.outbox.notify(state, container, NoticeKind.FAULT, describe_fault(error))
+        self.committer.notify(state, container, NoticeKind.FAULT, describe_fault(error))
 
     def _attempt(
         self,
@@ -160,7 +160,7 @@ class Engine:
         strategy: str = "",
     ) -> None:
         if step(self.state, container):
-            self.outbox.commit(self.state, cause, strategy=strategy, subject=container)
+            self.committer.commit(self.state, cause, strategy=strategy, subject=container)
         else:
             self.state.rollback(0)
 
@@ -177,21 +177,21 @@ class Engine:
             container.history.started_at = now
             if container.rules.preferences.cold_start or container.history.vacant:
                 self.state.set_vacant(container, False)
-                self.outbox.note_change()
+                self.committer.note_change()
 
     def lend(self, container_id: str) -> None:
         """It is late to start. Until it does, shared containers may use its CPUs."""
         container = self.state.containers.get(container_id)
         if container and container.history.started_at is None and not container.history.vacant:
             self.state.set_vacant(container, True)
-            self.outbox.note_change()
+            self.committer.note_change()
 
     def stop(self, container_id: str, now: float) -> None:
         """Its place is kept for a restart, until `remove`, `remove_pod` or `forget_stopped`."""
         container = self.state.containers.get(container_id)
         if container and keeps_its_place(self.state, container):
             self.state.set_vacant(container, True, now)
-            self.outbox.note_change()
+            self.committer.note_change()
         else:
             self.remove(container_id)
 
@@ -209,7 +209,7 @@ class Engine:
             cause = "it was resized" if container.resources != old.spec.resources else "its devices changed"
             try:
                 with state.steps.at_most(EVENT_STEPS):
-                    self.outbox.commit(state, cause, subject=resize(state, old, container))
+                    self.committer.commit(state, cause, subject=resize(state, old, container))
             except Exception as error:
                 self.recover(container, error)
         return self.assignment(container.id)
@@ -217,7 +217,7 @@ class Engine:
     def remove(self, container_id: str) -> None:
         if container := self.state.containers.get(container_id):
             self.state.remove(container)
-            self.outbox.commit(self.state)
+            self.committer.commit(self.state)
 
     def remove_pod(self, pod_id: str, uid: str) -> None:
         state = self.state
@@ -255,9 +255,9 @@ class Engine:
         if state.holds(container) and container.placement:
             if container.has_hard_rules and violations_of(state, container):
                 state.amend(container, replace(container.placement, relaxed=True))
-                self.outbox.commit(state)
+                self.committer.commit(state)
             for warning in () if known else ignored_requests(state, container):
-                self.outbox.notify(state, container.spec, NoticeKind.BAD_ANNOTATION, warning)
+                self.committer.notify(state, container.spec, NoticeKind.BAD_ANNOTATION, warning)
 
     def reconfigure(
         self, machine: Machine, settings: Settings, now: float, extensions: Extensions | None = None
@@ -292,7 +292,7 @@ class Engine:
         relabelled = settings.zones != self.settings.zones
         state = self.state = self.state.with_settings(settings)
         state.now = now
-        self.outbox.note_change()
+        self.committer.note_change()
         if relabelled:
             for container in state.containers.values():
                 if container.rules.tolerations:
@@ -316,8 +316,8 @@ class Engine:
             assume_in_force(container, claim)
         with state.steps.at_most(steps + _STEPS_TO_RESTORE * len(claims)):
             adopt(state, claims, note_fault, keep_mems=keep_mems)
-            self.outbox.commit(state, cause)
-            self.outbox.note_change()
+            self.committer.commit(state, cause)
+            self.committer.note_change()
             self.state = state
             self._do_what_is_urgent()
 
@@ -337,17 +337,17 @@ class Engine:
     def _drain(self, in_order: list[ContainerState]) -> None:
         try:
             drain(self.state, [x for x in in_order if x.demand.exclusive])
-            self.outbox.commit(self.state, EVICTION)
+            self.committer.commit(self.state, EVICTION)
         except Exception as error:
             self.recover(in_order[0].spec, error)
 
-    def set_standing(self, pod_uid: str, standing: Standing) -> None:
+    def set_pod_info(self, pod_uid: str, info: PodInfo) -> None:
         for old in list(self.state.by_pod.get(pod_uid, ())):
-            if old.spec.pod.standing != standing:
-                container = replace(old.spec, pod=replace(old.spec.pod, standing=standing))
+            if old.spec.pod.info != info:
+                container = replace(old.spec, pod=replace(old.spec.pod, info=info))
                 if container.as_specified() is container:
                     swap_in(self.state, old, container)
-                    self.outbox.commit(self.state)
+                    self.committer.commit(self.state)
                 else:
                     self.update(container, self.state.now)
 
@@ -355,12 +355,12 @@ class Engine:
         """CRI-O acts on its own annotations, so there they get no warnings."""
         if under_crio != self.state.lasting.under_crio:
             self.state.lasting.under_crio = under_crio
-            self.outbox.note_change()
+            self.committer.note_change()
 
     def set_budgets(self, allowed: Mapping[str, int]) -> None:
         if allowed != self.state.lasting.budgets:
             self.state.lasting.budgets = dict(allowed)
-            self.outbox.note_change()
+            self.committer.note_change()
 
     def observe(self, use: Mapping[str, Use]) -> None:
         """Take in one measuring interval. It changes no placement, so `version` stays."""
@@ -394,7 +394,7 @@ class Engine:
             and (extra := mems & self.state.memory.nodes & ~old.mems)
         ):
             self.state.place(container, old.with_mems(old.mems | extra, old.memory, old.local_mems))
-            self.outbox.commit(self.state, "its memory cannot safely be taken along")
+            self.committer.commit(self.state, "its memory cannot safely be taken along")
 
     def __contains__(self, container_id: str) -> bool:
         return container_id in self.state.containers
@@ -417,14 +417,14 @@ class Engine:
 
     def take_changes(self) -> dict[str, Assignment]:
         """Return the assignments that may have changed since the last call."""
-        return self.outbox.take_changes(self.state)
+        return self.committer.take_changes(self.state)
 
     def take_notices(self) -> list[Notice]:
-        return self.outbox.take_notices()
+        return self.committer.take_notices()
 
     def forget_moves(self) -> None:
         """The recent moves were never applied."""
-        self.outbox.moves.clear()
+        self.committer.moves.clear()
         self._report = None
 
     def memos(self) -> dict[str, Memo]:
@@ -446,7 +446,7 @@ class Engine:
                 if self.state is not state or self.version != version:
                     break
             else:
-                self._report = version, report_of(state, entries, self._refusals, self.outbox.moves)
+                self._report = version, report_of(state, entries, self._refusals, self.committer.moves)
 
     def rolling_report(self) -> Iterator[Report | None]:
         """Yield None after each container, and then a report. It never begins again, so it always ends
@@ -459,7 +459,7 @@ class Engine:
             if container := self.state.containers.get(container_id):
                 entries.append(entry_of(self.state, container))
                 yield None
-        report = report_of(self.state, entries, self._refusals, self.outbox.moves)
+        report = report_of(self.state, entries, self._refusals, self.committer.moves)
         if self.state is state and self.version == version:
             self._report = version, report
         yield report
@@ -480,7 +480,7 @@ class Engine:
             return trial.add_pod(containers)
 
     def snapshot(self) -> dict[str, PodSnapshot]:
-        """Return the pods and their places by uid, for a `Replica` elsewhere."""
+        """Return the pods and their places by uid, for a `NodeCopy` elsewhere."""
         return snapshot_of(self.state)
 
     def problems(self) -> list[Problem]:
@@ -491,6 +491,6 @@ class Engine:
         """Return an engine with the same placements, to try things on."""
         twin = copy(self)
         twin.state = self.state.copy(deepcopy(self.state.lasting))
-        twin.outbox, twin._refusals, twin._report = Committer(), RefusalLog(self._refusals), None
-        twin.outbox.commit(twin.state)
+        twin.committer, twin._refusals, twin._report = Committer(), RefusalLog(self._refusals), None
+        twin.committer.commit(twin.state)
         return twin

@@ -56,7 +56,7 @@ class Memo(msgspec.Struct, frozen=True, omit_defaults=True):
     parked: str = ""
     span: str = ""
     home: str = ""
-    short: bool = False
+    waiting: bool = msgspec.field(default=False, name="short")
     relaxed: bool = False
     demoted: bool = False
     arrived_at: float = 0.0

@@ -1,4 +1,4 @@
-"""The agent's one door to Kubernetes. Only wait_for_standing ever waits, and only up to its deadline."""
+"""The agent's one door to Kubernetes. Only wait_for_pod_info ever waits, and only up to its deadline."""
 
 import asyncio
 from collections.abc import Iterable, Mapping
@@ -15,14 +15,14 @@ from agent.kube.access import Access
 from agent.kube.api import Api
 from agent.kube.events import Recorder
 from agent.kube.node import NodeStore
-from agent.kube.pods import Standings
+from agent.kube.pods import PodInfos
 from agent.kube.publisher import Publisher
 from agent.kube.topology_object import topology_body, why_unpublishable
 from agent.kube.watch import Watch
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from topology.machine import Machine
 
-PENDING = Standing(pending=True)
+PENDING = PodInfo(pending=True)
 _WITHDRAW_SECONDS = 5.0
 _STOP_SECONDS = 1.0
 _MOST_WAITS = 1024
@@ -31,7 +31,7 @@ _MOST_WAITS = 1024
 class Listener(Protocol):
     """The daemon, as this package sees it. Every call is made on the event loop."""
 
-    def standing_changed(self, uid: str, standing: Standing) -> None:
+    def pod_info_changed(self, uid: str, info: PodInfo) -> None:
         """Also called for pods that the runtime has not heard of yet."""
 
     def budgets_changed(self, allowed: Mapping[str, int]) -> None:
@@ -109,28 +109,28 @@ class Cluster:
         if settings != before:
             self._republish()
 
-    def standing(self, uid: str) -> Standing:
+    def info(self, uid: str) -> PodInfo:
         if not self._settings.priorities:
-            return Standing()
-        return self._standings.of(uid) or PENDING
+            return PodInfo()
+        return self._pod_infos.of(uid) or PENDING
 
-    async def wait_for_standing(self, uid: str) -> Standing:
+    async def wait_for_pod_info(self, uid: str) -> PodInfo:
         """Wait for an unknown pod, unless it has been waited for before or the server is known to be away."""
-        if self.standing(uid).pending and uid not in self._waits:
+        if self.info(uid).pending and uid not in self._waits:
             arrived = self._waits[uid] = asyncio.Event()
             if len(self._waits) > _MOST_WAITS:
                 del self._waits[next(iter(self._waits))]
-            if self._pods.trouble.warning is None:
+            if self._pods.retry.warning is None:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(self._settings.wait_seconds):
                         await arrived.wait()
-        return self.standing(uid)
+        return self.info(uid)
 
     def record(self, notices: Iterable[Notice]) -> None:
         for notice in notices if self._settings.events else ():
             if notice.kind is not NoticeKind.PLACED or self._settings.placed_events:
                 self._recorder.record(
-                    notice, is_init=self._standings.is_init_container(notice.pod_uid, notice.name)
+                    notice, is_init=self._pod_infos.is_init_container(notice.pod_uid, notice.name)
                 )
 
     def placement_changed(self) -> None:
@@ -151,33 +151,33 @@ class Cluster:
         await self._api.aclose()
 
     def warnings(self) -> list[str]:
-        troubles = [watch.trouble for watch in (self._node_watch, *self._pod_watches())]
-        troubles += [self._recorder.trouble] if self._settings.events else []
-        troubles += [self._publisher.trouble] if self._settings.node_resource_topology else []
-        troubles += [self._placement_publisher.trouble] if self._settings.node_placement else []
-        return list(filter(None, [*(trouble.warning for trouble in troubles), self._unpublishable]))
+        retries = [watch.retry for watch in (self._node_watch, *self._pod_watches())]
+        retries += [self._recorder.retry] if self._settings.events else []
+        retries += [self._publisher.retry] if self._settings.node_resource_topology else []
+        retries += [self._placement_publisher.retry] if self._settings.node_placement else []
+        return list(filter(None, [*(retry.warning for retry in retries), self._unpublishable]))
 
     def _pod_watches(self) -> tuple[Watch, Watch]:
         return self._budgets, self._pods
 
     def _forget_pods(self) -> None:
-        self._standings = standings = Standings(
-            self._standing_changed, self._listener.budgets_changed, self._republish_topology
+        self._pod_infos = pod_infos = PodInfos(
+            self._pod_info_changed, self._listener.budgets_changed, self._republish_topology
         )
         here = f"spec.nodeName={self._node_name}"
-        self._pods = Watch(self._api, "pods", "/api/v1/pods", {"fieldSelector": here}, standings.pods)
+        self._pods = Watch(self._api, "pods", "/api/v1/pods", {"fieldSelector": here}, pod_infos.pods)
         self._pods.on_failure = self._pod_watch_failed
         self._pods.on_open = self._note_pod_watch
         budgets = "/apis/policy/v1/poddisruptionbudgets"
-        self._budgets = Watch(self._api, "PodDisruptionBudgets", budgets, {}, standings.budgets)
+        self._budgets = Watch(self._api, "PodDisruptionBudgets", budgets, {}, pod_infos.budgets)
 
     def _give_up_priorities(self) -> None:
-        uids = self._standings.uids() | self._waits.keys()
+        uids = self._pod_infos.uids() | self._waits.keys()
         self._end_waits()
-        self._standings.close()
+        self._pod_infos.close()
         self._forget_pods()
         for uid in sorted(uids):
-            self._listener.standing_changed(uid, Standing())
+            self._listener.pod_info_changed(uid, PodInfo())
         self._listener.budgets_changed({})
 
     async def _follow_pods(self) -> None:
@@ -190,10 +190,10 @@ class Cluster:
                 for task in tasks:
                     task.cancel()
 
-    def _standing_changed(self, uid: str, standing: Standing) -> None:
+    def _pod_info_changed(self, uid: str, info: PodInfo) -> None:
         if arrived := self._waits.pop(uid, None):
             arrived.set()
-        self._listener.standing_changed(uid, standing)
+        self._listener.pod_info_changed(uid, info)
 
     def _pod_watch_failed(self) -> None:
         self._end_waits()
@@ -233,7 +233,7 @@ class Cluster:
 
     def _fingerprint(self) -> str:
         """The scheduler takes it as a promise that the zones include these pods. Empty if they may not."""
-        pods, self._pods_were_current = self._standings.pods.counted, self._pods.is_current
+        pods, self._pods_were_current = self._pod_infos.pods.counted, self._pods.is_current
         return (
             pods.fingerprint() if self._pods.is_current and self._listener.knows_pods(pods.running()) else ""
         )

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from agent.engine.outcomes import Notice, NoticeKind
 from agent.kube.api import Api, ApiError
-from agent.kube.retry import Trouble
+from agent.kube.retry import RetryState
 from agent.text import shortened
 
 REASONS = {
@@ -150,7 +150,7 @@ class Recorder:
         self._clock = clock
         self._backlog = Backlog()
         self._added = asyncio.Event()
-        self.trouble = Trouble("write Events")
+        self.retry = RetryState("write Events")
 
     def record(self, notice: Notice, *, is_init: bool = False) -> None:
         if notice.pod_uid:
@@ -173,14 +173,14 @@ class Recorder:
         count = series.count
         try:
             await self._write(series)
-            self.trouble.succeeded()
+            self.retry.succeeded()
         except Exception as error:
             if not _namespace_is_going(error):
-                self.trouble.note(error)
+                self.retry.note(error)
             if isinstance(error, ApiError) and error.passing:
                 # The failure may be this namespace's alone, as with a broken webhook.
                 self._backlog.end_turn(series.notice.pod_uid)
-                await self.trouble.back_off()
+                await self.retry.back_off()
                 return
         self._backlog.done(series, count, self._clock())
 

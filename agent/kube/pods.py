@@ -1,4 +1,4 @@
-"""This node's pods and the cluster's disruption budgets, reduced to a Standing for each pod."""
+"""This node's pods and the cluster's disruption budgets, reduced to a PodInfo for each pod."""
 
 import re
 from collections import defaultdict
@@ -15,8 +15,8 @@ from agent.documents.node import DocumentError
 from agent.kube.fingerprint import BoundPod, CountedPods
 from agent.rules.selectors import Selector
 from agent.text import printable
-from agent.workload.model import Standing
-from agent.workload.pod_info import selector_of, standing_of
+from agent.workload.model import PodInfo
+from agent.workload.pod_info import pod_info_of, selector_of
 from agent.workload.quantity import QuantityError, parse_bytes
 
 log = structlog.get_logger()
@@ -103,7 +103,7 @@ class KnownPod:
     runtime_uid: str
     """The uid that the runtime sees, which for a static pod is not that of its mirror."""
     labels: Mapping[str, str]
-    standing: Standing
+    info: PodInfo
     init_names: tuple[str, ...]
     """Those under `initContainers`, so sidecars too."""
 
@@ -172,16 +172,16 @@ class BudgetStore:
         return f"{metadata.namespace}/{metadata.name}"
 
 
-class Standings:
+class PodInfos:
     """Joins the two stores, and announces only what differs from its last word."""
 
     def __init__(
         self,
-        standing_changed: Callable[[str, Standing], None],
+        pod_info_changed: Callable[[str, PodInfo], None],
         budgets_changed: Callable[[Mapping[str, int]], None],
         fingerprint_changed: Callable[[], None],
     ) -> None:
-        self._standing_changed = standing_changed
+        self._pod_info_changed = pod_info_changed
         self._budgets_changed = budgets_changed
         self._by_runtime_uid: dict[str, KnownPod] = {}
         self._allowed: dict[str, int] = {}
@@ -189,9 +189,9 @@ class Standings:
         self.pods = PodStore(self._pod_changed, CountedPods(fingerprint_changed))
         self.budgets = BudgetStore(self._budget_changed)
 
-    def of(self, uid: str) -> Standing | None:
+    def of(self, uid: str) -> PodInfo | None:
         pod = self._by_runtime_uid.get(uid)
-        return pod.standing if pod else None
+        return pod.info if pod else None
 
     def is_init_container(self, uid: str, name: str) -> bool:
         pod = self._by_runtime_uid.get(uid)
@@ -209,8 +209,8 @@ class Standings:
             return
         if after:
             same = before is not None and before.labels == after.labels
-            budgets = before.standing.budgets if before and same else self._budgets_of(after)
-            after.standing = replace(after.standing, budgets=budgets)
+            budgets = before.info.budgets if before and same else self._budgets_of(after)
+            after.info = replace(after.info, budgets=budgets)
         for uid in dict.fromkeys(pod.runtime_uid for pod in (before, after) if pod):
             self._assign(uid, self._claimant(uid))
 
@@ -219,16 +219,16 @@ class Standings:
         if not _STATIC_UID.fullmatch(uid):
             return self.pods.by_uid.get(uid)
         claimants = (pod for pod in self.pods.by_uid.values() if pod.runtime_uid == uid)
-        return max(claimants, key=lambda pod: pod.standing.priority or 0, default=None)
+        return max(claimants, key=lambda pod: pod.info.priority or 0, default=None)
 
     def _assign(self, uid: str, after: KnownPod | None) -> None:
         before = self._by_runtime_uid.pop(uid, None)
         if after:
             self._by_runtime_uid[uid] = after
-        if any(pod and pod.standing.budgets for pod in (before, after)):
+        if any(pod and pod.info.budgets for pod in (before, after)):
             self._announce_budgets()
-        if after and (before is None or before.standing != after.standing):
-            self._standing_changed(uid, after.standing)
+        if after and (before is None or before.info != after.info):
+            self._pod_info_changed(uid, after.info)
 
     def _budget_changed(self, key: str, reselect: bool) -> None:
         if self._closed:
@@ -237,7 +237,7 @@ class Standings:
         if changed or key in self._allowed:
             self._announce_budgets()
         for pod in changed:
-            self._standing_changed(pod.runtime_uid, pod.standing)
+            self._pod_info_changed(pod.runtime_uid, pod.info)
 
     def _reselect(self, key: str) -> list[KnownPod]:
         """Return the pods that this budget has begun or ceased to select."""
@@ -247,10 +247,8 @@ class Standings:
         for pod in self.pods.by_uid.values():
             if pod.namespace == namespace:
                 selected = budget is not None and _selects(budget.selector, pod.labels)
-                if selected != (key in pod.standing.budgets):
-                    pod.standing = replace(
-                        pod.standing, budgets=tuple(sorted({key} ^ {*pod.standing.budgets}))
-                    )
+                if selected != (key in pod.info.budgets):
+                    pod.info = replace(pod.info, budgets=tuple(sorted({key} ^ {*pod.info.budgets})))
                     changed.append(pod)
         return [pod for pod in changed if self._by_runtime_uid.get(pod.runtime_uid) is pod]
 
@@ -262,7 +260,7 @@ class Standings:
         allowed = {
             key: self.budgets.by_namespace[pod.namespace][key].allowed
             for pod in self._by_runtime_uid.values()
-            for key in pod.standing.budgets
+            for key in pod.info.budgets
         }
         if allowed != self._allowed:
             self._allowed = allowed
@@ -275,26 +273,24 @@ def runtime_uid(metadata: Metadata) -> str:
     return uid if _STATIC_UID.fullmatch(uid) else metadata.uid
 
 
-def _read(pod: _Pod) -> Standing:
+def _read(pod: _Pod) -> PodInfo:
     try:
-        standing = standing_of(
-            {"spec": pod.spec, "metadata": {"ownerReferences": pod.metadata.owner_references}}
-        )
+        info = pod_info_of({"spec": pod.spec, "metadata": {"ownerReferences": pod.metadata.owner_references}})
     except DocumentError as error:
         path = f"{pod.metadata.namespace}/{pod.metadata.name}"
         log.warning("only a pod's priority can be read", pod=printable(path), cause=printable(error.cause))
-        return Standing(pod.spec.get("priority"), preempts=pod.spec.get("preemptionPolicy") != "Never")
-    return _as_allocated(standing, pod.status)
+        return PodInfo(pod.spec.get("priority"), preempts=pod.spec.get("preemptionPolicy") != "Never")
+    return _as_allocated(info, pod.status)
 
 
-def _as_allocated(standing: Standing, status: _PodStatus) -> Standing:
+def _as_allocated(info: PodInfo, status: _PodStatus) -> PodInfo:
     """The spec can ask for a resize that the kubelet has not granted, and never will."""
-    containers = dict(standing.containers)
+    containers = dict(info.containers)
     for each in (*status.init_container_statuses, *status.container_statuses):
         if each.name in containers and (memory := each.allocated_resources.get("memory")):
             with suppress(QuantityError):
                 containers[each.name] = replace(containers[each.name], memory_request=parse_bytes(memory))
-    return replace(standing, containers=containers)
+    return replace(info, containers=containers)
 
 
 def _selects(selector: bytes, labels: Mapping[str, str]) -> bool:

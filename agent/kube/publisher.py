@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from agent.kube.api import Api, ApiError
-from agent.kube.retry import Trouble
+from agent.kube.retry import RetryState
 
 MANAGER_LABEL = "app.kubernetes.io/managed-by"
 
@@ -56,7 +56,7 @@ class Publisher:
         self._stored_is_known = False
         self._changed = asyncio.Event()
         self._writing = asyncio.Lock()
-        self.trouble = Trouble(f"publish the {kind.name} object")
+        self.retry = RetryState(f"publish the {kind.name} object")
 
     def changed(self) -> None:
         self._changed.set()
@@ -69,7 +69,7 @@ class Publisher:
         while True:
             await asyncio.sleep(SETTLE_SECONDS * self._kind.wait_scale)
             if not await self._refresh():
-                await self.trouble.back_off()
+                await self.retry.back_off()
                 continue
             await asyncio.sleep(REST_SECONDS * self._kind.wait_scale)
             with suppress(TimeoutError):
@@ -102,12 +102,12 @@ class Publisher:
             if self._body is None and status == 403:
                 # Switched off, and without the right to look: do not ask again at every change.
                 self._stored, self._stored_is_known = None, True
-                self.trouble.succeeded()
+                self.retry.succeeded()
                 return True
             if status != 409:
-                self.trouble.note(error)
+                self.retry.note(error)
             return False
-        self.trouble.succeeded()
+        self.retry.succeeded()
         return True
 
     async def _ask_for_body(self) -> None:

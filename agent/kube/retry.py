@@ -1,4 +1,4 @@
-"""One part's standing with the API server: what last went wrong, and how long to wait before retrying."""
+"""How one part fares with the API server: what last went wrong, and how long to wait before retrying."""
 
 import asyncio
 import random
@@ -15,7 +15,7 @@ LONGEST_DELAY_IF_REFUSED = 300.0
 log = structlog.get_logger()
 
 
-class Trouble:
+class RetryState:
     """Logs when a failure begins, changes or ends, rather than at every try."""
 
     def __init__(self, activity: str) -> None:

@@ -8,7 +8,7 @@ from typing import Protocol
 import msgspec
 
 from agent.kube.api import REQUEST_SECONDS, Api, ApiError, failure
-from agent.kube.retry import Trouble
+from agent.kube.retry import RetryState
 
 _WATCH_SECONDS = (300, 600)
 # A watch that ends sooner than this is not reopened at once.
@@ -62,7 +62,7 @@ class Watch:
         self._version = _CACHED
         """The store is at least as new as this."""
         self._must_list = True
-        self.trouble = Trouble(f"watch {what}")
+        self.retry = RetryState(f"watch {what}")
         self.tried = asyncio.Event()
         """Set once the first list has arrived or failed."""
         self.listed = asyncio.Event()
@@ -72,7 +72,7 @@ class Watch:
 
     @property
     def is_current(self) -> bool:
-        return not self._must_list and self.trouble.warning is None
+        return not self._must_list and self.retry.warning is None
 
     async def run(self) -> None:
         clock = asyncio.get_running_loop().time
@@ -86,10 +86,10 @@ class Watch:
                 self._failed(error)
             steady = clock() - began >= _STEADY_SECONDS
             if steady:
-                self.trouble.hurry()
+                self.retry.hurry()
             # A version expires on every node at once, so a new list waits too.
-            if self.trouble.warning is not None or self._must_list or not steady:
-                await self.trouble.back_off()
+            if self.retry.warning is not None or self._must_list or not steady:
+                await self.retry.back_off()
 
     def _failed(self, error: Exception) -> None:
         if not isinstance(error, ApiError) or _lacks_version(error):
@@ -97,7 +97,7 @@ class Watch:
         if isinstance(error, msgspec.DecodeError):
             error = ApiError(f"the answer cannot be read: {error}")
         if not (isinstance(error, ApiError) and error.status == _GONE):
-            self.trouble.note(error)
+            self.retry.note(error)
             self.tried.set()
             self.on_failure()
 
@@ -143,7 +143,7 @@ class Watch:
             "timeoutSeconds": str(seconds),
         }
         async with self._api.lines(self._path, query, seconds + REQUEST_SECONDS) as lines:
-            self.trouble.clear()
+            self.retry.clear()
             self.on_open()
             async for line in lines:
                 self._apply(msgspec.json.decode(line, type=_Change))

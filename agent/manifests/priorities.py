@@ -8,7 +8,7 @@ from agent.manifests.objects import KubeObject, ManifestError, Remark, noting
 from agent.manifests.workloads import Workload
 from agent.rules.affinity import INT32
 from agent.text import did_you_mean, quoted
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from agent.workload.pod_info import preempts
 
 
@@ -44,16 +44,16 @@ class PriorityClasses:
                     defaults.append(found)
         self._default = min(defaults, default=None)
 
-    def apply(self, standing: Standing, workload: Workload, skipped: list[Remark]) -> Standing:
-        """Return the standing with its class's priority and policy, unless the spec has a priority."""
-        if standing.priority is not None:
-            return standing
+    def apply(self, info: PodInfo, workload: Workload, skipped: list[Remark]) -> PodInfo:
+        """Return the pod info with its class's priority and policy, unless the spec has a priority."""
+        if info.priority is not None:
+            return info
         node = workload.template.at("spec", "priorityClassName")
         name = node.text_or("")
         found = self._classes.get(name) if name else self._default
         if found is not None:
-            return replace(standing, priority=found.value, preempts=standing.preempts and found.preempts)
+            return replace(info, priority=found.value, preempts=info.preempts and found.preempts)
         if name:
             cause = f"the PriorityClass {quoted(name)} is not in {self._searched}, so the pod has no priority"
             skipped.append(workload.source.remark(node, cause + did_you_mean(name, self._classes)))
-        return standing
+        return info

@@ -61,7 +61,7 @@ def build_pods(workloads: WorkloadsToRun, machine: Machine | None, settings: Set
         builder = PodBuilder(template, machine, gpus, workloads.budgets, settings)
         pods += map(builder.build, replicas)
         remarks += builder.remarks()
-    selected = Counter(path for planned in pods for path in planned.pod.standing.budgets)
+    selected = Counter(path for planned in pods for path in planned.pod.info.budgets)
     warnings = list(dict.fromkeys(map(str, remarks)))
     if not pods:
         warnings.append("the manifests make no pods")
@@ -119,7 +119,7 @@ class PodBuilder:
             rules=compile_pod(template.annotations, labels),
             labels=labels | kubelet_labels.pod_labels(namespace, replica.name, uid),
             total=template.shape.total,
-            standing=replace(template.standing, budgets=budgets),
+            info=replace(template.info, budgets=budgets),
         )
         gpus, lack = self._allocate_gpus()
         init, staying = (

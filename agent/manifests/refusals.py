@@ -25,7 +25,7 @@ from agent.rules.model import ContainerRules, CpuRule, PeerRule, Reach
 from agent.rules.policy import policy_source
 from agent.rules.satisfiable import Values, pinned_values
 from agent.text import quoted
-from agent.workload.model import Container, Pod, Qos, Resources, Standing
+from agent.workload.model import Container, Pod, PodInfo, Qos, Resources
 from topology.machine import Level
 
 _MOST_THREADS = 8
@@ -56,9 +56,9 @@ def _container_in(template: Template, rules: CompiledPod, name: str, qos: Qos) -
     workload, shape = template.workload, template.shape
     first = workload.replicas[0] if workload.replicas else None
     labels = template.labels | (first.labels if first else {})
-    standing = Standing(init_containers=shape.init)
+    info = PodInfo(init_containers=shape.init)
     pod_name = first.name if first else workload.name
-    pod = Pod("", "", workload.source.namespace, pod_name, qos, rules, labels, standing=standing)
+    pod = Pod("", "", workload.source.namespace, pod_name, qos, rules, labels, info=info)
     # One whose size is not known must not pass for an ephemeral container.
     return Container("", name, pod, (shape.init | shape.containers).get(name, Resources(cpu_request=1)))
 

@@ -16,8 +16,8 @@ from agent.manifests.workloads import Workload, is_built_in_workload, may_hold_p
 from agent.rules.annotation_keys import is_ours
 from agent.rules.context import Finding
 from agent.rules.selectors import read_label_map
-from agent.workload.model import Qos, Resources, Standing
-from agent.workload.pod_info import read_standing
+from agent.workload.model import PodInfo, Qos, Resources
+from agent.workload.pod_info import read_pod_info
 from agent.workload.pod_resources import PodShape, read_shape
 
 _NO_CONTAINERS = PodShape(Qos.BEST_EFFORT, Resources(), {}, {})
@@ -28,7 +28,7 @@ class Template(NamedTuple):
     labels: dict[str, str]
     annotations: dict[str, str]
     shape: PodShape
-    standing: Standing
+    info: PodInfo
     devices: DeviceRequests
 
     @property
@@ -80,10 +80,10 @@ def survey_manifests(
 def _template(workload: Workload, classes: PriorityClasses, survey: Survey) -> Template:
     metadata, spec = workload.template.at("metadata"), workload.template.at("spec")
     shape, devices = read_shape(spec), read_device_requests(spec)
-    standing = classes.apply(read_standing(spec, shape, workload.owner), workload, survey.skipped)
+    info = classes.apply(read_pod_info(spec, shape, workload.owner), workload, survey.skipped)
     labels = _labels(metadata.at("labels"))
     annotations = _annotations(metadata.at("annotations"), workload.source, survey.remarks)
-    return Template(workload, labels, annotations, shape, standing, devices)
+    return Template(workload, labels, annotations, shape, info, devices)
 
 
 def _custom_template(workload: Workload, classes: PriorityClasses, survey: Survey) -> Template:
@@ -97,7 +97,7 @@ def _custom_template(workload: Workload, classes: PriorityClasses, survey: Surve
     annotations = _annotations(node, workload.source, survey.remarks) if is_meant_for_us(node) else {}
     if workload.error and annotations:
         survey.remarks.append(Remark(workload.source.file, workload.error.line, workload.error.cause))
-    return Template(workload, {}, annotations, _NO_CONTAINERS, Standing(), DeviceRequests({}, {}))
+    return Template(workload, {}, annotations, _NO_CONTAINERS, PodInfo(), DeviceRequests({}, {}))
 
 
 def _labels(node: Node) -> dict[str, str]:

@@ -74,7 +74,7 @@ class Context:
 
     def may_move(self, container: ContainerState) -> bool:
         state, placement = self.state, container.placement
-        if not placement or placement.short or left_out(state, container):
+        if not placement or placement.waiting or left_out(state, container):
             return False
         return self.has_come(rested_at(state, container))
 

@@ -84,7 +84,7 @@ class Rebalancer:
         self._restart()
 
     def _restart(self) -> None:
-        self._context = Context(self.engine.state, self.engine.outbox, reviews=self._reviews)
+        self._context = Context(self.engine.state, self.engine.committer, reviews=self._reviews)
         self._passes = _passes(self.engine.settings.rebalancer.strategies)
         self._announcing = _Pass("", self._announce_shortfalls)
         self._turn = 0
@@ -199,7 +199,7 @@ class Rebalancer:
             if container.own_rules:
                 context.note_no_result(container, "warnings", facts)
             if announced_unmet and announced_unmet != container.history.announced_unmet:
-                self.engine.outbox.notify(state, container.spec, NoticeKind.UNMET, announced_unmet)
+                self.engine.committer.notify(state, container.spec, NoticeKind.UNMET, announced_unmet)
             container.history.announced_unmet = announced_unmet
             yield None
 
@@ -211,13 +211,13 @@ class Rebalancer:
             return None
         has, warning = state.running_on(container.placement).bit_count(), cramped_warning(state, container)
         if warning and not 0 < history.announced_cpus < 2 * has:
-            self.engine.outbox.notify(state, container.spec, NoticeKind.CRAMPED, warning)
+            self.engine.committer.notify(state, container.spec, NoticeKind.CRAMPED, warning)
             history.announced_cpus = has
         return warning
 
     def run_maintenance(self) -> None:
         """Make one whole round of the steps that keep each container's place in order."""
-        context = Context(self.engine.state, self.engine.outbox)
+        context = Context(self.engine.state, self.engine.committer)
         for proposal in filter(None, repairs.maintain(context)):
             execute(context, proposal, _MAINTENANCE)
 

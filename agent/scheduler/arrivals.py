@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agent.engine.forecast.trial import Trial
-from agent.engine.replica import Replica
+from agent.engine.node_copy import NodeCopy
 from agent.scheduler.pods import ClusterPod
 from agent.workload.model import Container
 
@@ -17,17 +17,17 @@ class Arrival(NamedTuple):
     claims: bool
 
 
-def arrival_at(replica: Replica, pod: ClusterPod) -> Arrival:
+def arrival_at(node_copy: NodeCopy, pod: ClusterPod) -> Arrival:
     """Raises DocumentError."""
-    present = replica.names_in(pod.uid) & pod.lasting
+    present = node_copy.names_in(pod.uid) & pod.lasting
     containers = [
-        pod.as_seen_by_agent(x, replica.machine, replica.settings)
+        pod.as_seen_by_agent(x, node_copy.machine, node_copy.settings)
         for x in pod.containers()
         if x.name not in present
     ]
     if devices := {x.name: x.devices for x in containers if x.devices}:
         containers = [x.with_mates_devices(devices) for x in containers]
-    return Arrival(pod, containers, *replica.claim_of(containers))
+    return Arrival(pod, containers, *node_copy.claim_of(containers))
 
 
 def admit_all(trial: Trial, arrivals: Sequence[Arrival]) -> list[Arrival]:

@@ -8,7 +8,7 @@ from agent.config.model import Settings
 from agent.engine.forecast.needs import Needs
 from agent.engine.forecast.outline import Outline
 from agent.engine.forecast.trial import PodOutcome
-from agent.engine.replica import Replica
+from agent.engine.node_copy import NodeCopy
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.kinds import Kind
 from agent.scheduler.node import NodeModel
@@ -143,5 +143,5 @@ class Inquiry:
 
 
 @cache
-def _plain_node() -> Replica:
-    return Replica(synthetic_machine("sockets=2,nodes=2,cores=2,threads=2"), Settings())
+def _plain_node() -> NodeCopy:
+    return NodeCopy(synthetic_machine("sockets=2,nodes=2,cores=2,threads=2"), Settings())

@@ -9,7 +9,7 @@ import msgspec
 from agent.config.load import ConfigError
 from agent.config.model import Settings
 from agent.documents.node import DocumentError
-from agent.engine.replica import Replica
+from agent.engine.node_copy import NodeCopy
 from agent.extensions import load_extensions
 from agent.kube.node_placement import Contents, Unreadable
 from topology.describe import describe, from_description
@@ -23,15 +23,15 @@ _kinds: WeakValueDictionary[tuple[bytes, bytes], "Kind"] = WeakValueDictionary()
 
 class Kind:
     def __init__(self, machine: Machine, settings: Settings) -> None:
-        self.empty = Replica(machine, settings, load_extensions(settings))
+        self.empty = NodeCopy(machine, settings, load_extensions(settings))
         """A node of this kind with no pods, no devices, and all the memory that a pod could want."""
 
-    def new_replica(self, machine: Machine) -> Replica:
+    def new_node_copy(self, machine: Machine) -> NodeCopy:
         return self.empty.twin(replace(self.empty.machine, nodes=machine.nodes, devices=machine.devices))
 
 
-def empty_replica(contents: Contents) -> tuple[Kind, Replica]:
-    """Return the node's kind, and a replica of it without pods. Raises Unreadable."""
+def empty_node_copy(contents: Contents) -> tuple[Kind, NodeCopy]:
+    """Return the node's kind, and a copy of it without pods. Raises Unreadable."""
     try:
         machine = from_description(msgspec.json.decode(contents.machine, type=dict[str, Any]))
         general = _general(machine)
@@ -41,7 +41,7 @@ def empty_replica(contents: Contents) -> tuple[Kind, Replica]:
         raise Unreadable(f"is damaged: {error}") from None
     except (ConfigError, DocumentError) as error:
         raise Unreadable(f"has settings that the extender cannot use: {error}") from None
-    return kind, kind.new_replica(machine)
+    return kind, kind.new_node_copy(machine)
 
 
 def _settings(encoded: bytes) -> Settings:

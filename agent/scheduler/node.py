@@ -12,10 +12,10 @@ from agent.documents.node import DocumentError
 from agent.engine.forecast.outline import Outline
 from agent.engine.forecast.snapshot import PodSnapshot
 from agent.engine.forecast.trial import PodOutcome, Trial
-from agent.engine.replica import Replica
+from agent.engine.node_copy import NodeCopy
 from agent.kube.node_placement import Contents, NodePlacement, Unreadable
 from agent.scheduler.arrivals import Arrival, admit_all, arrival_at
-from agent.scheduler.kinds import Kind, empty_replica
+from agent.scheduler.kinds import Kind, empty_node_copy
 from agent.scheduler.orders import Departure, fit_in_any_order, guarded_from, size_of
 from agent.scheduler.pods import ClusterPod
 
@@ -48,7 +48,7 @@ class NodeModel:
         self.version = 0
         """It rises whenever an answer about the node may have changed."""
         self.steps = 0
-        self._replica: Replica | None = None
+        self._node_copy: NodeCopy | None = None
         self._assumed: Trial | None = None
         """It stays open, and holds the difference between the object and the pods."""
         self._difference: object = None
@@ -89,8 +89,8 @@ class NodeModel:
         try:
             if not self._is_loaded:
                 self._load()
-            if self._replica:
-                self._assume(self._replica)
+            if self._node_copy:
+                self._assume(self._node_copy)
         except Unreadable as error:
             self._give_up(str(error))
         except Exception:
@@ -100,73 +100,73 @@ class NodeModel:
         self, pod: ClusterPod, ahead: Sequence[ClusterPod] = (), without: Collection[str] = ()
     ) -> PodOutcome:
         """`ahead` may be sent here as well. The pods whose uids are in `without` are taken to be gone."""
-        replica, without = self._replica, {pod.uid, *without}
-        assert replica
+        node_copy, without = self._node_copy, {pod.uid, *without}
+        assert node_copy
         try:
-            with self._counting(replica):
-                return self._try(replica, pod, [x for x in ahead if x.uid not in self.pods], without)
+            with self._counting(node_copy):
+                return self._try(node_copy, pod, [x for x in ahead if x.uid not in self.pods], without)
         except Exception:
-            # The replica cannot be trusted now. The object is not to blame, so it is loaded again.
+            # The copy cannot be trusted now. The object is not to blame, so it is loaded again.
             self._note_bug()
             self.set_placement(self.placement)
             return PodOutcome("the extender failed while trying it; its log has the cause")
 
     def possible_victims(self, pod: ClusterPod) -> list[tuple[ClusterPod, tuple[str, ...]]]:
         """List the lower priorities that may be in a pod's way, lowest first, each with its budgets."""
-        assert self._replica
+        assert self._node_copy
         found = [
-            (other, placed.standing.budgets)
-            for uid, placed in self._replica.pods_in_place().items()
+            (other, placed.info.budgets)
+            for uid, placed in self._node_copy.pods_in_place().items()
             if (other := self.pods.get(uid)) and other.node and not other.is_static
         ]
         return sorted((x for x in found if x[0].priority < pod.priority), key=lambda x: x[0].priority)
 
     def budgets(self) -> dict[str, int]:
-        return dict(self._replica.budgets) if self._replica else {}
+        return dict(self._node_copy.budgets) if self._node_copy else {}
 
     def _try(
-        self, replica: Replica, pod: ClusterPod, offered: Sequence[ClusterPod], without: set[str]
+        self, node_copy: NodeCopy, pod: ClusterPod, offered: Sequence[ClusterPod], without: set[str]
     ) -> PodOutcome:
-        with replica.trial() as trial:
+        with node_copy.trial() as trial:
             for uid in without:
                 trial.remove_pod(uid)
             ahead = [x for x in self.arriving if x.pod.uid not in without]
-            ahead += admit_all(trial, _arrivals(replica, offered))
-            newcomer = arrival_at(replica, pod)
+            ahead += admit_all(trial, _arrivals(node_copy, offered))
+            newcomer = arrival_at(node_copy, pod)
             outcome = trial.add_pod(newcomer.containers)
             if outcome.refusal or not (guarded := guarded_from(newcomer, ahead)):
                 return outcome
             # Where the orders are too many to try: none is likely to waste as much as the largest pod takes.
             largest = max(guarded, key=size_of).pod
-            one_more = arrival_at(replica, replace(largest, uid=f"{largest.uid}+"))
+            one_more = arrival_at(node_copy, replace(largest, uid=f"{largest.uid}+"))
             has_spare_room = not trial.add_pod(one_more.containers).refusal
-        with self._as_published(replica):
-            visitors, departures = self._leaving(replica, ahead, without)
-            fits = fit_in_any_order(replica, newcomer, [*ahead, *visitors], departures)
+        with self._as_published(node_copy):
+            visitors, departures = self._leaving(node_copy, ahead, without)
+            fits = fit_in_any_order(node_copy, newcomer, [*ahead, *visitors], departures)
         return outcome if fits or (fits is None and has_spare_room) else PodOutcome(CONTESTED)
 
     def _leaving(
-        self, replica: Replica, ahead: Sequence[Arrival], without: set[str]
+        self, node_copy: NodeCopy, ahead: Sequence[Arrival], without: set[str]
     ) -> tuple[list[Arrival], list[Departure]]:
         """Return the other pods that end before the object has them, and every departure that frees room."""
         ending, counted = [x for x in self.pods.values() if x.is_deleted], {x.pod.uid for x in ahead}
         others = [x for x in (*ending, *self._short_lived) if x.uid not in counted]
-        unpublished = [x for x in others if not replica.names_in(x.uid)]
-        visitors = [x for x in _arrivals(replica, unpublished) if x.claims]
-        holders = replica.pods_in_place().keys() | {x.pod.uid for x in (*ahead, *visitors) if x.claims}
+        unpublished = [x for x in others if not node_copy.names_in(x.uid)]
+        visitors = [x for x in _arrivals(node_copy, unpublished) if x.claims]
+        holders = node_copy.pods_in_place().keys() | {x.pod.uid for x in (*ahead, *visitors) if x.claims}
         gone = self._left | without | {x.uid for x in self._short_lived}
         leaving = holders & (gone | {x.uid for x in ending})
         return visitors, [Departure(uid, is_past=uid in gone) for uid in sorted(leaving)]
 
     @contextmanager
-    def _as_published(self, replica: Replica) -> Iterator[None]:
+    def _as_published(self, node_copy: NodeCopy) -> Iterator[None]:
         assert self._assumed
         self._assumed.undo()
         yield
-        self._suppose(replica, self.arriving)
+        self._suppose(node_copy, self.arriving)
 
-    def _suppose(self, replica: Replica, arrivals: Sequence[Arrival]) -> None:
-        self._assumed = replica.trial()
+    def _suppose(self, node_copy: NodeCopy, arrivals: Sequence[Arrival]) -> None:
+        self._assumed = node_copy.trial()
         for uid in self._left:
             self._assumed.remove_pod(uid)
         self.arriving = admit_all(self._assumed, arrivals)
@@ -179,13 +179,13 @@ class NodeModel:
         contents = self.placement.contents()
         self._end_assumption()
         own = hash((bytes(contents.machine), bytes(contents.settings)))
-        if self._replica is None or self._loaded.get("") != own:
-            self._drop_replica()
-            self.kind, self._replica = empty_replica(contents)
+        if self._node_copy is None or self._loaded.get("") != own:
+            self._drop_node_copy()
+            self.kind, self._node_copy = empty_node_copy(contents)
             self._loaded = {"": own}
-        self._load_pods(self._replica, self.placement.pods, contents)
+        self._load_pods(self._node_copy, self.placement.pods, contents)
 
-    def _load_pods(self, replica: Replica, uids: Sequence[str], contents: Contents) -> None:
+    def _load_pods(self, node_copy: NodeCopy, uids: Sequence[str], contents: Contents) -> None:
         """Most writes change one pod, so the others stay as they are."""
         encoded = dict(zip(uids, map(bytes, contents.pods), strict=True))
         before, self._loaded = (
@@ -195,29 +195,29 @@ class NodeModel:
         gone = [uid for uid, digest in before.items() if self._loaded.get(uid) != digest]
         try:
             new = {uid: _POD.decode(x) for uid, x in encoded.items() if before.get(uid) != self._loaded[uid]}
-            replica.load(gone, new, contents.budgets)
+            node_copy.load(gone, new, contents.budgets)
         except (ValueError, msgspec.DecodeError) as error:
             raise Unreadable(f"is damaged: {error}") from None
         self.steps += _STEPS_TO_LOAD_A_POD * len(new)
 
-    def _assume(self, replica: Replica) -> None:
+    def _assume(self, node_copy: NodeCopy) -> None:
         present = {x.pod.uid: {c.name for c in x.containers} for x in self.arriving}
         coming = [
             pod
             for pod in self.pods.values()
             if (pod.is_running or not pod.is_deleted)
-            and not pod.lasting <= replica.names_in(pod.uid) - present.get(pod.uid, set())
+            and not pod.lasting <= node_copy.names_in(pod.uid) - present.get(pod.uid, set())
         ]
         facts = [(x.uid, x.template, x.finished, x.has_started, x.is_deleted) for x in coming]
         difference = (set(self._left), facts)
         if difference == self._difference:
             return
         self._end_assumption()
-        with self._counting(replica):
-            self._suppose(replica, _arrivals(replica, coming))
+        with self._counting(node_copy):
+            self._suppose(node_copy, _arrivals(node_copy, coming))
             self._difference = difference
             self.expects_hard_rules = any(x.is_hard for x in self.arriving)
-            self.outline = replica.outline()
+            self.outline = node_copy.outline()
         self.steps += _STEPS_TO_OUTLINE
         self.version += 1
 
@@ -233,29 +233,35 @@ class NodeModel:
     def _give_up(self, fault: str) -> None:
         if fault and fault != self.fault:
             log.warning(f"a NodePlacement {fault}", node=self.name)
-        self._drop_replica()
+        self._drop_node_copy()
         self.fault, self.outline, self.expects_hard_rules = fault, None, False
         self.version += 1
 
-    def _drop_replica(self) -> None:
+    def _drop_node_copy(self) -> None:
         # Rules tie containers into cycles, which only a full and long garbage collection would free.
         with suppress(Exception):
             self._end_assumption()
-            if self._replica:
-                self._replica.load(list(self._loaded), {}, {})
-        self._replica, self._assumed, self._difference, self._loaded, self.arriving = None, None, None, {}, []
+            if self._node_copy:
+                self._node_copy.load(list(self._loaded), {}, {})
+        self._node_copy, self._assumed, self._difference, self._loaded, self.arriving = (
+            None,
+            None,
+            None,
+            {},
+            [],
+        )
 
     @contextmanager
-    def _counting(self, replica: Replica) -> Iterator[None]:
-        before = replica.steps
+    def _counting(self, node_copy: NodeCopy) -> Iterator[None]:
+        before = node_copy.steps
         yield
-        self.steps += replica.steps - before
+        self.steps += node_copy.steps - before
 
 
-def _arrivals(replica: Replica, pods: Sequence[ClusterPod]) -> list[Arrival]:
+def _arrivals(node_copy: NodeCopy, pods: Sequence[ClusterPod]) -> list[Arrival]:
     arrivals = []
     for pod in pods:
         # No kubelet would run a pod whose spec cannot be read.
         with suppress(DocumentError):
-            arrivals.append(arrival_at(replica, pod))
+            arrivals.append(arrival_at(node_copy, pod))
     return arrivals

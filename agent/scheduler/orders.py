@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from agent.engine.replica import Replica
+from agent.engine.node_copy import NodeCopy
 from agent.scheduler.arrivals import Arrival, admit_all
 
 STEPS = 6000
@@ -24,14 +24,14 @@ def guarded_from(newcomer: Arrival, ahead: Sequence[Arrival]) -> list[Arrival]:
 
 
 def fit_in_any_order(
-    replica: Replica, newcomer: Arrival, ahead: Sequence[Arrival], departures: Sequence[Departure]
+    node_copy: NodeCopy, newcomer: Arrival, ahead: Sequence[Arrival], departures: Sequence[Departure]
 ) -> bool | None:
-    """None of these events has happened on the replica. Return None if the steps do not reach every order."""
+    """None of these events has happened on the copy. Return None if the steps do not reach every order."""
     # Small pods that come first do large ones the most harm, so the search begins there.
     rivals = sorted([newcomer, *(x for x in ahead if x.claims)], key=size_of)
-    with replica.trial() as trial:
+    with node_copy.trial() as trial:
         admit_all(trial, [x for x in ahead if not x.claims])
-        return _Search(replica, newcomer, guarded_from(newcomer, ahead)).all_fit([*rivals, *departures], [])
+        return _Search(node_copy, newcomer, guarded_from(newcomer, ahead)).all_fit([*rivals, *departures], [])
 
 
 def size_of(arrival: Arrival) -> int:
@@ -39,18 +39,18 @@ def size_of(arrival: Arrival) -> int:
 
 
 class _Search:
-    def __init__(self, replica: Replica, newcomer: Arrival, guarded: Sequence[Arrival]) -> None:
-        self._replica = replica
+    def __init__(self, node_copy: NodeCopy, newcomer: Arrival, guarded: Sequence[Arrival]) -> None:
+        self._node_copy = node_copy
         self._newcomer = newcomer
         self._guarded = {x.pod.uid for x in guarded}
-        self._end = replica.steps + STEPS
+        self._end = node_copy.steps + STEPS
         self._seen: set[Hashable] = set()
 
     def all_fit(self, rest: list[Arrival | Departure], refused: list[Arrival]) -> bool | None:
-        replica = self._replica
+        node_copy = self._node_copy
         if not any(isinstance(x, Arrival) for x in rest):
             return self._fit_at_last(rest, refused)
-        state = (replica.occupancy(), tuple(map(_identity, rest)), tuple(map(_identity, refused)))
+        state = (node_copy.occupancy(), tuple(map(_identity, rest)), tuple(map(_identity, refused)))
         if state in self._seen:
             return True
         self._seen.add(state)
@@ -62,9 +62,9 @@ class _Search:
             if (x.uid not in to_come if isinstance(x, Departure) else not (is_early and x is self._newcomer))
         ]
         for event in {_identity(x): x for x in possible}.values():
-            if replica.steps > self._end:
+            if node_copy.steps > self._end:
                 return None
-            with replica.trial() as trial:
+            with node_copy.trial() as trial:
                 late = []
                 if isinstance(event, Departure):
                     trial.remove_pod(event.uid)
@@ -81,7 +81,7 @@ class _Search:
         """The kubelet tries again, so a pod may wait for a partner, or for room that is about to be free."""
         if not any(x.pod.uid in self._guarded for x in refused):
             return True
-        with self._replica.trial() as trial:
+        with self._node_copy.trial() as trial:
             for departure in departures:
                 if isinstance(departure, Departure):
                     trial.remove_pod(departure.uid)

@@ -18,7 +18,7 @@ from agent.rules.compile import compile_pod
 from agent.sharing import shared
 from agent.workload import kubelet_labels
 from agent.workload.model import Container, Pod, Resources
-from agent.workload.pod_info import controller_of, read_standing
+from agent.workload.pod_info import controller_of, read_pod_info
 from agent.workload.pod_resources import read_shape
 from topology.machine import Machine
 
@@ -123,8 +123,8 @@ class ClusterPod:
     def as_seen_by_agent(self, container: Container, machine: Machine, settings: Settings) -> Container:
         """Return the container as the agent of such a node would come to know it."""
         if not settings.kubernetes.priorities:
-            standing = replace(container.pod.standing, priority=None)
-            container = replace(container, pod=replace(container.pod, standing=standing))
+            info = replace(container.pod.info, priority=None)
+            container = replace(container, pod=replace(container.pod, info=info))
         rules = rules_under(container, settings)[0]
         if not rules.near_devices:
             return container
@@ -200,11 +200,11 @@ def _read_template(encoded: bytes) -> _Read:
     template = msgspec.json.decode(encoded, type=_Template)
     spec = from_plain(template.spec, "spec")
     shape = read_shape(spec)
-    standing = read_standing(spec, shape, controller_of(from_plain({"ownerReferences": template.owners})))
+    info = read_pod_info(spec, shape, controller_of(from_plain({"ownerReferences": template.owners})))
     rules = compile_pod(template.annotations, template.labels)
     names = [x["name"] for key in ("initContainers", "containers") for x in template.spec.get(key, ())]
     return _Read(
-        Pod("", "", "", "", shape.qos, rules, template.labels, shape.total, standing),
+        Pod("", "", "", "", shape.qos, rules, template.labels, shape.total, info),
         {name: (shape.init | shape.containers)[name] for name in names},
         template.brings_devices,
     )

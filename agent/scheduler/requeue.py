@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from urllib.parse import quote
 
 from agent.kube.api import Api, ApiError
-from agent.kube.retry import Trouble
+from agent.kube.retry import RetryState
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.metrics import Metrics
 from agent.scheduler.pods import ClusterPod
@@ -23,7 +23,7 @@ class Requeuer:
         self._cluster = cluster
         self._waiting = waiting
         self._metrics = metrics
-        self.trouble = Trouble("have the scheduler try a pod again")
+        self.retry = RetryState("have the scheduler try a pod again")
 
     async def run(self) -> None:
         """Start it once the cluster is known."""
@@ -49,12 +49,12 @@ class Requeuer:
                 await self._api.request("PATCH", path, {"metadata": {"annotations": {ANNOTATION: now}}})
             except ApiError as error:
                 if error.status != 404:
-                    self.trouble.note(error)
+                    self.retry.note(error)
                 if error.passing:
-                    await self.trouble.back_off()
+                    await self.retry.back_off()
                     continue
             else:
-                self.trouble.succeeded()
+                self.retry.succeeded()
                 self._metrics.requeues.inc()
             await asyncio.sleep(PAUSE_SECONDS)
             return

@@ -96,7 +96,7 @@ class Service:
         nodes = Watch(self._api, "Nodes", "/api/v1/nodes", {}, descheduler.nodes, large=True)
         self._report_failures("nodes", nodes)
         watches = (nodes, *self._watches.values())
-        descheduler.is_informed = lambda: all(x.listed.is_set() and not x.trouble.warning for x in watches)
+        descheduler.is_informed = lambda: all(x.listed.is_set() and not x.retry.warning for x in watches)
         group.create_task(nodes.run())
         group.create_task(_keep_running(descheduler.run))
 
@@ -130,7 +130,7 @@ class Service:
     def _why_not_ready(self) -> str:
         if self.loaded.is_set():
             return ""
-        warnings = filter(None, (watch.trouble.warning for watch in self._watches.values()))
+        warnings = filter(None, (watch.retry.warning for watch in self._watches.values()))
         return next(warnings, "the extender is still reading the cluster")
 
     def _pod_changed(self, uid: str, pod: ClusterPod | None) -> None:
@@ -138,7 +138,7 @@ class Service:
             self._waiting.remove(uid)
 
     def _report_failures(self, resource: str, watch: Watch) -> None:
-        self._metrics.watch_failing.labels(resource).set_function(lambda: watch.trouble.warning is not None)
+        self._metrics.watch_failing.labels(resource).set_function(lambda: watch.retry.warning is not None)
 
 
 async def _keep_running(part: Callable[[], Awaitable[None]]) -> None:

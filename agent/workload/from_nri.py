@@ -8,7 +8,7 @@ from functools import lru_cache
 from agent.rules.compile import CompiledPod, compile_pod, stand_in_rules
 from agent.rules.container_names import name_warnings
 from agent.workload.gpu_signs import shows_gpu
-from agent.workload.model import Container, Pod, Qos, Resources, Standing
+from agent.workload.model import Container, Pod, PodInfo, Qos, Resources
 from agent.workload.resource_annotation import read_override
 from nri_proto.generated import nri_pb2 as nri
 
@@ -29,7 +29,7 @@ class PodReading:
     warnings: tuple[str, ...]
 
 
-def read_pod(sandbox: nri.PodSandbox, standing: Standing, *, after_fault: bool = False) -> PodReading:
+def read_pod(sandbox: nri.PodSandbox, info: PodInfo, *, after_fault: bool = False) -> PodReading:
     annotations, labels = _copied(sandbox.annotations), _copied(sandbox.labels)
     rules = stand_in_rules(annotations) if after_fault else compile_pod(annotations, labels)
     linux = sandbox.linux
@@ -43,7 +43,7 @@ def read_pod(sandbox: nri.PodSandbox, standing: Standing, *, after_fault: bool =
         rules=rules,
         labels=labels,
         total=resources_of(linux.pod_resources, qos),
-        standing=standing,
+        info=info,
         # With `cgroupsPerQOS: false` the parent is empty.
         qos_known="kubepods" in parent or qos is not Qos.GUARANTEED,
     )
@@ -56,12 +56,12 @@ def read_container(
     """Only a `trusted` pod may declare requests that the runtime's values do not confirm."""
     linux, pod = message.linux, reading.pod
     if not pod.qos_known:
-        pod = replace(pod, qos=pod.standing.qos or _likely_qos(linux))
+        pod = replace(pod, qos=pod.info.qos or _likely_qos(linux))
     values = linux.resources
     resources = resources_of(values, pod.qos)
     if pod.qos is Qos.BURSTABLE:
         resources = _with_memory_request(resources, linux.oom_score_adj.value, machine_memory)
-    warnings = reading.warnings + name_warnings(reading.rules, message.name, reading.pod.standing.containers)
+    warnings = reading.warnings + name_warnings(reading.rules, message.name, reading.pod.info.containers)
     if declared := reading.declared.get(message.name):
         if _contradicts(declared, resources, values.cpu.shares.value) or not (
             trusted or _is_confirmed(declared, resources, pod.qos, linux, machine_memory)

@@ -32,7 +32,7 @@ class Resources:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class PodInfo:
     """What the API server, or a manifest, knows of a pod and the runtime does not."""
 
     priority: int | None = None
@@ -67,7 +67,7 @@ class Pod:
     labels: Mapping[str, str] = field(default_factory=dict)
     total: Resources = Resources()
     """The whole pod's resources, known before its first container."""
-    standing: Standing = Standing()
+    info: PodInfo = PodInfo()
     qos_known: bool = True
     """False if the pod has no cgroup of its own to show its class. Then its spec decides."""
 
@@ -90,7 +90,7 @@ class Container:
     """The runtime's labels, not the pod's."""
     devices: tuple[DeviceHint, ...] = ()
     warnings: tuple[str, ...] = ()
-    """Trouble met while reading it, such as a device that was not found."""
+    """RetryState met while reading it, such as a device that was not found."""
     holds_gpu: bool = False
     """On some machines a GPU's memory is a NUMA node, which its driver must be able to use."""
     hugepages_known: bool = True
@@ -110,16 +110,16 @@ class Container:
         pod, resources = self.pod, self.resources
         if pod.qos is not Qos.GUARANTEED or resources.cpu_limit > resources.cpu_request:
             return False
-        return pod.standing.guaranteed is None or self.name in pod.standing.guaranteed
+        return pod.info.guaranteed is None or self.name in pod.info.guaranteed
 
     @property
     def is_ephemeral(self) -> bool:
         """The runtime does not say. Such a container requests nothing, and is not among the pod's own."""
-        pod, standing = self.pod, self.pod.standing
+        pod, info = self.pod, self.pod.info
         if self.resources.cpu_request:
             return False
-        if standing.containers:
-            return self.name not in standing.containers and self.name not in standing.init_containers
+        if info.containers:
+            return self.name not in info.containers and self.name not in info.init_containers
         if pod.qos is Qos.GUARANTEED and pod.qos_known and not self.resources.memory_limit:
             return True
         return _NAME_FROM_KUBECTL_DEBUG.fullmatch(self.name) is not None
@@ -130,23 +130,21 @@ class Container:
 
     def as_specified(self) -> "Container":
         """Add what only the pod's spec shows. Return this same object if that changes nothing."""
-        pod, standing = self.pod, self.pod.standing
-        spec = standing.containers.get(self.name) or standing.init_containers.get(self.name)
-        if spec is None and standing.guaranteed is not None:
+        pod, info = self.pod, self.pod.info
+        spec = info.containers.get(self.name) or info.init_containers.get(self.name)
+        if spec is None and info.guaranteed is not None:
             # An ephemeral container requests nothing, but the kubelet gives it the pod's limits.
             spec = Resources()
         if spec is None:
             return self
-        if not pod.qos_known and standing.qos:
-            pod = replace(pod, qos=standing.qos, qos_known=True)
+        if not pod.qos_known and info.qos:
+            pod = replace(pod, qos=info.qos, qos_known=True)
         resources = self.resources
-        if pod.qos is not Qos.GUARANTEED or not (
-            standing.guaranteed is None or self.name in standing.guaranteed
-        ):
-            resources = _with_requests_of(spec, resources, pod_level=standing.guaranteed is not None)
+        if pod.qos is not Qos.GUARANTEED or not (info.guaranteed is None or self.name in info.guaranteed):
+            resources = _with_requests_of(spec, resources, pod_level=info.guaranteed is not None)
         if not self.hugepages_known:
             resources = replace(resources, hugepages=spec.hugepages)
-        holds_gpu = self.holds_gpu or self.name in standing.gpu_holders
+        holds_gpu = self.holds_gpu or self.name in info.gpu_holders
         if (
             self.hugepages_known
             and pod is self.pod

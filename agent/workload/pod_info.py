@@ -1,4 +1,4 @@
-"""A pod's standing, read the same way from a manifest and from the API server."""
+"""What is known of a pod beyond its sandbox, read the same way from a manifest and from the API server."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from agent.documents.node import Node, from_plain
 from agent.rules.affinity import INT32
 from agent.rules.selectors import Selector
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from agent.workload.pod_resources import PodShape, read_shape
 
 PREEMPTION_POLICIES = ("PreemptLowerPriority", "Never")
@@ -28,9 +28,9 @@ def preempts(node: Node) -> bool:
     return policy.is_null or policy.choice(PREEMPTION_POLICIES) != "Never"
 
 
-def read_standing(spec: Node, shape: PodShape, owner: str) -> Standing:
+def read_pod_info(spec: Node, shape: PodShape, owner: str) -> PodInfo:
     priority = spec.at("priority")
-    return Standing(
+    return PodInfo(
         priority=None if priority.is_null else priority.integer(*INT32),
         preempts=preempts(spec),
         owner=owner,
@@ -45,11 +45,11 @@ def read_standing(spec: Node, shape: PodShape, owner: str) -> Standing:
     )
 
 
-def standing_of(pod: Mapping[str, Any]) -> Standing:
-    """Return the standing, budgets apart, of a Pod object in decoded JSON. Raises DocumentError."""
+def pod_info_of(pod: Mapping[str, Any]) -> PodInfo:
+    """Return the pod info, budgets apart, of a Pod object in decoded JSON. Raises DocumentError."""
     spec = from_plain(pod.get("spec"), "spec")
     owners = from_plain({"ownerReferences": (pod.get("metadata") or {}).get("ownerReferences")})
-    return read_standing(spec, read_shape(spec), controller_of(owners))
+    return read_pod_info(spec, read_shape(spec), controller_of(owners))
 
 
 def selector_of(selector: Mapping[str, Any] | None) -> Selector:

@@ -3,7 +3,7 @@
 from functools import cache
 
 from agent.config.load import settings_from_text
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from tests.support.kubelet import GIB, MIB, make_container, make_pod
 from topology.synthetic import synthetic_machine
 
@@ -144,8 +144,8 @@ def draw_container(random, pod, name, serial):
     return container
 
 
-def draw_standing(random):
+def draw_pod_info(random):
     if random.random() < 0.1:
-        return Standing(pending=True)
+        return PodInfo(pending=True)
     owner = random.choice(("ReplicaSet/web", "DaemonSet/logs", ""))
-    return Standing(priority=random.choice((0, 0, 10, 1000)), preempts=random.random() < 0.9, owner=owner)
+    return PodInfo(priority=random.choice((0, 0, 10, 1000)), preempts=random.random() < 0.9, owner=owner)

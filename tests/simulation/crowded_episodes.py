@@ -38,12 +38,12 @@ class TenantEpisode(Episode):
             labels={"app": app},
             cpu=cpu,
         )
-        self.node.standings[pod.uid] = catalogue.draw_standing(self.random)
+        self.node.pod_infos[pod.uid] = catalogue.draw_pod_info(self.random)
         self.pod_quotas_known.add(pod.id)
         container = make_container(pod, "main", id=f"c{serial}", cpu=cpu, memory_limit=64 * MIB)
         del container.mounts[:]
         self.trace(
-            f"    {container.id} {namespace} {app} {qos} {cpu} {self.node.standings[pod.uid]} {annotations}"
+            f"    {container.id} {namespace} {app} {qos} {cpu} {self.node.pod_infos[pod.uid]} {annotations}"
         )
         try:
             await self.node.create(pod, container)

@@ -33,7 +33,7 @@ STEPS = {
     "restart_at_rest": 1,
     "hotplug": 2,
     "configure": 1.5,
-    "change_standing": 2,
+    "change_pod_info": 2,
     "break_writes": 1,
     "stall": 1,
     "mend": 3,
@@ -138,7 +138,7 @@ class Episode:
             pod = self.random.choice(list(node.pods.values()))
         else:
             pod = catalogue.draw_pod(self.random, next(self.serial))
-            node.standings[pod.uid] = catalogue.draw_standing(self.random)
+            node.pod_infos[pod.uid] = catalogue.draw_pod_info(self.random)
             self.pod_quotas_known.add(pod.id)
         name = self.random.choice(catalogue.NAMES)
         for older in list(node.containers.values()):
@@ -147,7 +147,7 @@ class Episode:
         container = catalogue.draw_container(self.random, pod, name, next(self.serial))
         self.trace(f"    {container.id} {pod.namespace}/{pod.name}/{name} {pod.linux.cgroup_parent[:22]}")
         self.trace(
-            f"    {container.linux.resources.cpu.shares.value} {node.standings[pod.uid]} {pod.labels['app']}"
+            f"    {container.linux.resources.cpu.shares.value} {node.pod_infos[pod.uid]} {pod.labels['app']}"
         )
         self.trace(f"    {sorted(item for item in pod.annotations.items() if 'nearfar' in item[0])}")
         try:
@@ -301,13 +301,13 @@ class Episode:
         self.trace(f"    {text!r}")
         self.node.reconfigure(settings=catalogue.settings_of(text))
 
-    async def change_standing(self):
+    async def change_pod_info(self):
         node = self.node
         if node.pods:
             uid = self.random.choice(list(node.pods.values())).uid
-            node.standings[uid] = catalogue.draw_standing(self.random)
+            node.pod_infos[uid] = catalogue.draw_pod_info(self.random)
             if node.agent:
-                node.agent.controller.set_standing(uid, node.standings[uid])
+                node.agent.controller.set_pod_info(uid, node.pod_infos[uid])
 
     async def break_writes(self):
         self.faults_until = float("inf")

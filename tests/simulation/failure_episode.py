@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import ClassVar
 
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from nri_proto.generated import nri_pb2 as api
 from nri_proto.plugin import Refusal
 from tests.simulation import catalogue, invariants
@@ -84,7 +84,7 @@ class FailureEpisode(Episode):
             qos=qos,
             cpu=cpus * 1000,
         )
-        self.node.standings[pod.uid] = Standing(priority=1000)
+        self.node.pod_infos[pod.uid] = PodInfo(priority=1000)
         size = {"cpu": cpus * 1000} if cpus else {}
         return pod, make_container(pod, id=f"c{serial}", **size)
 

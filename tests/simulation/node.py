@@ -34,7 +34,7 @@ class Node:
         self.kernel = Kernel(machine)
         self.host = None
         self.store = MemoryStore()
-        self.standings = PodInfoSource()
+        self.pod_infos = PodInfoSource()
         self.pods = {}
         self.containers = {}
         """Those created or running, by id, with their stored resources."""

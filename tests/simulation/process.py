@@ -10,7 +10,7 @@ from agent.daemon.system.workers import QUEUE_NAMES, WorkQueues
 from agent.devices.query import Hints
 from agent.engine.engine import Engine
 from agent.engine.outcomes import NoticeKind
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from tests.simulation.step_limit import limit_steps
 from tests.simulation.virtual_time import ProcessClock, VirtualQueue
 
@@ -35,11 +35,11 @@ class NoDevices:
 
 
 class PodInfoSource(dict):
-    def standing(self, uid):
-        return self.get(uid, Standing())
+    def info(self, uid):
+        return self.get(uid, PodInfo())
 
-    async def wait_for_standing(self, uid):
-        return self.standing(uid)
+    async def wait_for_pod_info(self, uid):
+        return self.info(uid)
 
 
 class Process(Core):
@@ -64,7 +64,7 @@ class Process(Core):
         self.notices.listeners.append(self._hear)
         limit_steps(self.engine, self.rebalance_loop._rebalancer)
         self.containers = self.registry.containers
-        self.plugin = self.build_plugin(OwnContainer(), NoDevices(), node.standings)
+        self.plugin = self.build_plugin(OwnContainer(), NoDevices(), node.pod_infos)
 
     def _hear(self, notices):
         self.heard += notices

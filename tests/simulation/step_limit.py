@@ -2,7 +2,7 @@
 
 MOST_STEPS = 16_000
 MOST_STEPS_TO_SYNCHRONIZE = 100_000
-_EVENTS = ("create", "update", "remove", "remove_pod", "reconfigure", "set_standing", "observe_memory")
+_EVENTS = ("create", "update", "remove", "remove_pod", "reconfigure", "set_pod_info", "observe_memory")
 
 
 def limit_steps(engine, rebalancer):

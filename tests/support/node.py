@@ -10,7 +10,7 @@ from agent.engine.engine import Engine
 from agent.engine.outcomes import Found, NoticeKind, Refused
 from agent.rebalancer.rebalancer import Rebalancer
 from agent.rules.compile import compile_pod
-from agent.workload.model import Container, Pod, Qos, Resources, Standing
+from agent.workload.model import Container, Pod, PodInfo, Qos, Resources
 from topology.cpuset import members, parse_list
 from topology.machine import Level
 from topology.synthetic import synthetic_machine
@@ -75,12 +75,10 @@ def term(app, key, **more):
     return {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key, **more}
 
 
-def make_pod(name, qos, annotations=None, *, namespace="default", app=None, total=Resources(), **standing):  # noqa: B008
+def make_pod(name, qos, annotations=None, *, namespace="default", app=None, total=Resources(), **info):  # noqa: B008
     labels = {"app": app or name}
     rules = compile_pod(annotations or {}, labels)
-    return Pod(
-        f"sandbox-{name}", f"uid-{name}", namespace, name, qos, rules, labels, total, Standing(**standing)
-    )
+    return Pod(f"sandbox-{name}", f"uid-{name}", namespace, name, qos, rules, labels, total, PodInfo(**info))
 
 
 class Node:

@@ -127,7 +127,7 @@ def _bound(kubectl: Kubectl, pod: ClusterPod, names: list[str]) -> tuple[PodExpl
     refusals = {
         x.container: x.reason for x in node.placement.problems if x.uid == pod.uid and x.kind == "refused"
     }
-    present = node.replica.names_in(pod.uid)
+    present = node.node_copy.names_in(pod.uid)
     notes, explanations = [], []
     for name in names:
         if name in present and (found := node.explain(pod.namespace, pod.name, name)):
@@ -141,18 +141,18 @@ def _bound(kubectl: Kubectl, pod: ClusterPod, names: list[str]) -> tuple[PodExpl
             state = "has ended" if name in pod.finished else "is not placed yet, or is between two restarts"
             notes.append(f"The container {name} {state}.")
     if not (present or refusals) and (
-        refusal := node.replica.try_pod(arrival_at(node.replica, pod).containers).refusal
+        refusal := node.node_copy.try_pod(arrival_at(node.replica, pod).containers).refusal
     ):
         notes.append(f"As things stand, the node would refuse {refusal}")
     away = reading.why_away(pod.node)
     result = PodExplanation(pod.namespace, pod.name, pod.node, away, tuple(notes), tuple(explanations))
-    return result, node.replica.machine
+    return result, node.node_copy.machine
 
 
 def _tried_again(node: PublishedNode, pod: ClusterPod, name: str) -> Explanation | None:
     """The object has only a refusal's sentence. A new try gives the rules, and each zone's objection."""
-    engine = node.replica.copy()
-    for container in arrival_at(node.replica, pod).containers:
+    engine = node.node_copy.copy()
+    for container in arrival_at(node.node_copy, pod).containers:
         if container.name == name:
             with suppress(Refused):
                 engine.create(container, engine.state.now)

@@ -85,8 +85,8 @@ def _applicants(workloads: WorkloadsToRun, nodes: list[NodeFacts]) -> Iterator[A
     for template, replicas in workloads.replicas:
         if replicas:
             # The API server gives a pod without a class the priority 0.
-            standing = replace(template.standing, priority=template.standing.priority or 0)
-            template = template._replace(standing=standing)
+            info = replace(template.info, priority=template.info.priority or 0)
+            template = template._replace(info=info)
             pods = [pod for _, pod in pods_of(template, replicas, nodes)]
             sample = pod_of(template, replicas[0]) if is_daemon_set(template) else pods[0]
             yield Applicant(template.workload.source.kind, template.workload.name, sample, pods)

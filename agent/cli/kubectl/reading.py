@@ -18,7 +18,7 @@ from agent.dry_run.scheduler import Scheduler
 from agent.kube.node_placement import FORMAT, Metadata, NodePlacement, Unreadable
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.node_fit.nodes import NodeFacts, read_node
-from agent.scheduler.node_fit.pods import Footprint, read_footprint
+from agent.scheduler.node_fit.pods import NodeUse, read_footprint
 from agent.scheduler.pods import PodObject, read_pod
 from agent.scheduler.protocol import Named
 from agent.text import did_you_mean, quoted
@@ -157,7 +157,7 @@ def read_scheduler(kubectl: Kubectl, selector: str | None = None, without: str =
     return Scheduler(reading.model, nodes, {x.name: _footprints(bound.get(x.name, ())) for x in nodes})
 
 
-def _footprints(items: Iterable[msgspec.Raw]) -> list[Footprint]:
+def _footprints(items: Iterable[msgspec.Raw]) -> list[NodeUse]:
     found = []
     for item in items:
         try:

@@ -11,7 +11,7 @@ from agent.devices.query import NO_HINTS, Hints
 from agent.rules.glob import glob_matches
 from agent.text import quoted
 from agent.workload.from_nri import PodReading, read_container, read_pod
-from agent.workload.model import Container, Resources, Standing
+from agent.workload.model import Container, PodInfo, Resources
 from cgroups.cgroup import DEFAULT_PERIOD, Cgroup, Quota
 from cgroups.errors import PathError
 from cgroups.files import Tree
@@ -65,23 +65,23 @@ class ContainerRegistry:
         sizes = {size for node in machine.nodes.values() for size, pool in node.hugepages.items() if pool}
         self.page_sizes = tuple(sorted(sizes))
 
-    def enter_pod(self, sandbox: nri.PodSandbox, standing: Standing, now: float) -> PodEntry:
+    def enter_pod(self, sandbox: nri.PodSandbox, info: PodInfo, now: float) -> PodEntry:
         entry = self.pods.get(sandbox.id)
         if entry is None:
             entry = self.pods[sandbox.id] = PodEntry(
-                reading=self._read_pod(sandbox, standing),
+                reading=self._read_pod(sandbox, info),
                 handler=sandbox.runtime_handler,
                 created_quota=max(sandbox.linux.pod_resources.cpu.quota.value, 0),
                 overhead_quota=max(sandbox.linux.pod_overhead.cpu.quota.value, 0),
             )
             self._sandboxes.setdefault(entry.reading.pod.uid, set()).add(sandbox.id)
-        _set_standing(entry, standing)
+        _set_pod_info(entry, info)
         entry.touched_at = now
         return entry
 
-    def set_standing(self, uid: str, standing: Standing) -> None:
+    def set_pod_info(self, uid: str, info: PodInfo) -> None:
         for entry in self.entries_of(uid):
-            _set_standing(entry, standing)
+            _set_pod_info(entry, info)
 
     def entries_of(self, uid: str) -> list[PodEntry]:
         return [self.pods[pod_id] for pod_id in sorted(self._sandboxes.get(uid, ()))]
@@ -200,15 +200,15 @@ class ContainerRegistry:
         )
         return read_container(message, reading, self._machine_memory, trusted=trusted)
 
-    def _read_pod(self, sandbox: nri.PodSandbox, standing: Standing) -> PodReading:
+    def _read_pod(self, sandbox: nri.PodSandbox, info: PodInfo) -> PodReading:
         try:
-            return read_pod(sandbox, standing)
+            return read_pod(sandbox, info)
         except Overrun:
             # The reading is kept for the pod's life, and the next event may have more time.
             raise
         except Exception as error:
             self._faulted("reading a pod's annotations", error)
-            return read_pod(sandbox, standing, after_fault=True)
+            return read_pod(sandbox, info, after_fault=True)
 
     def _find_cgroup(self, entry: PodEntry, message: nri.Container) -> tuple[Cgroup | None, str]:
         if entry.sandboxed:
@@ -221,10 +221,10 @@ class ContainerRegistry:
             return None, str(error)
 
 
-def _set_standing(entry: PodEntry, standing: Standing) -> None:
-    known = entry.reading.pod.standing
-    if known is not standing and known != standing:
-        entry.reading = replace(entry.reading, pod=replace(entry.reading.pod, standing=standing))
+def _set_pod_info(entry: PodEntry, info: PodInfo) -> None:
+    known = entry.reading.pod.info
+    if known is not info and known != info:
+        entry.reading = replace(entry.reading, pod=replace(entry.reading.pod, info=info))
 
 
 def _stored(message: nri.Container) -> RuntimeSpec:

@@ -25,7 +25,7 @@ from agent.devices.resolver import DeviceResolver
 from agent.engine.engine import pod_rules_under
 from agent.status.metrics import Metrics
 from agent.workload.from_nri import uid_of
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from nri_proto.generated.nri_pb2 import CONTAINER_RUNNING, Container, LinuxResources, PodSandbox
 from nri_proto.plugin import Creation, Plugin, RuntimeInfo, Updates
 
@@ -43,18 +43,18 @@ log = structlog.get_logger()
 
 
 class PodInfoSource(Protocol):
-    def standing(self, uid: str) -> Standing: ...
+    def info(self, uid: str) -> PodInfo: ...
 
-    async def wait_for_standing(self, uid: str) -> Standing: ...
+    async def wait_for_pod_info(self, uid: str) -> PodInfo: ...
 
 
 class NoCluster:
-    _UNKNOWN = Standing()
+    _UNKNOWN = PodInfo()
 
-    def standing(self, uid: str) -> Standing:
+    def info(self, uid: str) -> PodInfo:
         return self._UNKNOWN
 
-    async def wait_for_standing(self, uid: str) -> Standing:
+    async def wait_for_pod_info(self, uid: str) -> PodInfo:
         return self._UNKNOWN
 
 
@@ -108,7 +108,7 @@ class AgentPlugin(Plugin):
             self._registry,
             pods,
             containers,
-            self._pod_info.standing,
+            self._pod_info.info,
             self._clock.now(),
             controller.stopped_sandboxes(),
         )
@@ -204,13 +204,13 @@ class AgentPlugin(Plugin):
         faults, uid = self._faults, uid_of(pod)
         deadline = self._lookup_deadline()
         try:
-            if self._pod_info.standing(uid).pending:
+            if self._pod_info.info(uid).pending:
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(deadline):
-                        await self._pod_info.wait_for_standing(uid)
+                        await self._pod_info.wait_for_pod_info(uid)
         except Exception as error:
             faults.report("waiting for a pod's priority", error)
-        entry = self._registry.enter_pod(pod, self._pod_info.standing(uid), self._clock.now())
+        entry = self._registry.enter_pod(pod, self._pod_info.info(uid), self._clock.now())
         tracked = self._registry.read(entry, container)
         try:
             hints = await self._devices.resolve(

@@ -16,7 +16,7 @@ from agent.daemon.reconcilers.placement_file import PlacementFileReconciler
 from agent.daemon.system.identity import OwnContainer
 from agent.daemon.system.workers import WorkQueue
 from agent.workload.from_nri import uid_of
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from cgroups.errors import Absent, NoController
 from nri_proto.generated import nri_pb2 as nri
 from nri_proto.plugin import Pinning
@@ -170,20 +170,20 @@ def list_containers(
     registry: ContainerRegistry,
     sandboxes: Sequence[nri.PodSandbox],
     messages: Sequence[nri.Container],
-    standing_of: Callable[[str], Standing],
+    pod_info_of: Callable[[str], PodInfo],
     now: float,
     stopped_sandboxes: set[str],
 ) -> RuntimeListing:
     by_id = {sandbox.id: sandbox for sandbox in sandboxes}
     listing = RuntimeListing(set(by_id))
     for key in sorted(stopped_sandboxes & by_id.keys()):
-        registry.enter_pod(by_id[key], standing_of(uid_of(by_id[key])), now)
+        registry.enter_pod(by_id[key], pod_info_of(uid_of(by_id[key])), now)
     for message in {message.id: message for message in messages}.values():
         if message.state == nri.CONTAINER_STOPPED:
             continue
         sandbox = by_id.get(message.pod_sandbox_id) or _missing_pod(message)
         listing.pod_ids.add(sandbox.id)
-        entry = registry.enter_pod(sandbox, standing_of(uid_of(sandbox)), now)
+        entry = registry.enter_pod(sandbox, pod_info_of(uid_of(sandbox)), now)
         known = registry.containers.get(message.id)
         if known:
             registry.reread(known, message)

@@ -55,7 +55,7 @@ class CandidateFinder:
         self._rivals = Rivals(state, container, self.allowed.yielding) if self.allowed.yielding else None
         self._kept = container.placement.held if container.placement else 0
         self._allowed = (self.allowed.cpus & options.region | self._kept) & state.layout.cpus
-        self._exclusive = bool(container.demand.exclusive) and not options.short
+        self._exclusive = bool(container.demand.exclusive) and not options.waiting
         self._bound = container.has_hard_rules and not options.relaxed
         self.home = None if self._exclusive or options.float_for_now else home_level(state, container)
         self._unfit: dict[CpuSet, str | None] = {}
@@ -85,7 +85,7 @@ class CandidateFinder:
             ]
         elif self._reserved_candidate:
             found = [self._reserved_candidate]
-        elif self.home is None or (self._options.short and not self._bound):
+        elif self.home is None or (self._options.waiting and not self._bound):
             found = self._floating()
         else:
             found = next((x for x in map(self._scan, self._shared_fits()) if x or self._outweighed), [])
@@ -163,7 +163,9 @@ class CandidateFinder:
         widest = (most & usable & state.capacity.pool).bit_count() * MILLI
         ways = [(request, min(limit, widest))]
         if self._bound:
-            ways += [(request, 0), (0, min(limit, widest)), (0, 0)] if self._options.short else [(request, 0)]
+            ways += (
+                [(request, 0), (0, min(limit, widest)), (0, 0)] if self._options.waiting else [(request, 0)]
+            )
         # A hard rule may leave it nothing roomier. Without one, the whole machine always is.
         roomy = [True, False] if self._bound else [True]
         for (charge, width), roomy_only in product(
@@ -192,7 +194,7 @@ class CandidateFinder:
             area = self._fair_part(fit, whole)
             if fit.holds(area) and self._spares_rivals(area, 0):
                 cpus = fit.shape(area).footprint
-                if self.home and not self._options.short:
+                if self.home and not self._options.waiting:
                     return [self._scoring.candidate(state.layout.cpus, area, cpus, fit)]
                 return [Candidate(state.layout.cpus, area, cpus, fit, _ONLY_CHOICE, [])]
         return []
@@ -322,8 +324,8 @@ class CandidateFinder:
             )
             if candidate is self._reserved_candidate:
                 shape.home = RESERVED
-            shape.short = self._options.short and bool(container.demand.exclusive)
-            shape.charge = 0 if shape.short else container.demand.shared
+            shape.waiting = self._options.waiting and bool(container.demand.exclusive)
+            shape.charge = 0 if shape.waiting else container.demand.shared
             shape.relaxed = self._options.relaxed
             if self._floats(candidate) and not shape.exclusive:
                 shape.floats, shape.charge = True, 0
@@ -357,7 +359,7 @@ class CandidateFinder:
         if candidate.rank is _ONLY_CHOICE:
             if self._container.demand.preserved:
                 return Reason("cpu.preserve leaves its CPUs alone")
-            if shape.short:
+            if shape.waiting:
                 return Reason("it runs on shared CPUs until there is room for its exclusive ones")
             if shape.floats:
                 barred = [

@@ -63,7 +63,7 @@ class SearchOptions(NamedTuple):
     """CPUs that the place must include, so that a home widens and does not move."""
     float_for_now: bool = False
     """Float for now; the rebalancer will find it a home."""
-    short: bool = False
+    waiting: bool = False
     """Take no more exclusive CPUs, and run the rest shared, however crowded."""
     relaxed: bool = False
     """Ignore hard rules: the container is running, and no place meets them."""
@@ -174,7 +174,7 @@ class ExclusiveFit:
         )
         self.may_share = self.need % layout.threads if self._scarce else 0
         """So many odd threads go beside another container's, to keep the last whole cores whole."""
-        may_preempt = state.settings.preemption and container.spec.pod.standing.preempts
+        may_preempt = state.settings.preemption and container.spec.pod.info.preempts
         headroom = capacity.headroom(container.priority if may_preempt else None)
         self.starves = bool(self.need) and not (isolated or options.urgent) and headroom < self.need * MILLI
         self._prepare(options, headroom)

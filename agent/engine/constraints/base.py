@@ -125,7 +125,7 @@ class NeedsExclusiveCpus(Constraint):
 
     def holds(self, state: State, container: ContainerState, cpus: CpuSet) -> bool:
         placement = container.placement
-        if not placement or not placement.exclusive or (placement.short and placement.span):
+        if not placement or not placement.exclusive or (placement.waiting and placement.span):
             return False
         return self.holds_at(state, container, placement)
 

@@ -110,7 +110,7 @@ def _mode(container: ContainerState) -> str:
     assert placement
     if container.demand.preserved:
         return "preserved"
-    if placement.short:
+    if placement.waiting:
         return "waiting"
     if placement.exclusive:
         return "mixed" if placement.span else "exclusive"

@@ -18,7 +18,7 @@ def is_below_limit(state: State, container: ContainerState) -> bool:
     """Whether it has fewer CPUs than its limit, and would have more without nearfar."""
     placement, limit = container.placement, container.spec.resources.cpu_limit
     # One that waits for exclusive CPUs is told so already.
-    if not (limit and placement and placement.span) or placement.short or container.demand.preserved:
+    if not (limit and placement and placement.span) or placement.waiting or container.demand.preserved:
         return False
     # It still runs on the CPUs that are held for a container that does not run.
     has = (state.running_on(placement) | borrowed(state, container, placement)).bit_count()

@@ -40,7 +40,7 @@ def _cause(state: State, container: ContainerState) -> Reason:
     finder = CandidateFinder(
         state,
         container,
-        SearchOptions(short=bool(container.demand.exclusive) and not container.has_hard_rules),
+        SearchOptions(waiting=bool(container.demand.exclusive) and not container.has_hard_rules),
     )
     fitting = [candidate.zone for candidate in finder.candidates]
     key = _level_to_name(state, container)
@@ -93,7 +93,7 @@ def _why_no_preemption(state: State, container: ContainerState, allowed: Allowed
         return (
             f"nothing in its way {'is known to have' if unknown else 'has'} a priority below its {priority}"
         )
-    if not container.spec.pod.standing.preempts:
+    if not container.spec.pod.info.preempts:
         return "its preemptionPolicy is Never"
     if all(x.immune for x in lower):
         return "the lower priorities in its way are immune to preemption"

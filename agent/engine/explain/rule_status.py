@@ -74,7 +74,7 @@ def _device_reports(state: State, container: ContainerState) -> Iterator[RuleRep
         too_far = union(devices.too_far(cpus))
     leading = leading_hints(layout, container)
     # A mixed container's work is on its exclusive CPUs.
-    main = cpus if placement.short else placement.exclusive or cpus
+    main = cpus if placement.waiting else placement.exclusive or cpus
     for hint in container.spec.devices:
         if devices and hint.cpus & devices.local and hint in leading:
             met = not hint.cpus & too_far and not (

@@ -35,7 +35,7 @@ def shortfalls(state: State, container: ContainerState, rules: list[RuleReport])
         yield f"it {state_now}: it keeps its place, and shared containers use its CPUs meanwhile"
     if demand.deferred:
         yield "it is due exclusive CPUs now, and gets them at its next restart"
-    if placement.short:
+    if placement.waiting:
         missing = demand.exclusive - placement.exclusive.bit_count()
         cause = _why_it_waits(state, container, missing) + idle_isolated_cpus(state, container)
         meanwhile = "runs on shared CPUs" if placement.span else "keeps those that it has"

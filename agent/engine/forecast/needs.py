@@ -117,7 +117,7 @@ def _level(container: ContainerState) -> str:
 
 
 def _preempts_at(container: ContainerState) -> float:
-    return container.priority or 0 if container.spec.pod.standing.preempts else -inf
+    return container.priority or 0 if container.spec.pod.info.preempts else -inf
 
 
 def _grant(state: State, container: ContainerState) -> tuple[str, int, str]:
@@ -152,7 +152,7 @@ def _peak(state: State, containers: list[ContainerState], *, whole: bool) -> int
         # Each CPU of a container that takes no whole cores may break one.
         count = -(-count // threads) * threads if container.rules.whole_cores else count * threads
         peak = max(peak, running + count)
-        running += 0 if container.spec.name in container.spec.pod.standing.init_containers else count
+        running += 0 if container.spec.name in container.spec.pod.info.init_containers else count
     return peak
 
 

@@ -6,7 +6,7 @@ Other releases read these shapes, so a field may be added, with a default, but n
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from agent.engine.constraints.violations import describe_rule, is_in_violation, violations_of
 from agent.engine.explain.refusal_log import Refusal
@@ -17,7 +17,7 @@ from agent.rules.compile import CompiledPod, compile_pod
 from agent.rules.model import HintSource
 from agent.sharing import shared
 from agent.workload import kubelet_labels
-from agent.workload.model import Container, DeviceHint, Pod, Qos, Resources, Standing
+from agent.workload.model import Container, DeviceHint, Pod, PodInfo, Qos, Resources
 from topology.cpuset import format_list, parse_list
 
 
@@ -39,7 +39,7 @@ class ContainerSnapshot(Struct, frozen=True, omit_defaults=True):
     home: str = MACHINE
     charge: int = 0
     floats: bool = False
-    short: bool = False
+    waiting: bool = field(default=False, name="short")
     relaxed: bool = False
     demoted: bool = False
     memory: tuple[MemoryCharge, ...] = ()
@@ -51,7 +51,7 @@ class PodSnapshot(Struct, frozen=True, omit_defaults=True):
     namespace: str
     name: str
     qos: Qos
-    standing: Standing
+    info: PodInfo = field(name="standing")
     containers: tuple[ContainerSnapshot, ...]
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
@@ -77,7 +77,7 @@ def _pod_snapshot(members: list[ContainerState]) -> PodSnapshot:
     annotations = pod.rules.annotations if isinstance(pod.rules, CompiledPod) else {}
     containers = tuple(map(_container_snapshot, sorted(members, key=lambda x: x.spec.name)))
     return PodSnapshot(
-        pod.namespace, pod.name, pod.qos, pod.standing, containers, _own_labels(pod.labels), annotations
+        pod.namespace, pod.name, pod.qos, pod.info, containers, _own_labels(pod.labels), annotations
     )
 
 
@@ -100,7 +100,7 @@ def _container_snapshot(container: ContainerState) -> ContainerSnapshot:
         home=placement.home,
         charge=placement.charge,
         floats=placement.floats,
-        short=placement.short,
+        waiting=placement.waiting,
         relaxed=placement.relaxed,
         demoted=container.history.demoted,
         memory=placement.memory,
@@ -124,7 +124,7 @@ def load_pod(state: State, uid: str, snapshot: PodSnapshot) -> None:
         qos=snapshot.qos,
         rules=compile_pod(snapshot.annotations, labels),
         labels=labels | kubelet_labels.pod_labels(namespace, snapshot.name, uid),
-        standing=snapshot.standing,
+        info=snapshot.info,
     )
     for each in snapshot.containers:
         placement = _placement(each)
@@ -167,7 +167,7 @@ def _placement(snapshot: ContainerSnapshot) -> Placement:
         home=shared(snapshot.home),
         charge=snapshot.charge,
         floats=snapshot.floats,
-        short=snapshot.short,
+        waiting=snapshot.waiting,
         relaxed=snapshot.relaxed,
         mems=parse_list(snapshot.mems),
         chosen=parse_list(snapshot.local_mems),

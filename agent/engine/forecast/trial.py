@@ -82,7 +82,7 @@ class Trial:
             if refusal:
                 own.undo()
                 return PodOutcome(f"{spec.name}: {refusal}")
-            if spec.name in spec.pod.standing.init_containers:
+            if spec.name in spec.pod.info.init_containers:
                 state.remove(container)
             else:
                 staying.append(container)
@@ -99,7 +99,7 @@ class Trial:
             return why.reason
         for other in state.placed_at(mark):
             old, new = other.committed, other.placement
-            lost = bool(old and new and new.short and not old.short)
+            lost = bool(old and new and new.waiting and not old.waiting)
             if lost or is_move(state, other):
                 disturbed[other] = lost or disturbed.get(other, False)
         self._put_in_force(mark)
@@ -132,7 +132,7 @@ def _outcome(state: State, staying: list[ContainerState], losses: list[bool]) ->
     total = sum(weight for weight, _ in weighed)
     placed = [(x, x.placement) for x in staying if x.placement]
     return PodOutcome(
-        waits=any(placement.short for _, placement in placed),
+        waits=any(placement.waiting for _, placement in placed),
         rules_met=sum(weight * met for weight, met in weighed) / total if total else 1.0,
         local_memory=all(_has_local_memory(state, placement) for _, placement in placed),
         moved=losses.count(False),

@@ -49,7 +49,7 @@ def admit(state: State, container: ContainerState) -> bool:
         return True
     if container.has_hard_rules or not container.demand.exclusive:
         return False
-    return place_directly(state, container, SearchOptions(short=True))
+    return place_directly(state, container, SearchOptions(waiting=True))
 
 
 def _goes_by_load(state: State, container: ContainerState) -> bool:
@@ -77,13 +77,13 @@ def place_running(state: State, container: ContainerState, *, urgent: bool, may_
     kept = container.placement.exclusive.bit_count() if container.placement else 0
     if kept and kept == container.demand.exclusive and not container.demand.mixed:
         fallbacks = [options._replace(relaxed=True)]
-    elif place_directly(state, container, SearchOptions(short=True)) or _wait_in_place(state, container):
+    elif place_directly(state, container, SearchOptions(waiting=True)) or _wait_in_place(state, container):
         return
     else:
         fallbacks = [
-            SearchOptions(region, urgent=urgent, short=short, relaxed=True)
+            SearchOptions(region, urgent=urgent, waiting=waiting, relaxed=True)
             for region in dict.fromkeys((least_excluded(state, container), -1))
-            for short in (False, True)
+            for waiting in (False, True)
         ]
     if not any(place_directly(state, container, fallback) for fallback in fallbacks):
         place_safely(state, container)
@@ -96,7 +96,7 @@ def _wait_in_place(state: State, container: ContainerState) -> bool:
         return False
     why = Reason("it keeps its exclusive CPUs until its hard rules leave room for more")
     waiting = replace(
-        kept, home=state.layout.name(state.layout.cells.cover(kept.exclusive)), short=True, why=why
+        kept, home=state.layout.name(state.layout.cells.cover(kept.exclusive)), waiting=True, why=why
     )
     state.place(container, with_memory(state, container, waiting))
     if kept.exclusive.bit_count() < container.demand.exclusive and not violations_of(state, container):
@@ -110,9 +110,9 @@ def place_safely(state: State, container: ContainerState) -> None:
     layout = state.layout
     span = layout.untainted if layout.untainted & state.capacity.pool else layout.ordinary
     why = Reason("it floats over the shared CPUs, because choosing a place for it failed")
-    short, relaxed = bool(container.demand.exclusive), container.has_hard_rules
+    waiting, relaxed = bool(container.demand.exclusive), container.has_hard_rules
     placement = Placement(
-        span=span, floats=True, short=short, relaxed=relaxed, mems=state.memory.default, why=why
+        span=span, floats=True, waiting=waiting, relaxed=relaxed, mems=state.memory.default, why=why
     )
     state.place(container, placement)
 
@@ -155,7 +155,7 @@ def _bring_partners(state: State, container: ContainerState) -> bool:
     movers = [
         x
         for x in needed
-        if x.movable and container.may_constrain(x) and x.placement and not x.placement.short
+        if x.movable and container.may_constrain(x) and x.placement and not x.placement.waiting
     ]
     if not movers or len(needed) > _MOST_PARTNERS:
         return False
@@ -234,7 +234,7 @@ def _is_willing(state: State, container: ContainerState, other: ContainerState) 
 
 
 def _willing_partners(state: State, container: ContainerState) -> list[ContainerState]:
-    placed = (x for x in partners(container) if x.placement and not x.placement.short)
+    placed = (x for x in partners(container) if x.placement and not x.placement.waiting)
     movers = [x for x in placed if _is_willing(state, container, x)]
     return movers if len(movers) <= _MOST_PARTNERS else []
 

@@ -27,7 +27,7 @@ class Batch:
 
     def add(self, container: ContainerState, kept: CpuSet) -> None:
         placement = container.placement
-        if placement and not (placement.floats or placement.short or placement.relaxed):
+        if placement and not (placement.floats or placement.waiting or placement.relaxed):
             self._served[container] = kept
 
     def may_help(self, container: ContainerState) -> bool:
@@ -70,7 +70,7 @@ class Batch:
 
     def _has_enough(self, container: ContainerState, options: SearchOptions) -> bool:
         """Count before anyone is lifted, while the CPUs that the others will need again still show."""
-        takes_shared_cpus = not options.short and container.demand.isolation is not Isolation.REQUIRE
+        takes_shared_cpus = not options.waiting and container.demand.isolation is not Isolation.REQUIRE
         if takes_shared_cpus and ExclusiveFit(self._state, container, options, isolated=False).starves:
             return False
         return worth_shifting(self._state, container, options)

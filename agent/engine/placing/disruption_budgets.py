@@ -18,16 +18,16 @@ def over_budget(
     state: State, demoted: list[ContainerState], earlier: list[ContainerState] | None = None
 ) -> set[ContainerState]:
     """Return those of these demotions, taken in order, that a PodDisruptionBudget does not allow."""
-    if not any(x.spec.pod.standing.budgets for x in demoted):
+    if not any(x.spec.pod.info.budgets for x in demoted):
         return set()
     spent: Counter[str] = Counter()
     disrupted: dict[str, bool] = {}
     for container in [*(_demoted(state) if earlier is None else earlier), *demoted]:
         pod = container.spec.pod
         if pod.uid not in disrupted:
-            spent.update(pod.standing.budgets)
+            spent.update(pod.info.budgets)
             allowed = state.lasting.budgets
-            disrupted[pod.uid] = any(spent[x] > allowed[x] for x in pod.standing.budgets if x in allowed)
+            disrupted[pod.uid] = any(spent[x] > allowed[x] for x in pod.info.budgets if x in allowed)
     return {container for container in demoted if disrupted[container.spec.pod.uid]}
 
 
@@ -35,7 +35,7 @@ def cheaper_sets(
     state: State, sizes: dict[ContainerState, int], lacking: int, to_beat: tuple[int, int, int]
 ) -> list[tuple[ContainerState, ...]]:
     """List sets that hold `lacking` CPUs, by the budgets that they break, top priority and number."""
-    earlier = [x for x in _demoted(state) if x.spec.pod.standing.budgets]
+    earlier = [x for x in _demoted(state) if x.spec.pod.info.budgets]
     eligible = [x for x in sizes if to_beat[0] or (x.priority or 0) <= to_beat[1]]
     # Taking victims one at a time errs by sparing large ones.
     candidates = sorted(eligible, key=lambda x: (-sizes[x], x.priority or 0))[:_MOST_CANDIDATES]

@@ -25,7 +25,7 @@ def memo_of(container: ContainerState) -> Memo:
         parked=format_list(placement.parked),
         span=format_list(placement.span),
         home="" if placement.floats else placement.home,
-        short=placement.short,
+        waiting=placement.waiting,
         relaxed=placement.relaxed,
         demoted=history.demoted,
         arrived_at=history.arrived_at,
@@ -49,7 +49,7 @@ def history_of(found: Found, now: float) -> History:
     arrived_at = min(memo.arrived_at or found.created_at or now, now)
     started_at = min(memo.started_at or arrived_at, now) if found.running else None
     moved_at = None if memo.moved_at is None else min(memo.moved_at, now)
-    was_shared = bool(memo.span and not (memo.exclusive or memo.short))
+    was_shared = bool(memo.span and not (memo.exclusive or memo.waiting))
     return History(
         arrived_at,
         started_at,
@@ -102,7 +102,7 @@ class PlacementInference:
         mems = found.mems if found.cpus and not found.cpus & ~(claim.held | claim.span) else 0
         kept = claim.exclusive.bit_count() * MILLI
         charge = (
-            max(container.demand.total - kept, 0) if claim.span and not (claim.floats or claim.short) else 0
+            max(container.demand.total - kept, 0) if claim.span and not (claim.floats or claim.waiting) else 0
         )
         return replace(claim, mems=mems, charge=charge, why=_ADOPTED)
 
@@ -129,7 +129,7 @@ class PlacementInference:
     def _agrees(self, noted: Placement, live: CpuSet, container: ContainerState) -> bool:
         layout = self._state.layout
         if (
-            noted.short
+            noted.waiting
             and live.bit_count() == container.demand.exclusive
             and not live & (self._twice | layout.reserved)
             # The last shared CPU is never granted.
@@ -159,7 +159,7 @@ class PlacementInference:
         layout = self._state.layout
         live &= layout.cpus
         homed = self._pinned(live) and home_level(self._state, container) is not None
-        if noted and not noted.exclusive and not noted.short:
+        if noted and not noted.exclusive and not noted.waiting:
             moved_since = self._pinned(live) and (
                 live & ~noted.span
                 or (noted.floats and homed and noted.span & layout.cpus & ~self._granted & ~live)
@@ -182,4 +182,4 @@ def _from_memo(memo: Memo | None) -> Placement | None:
     except ListSyntaxError:
         return None
     floats = not (memo.home or exclusive)
-    return Placement(exclusive, parked, span, memo.home or MACHINE, 0, floats, memo.short, memo.relaxed)
+    return Placement(exclusive, parked, span, memo.home or MACHINE, 0, floats, memo.waiting, memo.relaxed)

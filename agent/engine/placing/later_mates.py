@@ -41,7 +41,7 @@ def why_no_mate_will_do(state: State, container: ContainerState) -> str | None:
 
 def _matches(state: State, spec: Container, group: SelectorGroup) -> list[Container] | None:
     """List the mates that match, or None if that cannot be told."""
-    known = spec.pod.standing.containers
+    known = spec.pod.info.containers
     if known and spec.name not in known:
         # An init container ends before its mates begin.
         return None

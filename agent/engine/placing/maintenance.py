@@ -75,7 +75,7 @@ def _harmless_part(state: State, weights: RuleWeights, cpus: CpuSet, extra: CpuS
 def home_deficit(state: State, container: ContainerState) -> int:
     """Return the thousandths of a CPU that its home lacks, for the requests there and for its own limit."""
     placement = container.placement
-    if not placement or not placement.span or placement.floats or placement.short:
+    if not placement or not placement.span or placement.floats or placement.waiting:
         return 0
     overfull = max(-state.capacity.room(placement.span), 0) if placement.charge else 0
     limit = 0 if placement.exclusive or placement.home == RESERVED else container.spec.resources.cpu_limit
@@ -196,7 +196,7 @@ def evict(state: State, container: ContainerState) -> bool:
             return True
         state.rollback(mark)
     loosen(state, container, ~tainted)
-    return bool(container.demand.exclusive) and place_directly(state, container, SearchOptions(short=True))
+    return bool(container.demand.exclusive) and place_directly(state, container, SearchOptions(waiting=True))
 
 
 def drain(state: State, in_order: list[ContainerState]) -> None:
@@ -221,10 +221,10 @@ def drain(state: State, in_order: list[ContainerState]) -> None:
 
 def relocate(state: State, container: ContainerState, *, displacing: bool) -> bool:
     """Place a container anew, within all its hard rules."""
-    short = bool(container.placement and container.placement.short)
+    waiting = bool(container.placement and container.placement.waiting)
     state.place(container, None)
     return (acquire if displacing else place_directly)(
-        state, container, SearchOptions(short=short, urgent=True)
+        state, container, SearchOptions(waiting=waiting, urgent=True)
     )
 
 
@@ -241,7 +241,7 @@ def is_warming(state: State, container: ContainerState) -> bool:
 def unparked_siblings(state: State, container: ContainerState) -> CpuSet:
     """Return the CPUs that wholeCores or own call for, and that only shared containers are on."""
     placement = container.placement
-    if not ((container.rules.whole_cores or container.rules.own) and placement) or placement.short:
+    if not ((container.rules.whole_cores or container.rules.own) and placement) or placement.waiting:
         return 0
     layout, held = state.layout, state.capacity.held
     wanted = container.held_around(layout, placement.exclusive)

@@ -39,7 +39,7 @@ def shift_others(state: State, container: ContainerState, options: SearchOptions
 
 
 def _yielding(state: State, container: ContainerState, options: SearchOptions, *, tenants: bool) -> Yielding:
-    if options.short or not container.demand.exclusive:
+    if options.waiting or not container.demand.exclusive:
         return Yielding.NOBODY
     return Yielding.SOFT | Yielding.TENANTS if tenants and has_tenants(state, container) else Yielding.SOFT
 
@@ -77,7 +77,7 @@ def preempt_others(state: State, container: ContainerState, options: SearchOptio
 def worth_shifting(state: State, container: ContainerState, options: SearchOptions) -> bool:
     """Moves free no CPUs, so they cannot help where the machine as a whole has too few."""
     if (
-        options.short
+        options.waiting
         or not container.demand.exclusive
         or container.rules.whole_cores
         or state.layout.isolated

@@ -68,7 +68,7 @@ def _place_again(state: State, container: ContainerState, *, hurried: bool) -> b
     assert old
     loosen(state, container)
     options = SearchOptions(
-        short=old.short, urgent=True, float_for_now=hurried and not container.has_hard_rules
+        waiting=old.waiting, urgent=True, float_for_now=hurried and not container.has_hard_rules
     )
     if not (hurried and container.has_hard_rules) and place_directly(state, container, options):
         return True
@@ -79,7 +79,7 @@ def _place_again(state: State, container: ContainerState, *, hurried: bool) -> b
 def _give_up_rules(state: State, container: ContainerState) -> bool:
     """It keeps those of its rules that leave it a CPU. The rebalancer restores the rest when it can."""
     assert container.placement
-    short = container.placement.short
+    waiting = container.placement.waiting
     loosen(state, container)
     for region in dict.fromkeys(
         (state.layout.untainted if state.steps.spent else least_excluded(state, container), -1)
@@ -88,7 +88,7 @@ def _give_up_rules(state: State, container: ContainerState) -> bool:
         if place_directly(
             state,
             container,
-            SearchOptions(region, float_for_now=True, short=short, relaxed=True, urgent=True),
+            SearchOptions(region, float_for_now=True, waiting=waiting, relaxed=True, urgent=True),
         ):
             return True
     return False

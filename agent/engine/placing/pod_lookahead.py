@@ -45,7 +45,7 @@ def place_with_mates(state: State, container: ContainerState) -> bool:
 def awaits_mate_with_hard_rules(state: State, container: ContainerState) -> bool:
     spec = container.spec
     placed = {x.spec.name for x in state.by_pod[spec.pod.uid]}
-    mates = (mate_of(state, spec, *x) for x in spec.pod.standing.containers.items() if x[0] not in placed)
+    mates = (mate_of(state, spec, *x) for x in spec.pod.info.containers.items() if x[0] not in placed)
     return any(mate.has_hard_rules for mate in mates)
 
 
@@ -89,7 +89,7 @@ def _placeholder(state: State, sibling: Container, name: str, resources: Resourc
 
 def _expected_mates(state: State, container: ContainerState) -> dict[str, Resources]:
     spec = container.spec
-    pod, known = spec.pod, spec.pod.standing.containers
+    pod, known = spec.pod, spec.pod.info.containers
     named = dict.fromkeys([*pod_rules_under(spec, state.settings).names, *spec.mates_devices])
     if not (named or container.peers) or (known and spec.name not in known):
         return {}

@@ -228,7 +228,7 @@ class VictimSearch:
         moved = [
             x for x, old in victims.items() if not old.floats or x.placement is None or x.placement.relaxed
         ]
-        demoted = [x for x in moved if x.placement and x.placement.short and not victims[x].short]
+        demoted = [x for x in moved if x.placement and x.placement.waiting and not victims[x].waiting]
         priority = max((x.priority or 0 for x in moved if self._preemptible(x)), default=_NOBODY)
         own = cost_of(state, container)
         return PreemptionCost(
@@ -274,8 +274,8 @@ class VictimSearch:
         if state.steps.spent and victim.has_hard_rules:
             return False
         options = SearchOptions(urgent=True, float_for_now=state.steps.spent)
-        if not old.short and place_directly(state, victim, options):
+        if not old.waiting and place_directly(state, victim, options):
             return True
-        if not (old.short or self._preemptible(victim)):
+        if not (old.waiting or self._preemptible(victim)):
             return False
-        return place_directly(state, victim, SearchOptions(short=True))
+        return place_directly(state, victim, SearchOptions(waiting=True))

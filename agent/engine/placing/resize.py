@@ -31,7 +31,7 @@ def resize(state: State, old: ContainerState, spec: Container) -> ContainerState
         # It has not begun, so it can still go to a device that was found late.
         state.place(container, None)
     elif (demand, after.cpu_limit) == (old.demand, before.cpu_limit) or (
-        placement.floats and not (demand.exclusive or placement.short)
+        placement.floats and not (demand.exclusive or placement.waiting)
     ):
         state.place(container, None)
         resized = with_memory(state, container, placement)

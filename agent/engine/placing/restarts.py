@@ -17,7 +17,7 @@ def keeps_its_place(state: State, container: ContainerState) -> bool:
     if not placement or placement.relaxed or not (placement.held or container.has_hard_rules):
         return False
     mates = state.by_pod[spec.pod.uid]
-    if spec.name in spec.pod.standing.init_containers and any(
+    if spec.name in spec.pod.info.init_containers and any(
         x.history.arrived_at > container.history.arrived_at for x in mates
     ):
         return False
@@ -32,7 +32,7 @@ def finished_before(state: State, newcomer: ContainerState) -> list[ContainerSta
     if notes and spec.name in notes.last_cpus:
         return []
     mates = state.by_pod.get(spec.pod.uid, ())
-    return [x for x in mates if x in state.stopped and x.spec.name not in spec.pod.standing.containers]
+    return [x for x in mates if x in state.stopped and x.spec.name not in spec.pod.info.containers]
 
 
 def take_lower_places(state: State, newcomer: ContainerState) -> dict[ContainerState, Placement | None]:

@@ -95,13 +95,15 @@ def _restore(state: State, container: ContainerState, claim: Placement, keep_mem
     """Complete the claim if it is still whole; otherwise the container stays loose or unplaced."""
     layout, demand, kept = state.layout, container.demand, container.placement or Placement()
     complete = kept.exclusive.bit_count() == demand.exclusive
-    if demand.preserved or complete == claim.short or kept.exclusive != claim.exclusive:
+    if demand.preserved or complete == claim.waiting or kept.exclusive != claim.exclusive:
         return
     if claim.home == RESERVED and not (demand.reserved and claim.span == layout.reserved):
         return
     span = claim.span & (layout.reserved if claim.home == RESERVED else layout.ordinary)
     # One that waits for more CPUs may be without shared ones, if those would break its rules.
-    shares = demand.mixed or not demand.exclusive or (claim.short and bool(claim.span or not kept.exclusive))
+    shares = (
+        demand.mixed or not demand.exclusive or (claim.waiting and bool(claim.span or not kept.exclusive))
+    )
     if shares != bool(span & state.capacity.pool):
         return
     span = span if shares else 0
@@ -166,7 +168,7 @@ def _place(
     place_running(state, container, urgent=options.urgent, may_leave=True)
     if flexible and container.demand.exclusive and container.placement and container.placement.relaxed:
         # It has to wait for its exclusive CPUs, but perhaps it can wait within its rules.
-        batch.fit_in(container, kept, SearchOptions(short=True))
+        batch.fit_in(container, kept, SearchOptions(waiting=True))
 
 
 def _place_with_mates(state: State, container: ContainerState) -> bool:

@@ -111,7 +111,7 @@ class Committer:
     ) -> None:
         old, new = container.committed, container.placement
         assert new
-        if old and (old.footprint, old.exclusive, old.short) == (new.footprint, new.exclusive, new.short):
+        if old and (old.footprint, old.exclusive, old.waiting) == (new.footprint, new.exclusive, new.waiting):
             if old.mems != new.mems:
                 self.notify(
                     state,
@@ -139,7 +139,7 @@ class Committer:
             state.amend(container, replace(new, why=new.why._replace(reason=cause)))
         if is_move(state, container):
             container.history.moved_at = state.now
-        container.history.demoted = new.short and (container.history.demoted or kind is NoticeKind.DEMOTED)
+        container.history.demoted = new.waiting and (container.history.demoted or kind is NoticeKind.DEMOTED)
         reason = cause if old and cause else new.why.reason
         before = format_list(old.exclusive | old.span & self._committed_pool) if old else ""
         self.notify(state, container.spec, kind, reason, before, format_list(state.running_on(new)), strategy)
@@ -192,9 +192,9 @@ def _kind_of_change(state: State, container: ContainerState, preempted: bool) ->
         return NoticeKind.PLACED
     lost = new.exclusive.bit_count() < old.exclusive.bit_count()
     # One that cannot grow has lost nothing. The rebalancer says what it waits for.
-    if lost and ((new.short and not old.short) or not container.demand.exclusive):
+    if lost and ((new.waiting and not old.waiting) or not container.demand.exclusive):
         return NoticeKind.DEMOTED
-    if old.short and not new.short:
+    if old.waiting and not new.waiting:
         return NoticeKind.PROMOTED
     if preempted:
         return NoticeKind.PREEMPTED
@@ -206,7 +206,7 @@ def note_place(state: State, container: ContainerState) -> None:
     spec, placement = container.spec, container.placement
     assert placement
     notes = state.lasting.pods.setdefault(spec.pod.uid, PodNotes(spec.pod.id))
-    if placement.short:
+    if placement.waiting:
         notes.last_cpus.setdefault(spec.name, 0)
     else:
         notes.last_cpus[spec.name] = placement.exclusive

@@ -158,11 +158,11 @@ class ContainerState:
         self.claimant = Claimant(self.spec.pod.namespace, self.trusted, not fixed)
 
     def _priority(self, trusted: bool) -> int | None:
-        standing = self.spec.pod.standing
-        if standing.pending:
+        info = self.spec.pod.info
+        if info.pending:
             return None
-        if standing.priority is not None:
-            return standing.priority
+        if info.priority is not None:
+            return info.priority
         return (self.rules.preferences.priority or 0) if trusted else 0
 
     def lookup(self, key: str) -> str | None:
@@ -215,7 +215,7 @@ class ContainerState:
     def outranks(self, other: "ContainerState") -> bool:
         if self.priority is None or other.priority is None or other.immune:
             return False
-        return self.spec.pod.standing.preempts and self.priority > other.priority
+        return self.spec.pod.info.preempts and self.priority > other.priority
 
     def toleration(self, taint: Taint) -> Toleration | None:
         for one in self.rules.tolerations:
@@ -296,7 +296,7 @@ def _facts(spec: Container, tags: Mapping[str, str], settings: Settings) -> dict
 
 def _replica_key(spec: Container) -> tuple[str, str, str] | None:
     pod = spec.pod
-    owner = pod.standing.owner
+    owner = pod.info.owner
     if owner is None:
         # Without an API server, the labels that controllers put on their pods tell replicas apart.
         owner = pod.labels.get("pod-template-hash") or pod.labels.get("controller-revision-hash")

@@ -16,10 +16,10 @@ def pod_rules_under(container: Container, settings: Settings) -> PodRules:
     pod = container.pod
     if not settings.policies:
         return pod.rules
-    known = {**pod.standing.containers, container.name: container.resources}
+    known = {**pod.info.containers, container.name: container.resources}
     requests = {name: resources.cpu_request for name, resources in known.items()}
     facts = PodFacts(pod.namespace, pod.name, pod.labels, pod.qos.value, requests)
-    return PodUnderPolicies(pod.rules, settings.policy_set, facts, pod.standing.containers)
+    return PodUnderPolicies(pod.rules, settings.policy_set, facts, pod.info.containers)
 
 
 def rules_and_demand(
@@ -42,7 +42,7 @@ def rules_and_demand(
     elif deferred:
         demand = replace(demand, deferred=True)
     if (rules.exclusive_only or rules.refusal) and not demand.exclusive and not spec.is_ephemeral:
-        is_init = spec.name in spec.pod.standing.init_containers
+        is_init = spec.name in spec.pod.info.init_containers
         rules = pod_rules.for_container(spec.name, Exemption.SHARED_INIT if is_init else Exemption.SHARED)
         rules = rules if trusted else _as_a_tenant(rules, spec.pod.namespace)
     return rules, demand

@@ -17,19 +17,17 @@ def left_out(state: State, container: ContainerState) -> bool:
     if not container.movable or container.demand.reserved or container in state.stopped:
         return True
     pod, leave = container.spec.pod, state.settings.rebalancer.leave_out
-    standing = pod.standing
+    info = pod.info
     # Without an API server, the label that the DaemonSet controller sets gives its pods away.
     daemon = (
-        "pod-template-generation" in pod.labels
-        if standing.owner is None
-        else standing.owner.startswith("DaemonSet/")
+        "pod-template-generation" in pod.labels if info.owner is None else info.owner.startswith("DaemonSet/")
     )
     return (
         (leave.critical and (container.priority or 0) >= CRITICAL_PRIORITY)
         or (leave.daemon_sets and daemon)
-        or (leave.ownerless and standing.owner == "")
-        or (leave.local_storage and standing.local_storage)
-        or (leave.spent_budget and any(state.lasting.budgets.get(x, 1) <= 0 for x in standing.budgets))
+        or (leave.ownerless and info.owner == "")
+        or (leave.local_storage and info.local_storage)
+        or (leave.spent_budget and any(state.lasting.budgets.get(x, 1) <= 0 for x in info.budgets))
     )
 
 

@@ -56,7 +56,7 @@ class Placement:
     charge: int = 0
     """Thousandths of a CPU that its span must keep for it."""
     floats: bool = False
-    short: bool = False
+    waiting: bool = False
     """It has fewer exclusive CPUs than it should, and waits for the rest."""
     relaxed: bool = False
     """It was running already and no place met its hard rules."""

@@ -112,7 +112,7 @@ class State:
     def new_container(
         self, spec: Container, history: History | None = None, committed: Placement | None = None
     ) -> ContainerState:
-        if spec.pod.standing.containers:
+        if spec.pod.info.containers:
             spec = spec.as_specified()
         container = ContainerState(
             spec, self.settings, self.profiles, history or History(self.now), committed
@@ -330,7 +330,7 @@ class State:
             container.placement = placement
             if container.history.vacant:
                 self.lent |= placement.held
-            if placement.short:
+            if placement.waiting:
                 self.waiting[container] = None
             if placement.span:
                 index_add(self.by_span, placement.span, container)

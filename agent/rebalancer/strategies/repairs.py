@@ -117,7 +117,7 @@ def _movers(violation: Violation) -> Iterator[ContainerState]:
 
 def _runs_as_a_sharer(container: ContainerState) -> bool:
     placement = container.placement
-    waits = placement and placement.short and not placement.exclusive
+    waits = placement and placement.waiting and not placement.exclusive
     return bool(waits) and container.rules.preferences.movable is not False
 
 

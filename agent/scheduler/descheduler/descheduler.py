@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry
 
 from agent.documents.node import DocumentError
 from agent.kube.api import Api, ApiError
-from agent.kube.retry import Trouble
+from agent.kube.retry import RetryState
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.descheduler.bounds import Bounds
 from agent.scheduler.descheduler.calls import Calls
@@ -61,8 +61,8 @@ class Descheduler:
         self._bounds = Bounds(options, cluster, pace, wall)
         self._search = Search(cluster, self.nodes, self._calls, pace)
         self._metrics = Metrics(registry)
-        self._trouble, self._event_trouble = Trouble("deschedule"), Trouble("write Events")
-        self._metrics.failing.set_function(lambda: self._trouble.warning is not None)
+        self._retry, self._event_retry = RetryState("deschedule"), RetryState("write Events")
+        self._metrics.failing.set_function(lambda: self._retry.warning is not None)
         self._next_eviction = self._next_tidying = -inf
 
     async def run(self) -> None:
@@ -71,8 +71,8 @@ class Descheduler:
             try:
                 await self.look()
             except ApiError as error:
-                self._trouble.note(error)
-                await self._trouble.back_off()
+                self._retry.note(error)
+                await self._retry.back_off()
             await asyncio.sleep(LOOK_SECONDS)
 
     async def look(self) -> None:
@@ -91,7 +91,7 @@ class Descheduler:
         now, ledger, bounds = self._cluster.clock(), self._ledger, self._bounds
         due = self._stranded.due(self._options.after) if now >= self._next_eviction else []
         # A replacement must be seen when it is bound. Later its owner may have scaled down.
-        is_active = due or self._trouble.warning or bounds.awaits_replacement(ledger.entries)
+        is_active = due or self._retry.warning or bounds.awaits_replacement(ledger.entries)
         if not is_active and now < self._next_tidying:
             return
         await ledger.read()
@@ -105,7 +105,7 @@ class Descheduler:
                 self._next_eviction = self._cluster.clock() + self._options.interval
                 break
             await asyncio.sleep(PAUSE_SECONDS)
-        self._trouble.succeeded()
+        self._retry.succeeded()
 
     async def _consider(self, stranded: Stranded, of_its_owner: int) -> bool:
         """Say whether the pod may have been evicted, or would have been."""
@@ -157,9 +157,9 @@ class Descheduler:
         message = f"Evicted after {seconds:.0f} s, since {entry.promised} would take it. {stranded.words}"
         try:
             await self._calls.write_event(stranded.pod, message)
-            self._event_trouble.clear()
+            self._event_retry.clear()
         except ApiError as error:
-            self._event_trouble.note(error)
+            self._event_retry.note(error)
         return True
 
     def _conclude(self, stranded: Stranded, state: State, event: str, entry: Entry) -> None:

@@ -8,7 +8,7 @@ import msgspec
 
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.descheduler.pace import Pace
-from agent.scheduler.node_fit.pods import Footprint, read_footprint
+from agent.scheduler.node_fit.pods import NodeUse, read_footprint
 from agent.scheduler.pods import ClusterPod
 
 _CHUNK, _STEPS_A_CHUNK = 1000, 20
@@ -46,13 +46,13 @@ def owner_of(pod: ClusterPod) -> Owner | None:
     return controller_in(pod.namespace, msgspec.json.decode(pod.template, type=_Template).owners)
 
 
-def footprint_of(pod: ClusterPod) -> Footprint:
+def footprint_of(pod: ClusterPod) -> NodeUse:
     """It lacks the pod's host ports and anti-affinity, which the model does not keep."""
     return _footprint(pod.namespace, pod.template)
 
 
 @lru_cache(maxsize=4096)
-def _footprint(namespace: str, encoded: bytes) -> Footprint:
+def _footprint(namespace: str, encoded: bytes) -> NodeUse:
     template = msgspec.json.decode(encoded, type=_Template)
     metadata = {"namespace": namespace, "labels": template.labels}
     return read_footprint(msgspec.json.encode({"metadata": metadata, "spec": template.spec}))

@@ -14,7 +14,7 @@ from agent.scheduler.descheduler.stranded import State, Stays, Stranded
 from agent.scheduler.inquiry import Inquiry
 from agent.scheduler.node_fit.filters import why_not
 from agent.scheduler.node_fit.nodes import NodeFacts, Volume
-from agent.scheduler.node_fit.pods import Demands, read_footprint
+from agent.scheduler.node_fit.pods import NodeRequirements, read_footprint
 from agent.scheduler.pods import ClusterPod
 
 MOST_LISTS = 8
@@ -26,7 +26,7 @@ class Replacement(NamedTuple):
     """The pod that the owner will make: like the evicted one, with all its containers still to run."""
 
     pod: ClusterPod
-    demands: Demands
+    demands: NodeRequirements
     volumes: Sequence[Volume]
 
 

@@ -4,7 +4,7 @@ import msgspec
 
 from agent.kube.pods import runtime_uid
 from agent.scheduler.descheduler.known_pods import controller_in
-from agent.scheduler.node_fit.pods import Demands
+from agent.scheduler.node_fit.pods import NodeRequirements
 from agent.scheduler.pods import PodObject
 from agent.workload.model import CRITICAL_PRIORITY
 
@@ -16,7 +16,7 @@ _OPT_OUTS = {
 """The annotations by which other tools are told to leave a pod. None stands for any value."""
 
 
-def why_spared(pod: PodObject, demands: Demands) -> str:
+def why_spared(pod: PodObject, demands: NodeRequirements) -> str:
     """Return nothing for a pod that may be evicted."""
     metadata = pod.metadata
     owner = controller_in(metadata.namespace, metadata.owner_references)

@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from agent.rules.model import TaintEffect
 from agent.rules.wording import describe_test
 from agent.scheduler.node_fit.nodes import NodeFacts, NodeSelector, Taint, Volume
-from agent.scheduler.node_fit.pods import Demands, Footprint
+from agent.scheduler.node_fit.pods import NodeRequirements, NodeUse
 from agent.text import shortened
 
 _CORDON = "node.kubernetes.io/unschedulable"
 
 
 def why_not(
-    pod: Demands, node: NodeFacts, residents: Sequence[Footprint] = (), volumes: Iterable[Volume] = ()
+    pod: NodeRequirements, node: NodeFacts, residents: Sequence[NodeUse] = (), volumes: Iterable[Volume] = ()
 ) -> str:
     """Return the first objection, or nothing. `residents` are the node's pods that have not finished."""
     objections = (_to_node(pod, node, volumes), _to_room(pod.footprint, node, residents))
     return shortened(next((x for group in objections for x in group), ""), 300)
 
 
-def _to_node(pod: Demands, node: NodeFacts, volumes: Iterable[Volume]) -> Iterator[str]:
+def _to_node(pod: NodeRequirements, node: NodeFacts, volumes: Iterable[Volume]) -> Iterator[str]:
     def tolerates(taint: Taint) -> bool:
         return any(x.tolerates(taint.key, taint.value, taint.effect) for x in pod.tolerations)
 
@@ -41,7 +41,7 @@ def _to_node(pod: Demands, node: NodeFacts, volumes: Iterable[Volume]) -> Iterat
             yield f"the volume {volume.name} needs {_words(volume.nodes)}"
 
 
-def _to_room(pod: Footprint, node: NodeFacts, residents: Sequence[Footprint]) -> Iterator[str]:
+def _to_room(pod: NodeUse, node: NodeFacts, residents: Sequence[NodeUse]) -> Iterator[str]:
     if len(residents) >= (most := node.allocatable.get("pods", 0)):
         yield f"the node has its limit of {most} pods"
     for name, wanted in pod.requests.items():

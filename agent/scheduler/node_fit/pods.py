@@ -93,12 +93,12 @@ class _AntiAffinity(NamedTuple):
     namespaces: tuple[str, ...] | None
     """None for all. Namespaces' labels are not known, so a namespaceSelector is taken to select all."""
 
-    def repels(self, other: "Footprint", node: NodeFacts) -> bool:
+    def repels(self, other: "NodeUse", node: NodeFacts) -> bool:
         is_in_scope = self.namespaces is None or other.namespace in self.namespaces
         return is_in_scope and self.topology_key in node.labels and self.selector.selects(other.labels)
 
 
-class Footprint(NamedTuple):
+class NodeUse(NamedTuple):
     """What a pod takes of its node, and whom it keeps away."""
 
     namespace: str
@@ -108,10 +108,10 @@ class Footprint(NamedTuple):
     anti_affinity: tuple[_AntiAffinity, ...]
 
 
-class Demands(NamedTuple):
+class NodeRequirements(NamedTuple):
     """What a pod asks of a node. Its `nodeName` is ignored."""
 
-    footprint: Footprint
+    footprint: NodeUse
     node_selector: Mapping[str, str]
     node_affinity: NodeSelector | None
     tolerations: tuple[Toleration, ...]
@@ -121,16 +121,16 @@ class Demands(NamedTuple):
     """What else the scheduler would check and `why_not` does not. Each completes "the pod has ..."."""
 
 
-def read_footprint(pod: Given) -> Footprint:
+def read_footprint(pod: Given) -> NodeUse:
     return _footprint(read_as(pod, _PodObject))
 
 
-def read_demands(pod: Given) -> Demands:
+def read_demands(pod: Given) -> NodeRequirements:
     """Read a Pod, or a workload's template."""
     read = read_as(pod, _PodObject)
     spec = read.spec
     claims = (x.get("persistentVolumeClaim") for x in spec.volumes or ())
-    return Demands(
+    return NodeRequirements(
         footprint=_footprint(read),
         node_selector=spec.node_selector or {},
         node_affinity=spec.affinity.node_affinity.required if spec.affinity else None,
@@ -154,7 +154,7 @@ def _unjudged(spec: _PodSpec) -> Iterator[str]:
         yield "an ephemeral volume"
 
 
-def _footprint(pod: _PodObject) -> Footprint:
+def _footprint(pod: _PodObject) -> NodeUse:
     spec, namespace = pod.spec, pod.metadata.namespace
     lasting = [*(x for x in spec.init_containers or () if x.restart_policy == "Always"), *spec.containers]
     ports = tuple(
@@ -171,7 +171,7 @@ def _footprint(pod: _PodObject) -> Footprint:
         )
         for x in (spec.affinity.pod_anti_affinity.required if spec.affinity else ())
     )
-    return Footprint(namespace, pod.metadata.labels or {}, _requests(spec), ports, anti_affinity)
+    return NodeUse(namespace, pod.metadata.labels or {}, _requests(spec), ports, anti_affinity)
 
 
 def _requests(spec: _PodSpec) -> Counter[str]:

@@ -10,7 +10,7 @@ from agent.engine.outcomes import NoticeKind
 from agent.rebalancer.rebalancer import Rebalancer
 from agent.rules.compile import compile_pod
 from agent.rules.model import HintSource
-from agent.workload.model import Container, DeviceHint, Pod, Qos, Resources, Standing
+from agent.workload.model import Container, DeviceHint, Pod, PodInfo, Qos, Resources
 from tests.benchmarks.contenders import Peer, bare_node, plugged_in
 from tests.benchmarks.quality.model import HUGE_PAGE
 from tests.support.kubelet import make_container, make_pod
@@ -85,9 +85,9 @@ def _resources(pod, container):
 def _engine_pod(pod):
     qos = Qos.GUARANTEED if pod.guaranteed else Qos.BURSTABLE
     total = Resources(pod.milli, pod.milli, pod.memory, pod.memory)
-    standing = Standing(containers={each.name: _resources(pod, each) for each in pod.containers})
+    info = PodInfo(containers={each.name: _resources(pod, each) for each in pod.containers})
     rules = compile_pod(pod.annotations())
-    return Pod(pod.name, pod.name, "default", pod.name, qos, rules, pod.labels, total, standing)
+    return Pod(pod.name, pod.name, "default", pod.name, qos, rules, pod.labels, total, info)
 
 
 class PeerPlayer:

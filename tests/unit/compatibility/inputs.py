@@ -12,7 +12,7 @@ from agent.config.model import Settings
 from agent.engine import profiles
 from agent.rules.compile import compile_pod
 from agent.workload.from_nri import read_pod
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from tests.support.kubelet import make_pod
 from tests.unit.compatibility.node import CHECKOUT
 
@@ -151,7 +151,7 @@ def _effective_names(key):
 
 def _gives_resources(key):
     value = json.dumps({"containers": {"app": {"requests": {"cpu": "1"}}}})
-    return "app" in read_pod(make_pod("db", annotations={key: value}), Standing()).declared
+    return "app" in read_pod(make_pod("db", annotations={key: value}), PodInfo()).declared
 
 
 def _schema_words(schema):

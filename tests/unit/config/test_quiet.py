@@ -8,7 +8,7 @@ from agent.config.quiet import grant_quiet
 from agent.engine.engine import Engine
 from agent.rules.compile import compile_pod
 from agent.workload.from_nri import read_container, read_pod
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from tests.support.kubelet import make_container, make_pod
 from topology.synthetic import synthetic_machine
 
@@ -82,5 +82,5 @@ def test_a_plan_warns_too():
     pod = make_pod("shop", cpu=1000, annotations={"cpu-class.resource-policy.nri.io": "turbo"})
     machine = synthetic_machine("sockets=1,cores=4")
     engine = Engine(machine, settings_from_text(""))
-    engine.create(read_container(make_container(pod, cpu=1000), read_pod(pod, Standing()), 1 << 30), 0.0)
+    engine.create(read_container(make_container(pod, cpu=1000), read_pod(pod, PodInfo()), 1 << 30), 0.0)
     assert engine.report().containers[0].warnings == ('there is no CPU class "turbo"',)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from agent.config.load import settings_from_text
-from agent.workload.model import Standing
-from agent.workload.pod_info import standing_of
+from agent.workload.model import PodInfo
+from agent.workload.pod_info import pod_info_of
 from tests.support.kubelet import GIB, MIB, make_container, make_pod
 from tests.unit.daemon.scenes import MACHINE, PIN, Scene, now, virtual
 from topology.synthetic import synthetic_machine
@@ -64,7 +64,7 @@ async def test_the_pods_cgroup_tells_them_also_after_a_restart(limit, expected):
 @virtual
 async def test_the_runtimes_limits_come_first(limit, expected):
     node, pod = await begin(128 * MIB)
-    node.standings[pod.uid] = standing_of({"spec": SPEC})
+    node.pod_infos[pod.uid] = pod_info_of({"spec": SPEC})
     message = make_container(pod, cpu=1000)
     message.linux.resources.hugepage_limits.add(page_size="2MB", limit=limit)
     assert seen(node, await node.launch(pod, message)) == expected
@@ -73,7 +73,7 @@ async def test_the_runtimes_limits_come_first(limit, expected):
 @virtual
 async def test_the_spec_says_which_container_has_them():
     node, pod = await begin(64 * MIB)
-    node.standings[pod.uid] = standing_of({"spec": SPEC})
+    node.pod_infos[pod.uid] = pod_info_of({"spec": SPEC})
     app, logs = [await node.launch(pod, make_container(pod, name, cpu=1000)) for name in ("app", "logs")]
     assert (seen(node, app), seen(node, logs)) == ((PAGES, "0-1"), ((), "0"))
 
@@ -82,9 +82,9 @@ async def test_the_spec_says_which_container_has_them():
 @virtual
 async def test_a_late_spec_is_taken_in(limit):
     node, pod = await begin(limit)
-    node.standings[pod.uid] = Standing(pending=True)
+    node.pod_infos[pod.uid] = PodInfo(pending=True)
     app, logs = [await node.launch(pod, make_container(pod, name, cpu=1000)) for name in ("app", "logs")]
-    node.agent.controller.set_standing(pod.uid, standing_of({"spec": SPEC}))
+    node.agent.controller.set_pod_info(pod.uid, pod_info_of({"spec": SPEC}))
     await sleep(1)
     assert (seen(node, app), seen(node, logs)[0]) == ((PAGES, "0-1"), ())
 

@@ -205,6 +205,6 @@ def random_rival(rng, name):
     sizes = {"main": size}
     if rng.random() < 0.5:
         sizes["side"] = (guaranteed(rng.choice([0.1, 1])) if spec.exclusive else burstable())[1]
-    standing = {"priority": spec.priority, "containers": sizes, "owner": f"ReplicaSet/{spec.app}"}
-    pod = make_pod(name, qos, spec.annotations, app=spec.app, namespace=spec.namespace, **standing)
+    info = {"priority": spec.priority, "containers": sizes, "owner": f"ReplicaSet/{spec.app}"}
+    pod = make_pod(name, qos, spec.annotations, app=spec.app, namespace=spec.namespace, **info)
     return [Container(f"{name}-{x}", x, pod, sizes[x]) for x in rng.sample(list(sizes), len(sizes))]

@@ -33,13 +33,13 @@ class Heard:
     """A listener that remembers."""
 
     def __init__(self):
-        self.standings, self.budgets, self.labels = [], [], []
+        self.pod_infos, self.budgets, self.labels = [], [], []
         self.report = None
         self.asked = 0
         self.unheard_of = set()
 
-    def standing_changed(self, uid, standing):
-        self.standings.append((uid, standing))
+    def pod_info_changed(self, uid, info):
+        self.pod_infos.append((uid, info))
 
     def budgets_changed(self, allowed):
         self.budgets.append(dict(allowed))

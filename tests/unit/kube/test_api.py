@@ -10,7 +10,7 @@ from agent.kube import api as api_module
 from agent.kube import retry
 from agent.kube.access import Access
 from agent.kube.api import Api, ApiError, failure
-from agent.kube.retry import Trouble
+from agent.kube.retry import RetryState
 from tests.support.apiserver import NODE, TOKEN, FakeApiServer, node_object
 
 NODES = "/api/v1/nodes"
@@ -178,10 +178,10 @@ async def test_the_next_try_waits_as_long_as_the_server_asks(server, api, monkey
     server.refusals["nodes"], server.retry_after = 429, header
     with pytest.raises(ApiError) as caught:
         await api.request("GET", NODES)
-    trouble = Trouble("list nodes")
-    trouble.note(caught.value)
-    assert seconds < trouble.next_delay() < seconds + 1
-    assert trouble.next_delay() < 1
+    state = RetryState("list nodes")
+    state.note(caught.value)
+    assert seconds < state.next_delay() < seconds + 1
+    assert state.next_delay() < 1
 
 
 def test_a_watch_asks_for_a_pause_in_its_last_object():

@@ -5,7 +5,7 @@ import pytest
 from agent.config.model import Kubernetes
 from agent.kube import watch
 from agent.kube.cluster import PENDING, Cluster
-from agent.workload.model import Resources, Standing
+from agent.workload.model import PodInfo, Resources
 from tests.support.apiserver import budget_object, node_object, pod_object
 from tests.unit.kube.harness import Heard, notice, running, started, until
 
@@ -17,10 +17,10 @@ def watching(server, count=1):
 
 
 def priority_is(cluster, name, priority):
-    return until(lambda: cluster.standing(f"uid-{name}").priority == priority)
+    return until(lambda: cluster.info(f"uid-{name}").priority == priority)
 
 
-async def test_a_pod_becomes_a_standing(server, access):
+async def test_a_pod_becomes_a_pod_info(server, access):
     owner = {"ownerReferences": [{"kind": "ReplicaSet", "name": "web-5d9c", "controller": True}]}
     resources = {"requests": {"cpu": "1001m", "memory": "1Ki"}, "limits": {"cpu": "2", "memory": "2Ki"}}
     spec = {
@@ -34,7 +34,7 @@ async def test_a_pod_becomes_a_standing(server, access):
     server.put(pod_object("elsewhere", node="node-b"))
     server.put(budget_object("keep", {"matchLabels": WEB}, 1))
     async with started(access) as cluster:
-        assert cluster.standing("uid-web") == Standing(
+        assert cluster.info("uid-web") == PodInfo(
             priority=7,
             preempts=False,
             owner="ReplicaSet/web-5d9c",
@@ -42,26 +42,26 @@ async def test_a_pod_becomes_a_standing(server, access):
             budgets=("default/keep",),
             containers={"proxy": Resources(), "app": Resources(1001, 2000, 1024, 2048)},
         )
-        assert cluster.standing("uid-elsewhere") == PENDING
+        assert cluster.info("uid-elsewhere") == PENDING
 
 
-async def test_only_a_change_of_standing_is_announced(server, access):
+async def test_only_a_change_of_pod_info_is_announced(server, access):
     heard = Heard()
     async with started(access, heard) as cluster:
         pod = server.put(pod_object("web"))
         server.put(pod | {"status": {"phase": "Running"}})
         server.put(pod_object("web", priority=5))
         await priority_is(cluster, "web", 5)
-    assert [(uid, standing.priority) for uid, standing in heard.standings] == [("uid-web", 0), ("uid-web", 5)]
+    assert [(uid, info.priority) for uid, info in heard.pod_infos] == [("uid-web", 0), ("uid-web", 5)]
 
 
 @pytest.mark.parametrize("end", ["deleted", "Succeeded", "Failed"])
 async def test_a_pod_that_has_ended_is_forgotten(server, access, end):
     pod = server.put(pod_object("job"))
     async with started(access) as cluster:
-        assert not cluster.standing("uid-job").pending
+        assert not cluster.info("uid-job").pending
         server.delete(pod) if end == "deleted" else server.put(pod | {"status": {"phase": end}})
-        await until(lambda: cluster.standing("uid-job").pending)
+        await until(lambda: cluster.info("uid-job").pending)
 
 
 async def test_a_static_pod_is_known_by_the_uid_that_the_runtime_sees(server, access):
@@ -76,8 +76,8 @@ async def test_a_static_pod_is_known_by_the_uid_that_the_runtime_sees(server, ac
     server.put(pod_object("db", priority=100))
     mirror("impostor", "uid-db", -5)
     async with started(access) as cluster:
-        assert cluster.standing("0f" * 16).priority == 2000
-        assert cluster.standing("uid-db").priority == 100
+        assert cluster.info("0f" * 16).priority == 2000
+        assert cluster.info("uid-db").priority == 100
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["impostor last", "impostor first"])
@@ -91,14 +91,14 @@ async def test_a_pod_that_poses_as_a_mirror_cannot_lower_a_static_pods_priority(
             server.put(pod)
         server.put(pod_object("first", priority=1))
         await priority_is(cluster, "first", 1)
-        assert cluster.standing(static).priority == 2000
+        assert cluster.info(static).priority == 2000
         server.put(budget_object("keep", {}, 1))
-        await until(lambda: cluster.standing(static).budgets)
+        await until(lambda: cluster.info(static).budgets)
         server.delete(impostor)
         server.put(pod_object("second", priority=1))
         await priority_is(cluster, "second", 1)
-        assert cluster.standing(static).priority == 2000
-    announced = [standing.priority for uid, standing in heard.standings if uid == static]
+        assert cluster.info(static).priority == 2000
+    announced = [info.priority for uid, info in heard.pod_infos if uid == static]
     assert announced[announced.index(2000) :] == [2000, 2000]
 
 
@@ -108,7 +108,7 @@ async def test_one_unreadable_pod_does_not_hide_the_others(server, access):
     )
     server.put(pod_object("web", priority=1))
     async with started(access) as cluster:
-        assert cluster.standing("uid-web").priority == 1
+        assert cluster.info("uid-web").priority == 1
         assert cluster.warnings() == []
 
 
@@ -130,7 +130,7 @@ async def test_which_budgets_count(server, access, selector, namespace, selected
     server.put(budget_object("keep", selector, 2, namespace))
     heard = Heard()
     async with started(access, heard) as cluster:
-        assert cluster.standing("uid-web").budgets == (("default/keep",) if selected else ())
+        assert cluster.info("uid-web").budgets == (("default/keep",) if selected else ())
     assert heard.budgets == ([{"default/keep": 2}] if selected else [])
 
 
@@ -143,7 +143,7 @@ async def test_budgets_are_followed(server, access):
         server.delete(server.put(budget_object("keep", {"matchLabels": WEB}, 0)))
         await until(lambda: len(heard.budgets) == 3)
         assert heard.budgets == [{"default/keep": 1}, {"default/keep": 0}, {}]
-        assert cluster.standing("uid-web").budgets == ()
+        assert cluster.info("uid-web").budgets == ()
 
 
 async def test_budgets_follow_labels_and_selectors(server, access):
@@ -152,11 +152,11 @@ async def test_budgets_follow_labels_and_selectors(server, access):
     heard = Heard()
     async with started(access, heard) as cluster:
         server.put(pod_object("web", labels=WEB))
-        await until(lambda: cluster.standing("uid-web").budgets == ("default/keep",))
+        await until(lambda: cluster.info("uid-web").budgets == ("default/keep",))
         server.put(budget_object("keep", {"matchLabels": {"app": "db"}}, 1))
-        await until(lambda: cluster.standing("uid-web").budgets == ())
+        await until(lambda: cluster.info("uid-web").budgets == ())
     assert heard.budgets == [{"default/keep": 1}, {}]
-    assert [standing.budgets for _, standing in heard.standings] == [(), ("default/keep",), ()]
+    assert [info.budgets for _, info in heard.pod_infos] == [(), ("default/keep",), ()]
 
 
 async def test_the_nodes_labels_are_followed(server, access):
@@ -173,7 +173,7 @@ async def test_the_nodes_labels_are_followed(server, access):
 
 async def test_a_lookup_ends_when_the_pod_arrives(server, access):
     async with started(access) as cluster:
-        lookup = asyncio.create_task(cluster.wait_for_standing("uid-web"))
+        lookup = asyncio.create_task(cluster.wait_for_pod_info("uid-web"))
         await asyncio.sleep(0)
         assert not lookup.done()
         server.put(pod_object("web", priority=9))
@@ -183,12 +183,12 @@ async def test_a_lookup_ends_when_the_pod_arrives(server, access):
 async def test_a_lookup_gives_up_at_its_deadline_and_waits_once_for_a_pod(server, access):
     heard = Heard()
     async with started(access, heard, wait_seconds=0.001) as cluster:
-        assert await cluster.wait_for_standing("uid-web") == PENDING
+        assert await cluster.wait_for_pod_info("uid-web") == PENDING
         cluster.configure(Kubernetes(wait_seconds=3600))
-        assert await cluster.wait_for_standing("uid-web") == PENDING
+        assert await cluster.wait_for_pod_info("uid-web") == PENDING
         server.put(pod_object("web", priority=9))
-        [(uid, standing)] = await until(lambda: heard.standings)
-        assert (uid, standing.priority, standing.pending) == ("uid-web", 9, False)
+        [(uid, info)] = await until(lambda: heard.pod_infos)
+        assert (uid, info.priority, info.pending) == ("uid-web", 9, False)
 
 
 async def test_a_stalled_server_holds_up_nothing(server, access):
@@ -198,20 +198,20 @@ async def test_a_stalled_server_holds_up_nothing(server, access):
         await cluster.warm_up(0.001)
         await until(lambda: len(server.calls) == 3)
         cluster.record([notice()])
-        assert await cluster.wait_for_standing("uid-web") == PENDING
+        assert await cluster.wait_for_pod_info("uid-web") == PENDING
         assert heard.labels == []
 
 
 async def test_nobody_waits_for_a_server_that_is_away(server, access):
     server.put(pod_object("known", priority=4))
     async with started(access) as cluster:
-        lookup = asyncio.create_task(cluster.wait_for_standing("uid-first"))
+        lookup = asyncio.create_task(cluster.wait_for_pod_info("uid-first"))
         await asyncio.sleep(0)
         await watching(server)
         await server.stop()
         assert await lookup == PENDING
-        assert await cluster.wait_for_standing("uid-second") == PENDING
-        assert cluster.standing("uid-known").priority == 4
+        assert await cluster.wait_for_pod_info("uid-second") == PENDING
+        assert cluster.info("uid-known").priority == 4
         server.put(pod_object("second", priority=2))
         await server.start()
         await priority_is(cluster, "second", 2)
@@ -222,7 +222,7 @@ async def test_nobody_waits_for_a_server_that_is_away(server, access):
 async def test_nobody_waits_for_a_server_that_refuses(server, access):
     server.refusals["pods"] = 403
     async with started(access) as cluster:
-        assert await cluster.wait_for_standing("uid-web") == PENDING
+        assert await cluster.wait_for_pod_info("uid-web") == PENDING
         assert cluster.warnings() == ["cannot watch pods: the API server answered 403: pods is refused"]
 
 
@@ -236,7 +236,7 @@ async def test_what_was_missed_is_found_by_a_new_list(server, access):
         server.compact()
         await server.start()
         await priority_is(cluster, "new", 1)
-        await until(lambda: cluster.standing("uid-gone").pending)
+        await until(lambda: cluster.info("uid-gone").pending)
     assert [call.query.get("resourceVersion") for call in server.called("pods", "list")] == ["0", "2"]
     assert server.etcd_reads == 0
 
@@ -247,7 +247,7 @@ async def test_a_server_without_a_cache_is_read_in_pages(server, access, monkeyp
     for number in range(5):
         server.put(pod_object(f"web-{number}", priority=number))
     async with started(access) as cluster:
-        assert [cluster.standing(f"uid-web-{number}").priority for number in range(5)] == [0, 1, 2, 3, 4]
+        assert [cluster.info(f"uid-web-{number}").priority for number in range(5)] == [0, 1, 2, 3, 4]
     assert [call.query.get("continue") for call in server.called("pods", "list")] == [None, "2", "4"]
 
 
@@ -295,7 +295,7 @@ async def test_nonsense_on_the_wire_leads_to_a_new_list(server, access):
 
 async def test_a_fault_in_the_listener_does_not_end_the_watch(server, access):
     class Faulty(Heard):
-        def standing_changed(self, uid, standing):
+        def pod_info_changed(self, uid, info):
             if uid == "uid-bad":
                 raise RuntimeError("a bug")
 
@@ -309,9 +309,9 @@ async def test_priorities_can_be_switched_off_and_on(server, access):
     server.put(pod_object("web", priority=3))
     heard = Heard()
     async with started(access, heard, priorities=False) as cluster:
-        assert await cluster.wait_for_standing("uid-web") == Standing()
+        assert await cluster.wait_for_pod_info("uid-web") == PodInfo()
         assert server.called("pods", "list") == []
         cluster.configure(Kubernetes())
         await priority_is(cluster, "web", 3)
         cluster.configure(Kubernetes(priorities=False))
-        assert heard.standings[-1] == ("uid-web", Standing())
+        assert heard.pod_infos[-1] == ("uid-web", PodInfo())

@@ -38,7 +38,7 @@ def owned(child, kind, name):
 def test_replicas(tmp_path, workload, expected, owner):
     manifests = read(tmp_path, workload)
     assert (names(manifests), manifests.warnings) == (expected, [])
-    (found,) = {planned.pod.standing.owner for planned in manifests.pods}
+    (found,) = {planned.pod.info.owner for planned in manifests.pods}
     assert found.startswith(owner)
     assert len({planned.containers[0].id for planned in manifests.pods}) == len(expected)
 
@@ -109,10 +109,10 @@ def test_priorities(tmp_path):
         obj("PriorityClass", "high", value=1000, preemptionPolicy="Never"),
         obj("PriorityClass", "usual", value=10, globalDefault=True),
     )
-    standings = [(planned.pod.standing.priority, planned.pod.standing.preempts) for planned in manifests.pods]
-    assert standings == [(1000, False), (10, True), (3, True), (2_000_001_000, True), (None, True)]
+    pod_infos = [(planned.pod.info.priority, planned.pod.info.preempts) for planned in manifests.pods]
+    assert pod_infos == [(1000, False), (10, True), (3, True), (2_000_001_000, True), (None, True)]
     assert 'did you mean "high"?' in manifests.warnings[0]
-    assert read(tmp_path, pod()).pods[0].pod.standing.priority is None
+    assert read(tmp_path, pod()).pods[0].pod.info.priority is None
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_budgets(tmp_path, spec, allowed):
     elsewhere["metadata"]["namespace"] = "other"
     manifests = read(tmp_path, budget, controller("Deployment", replicas=3), elsewhere)
     assert manifests.budgets == {"default/b": allowed}
-    assert [planned.pod.standing.budgets for planned in manifests.pods] == [("default/b",)] * 3 + [()]
+    assert [planned.pod.info.budgets for planned in manifests.pods] == [("default/b",)] * 3 + [()]
 
 
 def test_near_devices_are_looked_up_in_the_machine(tmp_path):

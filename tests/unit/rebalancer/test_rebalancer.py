@@ -295,7 +295,7 @@ def test_a_move_that_was_undone_waits_for_the_next_event():
     before = cache.placement
     assert len(node.settle()) == 1
     state.place(cache, before)
-    node.engine.outbox.commit(state)
+    node.engine.committer.commit(state)
     node.engine.take_notices()
     assert node.settle(600) == []
     node.add("bystander", guaranteed(1))

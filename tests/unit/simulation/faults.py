@@ -251,7 +251,7 @@ FAULTS = {
         wrapping(Cgroup, "set_cpus", lambda _, cgroup, cpus: cgroup._write("cpuset.cpus", "")),
     ),
     "the engine fails": Fault("NoticeKind.FAULT", failing(Engine, "_admit")),
-    "the daemon fails": Fault("a fault while", failing(Engine, "set_standing"), ("change_standing",)),
+    "the daemon fails": Fault("a fault while", failing(Engine, "set_pod_info"), ("change_pod_info",)),
     "a deadlock": Fault(
         "everything waits for ever", wrapping(Episode, "run", lambda *_: asyncio.Event().wait())
     ),

@@ -9,8 +9,8 @@ from agent.kube.fingerprint import CountedPods
 from agent.kube.pods import PodStore
 from agent.manifests.read import read_manifests
 from agent.workload.from_nri import read_container, read_pod
-from agent.workload.model import Qos, Resources, Standing
-from agent.workload.pod_info import standing_of
+from agent.workload.model import PodInfo, Qos, Resources
+from agent.workload.pod_info import pod_info_of
 from nri_proto.generated import nri_pb2 as nri
 from tests.support.kubelet import GIB, MIB, make_container, make_pod
 from tests.support.node import Node
@@ -20,8 +20,8 @@ TWO = {"cpu": "2", "memory": "1Gi"}
 
 
 def read(pod, message, spec=None):
-    standing = standing_of({"spec": spec}) if spec else Standing()
-    return read_container(message, read_pod(pod, standing), 64 * GIB).as_specified()
+    info = pod_info_of({"spec": spec}) if spec else PodInfo()
+    return read_container(message, read_pod(pod, info), 64 * GIB).as_specified()
 
 
 def spec_of(own, **more):
@@ -92,7 +92,7 @@ def test_a_resize_that_the_kubelet_has_not_granted_is_not_charged(allocated, cha
         "status": {"containerStatuses": [{"name": "app", "allocatedResources": allocated}]},
     }
     store.put(msgspec.Raw(json.dumps(pod).encode()))
-    assert store.by_uid["uid"].standing.containers["app"].memory_request == charged
+    assert store.by_uid["uid"].info.containers["app"].memory_request == charged
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_late_spec_corrects_the_class_of_a_node_critical_pod_without_a_cgroup(
     node.create(read(pod, message))
     assert len(node.exclusive(message.id)) == 2
     spec = {"containers": [{"name": "app", "resources": {"limits": TWO}}, {"name": "logs"}]}
-    node.engine.set_standing(pod.uid, standing_of({"spec": spec}))
+    node.engine.set_pod_info(pod.uid, pod_info_of({"spec": spec}))
     assert (node.engine.container(message.id).pod.qos, len(node.exclusive(message.id))) == (Qos.BURSTABLE, 0)
 
 

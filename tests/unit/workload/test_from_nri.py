@@ -3,13 +3,13 @@ import json
 import pytest
 
 from agent.workload.from_nri import qos_of, read_container, read_pod, resized, resources_of
-from agent.workload.model import Qos, Resources, Standing
+from agent.workload.model import PodInfo, Qos, Resources
 from nri_proto.generated import nri_pb2 as nri
 from tests.support.kubelet import GIB, MIB, make_container, make_pod, make_resources
 
 
 def read(pod, container):
-    return read_container(container, read_pod(pod, Standing()), 64 * GIB)
+    return read_container(container, read_pod(pod, PodInfo()), 64 * GIB)
 
 
 @pytest.mark.parametrize("driver", ["cgroupfs", "systemd"])
@@ -73,9 +73,9 @@ def test_huge_pages():
 def test_a_pod_has_its_totals_and_stands_in_for_a_missing_uid():
     sandbox = make_pod("p", cpu=3500, memory_limit=GIB, labels={"app": "db"})
     sandbox.uid = ""
-    pod = read_pod(sandbox, Standing(priority=7)).pod
+    pod = read_pod(sandbox, PodInfo(priority=7)).pod
     assert pod.total == Resources(3500, 3500, GIB, GIB)
-    assert (pod.uid, pod.labels["app"], pod.standing.priority) == (sandbox.id, "db", 7)
+    assert (pod.uid, pod.labels["app"], pod.info.priority) == (sandbox.id, "db", 7)
 
 
 def declaring(**requests):
@@ -136,7 +136,7 @@ def test_zero_in_a_resize_means_unchanged():
 )
 def test_only_a_trusted_pod_may_claim_what_the_runtime_does_not_confirm(qos, given, claim):
     honest, claiming = make_pod("p", qos=qos), make_pod("p", qos=qos, annotations=declaring(**claim))
-    message, reading = make_container(claiming, **given), read_pod(claiming, Standing())
+    message, reading = make_container(claiming, **given), read_pod(claiming, PodInfo())
     container = read_container(message, reading, 64 * GIB)
     assert container.resources == read(honest, make_container(honest, **given)).resources
     assert "the runtime gives other values" in container.warnings[0]

@@ -3,8 +3,8 @@
 import pytest
 
 from agent.workload.from_nri import read_container, read_pod
-from agent.workload.model import Standing
-from agent.workload.pod_info import standing_of
+from agent.workload.model import PodInfo
+from agent.workload.pod_info import pod_info_of
 from nri_proto.generated import nri_pb2 as nri
 from tests.support.node import GIB, Node
 
@@ -23,15 +23,15 @@ def test_only_a_request_of_its_own_gives_a_container_exclusive_cpus(own, exclusi
         "containers": [{"name": "app", "resources": own}, {"name": "logs"}],
     }
     sandbox = nri.PodSandbox(id="sandbox", uid="uid", name="shop", namespace="default")
-    standing = standing_of({"metadata": {"name": "shop"}, "spec": spec})
-    reading = read_pod(sandbox, Standing(pending=True) if late else standing)
+    info = pod_info_of({"metadata": {"name": "shop"}, "spec": spec})
+    reading = read_pod(sandbox, PodInfo(pending=True) if late else info)
     # The kubelet sends the same values in both cases.
     message = nri.Container(id="app", name="app")
     values = message.linux.resources
     values.cpu.shares.value, values.cpu.quota.value, values.memory.limit.value = 4096, 400_000, GIB
     node = Node()
     node.create(read_container(message, reading, 64 * GIB))
-    node.engine.set_standing("uid", standing)
+    node.engine.set_pod_info("uid", info)
     assert len(node.exclusive("app")) == exclusive
     assert len(node.cpus("app")) == (exclusive or 32)
     assert node.engine.container("app").resources.memory_request == charged

@@ -1,8 +1,8 @@
 import pytest
 
 from agent.documents.node import from_plain
-from agent.workload.model import Qos, Resources, Standing
-from agent.workload.pod_info import selector_of, standing_of
+from agent.workload.model import PodInfo, Qos, Resources
+from agent.workload.pod_info import pod_info_of, selector_of
 from agent.workload.pod_resources import read_shape
 from tests.unit.manifests.samples import container, pod
 
@@ -54,17 +54,17 @@ def test_huge_pages():
     assert found.containers["app"].hugepages == found.total.hugepages == ((2**21, 2**22), (2**30, 2**31))
 
 
-def test_standing_of_an_object_from_the_api_server():
+def test_pod_info_of_an_object_from_the_api_server():
     live = pod("p", FULL, priority=-7, preemptionPolicy="Never", volumes=[{"name": "v", "emptyDir": {}}])
     live["metadata"]["ownerReferences"] = [
         {"kind": "A", "name": "a"},
         {"kind": "B", "name": "b", "controller": True},
     ]
     containers = {"full": Resources(2000, 2000, 100, 100)}
-    assert standing_of(live) == Standing(
+    assert pod_info_of(live) == PodInfo(
         -7, preempts=False, owner="B/b", local_storage=True, containers=containers
     )
-    assert standing_of(pod()) == Standing(owner="", containers={"app": Resources()})
+    assert pod_info_of(pod()) == PodInfo(owner="", containers={"app": Resources()})
 
 
 @pytest.mark.parametrize(

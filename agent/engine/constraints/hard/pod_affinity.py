@@ -83,7 +83,7 @@ class OthersAntiAffinity(Constraint):
 def has_cores_to_spare(state: State, container: ContainerState, level: Domains) -> bool:
     """A rule about cores lets a shared container have many, so it gives some back when others need them."""
     placement = container.placement
-    if level not in state.layout.below_caches or not placement or placement.exclusive or placement.short:
+    if level not in state.layout.below_caches or not placement or placement.exclusive or placement.waiting:
         return False
     cpus = state.running_on(placement) & state.layout.ordinary
     return len(level.split(cpus)) > 1 and cpus.bit_count() > container.width

@@ -5,7 +5,7 @@ from asyncio import sleep
 import pytest
 
 from agent.daemon.mode import Stage
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from tests.simulation.node import parts_of
 from tests.support.kubelet import make_container, make_pod, make_resources
 from tests.unit.daemon.scenes import Scene, virtual
@@ -45,7 +45,7 @@ async def test_a_mixed_container_keeps_its_quota_and_so_does_a_mate():
 async def test_a_demotion_puts_the_quotas_back_and_a_promotion_lifts_them():
     node = await Scene.begin()
     db = await node.exclusive("db")
-    node.standings[make_pod("vip").uid] = Standing(priority=100)
+    node.pod_infos[make_pod("vip").uid] = PodInfo(priority=100)
     vip = await node.exclusive("vip", 7)
     await sleep(1)
     assert quotas(node, db) == LIMITED

@@ -6,7 +6,7 @@ import pytest
 
 from agent.daemon.reconcilers.base import Change
 from agent.engine.outcomes import Assignment
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from tests.simulation.node import parts_of
 from tests.support.kubelet import make_container, make_pod, make_resources
 from tests.unit.daemon.scenes import MACHINE, Scene, now, virtual
@@ -203,7 +203,7 @@ async def test_a_path_that_leaves_the_root_is_never_written():
 @virtual
 async def test_a_resize_is_not_answered_with_cpus_that_are_still_exclusive_to_another():
     node = await Scene.begin()
-    node.standings[make_pod("vip").uid] = Standing(priority=100)
+    node.pod_infos[make_pod("vip").uid] = PodInfo(priority=100)
     vip, low = await node.exclusive("vip", 2), await node.exclusive("low", 4)
     await sleep(1)
     node.stall = lambda queue: 0.2 if queue == "cpus" else 0

@@ -4,7 +4,7 @@ from asyncio import sleep
 
 import pytest
 
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from nri_proto.generated import nri_pb2 as api
 from tests.simulation.node import parts_of
 from tests.support.kubelet import GIB, make_container, make_pod
@@ -118,9 +118,9 @@ async def test_a_read_that_stalls_during_synchronize_costs_nobody_their_place():
 @virtual
 async def test_a_long_wait_for_the_api_server_ends_in_time_for_the_reply():
     node = await Scene.begin()
-    node.standings.wait_for_standing = lambda uid: sleep(20)
+    node.pod_infos.wait_for_pod_info = lambda uid: sleep(20)
     pod = make_pod("db", cpu=2000)
-    node.standings[pod.uid] = Standing(pending=True)
+    node.pod_infos[pod.uid] = PodInfo(pending=True)
     began = now()
     creation = await node.agent.plugin.create_container(pod, make_container(pod, cpu=2000))
     assert (now() - began, parse_list(creation.pinning.cpus).bit_count()) == (pytest.approx(0.8), 2)

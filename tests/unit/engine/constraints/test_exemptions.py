@@ -7,8 +7,8 @@ import pytest
 from agent.engine.outcomes import Refused
 from agent.rules.model import HintSource
 from agent.workload.from_nri import read_container, read_pod
-from agent.workload.model import DeviceHint, Standing
-from agent.workload.pod_info import standing_of
+from agent.workload.model import DeviceHint, PodInfo
+from agent.workload.pod_info import pod_info_of
 from tests.support import kubelet
 from tests.support.node import GIB, REQUIRED, Node, cpus, guaranteed, placement, term
 
@@ -21,7 +21,7 @@ WHOLE_CORES = placement(wholeCores=True)
 
 def container(annotations, name="shell", spec=None, qos="Guaranteed", values=NOTHING):
     pod = kubelet.make_pod("db", qos=qos, annotations=annotations)
-    reading = read_pod(pod, standing_of({"spec": spec}) if spec else Standing())
+    reading = read_pod(pod, pod_info_of({"spec": spec}) if spec else PodInfo())
     return read_container(kubelet.make_container(pod, name, **values), reading, 64 * GIB)
 
 

@@ -1,4 +1,4 @@
-"""A replica must decide as the node does, a trial must leave no trace, and an outline must never be wrong."""
+"""A copy must decide as the node does, a trial must leave no trace, and an outline must never be wrong."""
 
 import os
 import random
@@ -10,8 +10,8 @@ import msgspec
 import pytest
 
 from agent.engine.forecast.snapshot import PodSnapshot
+from agent.engine.node_copy import NodeCopy
 from agent.engine.outcomes import Refused
-from agent.engine.replica import Replica
 from agent.workload.model import Container
 from tests.support.node import Node, burstable, guaranteed, make_pod, placement, term
 from tests.unit.engine.random_rules import REQUIRED, add_a_shape, random_rival, random_spec
@@ -60,8 +60,8 @@ def usual_pod(rng, name):
         sizes["side"] = guaranteed(rng.choice([1, 2] if "wholeCores" in rules else [0.1, 1, 1.5]))
     init = {"init": guaranteed(rng.randint(1, 6))[1]} if rng.random() < 0.2 else {}
     staying = {key: size for key, (_, size) in rng.sample(list(sizes.items()), len(sizes))}
-    standing = {"priority": rng.choice([0, 0, 2]), "containers": staying, "init_containers": init}
-    pod = make_pod(name, qos, placement(**rules) if rules else {}, app=rng.choice("abz"), **standing)
+    info = {"priority": rng.choice([0, 0, 2]), "containers": staying, "init_containers": init}
+    pod = make_pod(name, qos, placement(**rules) if rules else {}, app=rng.choice("abz"), **info)
     return [Container(f"{name}-{key}", key, pod, size) for key, size in (init | staying).items()]
 
 
@@ -69,11 +69,11 @@ def newcomers(rng, count):
     return [rng.choice([usual_pod, usual_pod, random_rival])(rng, f"new{n}") for n in range(count)]
 
 
-def replica_of(engine):
+def node_copy_of(engine):
     sent = msgspec.json.encode(engine.snapshot())
-    replica = Replica(engine.machine, engine.settings)
-    replica.load((), msgspec.json.decode(sent, type=dict[str, PodSnapshot]), engine.budgets)
-    return replica
+    node_copy = NodeCopy(engine.machine, engine.settings)
+    node_copy.load((), msgspec.json.decode(sent, type=dict[str, PodSnapshot]), engine.budgets)
+    return node_copy
 
 
 def really(node, containers):
@@ -84,24 +84,24 @@ def really(node, containers):
             engine.create(each, node.now)
         except Refused as refusal:
             return f"{each.name}: {refusal}"
-        if each.name in each.pod.standing.init_containers:
+        if each.name in each.pod.info.init_containers:
             engine.remove(each.id)
     return None
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_a_replica_decides_as_its_node_does_and_trials_leave_no_trace(seed):
+def test_a_node_copy_decides_as_its_node_does_and_trials_leave_no_trace(seed):
     rng = random.Random(seed)
     node = busy_node(rng)
-    replica, before = replica_of(node.engine), node.engine.snapshot()
-    assert replica.snapshot() == before
+    node_copy, before = node_copy_of(node.engine), node.engine.snapshot()
+    assert node_copy.snapshot() == before
     for containers in newcomers(rng, 6):
         refusal = really(node, containers)
-        assert replica.try_pod(containers).refusal == refusal
+        assert node_copy.try_pod(containers).refusal == refusal
         assert node.engine.try_pod(containers).refusal == refusal
-    assert replica.snapshot() == node.engine.snapshot() == before
-    assert not replica.state.mark()
-    assert replica.report().zones == node.engine.report().zones
+    assert node_copy.snapshot() == node.engine.snapshot() == before
+    assert not node_copy.state.mark()
+    assert node_copy.report().zones == node.engine.report().zones
     assert not node.engine.take_notices()
 
 
@@ -110,7 +110,7 @@ def test_an_outline_is_never_wrong_and_settles_many_pods():
     for seed in range(2 * SEEDS):
         rng = random.Random(seed)
         node = busy_node(rng)
-        outline, empty = replica_of(node.engine).outline(), Replica(node.machine, node.engine.settings)
+        outline, empty = node_copy_of(node.engine).outline(), NodeCopy(node.machine, node.engine.settings)
         for containers in newcomers(rng, 10):
             needs, refusal = empty.needs_of(containers), node.engine.try_pod(containers).refusal
             is_hopeless = empty.try_pod(containers).refusal and not needs.may_gain_from_neighbours(outline)
@@ -126,7 +126,7 @@ def test_a_snapshot_with_one_cpu_held_twice_is_rejected():
     node.add("db", guaranteed(2))
     [pod] = node.engine.snapshot().values()
     with pytest.raises(ValueError, match="default/db/main has an impossible place"):
-        Replica(node.machine, node.engine.settings).load((), {"one": pod, "other": pod}, {})
+        NodeCopy(node.machine, node.engine.settings).load((), {"one": pod, "other": pod}, {})
 
 
 def test_a_restart_of_a_container_does_not_change_the_snapshot():

@@ -14,12 +14,10 @@ def beside(name, key="numa"):
     return {"podAffinity": {REQUIRED: [{"containers": [name], "topologyKey": key}]}}
 
 
-def start(node, rules, size, *, known=True, names=("app", "db"), **standing):
+def start(node, rules, size, *, known=True, names=("app", "db"), **info):
     qos, resources = size
     annotations = {"nearfar/placement": yaml.safe_dump(rules)}
-    pod = make_pod(
-        "p", qos, annotations, containers=dict.fromkeys(("app", "db") * known, resources), **standing
-    )
+    pod = make_pod("p", qos, annotations, containers=dict.fromkeys(("app", "db") * known, resources), **info)
     for name in names:
         node.create(Container(name, name, pod, resources))
 

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from agent.workload.model import Standing
+from agent.workload.model import PodInfo
 from tests.support.node import LAB, MOVABLE, REQUIRED, Node, burstable, guaranteed, placement, term
 
 
@@ -30,16 +30,16 @@ def test_of_three_the_low_one_yields(order):
 
 
 @pytest.mark.parametrize(
-    "standing",
+    "info",
     [{"priority": 5}, {"priority": 4}, {"priority": 9, "preempts": False}, {"pending": True}],
     ids=["equal", "lower", "preemptionPolicy Never", "not yet known"],
 )
-def test_who_displaces_nobody(standing):
+def test_who_displaces_nobody(info):
     node = Node(LAB)
     for index in range(5):
         node.add(f"db{index}", guaranteed(3), priority=5)
     before = node.assignments()
-    node.add("newcomer", guaranteed(2), **standing)
+    node.add("newcomer", guaranteed(2), **info)
     node.settle(3600)
     assert not node.exclusive("newcomer")
     assert {name: node.engine.assignment(name) for name in before} == before
@@ -50,7 +50,7 @@ def test_a_priority_learnt_late_takes_effect():
     node.add("unknown", guaranteed(9), pending=True)
     node.add("high", guaranteed(9), priority=9)
     assert holders(node) == {"unknown"}
-    node.engine.set_standing("uid-unknown", Standing(priority=0))
+    node.engine.set_pod_info("uid-unknown", PodInfo(priority=0))
     node.settle()
     assert holders(node) == {"high"}
 

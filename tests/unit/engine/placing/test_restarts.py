@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from agent.workload.model import Container, Standing
+from agent.workload.model import Container, PodInfo
 from tests.support.node import Node, burstable, guaranteed, make_pod, placement, term
 
 CACHES = "sockets=2,nodes=2,cores=4,threads=2"
@@ -106,7 +106,7 @@ def test_an_init_container_leaves_its_cpus_to_the_next(late):
 
 def test_by_the_pods_spec_a_first_container_that_exits_early_is_no_init_container():
     node, (qos, size) = Node(), guaranteed(2)
-    pod = replace(make_pod("db", qos), standing=Standing(containers={"first": size, "second": size}))
+    pod = replace(make_pod("db", qos), info=PodInfo(containers={"first": size, "second": size}))
     had = node.create(Container("first", "first", pod, size))
     node.stop("first")
     node.create(Container("second", "second", pod, size))

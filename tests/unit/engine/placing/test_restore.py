@@ -156,7 +156,9 @@ def test_two_claims_on_one_cpu_are_settled():
     assert node.cpus("a") == {4, 7}
 
 
-@pytest.mark.parametrize("memo", [Memo(exclusive="8-9"), Memo(exclusive="x"), Memo(span="0-15", short=True)])
+@pytest.mark.parametrize(
+    "memo", [Memo(exclusive="8-9"), Memo(exclusive="x"), Memo(span="0-15", waiting=True)]
+)
 def test_the_cgroup_is_believed_before_a_stale_record(memo):
     node = Node(LAB)
     node.engine.synchronize([found("db", guaranteed(2), "4-5", memo=memo)], node.now)

@@ -18,6 +18,6 @@ class IsolatedCpus(Constraint):
         placement = container.placement
         return bool(
             placement
-            and not (placement.short and placement.span)
+            and not (placement.waiting and placement.span)
             and not placement.exclusive & ~state.layout.isolated
         )

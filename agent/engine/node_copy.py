@@ -14,31 +14,31 @@ from agent.workload.model import Container, Pod
 from topology.machine import Machine
 
 
-class Replica(Engine):
-    def twin(self, machine: Machine) -> "Replica":
-        """Return an empty replica of a machine that differs only in its amounts of memory and its devices.
+class NodeCopy(Engine):
+    def twin(self, machine: Machine) -> "NodeCopy":
+        """Return an empty copy of a machine that differs only in its amounts of memory and its devices.
 
         The two share all that follows from the CPUs and the settings, and count their steps together.
         """
         twin = copy(self)
-        twin.state, twin.outbox, twin._report = self.state.for_twin(machine), Committer(), None
+        twin.state, twin.committer, twin._report = self.state.for_twin(machine), Committer(), None
         return twin
 
     def load(self, gone: Iterable[str], pods: Mapping[str, PodSnapshot], budgets: Mapping[str, int]) -> None:
-        """Take out the pods with these uids, and add others. After a ValueError the replica is of no use."""
+        """Take out the pods with these uids, and add others. After a ValueError the copy is of no use."""
         state = self.state
         for uid in gone:
             Trial(state).remove_pod(uid)
             state.lasting.pods.pop(uid, None)
         for uid, pod in pods.items():
             load_pod(state, uid, pod)
-            if pod.standing.containers.keys() - (names := {x.name: 0 for x in pod.containers}).keys():
+            if pod.info.containers.keys() - (names := {x.name: 0 for x in pod.containers}).keys():
                 # The containers still to come look ahead to each other, but not to these.
                 state.lasting.pods[uid] = PodNotes(uid, names)
         state.lasting.budgets = budgets
         state.forget_journal()
         state.left_groups.clear()
-        self.outbox.note_change()
+        self.committer.note_change()
 
     def trial(self) -> Trial:
         return Trial(self.state)
