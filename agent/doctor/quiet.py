@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agent.config.model import Settings
-from agent.config.quiet import highest_level
+from agent.demand.quiet import highest_level
 from agent.doctor.model import Finding, ok, skipped, warning
 from agent.engine.report import ContainerReport
 from agent.rules.model import QuietLevel

@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import replace
 
 from agent.config.model import Settings
-from agent.engine.engine import Engine, rules_under
+from agent.demand.demand import demand_of
+from agent.engine.engine import Engine
 from agent.engine.outcomes import Refused
 from agent.manifests.read import Manifests, PlannedPod
 from agent.rebalancer.rebalancer import Rebalancer
@@ -28,7 +29,7 @@ def with_arch(machine: Machine, manifests: Manifests, settings: Settings) -> Mac
         rule
         for planned in manifests.pods
         for container in (*planned.init, *planned.containers)
-        for rule in rules_under(container, settings)[0].cpus
+        for rule in demand_of(container, settings).rules.cpus
     )
 
     def suited(arch: str) -> tuple[int, int]:
@@ -87,5 +88,5 @@ class Kubelet:
 
     def _give_homes(self, pod: PlannedPod) -> None:
         """On a node, the containers that a new rule matches have their homes before the next pod comes."""
-        if any(rules_under(x, self._engine.settings)[0].peers for x in pod.containers):
+        if any(demand_of(x, self._engine.settings).rules.peers for x in pod.containers):
             self._rebalancer.run_maintenance()

@@ -7,7 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from agent.config.model import Policy, Selection, Settings
-from agent.engine.engine import Engine, Isolation, rules_under
+from agent.demand.cpus import Isolation
+from agent.demand.demand import demand_of
+from agent.engine.engine import Engine
 from agent.engine.outcomes import Refused
 from agent.rules.compile import compile_pod
 from agent.rules.policy import policy_source
@@ -50,7 +52,7 @@ class Misfit(NamedTuple):
             return True
         # A later policy, or the pod itself, may replace the field that is at fault.
         return any(
-            self.policy.name in rules_under(container, empty.settings)[0].policy_of.values()
+            self.policy.name in demand_of(container, empty.settings).rules.policy_of.values()
             and _refusal(empty, container)
             for container in containers
         )
@@ -104,8 +106,8 @@ def _try(engine: Engine, pod: str) -> tuple[str, bool] | None:
             return None
         causes.append(cause)
     spared = not _refusal(engine, _container(pod, Qos.BURSTABLE, 1))
-    rules, demand = rules_under(_container(pod, Qos.GUARANTEED, 1000), engine.settings)
-    if spared and not (rules.exclusive_only or demand.isolation is Isolation.REQUIRE):
+    demand = demand_of(_container(pod, Qos.GUARANTEED, 1000), engine.settings)
+    if spared and not (demand.rules.exclusive_only or demand.isolation is Isolation.REQUIRE):
         # Such as a policy for the reserved CPUs, which only shared containers can have.
         return None
     return causes[0], spared

@@ -7,8 +7,7 @@ from dataclasses import replace
 from itertools import product
 
 from agent.config.model import Settings
-from agent.engine.admission import EVENT_STEPS as EVENT_STEPS
-from agent.engine.admission import STEPS_FOR_THOSE_AHEAD, admit_or_refuse
+from agent.engine.admission import EVENT_STEPS, STEPS_FOR_THOSE_AHEAD, admit_or_refuse
 from agent.engine.candidates.memory_nodes import add_nearest_node, low_on_memory, refresh_memory
 from agent.engine.constraints.registry import CONSTRAINTS
 from agent.engine.constraints.violations import violations_of
@@ -37,11 +36,6 @@ from agent.engine.profiles import Extensions
 from agent.engine.report import CapacityReport, Explanation, Report
 from agent.engine.state.commit import Committer, assignment_of, assume_in_force, note_place
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import Demand as Demand
-from agent.engine.state.demand import Isolation as Isolation
-from agent.engine.state.effective_rules import demand_under as demand_under
-from agent.engine.state.effective_rules import pod_rules_under as pod_rules_under
-from agent.engine.state.effective_rules import rules_under as rules_under
 from agent.engine.state.observation import observe
 from agent.engine.state.placement import Placement, Reason
 from agent.engine.state.state import LastingState, State

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from agent.config.model import Settings
-from agent.config.quiet import futile_requests, grant_quiet
+from agent.demand.quiet import futile_requests
 from agent.manifests.objects import Remark
 from agent.manifests.refusals import members_of
 from agent.manifests.templates import Template
@@ -28,13 +28,12 @@ def ungranted_requests(
 def _warnings(
     template: Template, rules: CompiledPod, settings: Settings, configured: bool
 ) -> Iterator[tuple[str, str]]:
-    namespace = template.workload.source.namespace
     for member in members_of(template, rules, settings):
         if member.demand is None:
             continue
         exclusive, preferences = bool(member.demand.exclusive), member.rules.preferences
         if configured:
-            warnings = grant_quiet(member.rules, namespace, settings, exclusive=exclusive).warnings
+            warnings = member.demand.quiet.warnings
         else:
             warnings = tuple(futile_requests(preferences, preferences.crio, exclusive=exclusive))
         yield from ((member.name, warning) for warning in warnings)

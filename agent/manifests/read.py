@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from agent.config.model import Settings
+from agent.demand.effective_rules import pod_rules_under
 from agent.devices.found import hints_from
 from agent.devices.query import Hints
 from agent.documents.files import collector_paused
-from agent.engine.engine import pod_rules_under
 from agent.manifests.budgets import Budget
 from agent.manifests.gpus import GpuPool, TooFewGpus, sightings_of
 from agent.manifests.objects import ManifestError, Remark

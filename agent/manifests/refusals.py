@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from agent.config.model import Settings
 from agent.config.policies import label_values
-from agent.engine.engine import Demand, Isolation, demand_under, rules_under
+from agent.demand.cpus import Isolation
+from agent.demand.demand import Demand, demand_of
 from agent.manifests.templates import Template
 from agent.rules.compile import CompiledPod
 from agent.rules.context import Finding, Mention
@@ -64,7 +65,7 @@ def _container_in(template: Template, rules: CompiledPod, name: str, qos: Qos) -
 
 
 def demand_in(template: Template, rules: CompiledPod, name: str, settings: Settings, qos: Qos) -> Demand:
-    return demand_under(_container_in(template, rules, name, qos), settings)
+    return demand_of(_container_in(template, rules, name, qos), settings)
 
 
 def members_of(template: Template, rules: CompiledPod, settings: Settings) -> list[Member]:
@@ -81,8 +82,8 @@ def members_of(template: Template, rules: CompiledPod, settings: Settings) -> li
     names = [*template.container_names, *(rules.names if workload.partial else ())] or ["*"]
     members = []
     for name in dict.fromkeys(names):
-        own, due = rules_under(_container_in(template, rules, name, shape.qos), settings)
-        demand = due if name in sized else None
+        due = demand_of(_container_in(template, rules, name, shape.qos), settings)
+        own, demand = due.rules, due if name in sized else None
         if not (demand.preserved if demand else own.preferences.preserve_cpus):
             members.append(Member(name, own, demand, facts | {"name": name}))
     return members

@@ -1,8 +1,8 @@
 """The one place where a nominated change is checked, paid for and put in force."""
 
+from agent.engine.admission import EVENT_STEPS
 from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.constraints.weights import UNIT
-from agent.engine.engine import EVENT_STEPS
 from agent.engine.nearness.memory import pages_distance
 from agent.engine.placing.maintenance import missing_cpus, regrow
 from agent.engine.state.commit import spend_moves

@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.home_level import home_level
 from agent.engine.nearness.memory import memory_distance
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.state import State
 
 _MOST_REMEMBERED = 2048

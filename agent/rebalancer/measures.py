@@ -4,12 +4,12 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from agent.config.model import Thresholds
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.crowding import narrowed_floaters
 from agent.engine.outcomes import Use
 from agent.engine.placing.joint_search import Cost, total_cost
 from agent.engine.placing.maintenance import home_deficit
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.state import State
 from agent.engine.state.zone_load import replica_counts, requested
 from topology.cpuset import CpuSet

@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct, field
 
 from agent.config.model import Settings
+from agent.demand.demand import demand_of
 from agent.devices.found import hints_from
 from agent.documents.node import from_plain
-from agent.engine.engine import rules_under
 from agent.kube.pods import Metadata, PodSpec, runtime_uid
 from agent.rules.annotation_keys import is_ours
 from agent.rules.compile import compile_pod
@@ -125,7 +125,7 @@ class ClusterPod:
         if not settings.kubernetes.priorities:
             info = replace(container.pod.info, priority=None)
             container = replace(container, pod=replace(container.pod, info=info))
-        rules = rules_under(container, settings)[0]
+        rules = demand_of(container, settings).rules
         if not rules.near_devices:
             return container
         hints = hints_from(machine, (), rules.preferences.hints, rules.near_devices)

@@ -1,6 +1,6 @@
 """Judges the catalogue's hard rules from the assigned CPUs alone, without the engine's help."""
 
-from agent.engine.state.demand import Isolation
+from agent.demand.cpus import Isolation
 from tests.simulation.catalogue import (
     DISTRIBUTE,
     GOLD,

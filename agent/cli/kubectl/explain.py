@@ -141,7 +141,7 @@ def _bound(kubectl: Kubectl, pod: ClusterPod, names: list[str]) -> tuple[PodExpl
             state = "has ended" if name in pod.finished else "is not placed yet, or is between two restarts"
             notes.append(f"The container {name} {state}.")
     if not (present or refusals) and (
-        refusal := node.node_copy.try_pod(arrival_at(node.replica, pod).containers).refusal
+        refusal := node.node_copy.try_pod(arrival_at(node.node_copy, pod).containers).refusal
     ):
         notes.append(f"As things stand, the node would refuse {refusal}")
     away = reading.why_away(pod.node)

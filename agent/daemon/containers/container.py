@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from agent.config.model import Settings
 from agent.daemon.system.write_state import WriteState
+from agent.demand.demand import demand_of
 from agent.devices.query import Hints
-from agent.engine.engine import demand_under
 from agent.engine.outcomes import Assignment
 from agent.workload.model import Container, Qos
 from cgroups.cgroup import Cgroup, Quota
@@ -141,4 +141,4 @@ class TrackedContainer:
         spec = self.spec
         if spec.pod.qos is Qos.GUARANTEED:
             return True
-        return spec.resources.cpu_request >= 1000 and bool(demand_under(spec, settings).exclusive)
+        return spec.resources.cpu_request >= 1000 and bool(demand_of(spec, settings).exclusive)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from agent.config.model import Settings
-from agent.config.quiet import QuietGrant, grant_quiet
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import ContainerRegistry
-from agent.engine.engine import rules_under
+from agent.demand.demand import demand_of
+from agent.demand.quiet import QuietGrant, grant_quiet
 from agent.engine.report import QuietReport
 from agent.rules.model import QuietLevel
 from cgroups.partitions import ISOLATED
@@ -19,7 +19,7 @@ _BOOT_ONLY = "the timer tick and RCU callbacks, unless booted with nohz_full={0}
 def grant_of(container: TrackedContainer, settings: Settings, registry: ContainerRegistry) -> QuietGrant:
     spec = container.spec
     if settings.policies:
-        rules = rules_under(registry.describe(container), settings)[0]
+        rules = demand_of(registry.describe(container), settings).rules
     else:
         rules = spec.pod.rules.for_container(spec.name)
     return grant_quiet(

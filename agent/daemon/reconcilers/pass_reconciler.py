@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 import structlog
 
-from agent.config.quiet import QuietGrant
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.quiet import grant_of
 from agent.daemon.reconcilers.base import Change, Context, NodeConfig, Reconciler
 from agent.daemon.reconcilers.passes import Pass, Passes
+from agent.demand.quiet import QuietGrant
 from topology.cpuset import CpuSet
 
 MOST_FAULTS = 5

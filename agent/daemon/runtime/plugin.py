@@ -20,9 +20,9 @@ from agent.daemon.runtime.events import EventHandler
 from agent.daemon.runtime.synchronize import ListedContainer, Synchronizer, list_containers
 from agent.daemon.system.clock import Clock
 from agent.daemon.system.faults import FaultGuard
+from agent.demand.effective_rules import pod_rules_under
 from agent.devices.query import PodQuery, Query
 from agent.devices.resolver import DeviceResolver
-from agent.engine.engine import pod_rules_under
 from agent.status.metrics import Metrics
 from agent.workload.from_nri import uid_of
 from agent.workload.model import PodInfo

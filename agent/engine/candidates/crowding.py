@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.shared_room import SMALL_PART, SharedRoom
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import product
 
+from agent.demand.cpus import MILLI, Isolation
 from agent.engine.candidates.by_load import beside_idle_siblings, best_by_load
 from agent.engine.candidates.fit import ExclusiveFit, Fit, SearchOptions, SharedFit, Yielding
 from agent.engine.candidates.home_level import avoided_cpus, home_level, shown_home
@@ -20,7 +21,6 @@ from agent.engine.constraints.hard.pod_affinity import affinity_floors
 from agent.engine.constraints.weights import RuleWeights, weights_of
 from agent.engine.profiles import LEAST_LOADED
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI, Isolation
 from agent.engine.state.placement import MACHINE, RESERVED, CandidateRow, Placement, Reason
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, singular

@@ -5,12 +5,12 @@ from enum import Flag, auto
 from itertools import chain
 from typing import NamedTuple, Protocol
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.cpu_picker import least_useful, pick_preferring
 from agent.engine.candidates.shared_room import SharedRoom
 from agent.engine.constraints.weights import RuleWeights
 from agent.engine.state.container import ContainerState
 from agent.engine.state.cpu_accounts import Claimant, CpuAccounts
-from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, cpu_amount
@@ -33,7 +33,7 @@ def moves_for(container: ContainerState, claimant: Claimant) -> bool:
     """A container's hard rules reach only as far as its trust does."""
     return claimant.soft and (
         not container.has_hard_rules
-        or container.trusted
+        or container.demand.binds_others
         or claimant.namespace == container.claimant.namespace
     )
 
@@ -162,7 +162,7 @@ class ExclusiveFit:
         self._other_core_type = weights.other_core_type if weights else 0
         self._floors = [(cpus, 0, (cpus & capacity.pool).bit_count() - 1) for cpus in floors]
         self._fraction, self._mixed = container.demand.shared, container.demand.mixed
-        self._whole = container.rules.whole_cores and not options.relaxed
+        self._whole = container.demand.shape.whole_cores and not options.relaxed
         self.need = container.demand.exclusive - self._kept.exclusive.bit_count()
         self.free = layout.isolated & ~capacity.held if isolated else capacity.pool & ~layout.reserved
         if self._whole:

@@ -1,7 +1,7 @@
 """Whether a shared container floats, and if not, at which level it has its home."""
 
+from agent.demand.effective_rules import pod_rules_under
 from agent.engine.state.container import ContainerState
-from agent.engine.state.effective_rules import pod_rules_under
 from agent.engine.state.placement import MACHINE, Placement
 from agent.engine.state.selector_index import rules_matching
 from agent.engine.state.state import State

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.scoring import Candidate
 from agent.engine.candidates.shared_room import SMALL_PART
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Reason
 from agent.engine.state.state import State
 from agent.engine.zones.domains import Domains

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import chain, zip_longest
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.fit import ExclusiveFit, SearchOptions
 from agent.engine.candidates.shapes import Parts, equal_shares, ever_more_shares
-from agent.engine.constraints.hard.exclusive.distribute import open_cpus, share_unit, zones_owed
+from agent.engine.constraints.hard.exclusive.distribute import open_cpus, zones_owed
 from agent.engine.constraints.hard.local_memory import has_local_room
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Placement
 from agent.engine.state.wording import count_of, zone_noun
 from topology.cpuset import CpuSet, members, union
@@ -17,8 +17,7 @@ _STEPS_TO_PICK = 4
 
 
 def fit_for(container: ContainerState, options: SearchOptions) -> type[ExclusiveFit]:
-    rules = container.rules
-    shaped = rules.own or rules.distribute or rules.threads_per_core or rules.local_memory
+    shaped = container.demand.shape.guides_the_pick or container.rules.local_memory
     return ShapedFit if shaped and not options.relaxed else ExclusiveFit
 
 
@@ -27,27 +26,27 @@ class ShapedFit(ExclusiveFit):
 
     def _prepare(self, options: SearchOptions, headroom: int) -> None:
         container, isolated = self._container, self.isolated
-        self._rules = container.rules
+        self._shape = container.demand.shape
         layout, kept = self._layout, self._kept
         others = self._capacity.held & ~kept.held | layout.reserved
         self.free |= kept.parked & (layout.isolated if isolated else ~layout.isolated)
         self.free &= ~container.held_around(layout, others)
-        self._busy_cores = layout.with_siblings(others) if self._rules.threads_per_core else 0
+        self._busy_cores = layout.with_siblings(others) if self._shape.one_thread_per_core else 0
         self._most = layout.cpus.bit_count() if options.urgent else max(headroom, 0) // MILLI
         """The shared CPUs that it may take, with those that it holds idle."""
         self.starves = self.starves and not kept.parked
         self._picks: dict[CpuSet, CpuSet] = {}
-        if self._rules.own:
-            parts = (zone & self.free for zone in layout.domains_for(self._rules.own).split(self.free))
+        if self._shape.own:
+            parts = (zone & self.free for zone in layout.domains_for(self._shape.own).split(self.free))
             self.free = union(filter(self._can_be_spared, parts))
 
     @property
     def shortage(self) -> str:
-        rules = self._rules
+        shape = self._shape
         ways = [
-            " on separate cores" * bool(rules.threads_per_core and self.need > 1),
-            f" in equal shares of {zone_noun(rules.distribute)}s" if rules.distribute else "",
-            f" in {zone_noun(rules.own)}s that it could have to itself" if rules.own else "",
+            " on separate cores" * bool(shape.one_thread_per_core and self.need > 1),
+            f" in equal shares of {zone_noun(shape.distribute)}s" if shape.distribute else "",
+            f" in {zone_noun(shape.own)}s that it could have to itself" if shape.own else "",
         ]
         if self.starves or not any(ways):
             return super().shortage
@@ -72,7 +71,7 @@ class ShapedFit(ExclusiveFit):
         return bool(area & self._beside_others)
 
     def whole_core_share(self, cpus: CpuSet) -> float:
-        if not self._rules.threads_per_core or not self.need:
+        if not self._shape.one_thread_per_core or not self.need:
             return super().whole_core_share(cpus)
         idle = self._layout.one_thread_per_core(cpus & self.free & ~self._busy_cores)
         return min(idle.bit_count() / self.need, 1.0)
@@ -90,7 +89,7 @@ class ShapedFit(ExclusiveFit):
             for picked in self._tries(area, free):
                 if not self._can_be_spared(picked):
                     overdrawn = True
-                elif not self._rules.local_memory or has_local_room(
+                elif not self._container.rules.local_memory or has_local_room(
                     self._state, self._container, picked | around
                 ):
                     return picked
@@ -107,7 +106,7 @@ class ShapedFit(ExclusiveFit):
         unwanted = (self._busy_cores, layout.beside_reserved, self._other_core_type)
         # What it holds idle already costs nobody anything.
         order = (~self._kept.parked, *unwanted) if self._kept.parked else unwanted
-        if self._rules.threads_per_core:
+        if self._shape.one_thread_per_core:
             free = layout.one_thread_per_core(free & ~layout.with_siblings(kept))
         for parts in self._divisions(area, free) if free.bit_count() >= self.need else ():
             self._state.steps.taken += _STEPS_TO_PICK * len(parts)
@@ -129,27 +128,29 @@ class ShapedFit(ExclusiveFit):
 
     def _spare_cpus(self, free: CpuSet) -> CpuSet:
         """Return CPUs that can all go at once, taken from the zones in turn."""
-        level = self._layout.domains_for(self._rules.distribute or "machine")
+        level = self._layout.domains_for(self._shape.distribute or "machine")
         self._state.steps.taken += free.bit_count() // 2
         spare = 0
         for cpu in chain.from_iterable(zip_longest(*(members(x & free) for x in level.split(free)))):
-            if cpu is None or (self._rules.threads_per_core and self._layout.with_siblings(spare) >> cpu & 1):
+            if cpu is None or (
+                self._shape.one_thread_per_core and self._layout.with_siblings(spare) >> cpu & 1
+            ):
                 continue
             if self._can_be_spared(spare | 1 << cpu):
                 spare |= 1 << cpu
         return spare
 
     def _divisions(self, area: CpuSet, free: CpuSet) -> Iterator[Parts]:
-        layout, container, rules, kept = self._layout, self._container, self._rules, self._kept.exclusive
-        total, unit = container.demand.exclusive, share_unit(layout, container)
-        if not rules.distribute:
+        layout, container, shape, kept = self._layout, self._container, self._shape, self._kept.exclusive
+        total, unit = container.demand.exclusive, shape.share_unit(layout.threads)
+        if not shape.distribute:
             yield self._devices.split(free, self.need, kept) if self._devices else [(free, self.need)]
-            if rules.local_memory:
+            if container.rules.local_memory:
                 # CPUs on more nodes bring more local memory.
                 nodes = sorted(layout.nodes.split(free | kept), key=self._free_memory, reverse=True)
                 yield from ever_more_shares(nodes, free, kept, total, unit)
-        elif rules.over_fewest:
-            zones = layout.domains_for(rules.distribute).split(free | kept)
+        elif container.rules.over_fewest:
+            zones = layout.domains_for(shape.distribute).split(free | kept)
             yield from ever_more_shares(zones, free, kept, total, unit)
         elif zones := zones_owed(
             layout, container, open_cpus(self._state, container, isolated=self.isolated), area
@@ -157,7 +158,7 @@ class ShapedFit(ExclusiveFit):
             count = min(len(zones), -(-total // unit))
             if parts := equal_shares(zones, count, free, kept, total, unit):
                 yield parts
-            if parts and rules.local_memory and count < len(zones):
+            if parts and container.rules.local_memory and count < len(zones):
                 # It leaves some zones out, so it can choose those on the nodes with the most memory.
                 nodes = sorted(layout.nodes.split(free), key=self._free_memory, reverse=True)
                 turns = zip_longest(*([x for x in zones if x & node & free] for node in nodes))

@@ -61,9 +61,12 @@ def fewer_cpus(layout: Layout, container: ContainerState, cpus: CpuSet, count: i
             cpus &= earlier
             break
         keep = earlier & cpus
-    if container.rules.threads_per_core and (single := layout.one_thread_per_core(cpus)).bit_count() >= count:
+    if (
+        container.demand.shape.one_thread_per_core
+        and (single := layout.one_thread_per_core(cpus)).bit_count() >= count
+    ):
         cpus, keep = single, keep & single
-    zones = layout.domains_for(container.rules.distribute or "")
+    zones = layout.domains_for(container.demand.shape.distribute or "")
     if not cpus or cpus & ~zones.cpus:
         return keep | pick(layout, cpus & ~keep, count - keep.bit_count(), keep)
     parts = [zone & cpus for zone in zones.split(cpus)]

@@ -2,9 +2,9 @@
 
 from functools import cached_property
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.home_level import home_level
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.selector_index import hard_peer_rules, hard_rules_matching, targets
 from agent.engine.state.state import State
 from agent.engine.zones.domains import Domains

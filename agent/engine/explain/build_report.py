@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.home_level import shown_home
 from agent.engine.explain.floor import floor_warnings
 from agent.engine.explain.refusal_log import Refusal
@@ -25,7 +26,6 @@ from agent.engine.report import (
 )
 from agent.engine.state.commit import assignment_of
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import RESERVED, Reason
 from agent.engine.state.state import State
 from agent.engine.state.zone_load import allocatable, requested

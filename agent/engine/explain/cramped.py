@@ -1,10 +1,10 @@
 """What is said to a shared container that has too few CPUs."""
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.home_level import avoided_cpus
 from agent.engine.constraints.hard.taints import closing_taints
 from agent.engine.placing.maintenance import home_deficit, is_crowded_out
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.lending import borrowed
 from agent.engine.state.placement import RESERVED
 from agent.engine.state.selector_index import hard_rules_matching

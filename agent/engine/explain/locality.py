@@ -25,7 +25,7 @@ def locality_warnings(state: State, container: ContainerState) -> Iterator[str]:
             yield from _remote_memory(state, container, placement)
     if placement.exclusive:
         yield from _wrong_core_type(state, container, placement)
-        asks_for_it = container.rules.distribute or (
+        asks_for_it = container.demand.shape.distribute or (
             container.rules.local_memory and placement.mems.bit_count() > 1
         )
         if placement.exclusive.bit_count() > 1 and not asks_for_it:
@@ -79,8 +79,8 @@ def _needless_split(state: State, container: ContainerState, placement: Placemen
     # Devices in several places call for a split, so each place's part is judged alone.
     areas = layout.nodes.split(cpus) if devices and devices.is_met(cpus) else (layout.cpus,)
     usable = layout.isolated if cpus & layout.isolated else layout.ordinary & ~layout.reserved
-    usable &= ~container.held_around(layout, layout.reserved) if container.rules.own else -1
-    if container.rules.threads_per_core:
+    usable &= ~container.held_around(layout, layout.reserved) if container.demand.shape.own else -1
+    if container.demand.shape.one_thread_per_core:
         usable = layout.one_thread_per_core(usable & ~layout.with_siblings(cpus))
     levels = (
         ("sockets", layout.sockets),

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.finder import CandidateFinder
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.constraints.base import AllowedCpus, constraints_of
 from agent.engine.explain.floor import floor_in_the_way
 from agent.engine.explain.warnings import idle_isolated_cpus, unknown_labels
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import CandidateRow, Reason
 from agent.engine.state.selector_index import hard_rules_matching, required_targets
 from agent.engine.state.state import State
@@ -95,7 +95,7 @@ def _why_no_preemption(state: State, container: ContainerState, allowed: Allowed
         )
     if not container.spec.pod.info.preempts:
         return "its preemptionPolicy is Never"
-    if all(x.immune for x in lower):
+    if all(x.demand.immune for x in lower):
         return "the lower priorities in its way are immune to preemption"
     return "preempting the lower priorities would free too little or break a rule"
 

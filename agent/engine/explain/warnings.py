@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from agent.config.quiet import grant_quiet
+from agent.demand.cpus import Isolation
 from agent.engine.constraints.base import PLACEMENT, source_of
 from agent.engine.constraints.hard.taints import evicting
 from agent.engine.explain.cramped import closed_by_taints, cramped_warning
@@ -10,7 +10,6 @@ from agent.engine.explain.floor import floor_in_the_way
 from agent.engine.explain.locality import locality_warnings
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI, Isolation, in_namespaces
 from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
@@ -108,42 +107,15 @@ def _why_it_waits(state: State, container: ContainerState, missing: int) -> str:
 
 def ignored_requests(state: State, container: ContainerState) -> Iterator[str]:
     """Yield what its annotations ask for that cannot count on this node."""
-    rules, wanted, settings = container.rules, container.rules.preferences, state.settings
+    rules = container.rules
     if rules.refusal:
         yield f"{rules.refusal} (it runs already, but will be refused when it restarts)"
-    yield from rules.warnings
-    yield from container.spec.warnings
-    namespace = container.spec.pod.namespace
-    exclusive, under_crio = bool(container.demand.exclusive), state.lasting.under_crio
-    yield from grant_quiet(rules, namespace, settings, exclusive=exclusive, under_crio=under_crio).warnings
-    needs_trust = wanted.preserve_cpus or wanted.reserved or wanted.priority is not None
-    if needs_trust and not in_namespaces(namespace, settings.trusted_namespaces):
-        in_pool = wanted.reserved and in_namespaces(namespace, settings.reserved_pool_namespaces)
-        needing_trust = (
-            ("cpu.preserve", wanted.preserve_cpus),
-            ("prefer-reserved-cpus", wanted.reserved and not in_pool),
-            ("nearfar/priority", wanted.priority is not None),
-        )
-        for name, asked in needing_trust:
-            if asked and name.removeprefix("nearfar/") not in rules.policy_of:
-                yield f"{name} is ignored: the namespace {quoted(namespace)} is not in trustedNamespaces"
-    if (
-        wanted.exclusive
-        and not container.demand.exclusive
-        and "exclusive" not in rules.policy_of
-        and 0 < container.demand.shared < MILLI
-    ):
-        yield "exclusive has no effect: it requests less than one CPU"
-    if rules.policy_of and rules.peers and not container.trusted:
-        for name in sorted(
-            {*rules.policy_of} & {"podAffinity", "podAntiAffinity", "affinity", "anti-affinity"}
-        ):
-            yield f"{name} of {source_of(container, name)} is not trusted, because the pod adds rules"
+    yield from container.demand.warnings
     if rules.profile and rules.profile != container.profile.name:
         hint = did_you_mean(rules.profile, state.profiles.by_name)
         yield f"{PLACEMENT}: no profile is named {quoted(rules.profile)}, so the default is used{hint}"
     yield from unknown_labels(state, container)
-    kinds = wanted.memory_kinds
+    kinds = rules.preferences.memory_kinds
     if (
         kinds
         and len(kinds) < len(MemoryKind)
@@ -154,7 +126,7 @@ def ignored_requests(state: State, container: ContainerState) -> Iterator[str]:
 
 def unknown_labels(state: State, container: ContainerState) -> Iterator[str]:
     layout, rules = state.layout, container.rules
-    if not (rules.peers or rules.cpus or rules.spread or rules.within or rules.own or rules.distribute):
+    if not (rules.peers or rules.cpus or rules.spread or rules.levels):
         return
     uses = {
         rule.topology_key: rule.source

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
+from agent.demand.cpus import MILLI
 from agent.engine.constraints.base import constraints_of
 from agent.engine.explain.refusal import with_policy_names
 from agent.engine.forecast.outline import DEVICE, UNLISTED_FACTS, Outline
 from agent.engine.forecast.trial import WITHOUT_PARTNER
 from agent.engine.state.container import ContainerState, Fact, SelectorGroup
-from agent.engine.state.demand import MILLI
 from agent.engine.state.selector_index import group_key, matches_own_pod
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, zone_noun
@@ -58,7 +58,7 @@ class Needs:
         largest = max(containers, key=lambda x: x.demand.exclusive)
         self._largest = largest.demand.exclusive
         self._fit_level = _level(largest) if largest.rules.within else state.layout.near_level.value
-        self._whole = any(x.rules.whole_cores for x in containers)
+        self._whole = any(x.demand.shape.whole_cores for x in containers)
         levels = {_level(x) for x in containers} - {Level.MACHINE.value}
         self._level = min(levels, default=Level.MACHINE.value)
         is_bounded = len(levels) <= 1 and all(_is_bounded(x, len(containers)) for x in containers)
@@ -138,7 +138,7 @@ def _is_bounded(container: ContainerState, pod_size: int) -> bool:
         binds_mates = pod_size > 1 and not rule.skips_own_pod
         if rule.strength is not Strength.PREFERRED and (rule.attracts or binds_mates):
             return False
-    has_what_it_needs = not rules.whole_cores or (demand.exclusive > 0 and not demand.mixed)
+    has_what_it_needs = not demand.shape.whole_cores or (demand.exclusive > 0 and not demand.mixed)
     return has_what_it_needs and all(x.name in _BOUNDED_RULES for x in constraints_of(container) if x.own)
 
 
@@ -150,7 +150,7 @@ def _peak(state: State, containers: list[ContainerState], *, whole: bool) -> int
         demand = container.demand
         count = demand.exclusive + max(-(-demand.shared // MILLI), demand.mixed or not demand.exclusive)
         # Each CPU of a container that takes no whole cores may break one.
-        count = -(-count // threads) * threads if container.rules.whole_cores else count * threads
+        count = demand.shape.most_cpus_held(count, threads)
         peak = max(peak, running + count)
         running += 0 if container.spec.name in container.spec.pod.info.init_containers else count
     return peak

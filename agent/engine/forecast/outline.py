@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from math import inf
 from typing import NamedTuple
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.cpu_picker import least_useful
 from agent.engine.state.container import ContainerState, Fact
-from agent.engine.state.demand import MILLI
 from agent.engine.state.selector_index import hard_peer_rules
 from agent.engine.state.state import State
 from agent.engine.zones.domains import Domains
@@ -47,7 +47,7 @@ class Outline:
         self.has_open_cpu = bool(open_cpus)
         """A container without hard rules can run here, whatever its labels and tolerations."""
         fixed = [x for x in containers if x.placement and x.placement.exclusive and not x.movable]
-        known = (x.priority for x in fixed if x.priority is not None and not x.immune)
+        known = (x.priority for x in fixed if x.priority is not None and not x.demand.immune)
         self.lowest_priority = min(known, default=inf) if state.settings.preemption else inf
         """Among the exclusive containers that only preemption moves."""
         taken = layout.reserved | union(x.placement.exclusive for x in fixed if x.placement)

@@ -4,10 +4,10 @@ from collections import Counter
 from functools import cached_property
 from typing import NamedTuple
 
+from agent.demand.cpus import Isolation
 from agent.engine.nearness.distance import farthest, nearest, rings, widening
 from agent.engine.nearness.transport import cheapest_counts, cost_of_each
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import Isolation
 from agent.engine.zones.layout import Layout
 from agent.rules.model import HintSource
 from agent.workload.model import DeviceHint
@@ -39,7 +39,7 @@ def device_distance(layout: Layout, container: ContainerState) -> "DeviceDistanc
         max(container.width, 1),
         exclusive=bool(demand.exclusive and not demand.mixed),
         isolated=demand.isolation is Isolation.REQUIRE,
-        whole_cores=container.rules.whole_cores,
+        whole_cores=container.demand.shape.whole_cores,
     )
     return layout.cached(DeviceDistance, tuple(sorted(places.items())), request)
 

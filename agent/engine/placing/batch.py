@@ -1,12 +1,12 @@
 """Containers that are placed in one go. Until it is in force, each can give way to the next at no cost."""
 
+from agent.demand.cpus import Isolation
 from agent.engine.candidates.fit import ExclusiveFit, SearchOptions
 from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.violations import breaks_a_rule, is_in_violation
 from agent.engine.placing.make_room import worth_shifting
 from agent.engine.placing.single import loosen, place_directly
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import Isolation
 from agent.engine.state.selector_index import hard_peer_rules, required_targets, targets
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet, union

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.home_level import home_level
 from agent.engine.candidates.shapes import fewer_cpus
 from agent.engine.nearness.memory import notable_pages
 from agent.engine.outcomes import Found, Memo, StoppedMemo
 from agent.engine.state.container import ContainerState, History
-from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import MACHINE, RESERVED, Placement, Reason
 from agent.engine.state.state import State
 from agent.workload.model import Container
@@ -119,7 +119,9 @@ class PlacementInference:
             hidden = layout.with_siblings(live) & ~self._once & ~layout.reserved
             live |= first(hidden, max(demand.exclusive - live.bit_count(), 0))
         if not demand.mixed and live.bit_count() == demand.exclusive and not live & layout.reserved:
-            idle = container.held_around(layout, live) & ~live & ~self._once if container.rules.own else 0
+            idle = (
+                container.held_around(layout, live) & ~live & ~self._once if container.demand.shape.own else 0
+            )
             return Placement(live, idle, home=layout.name(layout.cells.cover(live) or layout.cpus))
         # On every CPU, it was placed only if no other container is there too.
         if demand.mixed and (self._pinned(live) or self._unpinned == 1):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.finder import CandidateFinder
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.candidates.home_level import home_level
@@ -11,7 +12,6 @@ from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.constraints.weights import BINDING, RuleWeights, missed, weights_of
 from agent.engine.nearness.memory import memory_distance
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State

@@ -1,12 +1,12 @@
 """Whether a required affinity to a pod mate that is still to come could ever hold."""
 
+from agent.demand.effective_rules import pod_rules_under
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.constraints.violations import describe_rule, violations_of
 from agent.engine.placing.joint_search import JointSearch
 from agent.engine.placing.pod_lookahead import mate_of
 from agent.engine.placing.single import place_directly
 from agent.engine.state.container import ContainerState, SelectorGroup
-from agent.engine.state.effective_rules import pod_rules_under
 from agent.engine.state.selector_index import hard_peer_rules, targets
 from agent.engine.state.state import State
 from agent.engine.state.wording import some

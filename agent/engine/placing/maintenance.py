@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.candidates.home_level import avoided_cpus, home_level
 from agent.engine.candidates.memory_nodes import refresh_memory, with_memory
@@ -19,7 +20,6 @@ from agent.engine.placing.joint_search import cost_of
 from agent.engine.placing.make_way import can_park, unpark
 from agent.engine.placing.single import loosen, place_directly
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.move_policy import left_out
 from agent.engine.state.placement import RESERVED
 from agent.engine.state.selector_index import hard_rules_matching
@@ -241,13 +241,15 @@ def is_warming(state: State, container: ContainerState) -> bool:
 def unparked_siblings(state: State, container: ContainerState) -> CpuSet:
     """Return the CPUs that wholeCores or own call for, and that only shared containers are on."""
     placement = container.placement
-    if not ((container.rules.whole_cores or container.rules.own) and placement) or placement.waiting:
+    if not (container.demand.shape.parks_cpus and placement) or placement.waiting:
         return 0
     layout, held = state.layout, state.capacity.held
     wanted = container.held_around(layout, placement.exclusive)
-    if container.rules.own:
+    if container.demand.shape.own:
         # To hold a part of a zone would gain it nothing.
-        wanted &= ~layout.domains_for(container.rules.own).cover(held & ~placement.held | layout.reserved)
+        wanted &= ~layout.domains_for(container.demand.shape.own).cover(
+            held & ~placement.held | layout.reserved
+        )
     return wanted & ~held & ~layout.reserved
 
 
@@ -255,13 +257,13 @@ def park_siblings(state: State, container: ContainerState) -> bool:
     siblings = unparked_siblings(state, container)
     spared = (
         state.capacity.can_spare(siblings & state.capacity.pool)
-        if container.trusted
+        if container.demand.binds_others
         else can_park(state, siblings)
     )
     if not (container.placement and spared):
         return False
     if (
-        container.rules.own
+        container.demand.shape.own
         and state.capacity.headroom(None) < (siblings & state.capacity.pool).bit_count() * MILLI
     ):
         return False
@@ -272,7 +274,7 @@ def park_siblings(state: State, container: ContainerState) -> bool:
 def parks_too_much(state: State, container: ContainerState) -> bool:
     """Whether a tenant holds threads idle while shared containers have less than they request."""
     parked = container.placement.parked & ~state.layout.isolated if container.placement else 0
-    if not parked or container.trusted or state.capacity.headroom(None) >= 0:
+    if not parked or container.demand.binds_others or state.capacity.headroom(None) >= 0:
         return False
     return any(x.demand.shared and not container.may_constrain(x) for x in state.containers.values())
 

@@ -79,7 +79,7 @@ def worth_shifting(state: State, container: ContainerState, options: SearchOptio
     if (
         options.waiting
         or not container.demand.exclusive
-        or container.rules.whole_cores
+        or container.demand.shape.whole_cores
         or state.layout.isolated
     ):
         return True

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.fit import SearchOptions, Yielding, is_tenant_to, moves_for
 from agent.engine.constraints.violations import violations_around
 from agent.engine.placing.single import least_excluded, loosen, place_directly
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Reason
 from agent.engine.state.selector_index import required_targets
 from agent.engine.state.state import State
@@ -103,8 +103,7 @@ def unpark_tenants(state: State, container: ContainerState) -> dict[ContainerSta
         if x.placement
         and x.placement.parked
         and is_tenant_to(container, x.claimant)
-        # What a policy holds idle is the operator's choice.
-        and x.rules.policy_of.keys().isdisjoint(("own", "wholeCores"))
+        and not x.demand.parks_by_policy
     }
     for other in parked:
         unpark(state, other, -1)

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from agent.demand.cpus import MILLI
+from agent.demand.effective_rules import pod_rules_under
 from agent.engine.candidates.finder import CandidateFinder
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.placing.joint_search import Arrangement, JointSearch, tied_order
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
-from agent.engine.state.effective_rules import pod_rules_under
 from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
 from agent.workload.kubelet_labels import CONTAINER_NAME

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from math import inf
 from typing import NamedTuple
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.finder import CandidateFinder
 from agent.engine.candidates.fit import SearchOptions, Yielding, is_tenant_to, moves_for
 from agent.engine.constraints.allowed_cpus import allowed_cpus
@@ -13,7 +14,6 @@ from agent.engine.placing.joint_search import Arrangement, can_stay, cost_of
 from agent.engine.placing.make_way import make_way
 from agent.engine.placing.single import loosen, place_directly
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import hard_rules_matching, required_targets
 from agent.engine.state.state import State

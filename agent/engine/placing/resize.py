@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from agent.demand.cpus import Isolation
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.candidates.memory_nodes import with_memory
 from agent.engine.placing.admit import place_running
 from agent.engine.placing.single import keep_cpus, place_directly
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import Isolation
 from agent.engine.state.state import State
 from agent.workload.model import Container
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.candidates.memory_nodes import nodes_with_room, with_memory
 from agent.engine.nearness.memory import wanted_nodes
@@ -11,7 +12,6 @@ from agent.engine.placing.batch import Batch
 from agent.engine.placing.joint_search import JointSearch, tied_order
 from agent.engine.placing.single import keep_cpus, place_directly
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.placement import RESERVED, Placement
 from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
@@ -86,7 +86,7 @@ def _grantable(state: State, cpus: CpuSet) -> CpuSet:
 
 
 def _park_siblings(state: State, container: ContainerState, among: CpuSet) -> None:
-    if (container.rules.whole_cores or container.rules.own) and (placement := container.placement):
+    if container.demand.shape.parks_cpus and (placement := container.placement):
         parked = _grantable(state, container.held_around(state.layout, placement.exclusive) & among)
         state.place(container, replace(placement, parked=placement.parked | parked))
 

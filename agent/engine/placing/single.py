@@ -67,7 +67,7 @@ def keep_cpus(state: State, container: ContainerState, exclusive: CpuSet, parked
     layout, wanted, held = state.layout, container.demand.exclusive, exclusive | parked
     if exclusive.bit_count() > wanted:
         exclusive = fewer_cpus(layout, container, exclusive, wanted)
-    if not (container.rules.threads_per_core or container.rules.distribute):
+    if not container.demand.shape.spreads_cpus:
         # Threads that it has parked are the first that it grows into.
         exclusive |= first(parked & layout.with_siblings(exclusive), wanted - exclusive.bit_count())
     parked = held & container.held_around(layout, exclusive) & ~exclusive

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Protocol, TypeAlias
 
 from agent.config.model import Settings, Taint
+from agent.demand.demand import demand_of
 from agent.engine.profiles import Profiles
 from agent.engine.state.cpu_accounts import Claimant
-from agent.engine.state.demand import MILLI, in_namespaces
-from agent.engine.state.effective_rules import rules_and_demand
 from agent.engine.state.placement import MemoryCharge, Placement
 from agent.engine.zones.layout import Layout
 from agent.rules.glob import glob_matches
@@ -70,7 +69,6 @@ class ContainerState:
         "facts",
         "has_hard_rules",
         "history",
-        "immune",
         "looked_at",
         "matched_by",
         "movable",
@@ -83,7 +81,6 @@ class ContainerState:
         "replica_of",
         "rules",
         "spec",
-        "trusted",
         "weights_dropped",
         "width",
     )
@@ -95,32 +92,20 @@ class ContainerState:
         profiles: Profiles,
         history: History,
         committed: Placement | None,
+        *,
+        under_crio: bool,
     ) -> None:
         self.spec = spec
         self.history = history
-        trusted = in_namespaces(spec.pod.namespace, settings.trusted_namespaces)
         runs_shared = history.started_at is not None and history.shared_request == spec.resources.cpu_request
-        self.rules, self.demand = rules, demand = rules_and_demand(
-            spec, settings, trusted, runs_shared=runs_shared
-        )
-        self.trusted = trusted or rules.only_policies
-        """Whether its rules bind other namespaces."""
-        self.width = (
-            demand.exclusive + demand.mixed
-            if demand.exclusive
-            else -(-max(demand.total, spec.resources.cpu_limit) // MILLI)
-        )
-        """How many CPUs its place must have."""
-        self.profile = profiles.named(rules.profile)
-        self.peers = () if self.demand.preserved else rules.peers or _implicit_rules(settings)
-        self.facts = _facts(spec, rules.tags, settings)
-        self.priority = self._priority(trusted or "priority" in rules.policy_of)
+        self.demand = demand = demand_of(spec, settings, runs_shared=runs_shared, under_crio=under_crio)
+        # Searches read these most often.
+        self.rules, self.width, self.priority = demand.rules, demand.width, demand.priority
+        self.movable = demand.movable
+        self.profile = profiles.named(self.rules.profile)
+        self.peers = () if demand.preserved else self.rules.peers or _implicit_rules(settings)
+        self.facts = _facts(spec, self.rules.tags, settings)
         self.replica_of = _replica_key(spec)
-        movable = rules.preferences.movable
-        self.movable = not self.demand.preserved and (
-            not self.demand.exclusive if movable is None else movable
-        )
-        self.immune = movable is False and (trusted or "movable" in rules.policy_of)
         self._begin(committed)
 
     def anew(self) -> "ContainerState":
@@ -155,15 +140,7 @@ class ContainerState:
         )
         self.has_hard_rules = any(x.own for x in self.constraints)
         fixed = self.has_hard_rules or self.demand.exclusive or self.rules.preferences.movable is False
-        self.claimant = Claimant(self.spec.pod.namespace, self.trusted, not fixed)
-
-    def _priority(self, trusted: bool) -> int | None:
-        info = self.spec.pod.info
-        if info.pending:
-            return None
-        if info.priority is not None:
-            return info.priority
-        return (self.rules.preferences.priority or 0) if trusted else 0
+        self.claimant = Claimant(self.spec.pod.namespace, self.demand.binds_others, not fixed)
 
     def lookup(self, key: str) -> str | None:
         return self.facts.get(key)
@@ -178,8 +155,9 @@ class ContainerState:
 
     def held_around(self, layout: Layout, cpus: int) -> int:
         """Return these CPUs, and those that it must hold idle if they are its exclusive ones."""
-        cpus = layout.with_siblings(cpus) if self.rules.whole_cores else cpus
-        return cpus | layout.domains_for(self.rules.own).cover(cpus) if self.rules.own else cpus
+        shape = self.demand.shape
+        cpus = layout.with_siblings(cpus) if shape.whole_cores else cpus
+        return cpus | layout.domains_for(shape.own).cover(cpus) if shape.own else cpus
 
     @property
     def seniority(self) -> tuple[int, float]:
@@ -203,17 +181,15 @@ class ContainerState:
 
     def is_like(self, other: "ContainerState") -> bool:
         """Whether each could stand in for the other."""
-        return (self.demand, self.spec.resources) == (
-            other.demand,
-            other.spec.resources,
-        ) and self.has_same_rules(other)
+        is_same_size = self.spec.resources == other.spec.resources and self.demand.cpus == other.demand.cpus
+        return is_same_size and self.has_same_rules(other)
 
     def may_constrain(self, other: "ContainerState") -> bool:
         """Whether this container's rules may refuse, narrow or move the other."""
-        return self.trusted or self.spec.pod.namespace == other.spec.pod.namespace
+        return self.demand.binds_others or self.spec.pod.namespace == other.spec.pod.namespace
 
     def outranks(self, other: "ContainerState") -> bool:
-        if self.priority is None or other.priority is None or other.immune:
+        if self.priority is None or other.priority is None or other.demand.immune:
             return False
         return self.spec.pod.info.preempts and self.priority > other.priority
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from copy import copy
 from typing import NamedTuple
 
-from agent.engine.state.demand import MILLI
+from agent.demand.cpus import MILLI
 from agent.engine.state.placement import Placement
 from agent.engine.state.steps import Steps
 from agent.engine.zones.layout import Layout

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from agent.engine.state.demand import MILLI
+from agent.demand.cpus import MILLI
 from topology.cpuset import CpuSet
 
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from agent.demand.cpus import MILLI
 from agent.engine.outcomes import Use
 from agent.engine.state.container import ContainerState
 from agent.engine.state.cpu_load import CpuLoad
-from agent.engine.state.demand import MILLI
 from agent.engine.state.measurements import Measurements, Waits
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet, members

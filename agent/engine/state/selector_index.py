@@ -75,7 +75,7 @@ class SelectorIndex:
         return self._is_excessive(owner, hard_peer_rules(owner))
 
     def _is_excessive(self, owner: ContainerState, own_rules: list[tuple[PeerRule, SelectorGroup]]) -> bool:
-        if self._pairs <= _PAIRS_ON_A_NODE or owner.trusted:
+        if self._pairs <= _PAIRS_ON_A_NODE or owner.demand.binds_others:
             return False
         allowed = max(_PAIRS_OF_AN_OWNER, 2 * len(self._everyone))
         return sum(len(group.members) for _, group in own_rules) > allowed

@@ -114,8 +114,9 @@ class State:
     ) -> ContainerState:
         if spec.pod.info.containers:
             spec = spec.as_specified()
+        history, under_crio = history or History(self.now), self.lasting.under_crio
         container = ContainerState(
-            spec, self.settings, self.profiles, history or History(self.now), committed
+            spec, self.settings, self.profiles, history, committed, under_crio=under_crio
         )
         container.choose_constraints(self.layout, self.constraints)
         return container

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agent.engine.state.demand import MILLI
+from agent.demand.cpus import MILLI
 from agent.rules.model import EVERY_LEVEL, NEAR_LEVEL
 
 _SINGULAR_VERBS = {"are": "is", "do": "does", "fail": "fails", "have": "has", "hold": "holds"}

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from agent.demand.cpus import MILLI
 from agent.engine.profiles import ZoneView
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI
 from agent.engine.state.memory_accounts import charged_size
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from agent.config.model import Contention
+from agent.demand.cpus import MILLI
 from agent.engine.state.container import ContainerState
 from agent.engine.state.cpu_load import CpuLoad
-from agent.engine.state.demand import MILLI
 from agent.engine.state.observation import home_of, shared_demand, shared_demands
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet

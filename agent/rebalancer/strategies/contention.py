@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from agent.demand.cpus import MILLI
 from agent.engine.candidates.finder import CandidateFinder
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.placing.maintenance import missing_cpus, regrow
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI, in_namespaces
 from agent.engine.state.move_policy import budget_allows_at, may_move, move_order
 from agent.engine.state.observation import home_of
 from agent.engine.state.placement import Reason
@@ -53,14 +53,12 @@ def _may_go(state: State, container: ContainerState) -> bool:
     return bool(shared) and may_move(state, container) and budget_allows_at(state, 1) == state.now
 
 
-def _may_displace(state: State, waiter: ContainerState, other: ContainerState) -> bool:
+def _may_displace(waiter: ContainerState, other: ContainerState) -> bool:
     """A wait is easy to fake, so a tenant's counts only against its own namespace, whatever its priority."""
     namespace = waiter.spec.pod.namespace
     if waiter.priority is None or other.priority is None or other.priority > waiter.priority:
         return False
-    return namespace == other.spec.pod.namespace or in_namespaces(
-        namespace, state.settings.trusted_namespaces
-    )
+    return namespace == other.spec.pod.namespace or waiter.demand.trusted
 
 
 def _crowds(state: State, reviews: Reviews) -> list[_Crowd]:
@@ -122,7 +120,7 @@ def _nominate(context: Context, forecast: Forecast, crowd: _Crowd, mover: Contai
             return False
         rival = next((x for x in busiest if x is not waiter), waiter)
         to_blame = demands[mover] >= _CULPRIT_SHARE * demands[rival]
-        return waiter is mover or (to_blame and _may_displace(state, waiter, mover))
+        return waiter is mover or (to_blame and _may_displace(waiter, mover))
 
     if waiters := {x: wait for x, wait in crowd.waits.items() if x in demands and gains(x)}:
         parted = [x.spec.id for x in dict.fromkeys([*busiest[:2], *waiters]) if x is not mover]
@@ -188,7 +186,7 @@ def _note_move(
     mover: ContainerState,
 ) -> None:
     key, measurements = mover.spec.id, state.lasting.measurements
-    joined = [x.spec.id for x in _neighbours(state, home_of(state, mover)) if _may_displace(state, x, mover)]
+    joined = [x.spec.id for x in _neighbours(state, home_of(state, mover)) if _may_displace(x, mover)]
     before = {x: wait for x in joined if (wait := mean_wait(state, x)) is not None}
     own = measurements.waits.get(key)
     before[key] = sum(own.samples) / len(own.samples) if own and own.samples else 0.0

@@ -44,5 +44,7 @@ def test_every_container_is_shown_where_its_agent_had_it(snapshot):
 def test_no_field_of_a_pod_is_lost_in_loading(snapshot):
     node = loaded(snapshot)
     written = [json.loads(bytes(each)) for each in node.placement.contents().pods]
-    held = json.loads(msgspec.json.encode({uid: whole(pod) for uid, pod in node.replica.snapshot().items()}))
+    held = json.loads(
+        msgspec.json.encode({uid: whole(pod) for uid, pod in node.node_copy.snapshot().items()})
+    )
     assert only_fields_of(written, [held[uid] for uid in node.placement.pods]) == written

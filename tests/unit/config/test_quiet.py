@@ -4,7 +4,7 @@ import pytest
 
 from agent.config.load import ConfigError, settings_from_text
 from agent.config.model import CpuClass
-from agent.config.quiet import grant_quiet
+from agent.demand.quiet import grant_quiet
 from agent.engine.engine import Engine
 from agent.rules.compile import compile_pod
 from agent.workload.from_nri import read_container, read_pod

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from agent.config.load import settings_from_text
-from agent.engine.engine import rules_under
+from agent.demand.demand import demand_of
 from agent.rules.compile import compile_pod
 from agent.workload.model import Container, Pod, Qos, Resources
 
@@ -20,7 +20,8 @@ OPT_OUTS = {
 def under(policies, name, request=2000, qos=Qos.GUARANTEED, value=None):
     pod = Pod("", "", "kube-system", "db", qos, compile_pod({f"nearfar/{name}": value or OPT_OUTS[name]}))
     container = Container("", "main", pod, Resources(cpu_request=request, cpu_limit=request))
-    return rules_under(container, settings_from_text(f"policies: [{policies}]"))
+    demand = demand_of(container, settings_from_text(f"policies: [{policies}]"))
+    return demand.rules, demand
 
 
 def policy(body, enforce="true", name="p"):

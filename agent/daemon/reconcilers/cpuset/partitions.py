@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from agent.config.quiet import highest_level
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.quiet import grant_of
 from agent.daemon.reconcilers.base import Context, NodeConfig
 from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
 from agent.daemon.reconcilers.cpuset.ownership import find_marks, is_recorded, record_marks
 from agent.daemon.reconcilers.passes import Pass, Passes
+from agent.demand.quiet import highest_level
 from agent.rules.model import QuietLevel
 from cgroups.partitions import ISOLATED, ROOT, Partition
 from cgroups.paths import Parts

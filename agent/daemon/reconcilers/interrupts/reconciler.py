@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from agent.config.quiet import QuietGrant
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.reconcilers.base import Context
 from agent.daemon.reconcilers.pass_reconciler import PassReconciler
 from agent.daemon.reconcilers.passes import Pass
+from agent.demand.quiet import QuietGrant
 from agent.rules.model import QuietLevel
 
 if TYPE_CHECKING:

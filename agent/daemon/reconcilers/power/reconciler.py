@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from agent.config.quiet import QuietGrant
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.reconcilers.pass_reconciler import PassReconciler
 from agent.daemon.reconcilers.passes import Pass
+from agent.demand.quiet import QuietGrant
 
 if TYPE_CHECKING:
     from agent.daemon.reconcilers.power.cpu_files import Outcome

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
+from agent.demand.cpus import MILLI, Isolation
 from agent.engine.constraints.base import AllowedCpus, Constraint, Kind, Violation
 from agent.engine.constraints.hard.node_affinity import selects_isolated
 from agent.engine.constraints.hard.taints import closing_taints
 from agent.engine.nearness.devices import device_distance
 from agent.engine.report import RuleReport
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import MILLI, Isolation
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of
 from agent.engine.zones.domains import Domains

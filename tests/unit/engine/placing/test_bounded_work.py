@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from agent.engine.engine import EVENT_STEPS
+from agent.engine.admission import EVENT_STEPS
 from tests.support.node import PREFERRED, REQUIRED, Node, burstable, guaranteed, placement, term
 
 LARGE = "sockets=2,nodes=4,l3=6,cores=8,threads=2,memory=256Gi"

@@ -1,9 +1,9 @@
 """`distribute`: exclusive CPUs in equal shares from several zones. `candidates.shapes` divides them."""
 
+from agent.demand.cpus import Isolation
 from agent.engine.constraints.base import AllowedCpus, NeedsExclusiveCpus
 from agent.engine.constraints.hard.taints import closing_taints
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import Isolation
 from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, some, zone_noun
@@ -41,7 +41,10 @@ class Distribute(NeedsExclusiveCpus):
 
     def holds_at(self, state: State, container: ContainerState, placement: Placement) -> bool:
         layout = state.layout
-        level, unit = layout.domains_for(container.rules.distribute or ""), share_unit(layout, container)
+        level, unit = (
+            layout.domains_for(container.rules.distribute or ""),
+            container.demand.shape.share_unit(layout.threads),
+        )
         if placement.exclusive & ~level.cpus:
             return False
         own = placement.exclusive
@@ -50,12 +53,6 @@ class Distribute(NeedsExclusiveCpus):
             usable = open_cpus(state, container, isolated=bool(own & layout.isolated))
             shares += [0 for zone in zones_owed(layout, container, usable, own) if not zone & own]
         return max(shares) - min(shares) <= 1
-
-
-def share_unit(layout: Layout, container: ContainerState) -> int:
-    """Return the CPUs by which two shares may differ."""
-    rules = container.rules
-    return layout.threads if rules.whole_cores and not rules.threads_per_core else 1
 
 
 def open_cpus(state: State, container: ContainerState, *, isolated: bool) -> CpuSet:

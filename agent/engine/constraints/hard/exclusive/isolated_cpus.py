@@ -1,8 +1,8 @@
 """`require-isolated-cpus`: every exclusive CPU is one of `isolcpus`. `candidates.finder` looks only there."""
 
+from agent.demand.cpus import Isolation
 from agent.engine.constraints.base import Constraint
 from agent.engine.state.container import ContainerState
-from agent.engine.state.demand import Isolation
 from agent.engine.state.state import State
 from agent.engine.zones.layout import Layout
 from topology.cpuset import CpuSet

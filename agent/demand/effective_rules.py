@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from agent.config.model import Settings
-from agent.engine.state.demand import Demand, demand_of, in_namespaces
+from agent.demand.cpus import CpuDemand, cpus_due
 from agent.rules.model import ContainerRules, Exemption, PodRules
 from agent.rules.policy_set import PodFacts, PodUnderPolicies
 from agent.text import quoted
@@ -22,30 +24,31 @@ def pod_rules_under(container: Container, settings: Settings) -> PodRules:
     return PodUnderPolicies(pod.rules, settings.policy_set, facts, pod.info.containers)
 
 
-def rules_and_demand(
-    spec: Container, settings: Settings, trusted: bool, *, runs_shared: bool = False
-) -> tuple[ContainerRules, Demand]:
-    """`trusted` is whether its namespace is.
-
-    With `runs_shared`, exclusive CPUs wait for its restart if its pod declines them or forbids a move.
-    """
+def rules_and_cpus(
+    spec: Container, settings: Settings, trusted: bool, *, runs_shared: bool
+) -> tuple[ContainerRules, CpuDemand]:
+    """The two depend on each other: some rules hold only for a container with exclusive CPUs."""
     pod_rules = pod_rules_under(spec, settings)
     rules = pod_rules.for_container(spec.name, Exemption.EPHEMERAL if spec.is_ephemeral else None)
     deferred = False
-    if (bound := rules.without_opt_outs) and demand_of(spec, bound, trusted, settings).exclusive:
-        rules, deferred = rules if runs_shared else bound, runs_shared
+    if (enforced := rules.without_opt_outs) and cpus_due(spec, enforced, trusted, settings).exclusive:
+        rules, deferred = rules if runs_shared else enforced, runs_shared
     if rules.exclusive_only and not trusted:
         rules = _as_a_tenant(rules, spec.pod.namespace)
-    demand = demand_of(spec, rules, trusted, settings)
-    if runs_shared and demand.exclusive and rules.preferences.movable is False:
-        demand = Demand(shared=spec.resources.cpu_request, deferred=True)
+    cpus = cpus_due(spec, rules, trusted, settings)
+    if runs_shared and cpus.exclusive and rules.preferences.movable is False:
+        cpus = CpuDemand(shared=spec.resources.cpu_request, deferred=True)
     elif deferred:
-        demand = replace(demand, deferred=True)
-    if (rules.exclusive_only or rules.refusal) and not demand.exclusive and not spec.is_ephemeral:
-        is_init = spec.name in spec.pod.info.init_containers
-        rules = pod_rules.for_container(spec.name, Exemption.SHARED_INIT if is_init else Exemption.SHARED)
-        rules = rules if trusted else _as_a_tenant(rules, spec.pod.namespace)
-    return rules, demand
+        cpus = structs.replace(cpus, deferred=True)
+    if (rules.exclusive_only or rules.refusal) and not cpus.exclusive and not spec.is_ephemeral:
+        rules = _for_shared_cpus(spec, pod_rules, trusted)
+    return rules, cpus
+
+
+def _for_shared_cpus(spec: Container, pod_rules: PodRules, trusted: bool) -> ContainerRules:
+    is_init = spec.name in spec.pod.info.init_containers
+    rules = pod_rules.for_container(spec.name, Exemption.SHARED_INIT if is_init else Exemption.SHARED)
+    return rules if trusted else _as_a_tenant(rules, spec.pod.namespace)
 
 
 def _as_a_tenant(rules: ContainerRules, namespace: str) -> ContainerRules:
@@ -66,13 +69,3 @@ def _as_a_tenant(rules: ContainerRules, namespace: str) -> ContainerRules:
         f"holds more CPUs than it requests, and the namespace {quoted(namespace)} is not in trustedNamespaces"
     )
     return replace(rules, refusal=f"nearfar/placement: {causes[0]} {cause}")
-
-
-def rules_under(container: Container, settings: Settings) -> tuple[ContainerRules, Demand]:
-    trusted = in_namespaces(container.pod.namespace, settings.trusted_namespaces)
-    return rules_and_demand(container, settings, trusted)
-
-
-def demand_under(container: Container, settings: Settings) -> Demand:
-    """Return which kind of CPUs a container asks for, whatever the machine."""
-    return rules_under(container, settings)[1]
