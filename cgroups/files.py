@@ -35,15 +35,6 @@ class Directory(Protocol):
     def write(self, name: str, value: str) -> None: ...
 
 
-class Tree(Protocol):
-    @property
-    def lack(self) -> str:
-        """Why cpusets cannot be written here; empty if they can."""
-
-    def directory(self, parts: Parts) -> Directory:
-        """Do no I/O: the directory need not exist yet."""
-
-
 class WriteEvents(Protocol):
     """Tells which of some files other programs have written."""
 
@@ -59,8 +50,15 @@ class WriteEvents(Protocol):
         """Return the watches whose files were written, or None if there were too many to keep."""
 
 
-class ExtendedTree(Tree, Protocol):
-    """What the agent needs of a tree beyond its files. Each call may block, or raise Absent."""
+class Tree(Protocol):
+    """The cgroups below one root. Unless it says otherwise, a call may block, or raise Absent."""
+
+    @property
+    def lack(self) -> str:
+        """Why cpusets cannot be written here; empty if they can."""
+
+    def directory(self, parts: Parts) -> Directory:
+        """Do no I/O: the directory need not exist yet."""
 
     def children(self, parts: Parts) -> list[Parts]: ...
 

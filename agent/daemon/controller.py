@@ -23,7 +23,7 @@ from agent.daemon.record import Record, RecordWriter, snapshot
 from agent.daemon.system.clock import Alarm, Clock
 from agent.daemon.system.faults import WHOLE_NODE_TIMEOUTS, FaultGuard
 from agent.engine.engine import Engine
-from agent.engine.outcomes import Assignment, NodeAssignment, Refused, Use
+from agent.engine.outcomes import Assignment, Refused, Use
 from agent.engine.profiles import Extensions
 from agent.workload.model import PodInfo
 from topology.cpuset import NodeSet
@@ -75,7 +75,6 @@ class Controller:
         self._notices = notices
         self._record_writer = record_writer
         self._version = engine.version
-        self._node: NodeAssignment | None = None
         self._drift_alarm = Alarm(clock, self._check_drift)
         self._tidy_alarm = Alarm(clock, self._tidy)
         self._tidy_alarm.within(TIDY_SECONDS)
@@ -127,8 +126,7 @@ class Controller:
             self.mode = self.mode.with_containers(self._registry.containers)
         self.description = describe(machine)
         self.memory_nodes = nodes_with_memory(machine)
-        self._registry.set_machine(machine)
-        self._registry.trusted_namespaces = engine.settings.trusted_namespaces
+        self._registry.configure(machine, engine.settings)
         config = NodeConfig(machine, engine.settings, self.mode, engine.reserved, self.memory_nodes)
         self._reconcilers.configure(config)
         self._set_timers()
@@ -365,10 +363,6 @@ class Controller:
             listener(pod.id)
 
     def _changed(self) -> None:
-        node = self._engine.node_assignment() if self.mode.places and self.knows_containers else None
-        before, self._node = self._node, node
-        if node is not None and node != before:
-            self._reconcilers.node_changed(node)
         self._record_writer.touch()
         for listener in self.on_change:
             listener()

@@ -25,7 +25,7 @@ from agent.engine.explain.warnings import ignored_requests
 from agent.engine.forecast.snapshot import PodSnapshot, Problem, problems_of, snapshot_of
 from agent.engine.forecast.trial import PodOutcome, Trial
 from agent.engine.nearness.memory import notable_pages
-from agent.engine.outcomes import Assignment, Found, Memo, NodeAssignment, Notice, NoticeKind, Refused, Use
+from agent.engine.outcomes import Assignment, Found, Memo, Notice, NoticeKind, Refused, Use
 from agent.engine.placing.admit import PROMOTION, place_safely, promote, waiting_ahead_of
 from agent.engine.placing.infer import PlacementInference, history_of, memo_of
 from agent.engine.placing.maintenance import EVICTION, URGENT_MAINTENANCE, drain, urgency
@@ -402,12 +402,6 @@ class Engine:
 
     def assignment(self, container_id: str) -> Assignment:
         return assignment_of(self.state, self.state.containers[container_id])
-
-    def node_assignment(self) -> NodeAssignment:
-        layout, capacity, lent = self.state.layout, self.state.capacity, self.state.lent
-        return NodeAssignment(
-            capacity.held & ~lent, (capacity.pool | lent) & layout.ordinary, layout.reserved
-        )
 
     def take_changes(self) -> dict[str, Assignment]:
         """Return the assignments that may have changed since the last call."""

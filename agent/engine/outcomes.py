@@ -29,15 +29,6 @@ class Assignment(NamedTuple):
     """Its CFS quota should be lifted."""
 
 
-class NodeAssignment(NamedTuple):
-    """How the node's CPUs are divided, for settings that belong to CPUs or to the node."""
-
-    exclusive: CpuSet
-    """Held by containers, parked threads included."""
-    shared: CpuSet
-    reserved: CpuSet
-
-
 class StoppedMemo(msgspec.Struct, frozen=True):
     """The runtime does not list a container that has stopped, so this must describe it."""
 

@@ -104,12 +104,11 @@ class Metrics:
     def count_bad_reload(self) -> None:
         self._bad_reloads.inc()
 
-    def render(self, status: Status, most_containers: int = 0) -> bytes:
-        """Return every metric in Prometheus' text format. With `most_containers` at 0, none names a pod."""
-        return b"".join(self.render_in_parts(status, most_containers))
-
     def render_in_parts(self, status: Status, most_containers: int) -> Iterator[bytes]:
-        """The same in small parts, between which the caller can do other work."""
+        """Yield every metric in Prometheus' text format. The caller can do other work between the parts.
+
+        With `most_containers` at 0, no metric names a pod.
+        """
         for metric in self._collect(status, most_containers):
             yield from _encode(metric)
 

@@ -14,9 +14,8 @@ from agent.daemon.system.cgroup_watches import CgroupWatches
 from agent.daemon.system.clock import Clock
 from agent.daemon.system.host_files import HostFiles
 from agent.daemon.system.workers import WorkQueues
-from agent.engine.outcomes import NodeAssignment
 from agent.status.metrics import Metrics
-from cgroups.files import ExtendedTree
+from cgroups.files import Tree
 from topology.cpuset import CpuSet, NodeSet
 from topology.machine import Machine
 
@@ -62,10 +61,9 @@ class Context:
     queues: WorkQueues
     metrics: Metrics
     registry: ContainerRegistry
-    tree: ExtendedTree
+    tree: Tree
     watches: CgroupWatches
     host: HostFiles
-    sysfs: Path
     state_folder: Path | None
     read_memory: Callable[[Iterable[int]], Mapping[int, int]]
     """Return the bytes available on these memory nodes. It may block."""
@@ -110,9 +108,6 @@ class Reconciler:
         """`Change.REFRESHED` follows for every container."""
 
     def container_changed(self, container: TrackedContainer, change: Change) -> None: ...
-
-    def node_changed(self, node: NodeAssignment) -> None:
-        """Called only while the agent places containers, and not before the first Synchronize."""
 
     def read_existing(self, container: TrackedContainer) -> object:
         """Read the cgroup of a container that Synchronize lists for the first time, on a worker thread."""

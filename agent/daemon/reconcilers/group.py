@@ -9,7 +9,6 @@ from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.reconcilers.base import UNREAD, Change, NodeConfig, Reconciler
 from agent.daemon.reconcilers.start_gate import StartGate
 from agent.daemon.system.clock import Clock
-from agent.engine.outcomes import NodeAssignment
 from agent.status.metrics import Metrics
 
 R = TypeVar("R", bound=Reconciler)
@@ -50,10 +49,6 @@ class Reconcilers:
     def container_changed(self, container: TrackedContainer, change: Change) -> None:
         for each in self._cpu_followers if change is Change.SHARED_CPUS else self.members:
             each.container_changed(container, change)
-
-    def node_changed(self, node: NodeAssignment) -> None:
-        for each in self.members:
-            each.node_changed(node)
 
     def read_existing(self, container: TrackedContainer) -> dict[str, object]:
         """Return each reconciler's reading, by its name. This blocks."""

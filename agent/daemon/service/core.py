@@ -38,7 +38,7 @@ from agent.devices.resolver import DeviceResolver
 from agent.engine.engine import Engine
 from agent.rebalancer.rebalancer import Rebalancer
 from agent.status.metrics import Metrics
-from cgroups.files import ExtendedTree
+from cgroups.files import Tree
 
 RECONCILERS: tuple[type[Reconciler], ...] = (
     CpusetReconciler,
@@ -56,7 +56,7 @@ class Dependencies:
 
     clock: Clock
     queues: WorkQueues
-    tree: ExtendedTree
+    tree: Tree
     store: Store
     read_available: ReadAvailable
     watchdog: Watchdog
@@ -180,7 +180,6 @@ class Core:
             tree=outside.tree,
             watches=CgroupWatches(outside.tree, outside.queues.readings, outside.clock),
             host=self._host,
-            sysfs=outside.sysfs,
             state_folder=outside.state_folder,
             read_memory=outside.read_available,
             progressed=lambda: self.reconcilers.progressed(),

@@ -30,7 +30,7 @@ from agent.kube.access import Access
 from agent.kube.kubelet_policy import static_managers
 from agent.status.metrics import Metrics
 from agent.status.server import StatusServer
-from cgroups.files import ExtendedTree, MountedTree
+from cgroups.files import MountedTree, Tree
 from nri_proto.plugin import RuntimeInfo
 from nri_proto.watchdog import interrupt_after
 from topology.machine import Machine
@@ -71,7 +71,7 @@ class Options:
 class Service:
     """The attributes set by `_assemble` exist once `assembled` is set."""
 
-    def __init__(self, options: Options, tree: ExtendedTree | None = None) -> None:
+    def __init__(self, options: Options, tree: Tree | None = None) -> None:
         self.assembled = asyncio.Event()
         self._options = options
         self._tree = tree or MountedTree(options.cgroup_root)

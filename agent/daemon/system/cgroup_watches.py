@@ -9,7 +9,7 @@ import structlog
 from agent.daemon.system.clock import Alarm, Clock
 from agent.daemon.system.workers import WorkQueue
 from agent.text import describe_error
-from cgroups.files import ExtendedTree, WriteEvents
+from cgroups.files import Tree, WriteEvents
 from cgroups.paths import Parts
 
 GATHER_SECONDS = 0.02
@@ -27,7 +27,7 @@ class _File(NamedTuple):
 
 
 class CgroupWatches:
-    def __init__(self, tree: ExtendedTree, queue: WorkQueue, clock: Clock) -> None:
+    def __init__(self, tree: Tree, queue: WorkQueue, clock: Clock) -> None:
         self.warning = ""
         """Why some files are not watched; empty if all are."""
         self._tree = tree

@@ -13,7 +13,7 @@ from tests.unit.daemon.rig import NOWHERE, WatchedTree, eventually
 
 
 def scraped(rig):
-    return Metrics().render(rig.status()).decode()
+    return b"".join(Metrics().render_in_parts(rig.status(), 0)).decode()
 
 
 def explained(rig, pod):

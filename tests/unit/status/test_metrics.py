@@ -21,7 +21,8 @@ ALERTS = yaml.safe_load((ROOT / "packaging/prometheus-alerts.yaml").read_text())
 
 
 def families(metrics, current=None, most_containers=0):
-    return list(text_string_to_metric_families(metrics.render(current or status(), most_containers).decode()))
+    text = b"".join(metrics.render_in_parts(current or status(), most_containers)).decode()
+    return list(text_string_to_metric_families(text))
 
 
 def samples(metrics, current=None):

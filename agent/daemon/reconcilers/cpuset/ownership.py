@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from agent.daemon.reconcilers.passes import Originals
 from cgroups.errors import Absent, PathError
-from cgroups.files import ExtendedTree
+from cgroups.files import Tree
 from cgroups.partitions import MEMBER, PartitionFiles
 from cgroups.paths import Parts, locate
 from topology.cpuset import CpuSet, ListSyntaxError, format_list, parse_list
@@ -23,7 +23,7 @@ MOST_LEVELS = 16
 class Ownership:
     """It serves one pass, on that pass's thread."""
 
-    def __init__(self, tree: ExtendedTree, originals: Originals) -> None:
+    def __init__(self, tree: Tree, originals: Originals) -> None:
         self._tree = tree
         self._originals = originals
 
@@ -97,7 +97,7 @@ def is_recorded(parts: Parts, originals: Mapping[str, str]) -> bool:
     return _key(_STATE, parts) in originals
 
 
-def find_marks(tree: ExtendedTree, parent: Parts = ()) -> dict[str, str]:
+def find_marks(tree: Tree, parent: Parts = ()) -> dict[str, str]:
     """Return them as the record would have them. Only a cgroup with a mark or a list has any below it."""
     found: dict[str, str] = {}
     with suppress(OSError):

@@ -8,7 +8,7 @@ from agent.daemon.reconcilers.cpuset.ownership import Ownership
 from agent.daemon.reconcilers.passes import Originals
 from agent.text import describe_error
 from cgroups.errors import Absent, NoController
-from cgroups.files import ExtendedTree
+from cgroups.files import Tree
 from cgroups.partitions import MEMBER, Partition, PartitionFiles
 from cgroups.paths import Parts
 from topology.cpuset import CpuSet, format_list
@@ -38,7 +38,7 @@ class Outcomes(NamedTuple):
 
 
 def run_pass(
-    tree: ExtendedTree, wanted: Mapping[Parts, Wanted], settled: Collection[Parts], originals: Originals
+    tree: Tree, wanted: Mapping[Parts, Wanted], settled: Collection[Parts], originals: Originals
 ) -> Outcomes:
     """The partitions in `settled` are known to be right, and are not read."""
     ours = Ownership(tree, originals)
@@ -61,7 +61,7 @@ def _chain(parts: Parts) -> list[Parts]:
     return [parts[:depth] for depth in range(1, len(parts) + 1)]
 
 
-def _withdraw(tree: ExtendedTree, wanted: Mapping[Parts, Wanted], ours: Ownership) -> str:
+def _withdraw(tree: Tree, wanted: Mapping[Parts, Wanted], ours: Ownership) -> str:
     """Dissolve and shrink, from the bottom up. A CPU must leave its old chain before it joins another."""
     faults: dict[Parts, OSError] = {}
     needed: dict[Parts, CpuSet] = {}
@@ -93,7 +93,7 @@ def _withdraw(tree: ExtendedTree, wanted: Mapping[Parts, Wanted], ours: Ownershi
     return next((f"{parts[-1]}: {describe_error(error)}" for parts, error in faults.items()), "")
 
 
-def _establish(tree: ExtendedTree, parts: Parts, wanted: Wanted, ours: Ownership) -> Outcome:
+def _establish(tree: Tree, parts: Parts, wanted: Wanted, ours: Ownership) -> Outcome:
     chain = {level: PartitionFiles(tree, level) for level in _chain(parts)}
     own, listed = chain[parts], dict.fromkeys(chain, 0)
     for level, files in chain.items():
