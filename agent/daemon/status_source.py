@@ -9,7 +9,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from agent.daemon.containers.leftovers import count_pins, leftover_warning
-from agent.daemon.containers.quiet import grant_of, quiet_report, quiet_warnings
+from agent.daemon.containers.quiet import quiet_report, quiet_warnings
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
 from agent.daemon.mode import Stage
@@ -235,7 +235,7 @@ class AgentStatusSource:
             report = replace(report, cpus=cpus, mems=mems, local_mems=mems, exclusive="", parked="", rules=())
             return replace(report, mode="shared", home="machine", reason="released")
         if self._controller.mode.places:
-            grant = grant_of(container, self._engine.settings, self._registry)
+            grant = self._registry.demand(container).quiet
             quiet = quiet_report(container, grant)
             warnings = [each for each in quiet_warnings(container, grant) if each not in report.warnings]
             if quiet or warnings:

@@ -50,34 +50,39 @@ def _broken_shape(node, plan, key, rule):
         not own or any((x.cpus & held).bit_count() > 1 for x in machine.zones[Level.CORE])
     ):
         yield "one thread"
-    if rule == DISTRIBUTE:
-        shares = [(x.cpus & held).bit_count() for x in caches if x.cpus & held]
-        if not own or max(shares) - min(shares) > 1:
-            yield "equal shares"
-    if rule == LOCAL_MEMORY:
-        # A shared container's home may have nodes whose CPUs are all exclusive at the moment.
-        reach = assignment.cpus | union(
-            x.exclusive | x.parked for x in plan.values() if assignment.cpus != own
-        )
-        with_cpus = [x for x in machine.nodes.values() if x.cpus]
-        if assignment.mems is None or any(
-            assignment.mems >> x.id & 1 and not x.cpus & reach for x in with_cpus
-        ):
-            yield "own nodes"
+    if rule == DISTRIBUTE and not (own and _has_equal_shares(caches, held)):
+        yield "equal shares"
+    if rule == LOCAL_MEMORY and not _has_local_memory(machine, plan, assignment):
+        yield "own nodes"
     if rule == SPREAD and _is_skewed(node, plan, key):
         yield "spread among"
+
+
+def _has_equal_shares(caches, held):
+    shares = [(x.cpus & held).bit_count() for x in caches if x.cpus & held]
+    return max(shares) - min(shares) <= 1
+
+
+def _has_local_memory(machine, plan, assignment):
+    if assignment.mems is None:
+        return False
+    reach = assignment.cpus
+    if assignment.cpus != assignment.exclusive:
+        # A shared container's home may have nodes whose CPUs are all exclusive at the moment.
+        reach |= union(x.exclusive | x.parked for x in plan.values())
+    return all(x.cpus & reach for x in machine.nodes.values() if x.cpus and assignment.mems >> x.id & 1)
 
 
 def _is_skewed(node, plan, key):
     """Whether one of its caches has two more red pods than another. Those without a home do not count."""
     engine, pod = node.agent.engine, _pod(node, key)
-    places = {}
-    for other in sorted(plan, key=lambda x: engine.container(x).name == engine.container(key).name):
+    name, places = _spec(node, key).name, {}
+    for other in sorted(plan, key=lambda x: _spec(node, x).name == name):
         theirs = _pod(node, other)
         is_red = theirs.namespace == pod.namespace and theirs.labels["app"] == "red"
         if is_red and plan[other].cpus and (theirs.uid != pod.uid or other == key):
             cpus = plan[other].cpus if engine.memos()[other].home or other == key else 0
-            is_namesake = engine.container(other).name == engine.container(key).name
+            is_namesake = _spec(node, other).name == name
             places[theirs.uid] = cpus if is_namesake else places.get(theirs.uid, 0) | cpus
     counts = {x: sum(bool(x & y) for y in places.values()) for x in _usable_caches(node, key)}
     return any(count > min(counts.values()) + 1 for cpus, count in counts.items() if cpus & plan[key].cpus)
@@ -116,8 +121,12 @@ def _broken_peer_rule(node, plan, key, attracts, app, any_namespace):
         yield "near"
 
 
+def _spec(node, key):
+    return node.agent.engine.state.containers[key].spec
+
+
 def _pod(node, key):
-    return node.agent.engine.container(key).pod
+    return _spec(node, key).pod
 
 
 def _cover(zones, cpus):

@@ -118,7 +118,7 @@ def check_unmoved(node, before, after):
 def _is_too_small(node, plan, key):
     """Whether its shared CPUs are fewer than its limit, or than the requests that are confined to them."""
     shared = {other: (each.cpus or 0) & ~each.exclusive for other, each in plan.items()}
-    resources = {other: node.agent.engine.container(other).resources for other in plan}
+    resources = {other: node.agent.engine.state.containers[other].spec.resources for other in plan}
     requests = sum(
         resources[other].cpu_request - 1000 * plan[other].exclusive.bit_count()
         for other, cpus in shared.items()

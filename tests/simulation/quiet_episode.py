@@ -4,7 +4,7 @@ import asyncio
 import json
 from typing import ClassVar
 
-from agent.daemon.containers.quiet import grant_of, quiet_report
+from agent.daemon.containers.quiet import quiet_report
 from agent.daemon.record import NAME as RECORD
 from agent.rules.model import QuietLevel
 from tests.simulation import catalogue, invariants
@@ -126,7 +126,7 @@ def check_quiet(node):
     """Once the faults have ended, each container has the level that it may have, and its report says so."""
     partitions, plan = node.kernel.partitions(), invariants.plan_of(node)
     for key, tracked in node.agent.containers.items():
-        exclusive, grant = plan[key].exclusive, grant_of(tracked, node.settings, node.agent.registry)
+        exclusive, grant = plan[key].exclusive, node.agent.registry.demand(tracked).quiet
         if exclusive and grant.level.includes(QuietLevel.INTERRUPTS):
             near = [number for number in node.host.movable() if node.host.affinity(number) & exclusive]
             assert not near, f"interrupts {near} may run on {key}'s CPUs"
@@ -140,5 +140,5 @@ def check_quiet(node):
         ):
             assert partitions.get(parts) == exclusive, f"{key} is no partition: {tracked.warnings_by_topic}"
         if exclusive:
-            claimed = quiet_report(tracked, grant).level != QuietLevel.NONE
-            assert claimed == (partitions.get(parts) == exclusive), f"{key}'s quiet level is misreported"
+            reported = quiet_report(tracked, grant).level != QuietLevel.NONE
+            assert reported == (partitions.get(parts) == exclusive), f"{key}'s quiet level is misreported"

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from agent.config.model import Settings
 from agent.daemon.system.write_state import WriteState
-from agent.demand.demand import demand_of
+from agent.demand.demand import Demand
 from agent.devices.query import Hints
 from agent.engine.outcomes import Assignment
-from agent.workload.model import Container, Qos
+from agent.workload.model import Container
 from cgroups.cgroup import Cgroup, Quota
 from cgroups.partitions import Partition
 from topology.cpuset import CpuSet, NodeSet
@@ -90,6 +89,8 @@ class TrackedContainer:
     direct: bool = True
     """Changes are written to its cgroup, rather than sent in replies to the runtime."""
     hints: Hints = field(default_factory=Hints)
+    demand: Demand | None = None
+    """Ask `ContainerRegistry.demand` for it. It is dropped when the spec, the pod or the settings change."""
     own: bool = False
     """The agent itself runs in it."""
     started: bool = False
@@ -135,10 +136,3 @@ class TrackedContainer:
     def is_bound(self, dram: NodeSet) -> bool:
         """Whether it is kept from some of these nodes."""
         return bool(not self.gone and self.desired.mems and dram & ~self.desired.mems)
-
-    def may_hold_cpus(self, settings: Settings) -> bool:
-        """Any container of a Guaranteed pod may be resized to whole CPUs."""
-        spec = self.spec
-        if spec.pod.qos is Qos.GUARANTEED:
-            return True
-        return spec.resources.cpu_request >= 1000 and bool(demand_of(spec, settings).exclusive)

@@ -1,6 +1,7 @@
 """Lists the containers for `Engine.synchronize`, each with the cpuset that it already has."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from agent.daemon.containers.container import EVERY, CpusetFileState
 from agent.daemon.containers.registry import ContainerRegistry
@@ -44,8 +45,10 @@ def _stopped(engine: Engine, registry: ContainerRegistry, memos: Mapping[str, Me
             continue
         pod, name = entry.reading.pod, memo.stopped.name
         if all(x.spec.name != name for each in registry.entries_of(pod.uid) for x in each.members.values()):
-            resources = Resources(*memo.stopped.cpu, *memo.stopped.memory)
-            spec = engine.container(key) if key in engine else Container(key, name, pod, resources)
+            if key in engine and (spec := entry.ended.get(name)) and spec.id == key:
+                spec = replace(spec, pod=replace(spec.pod, info=pod.info))
+            else:
+                spec = Container(key, name, pod, Resources(*memo.stopped.cpu, *memo.stopped.memory))
             yield Found(spec, memo=memo)
 
 

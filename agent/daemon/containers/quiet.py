@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator
 
-from agent.config.model import Settings
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.containers.registry import ContainerRegistry
-from agent.demand.demand import demand_of
-from agent.demand.quiet import QuietGrant, grant_quiet
+from agent.demand.quiet import QuietGrant
 from agent.engine.report import QuietReport
 from agent.rules.model import QuietLevel
 from cgroups.partitions import ISOLATED
@@ -14,21 +11,6 @@ from topology.cpuset import format_list
 
 MOST_LISTED = 8
 _BOOT_ONLY = "the timer tick and RCU callbacks, unless booted with nohz_full={0} rcu_nocbs={0}"
-
-
-def grant_of(container: TrackedContainer, settings: Settings, registry: ContainerRegistry) -> QuietGrant:
-    spec = container.spec
-    if settings.policies:
-        rules = demand_of(registry.describe(container), settings).rules
-    else:
-        rules = spec.pod.rules.for_container(spec.name)
-    return grant_quiet(
-        rules,
-        spec.pod.namespace,
-        settings,
-        exclusive=bool(container.desired.exclusive),
-        under_crio=registry.under_crio,
-    )
 
 
 def quiet_report(container: TrackedContainer, grant: QuietGrant) -> QuietReport | None:
@@ -46,7 +28,7 @@ def quiet_report(container: TrackedContainer, grant: QuietGrant) -> QuietReport 
 
 def quiet_warnings(container: TrackedContainer, grant: QuietGrant) -> Iterator[str]:
     yield from grant.warnings
-    if grant.level is QuietLevel.NONE or grant.partition_is_crios:
+    if not container.desired.exclusive or grant.level is QuietLevel.NONE or grant.partition_is_crios:
         return
     if container.desired.cpus != container.desired.exclusive:
         yield "other processes may use its exclusive CPUs: a mixed container cannot be a partition"

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from agent.config.model import Settings
 from agent.daemon.containers.container import EVERY, CpusetFileState, RuntimeSpec, TrackedContainer
+from agent.demand.demand import Demand, demand_of
+from agent.demand.trust import is_trusted
 from agent.devices.query import NO_HINTS, Hints
-from agent.rules.glob import glob_matches
 from agent.text import quoted
 from agent.workload.from_nri import PodReading, read_container, read_pod
-from agent.workload.model import Container, PodInfo, Resources
+from agent.workload.model import Container, PodInfo, Qos, Resources
 from cgroups.cgroup import DEFAULT_PERIOD, Cgroup, Quota
 from cgroups.errors import PathError
 from cgroups.files import Tree
@@ -39,6 +41,8 @@ class PodEntry:
     hugepages: tuple[tuple[int, int], ...] | None = None
     """The limits in its cgroup, by page size. None if they were not read, or there are none."""
     members: dict[str, TrackedContainer] = field(default_factory=dict)
+    ended: dict[str, Container] = field(default_factory=dict)
+    """The last container of each name that has ended. The engine may keep its place for a restart."""
 
     @property
     def sandboxed(self) -> bool:
@@ -51,8 +55,8 @@ class ContainerRegistry:
         self.pods: dict[str, PodEntry] = {}
         self.page_sizes: tuple[int, ...] = ()
         """The sizes of huge pages for which the machine has a pool."""
-        self.trusted_namespaces: tuple[str, ...] = ()
-        self.runtime_name = ""
+        self._settings = Settings()
+        self.under_crio = False
         self._machine_memory = 0
         self._tree = tree
         self._faulted = faulted
@@ -60,7 +64,10 @@ class ContainerRegistry:
         """The ids of each pod's sandboxes, by its uid."""
         self._ended: OrderedDict[str, None] = OrderedDict()
 
-    def set_machine(self, machine: Machine) -> None:
+    def configure(self, machine: Machine, settings: Settings) -> None:
+        if settings is not self._settings:
+            self._settings = settings
+            _forget_demands(self.containers.values())
         self._machine_memory = sum(node.size or 0 for node in machine.nodes.values())
         sizes = {size for node in machine.nodes.values() for size, pool in node.hugepages.items() if pool}
         self.page_sizes = tuple(sorted(sizes))
@@ -112,6 +119,7 @@ class ContainerRegistry:
     def expect(self, container: TrackedContainer, message: nri.Container) -> None:
         """Take a description that the runtime has not stored yet."""
         container.spec = self._read_spec(message, self.pod_of(container).reading)
+        container.demand = None
 
     def add(self, container: TrackedContainer) -> None:
         self.containers[container.id] = self.pod_of(container).members[container.id] = container
@@ -123,10 +131,12 @@ class ContainerRegistry:
         entry.touched_at = now
         container.gone = True
         if ended:
+            entry.ended[container.spec.name] = self.describe(container)
             self.note_ended(container.id)
 
     def set_hints(self, container: TrackedContainer, hints: Hints) -> None:
-        container.hints = hints
+        if hints is not container.hints:
+            container.hints, container.demand = hints, None
 
     def lacks_hugepages(self, container: TrackedContainer) -> bool:
         """Whether its huge pages matter on this machine, and only its pod's cgroup can tell them."""
@@ -137,19 +147,17 @@ class ContainerRegistry:
 
     def set_hugepages(self, entry: PodEntry, limits: Mapping[int, int]) -> None:
         entry.hugepages = tuple((size, limit) for size, limit in sorted(limits.items()) if limit)
+        _forget_demands(entry.members.values())
 
     def note_found_pages(self, container: TrackedContainer, pages: Mapping[int, int] | None) -> None:
         container.found_pages = pages
 
     def note_runtime(self, name: str) -> None:
-        self.runtime_name = name
-
-    @property
-    def under_crio(self) -> bool:
-        return self.runtime_name.lower() == "cri-o"
+        self.under_crio = name.lower() == "cri-o"
+        _forget_demands(self.containers.values())
 
     def note_own(self, container: TrackedContainer) -> None:
-        container.own = True
+        container.own, container.demand = True, None
 
     def note_started(self, container: TrackedContainer) -> None:
         container.started = True
@@ -194,10 +202,26 @@ class ContainerRegistry:
         spec = spec if pod is spec.pod else replace(spec, pod=pod)
         return spec if hints is NO_HINTS or hints == NO_HINTS else hints.added_to(spec)
 
+    def demand(self, container: TrackedContainer) -> Demand:
+        """Return what it is due. Few containers are ever asked about, so this is worked out at first use."""
+        if container.demand is None:
+            container.demand = self._work_out_demand(container)
+        return container.demand
+
+    def may_hold_cpus(self, container: TrackedContainer) -> bool:
+        """Any container of a Guaranteed pod may be resized to whole CPUs. A worker thread may ask this."""
+        spec = container.spec
+        if spec.pod.qos is Qos.GUARANTEED:
+            return True
+        if spec.resources.cpu_request < 1000:
+            return False
+        return bool((container.demand or self._work_out_demand(container)).exclusive)
+
+    def _work_out_demand(self, container: TrackedContainer) -> Demand:
+        return demand_of(self.describe(container).as_specified(), self._settings, under_crio=self.under_crio)
+
     def _read_spec(self, message: nri.Container, reading: PodReading) -> Container:
-        trusted = bool(reading.declared) and any(
-            glob_matches(pattern, reading.pod.namespace) for pattern in self.trusted_namespaces
-        )
+        trusted = is_trusted(reading.pod.namespace, self._settings)
         return read_container(message, reading, self._machine_memory, trusted=trusted)
 
     def _read_pod(self, sandbox: nri.PodSandbox, info: PodInfo) -> PodReading:
@@ -225,6 +249,12 @@ def _set_pod_info(entry: PodEntry, info: PodInfo) -> None:
     known = entry.reading.pod.info
     if known is not info and known != info:
         entry.reading = replace(entry.reading, pod=replace(entry.reading.pod, info=info))
+        _forget_demands(entry.members.values())
+
+
+def _forget_demands(containers: Iterable[TrackedContainer]) -> None:
+    for container in containers:
+        container.demand = None
 
 
 def _stored(message: nri.Container) -> RuntimeSpec:

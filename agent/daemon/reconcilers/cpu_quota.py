@@ -63,7 +63,6 @@ class QuotaReconciler(Reconciler):
         }
 
     def configure(self, config: NodeConfig) -> None:
-        self._settings = config.settings
         self._paused = not config.mode.changes_containers
 
     def container_changed(self, container: TrackedContainer, change: Change) -> None:
@@ -97,7 +96,7 @@ class QuotaReconciler(Reconciler):
         return quota is not None and not quota.limit
 
     def _is_liftable(self, container: TrackedContainer) -> bool:
-        return bool(container.stored.quota) and container.may_hold_cpus(self._settings)
+        return bool(container.stored.quota) and self._context.registry.may_hold_cpus(container)
 
     def adopt(self, found: Mapping[TrackedContainer, object]) -> None:
         for path, original in (self._restored or {}).items():

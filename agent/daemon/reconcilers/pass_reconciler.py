@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import structlog
 
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.containers.quiet import grant_of
 from agent.daemon.reconcilers.base import Change, Context, NodeConfig, Reconciler
 from agent.daemon.reconcilers.passes import Pass, Passes
 from agent.demand.quiet import QuietGrant
@@ -70,7 +69,7 @@ class PassReconciler(Reconciler):
     def container_changed(self, container: TrackedContainer, change: Change) -> None:
         grant = None
         if container.desired.exclusive and not container.gone:
-            grant = grant_of(container, self.config.settings, self._context.registry)
+            grant = self._context.registry.demand(container).quiet
         if grant and self.concerns(grant):
             if (grant, container.held_cpus) == (self.grants.get(container), self._held.get(container)):
                 return

@@ -99,7 +99,7 @@ class PlacementFileReconciler(Reconciler):
 
     def _gets_file(self, container: TrackedContainer) -> bool:
         scope = self._config.settings.placement_file
-        wanted = scope == "all" or (scope == "guaranteed" and container.may_hold_cpus(self._config.settings))
+        wanted = scope == "all" or (scope == "guaranteed" and self._registry.may_hold_cpus(container))
         return wanted and self._config.mode.places and not self._registry.pod_of(container).sandboxed
 
     def _mark_stale(self, container: TrackedContainer) -> None:

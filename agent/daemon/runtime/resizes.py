@@ -11,7 +11,6 @@ from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
 from agent.daemon.system.clock import Clock, Timer
 from agent.daemon.system.workers import WorkQueue
-from agent.demand.demand import demand_of
 from agent.workload.from_nri import resized
 from nri_proto.generated import nri_pb2 as nri
 
@@ -71,7 +70,7 @@ class Resizes:
         after = resized(before, requested)
         self._registry.reread(container, before)
         self._registry.expect(container, after)
-        demand = demand_of(self._registry.describe(container), self._controller.settings)
+        demand = self._registry.demand(container)
         if container.direct and demand.exclusive <= container.desired.exclusive.bit_count():
             self._registry.expect(container, before)
         deadline = self._clock.call_later(CONFIRM_SECONDS, partial(self._give_up, container))

@@ -36,7 +36,7 @@ async def begin(limit=None, zone="numa/0", pool_node=1):
 
 
 def seen(node, container):
-    known = node.agent.engine.container(container.id)
+    known = node.agent.engine.state.containers[container.id].spec
     return known.resources.hugepages if known.hugepages_known else None, node.files(container)["cpuset.mems"]
 
 
@@ -97,7 +97,7 @@ async def test_a_slow_read_delays_no_reply_for_long_and_still_counts():
     creation = await node.agent.plugin.create_container(pod, message := make_container(pod, cpu=1000))
     assert (creation.pinning.mems, now() - began < 0.11) == ("0-1", True)
     await sleep(21)
-    assert node.agent.engine.container(message.id).resources.hugepages == PAGES
+    assert node.agent.engine.state.containers[message.id].spec.resources.hugepages == PAGES
 
 
 @virtual

@@ -96,4 +96,6 @@ async def test_a_claim_of_memory_needs_trust(rig, namespace, counts):
     await rig.start()
     claim = json.dumps({"containers": {"app": {"requests": {"memory": "3Gi"}}}})
     hog = await rig.sharer("hog", namespace=namespace, annotations={"noderesource.dev/resources": claim})
-    assert (rig.service.core.engine.container(hog.id).resources.memory_request == 3 * GIB) == counts
+    assert (
+        rig.service.core.engine.state.containers[hog.id].spec.resources.memory_request == 3 * GIB
+    ) == counts

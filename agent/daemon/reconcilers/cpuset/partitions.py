@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import structlog
 
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.containers.quiet import grant_of
 from agent.daemon.reconcilers.base import Context, NodeConfig
 from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
 from agent.daemon.reconcilers.cpuset.ownership import find_marks, is_recorded, record_marks
@@ -127,7 +126,7 @@ class Partitions:
         # A partition runs on its own CPUs only, so a mixed container cannot be one.
         if not cpus or cpus != container.desired.cpus or container.gone or not container.direct:
             return None
-        grant = grant_of(container, config.settings, self._context.registry)
+        grant = self._context.registry.demand(container).quiet
         if grant.level is QuietLevel.NONE or grant.partition_is_crios:
             return None
         # The kernel lets only an isolated partition have CPUs that were isolated at boot.

@@ -3,7 +3,7 @@
 import asyncio
 
 from agent.config.load import settings_from_text
-from agent.daemon.containers.quiet import grant_of, quiet_report, quiet_warnings
+from agent.daemon.containers.quiet import quiet_report, quiet_warnings
 from tests.simulation.node import parts_of
 from tests.simulation.quiet_kernel import Host, PartitionKernel
 from tests.unit.daemon.scenes import MACHINE, Scene
@@ -24,7 +24,7 @@ class QuietScene(Scene):
 
     def _grant(self, container):
         tracked = self.agent.containers[container.id]
-        return tracked, grant_of(tracked, self.settings, self.agent.registry)
+        return tracked, self.agent.registry.demand(tracked).quiet
 
     def report(self, container):
         return quiet_report(*self._grant(container))

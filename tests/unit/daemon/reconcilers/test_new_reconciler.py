@@ -10,6 +10,7 @@ from agent.daemon.service import core
 from tests.simulation import invariants
 from tests.unit.daemon.scenes import Scene, virtual
 
+
 def add_to_list(monkeypatch, kind):
     monkeypatch.setattr(core, "RECONCILERS", (*core.RECONCILERS, kind))
 

@@ -46,7 +46,10 @@ async def test_a_setting_is_saved_before_its_first_write_and_put_back_by_a_later
     monkeypatch.setattr(MountedHost, "write", watched)
     await rig.start()
     file = await tuned_file(rig)
-    assert (on_disk[0]["format"], on_disk[0]["originals"]["power"]["values"]) == (1, {f"/sys/{file}": ORIGINAL})
+    assert (on_disk[0]["format"], on_disk[0]["originals"]["power"]["values"]) == (
+        1,
+        {f"/sys/{file}": ORIGINAL},
+    )
 
     (rig.sysfs / file).write_text("500")
     await eventually(lambda: value_of(rig, file) == WANTED)

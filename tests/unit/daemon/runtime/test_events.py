@@ -105,7 +105,7 @@ async def test_rules_are_compiled_once_for_a_pod():
     both = [await node.launch(pod, make_container(pod, name)) for name in "ab"]
     node.disconnect()
     await node.connect()
-    first, second = (node.agent.engine.container(each.id).pod for each in both)
+    first, second = (node.agent.engine.state.containers[each.id].spec.pod for each in both)
     assert first is second
 
 
@@ -126,7 +126,7 @@ async def test_a_container_listed_without_its_pod_is_kept_off_exclusive_cpus():
     del node.pods[orphan.pod_sandbox_id]
     await node.restart()
     assert node.cpus(orphan) == 0xFF & ~node.cpus(db)
-    assert node.agent.engine.container(orphan.id).path == "default/orphan/app"
+    assert node.agent.engine.state.containers[orphan.id].spec.path == "default/orphan/app"
 
 
 @virtual
