@@ -54,7 +54,7 @@ class NodeConfig:
 
 
 @dataclass(frozen=True, slots=True)
-class Context:
+class Services:
     """What every reconciler is given."""
 
     clock: Clock
@@ -94,8 +94,8 @@ class Reconciler:
     follows_shared_cpus: ClassVar[bool] = True
     """False if it has no use for `Change.SHARED_CPUS`."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, services: Services) -> None:
+        self._services = services
 
     def restore(self, saved: Mapping[str, object]) -> None:
         """Take what `save` returned in an earlier agent, before any other call. May raise ValueError."""

@@ -13,7 +13,7 @@ import structlog
 
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import PodEntry
-from agent.daemon.reconcilers.base import UNREAD, Change, Context, NodeConfig, Reconciler
+from agent.daemon.reconcilers.base import UNREAD, Change, NodeConfig, Reconciler, Services
 from agent.text import describe_error
 from cgroups.cgroup import Cgroup, Quota
 from cgroups.errors import Absent
@@ -40,8 +40,8 @@ class QuotaReconciler(Reconciler):
     subject = "a pod's quota"
     follows_shared_cpus = False
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
+    def __init__(self, services: Services) -> None:
+        super().__init__(services)
         self._paused = True
         self._quotas: dict[Parts, _LiftedQuota] = {}
         self._lifted: set[str] = set()
@@ -96,15 +96,15 @@ class QuotaReconciler(Reconciler):
         return quota is not None and not quota.limit
 
     def _is_liftable(self, container: TrackedContainer) -> bool:
-        return bool(container.stored.quota) and self._context.registry.may_hold_cpus(container)
+        return bool(container.stored.quota) and self._services.registry.may_hold_cpus(container)
 
     def adopt(self, found: Mapping[TrackedContainer, object]) -> None:
         for path, original in (self._restored or {}).items():
-            self._remember(Cgroup(self._context.tree, locate(path)), Quota(*original))
+            self._remember(Cgroup(self._services.tree, locate(path)), Quota(*original))
         self._restored = None
         for container, lifted in found.items():
             if not container.gone and (self._is_liftable(container) if lifted is UNREAD else lifted):
-                pod_quota = _likely_quota(self._context.registry.pod_of(container))
+                pod_quota = _likely_quota(self._services.registry.pod_of(container))
                 for cgroup in _levels(container):
                     self._remember(
                         cgroup, container.stored.quota if cgroup is container.cgroup else pod_quota
@@ -124,7 +124,7 @@ class QuotaReconciler(Reconciler):
         elif self._quotas and not self._paused:
             self._checking = True
             work = partial(_find_drifted, list(self._quotas.values()))
-            self._context.queues.readings.submit(work, self._checked)
+            self._services.queues.readings.submit(work, self._checked)
 
     def blocks_start(self, container: TrackedContainer) -> str:
         return "its quota to be lifted" if any(each.working for each in self._quotas_of(container)) else ""
@@ -146,10 +146,10 @@ class QuotaReconciler(Reconciler):
 
     def _watch(self, lifted_quota: _LiftedQuota) -> None:
         """systemd may write the original back at any time."""
-        parts, watches = lifted_quota.cgroup.parts, self._context.watches
+        parts, watches = lifted_quota.cgroup.parts, self._services.watches
         if not lifted_quota.lifted_for:
             watches.forget(parts, "cpu.max")
-        elif self._context.tree.belongs_to_systemd(parts):
+        elif self._services.tree.belongs_to_systemd(parts):
             watches.watch(parts, "cpu.max", partial(self._written, lifted_quota))
 
     def _written(self, lifted_quota: _LiftedQuota) -> None:
@@ -196,7 +196,7 @@ class QuotaReconciler(Reconciler):
                 if lift
                 else partial(_restore, lifted_quota.cgroup, lifted_quota.original)
             )
-            self._context.queues.cpus.submit(work, partial(self._aligned, lifted_quota, lift, found))
+            self._services.queues.cpus.submit(work, partial(self._aligned, lifted_quota, lift, found))
 
     def _aligned(
         self, lifted_quota: _LiftedQuota, lifted: bool, found: list[Quota], result: Exception | None
@@ -204,20 +204,20 @@ class QuotaReconciler(Reconciler):
         lifted_quota.working = False
         if found:
             lifted_quota.original = found[0]
-            self._context.save_soon()
+            self._services.save_soon()
         failed = result is not None and not isinstance(result, Absent)
         self._note(lifted_quota, result if failed else None)
         if lifted_quota.again or lifted != bool(lifted_quota.lifted_for):
             self._align(lifted_quota)
         elif not (lifted or failed):
             del self._quotas[lifted_quota.cgroup.parts]
-            self._context.save_soon()
-        self._context.progressed()
+            self._services.save_soon()
+        self._services.progressed()
 
     def _note(self, lifted_quota: _LiftedQuota, error: Exception | None) -> None:
         failure = ""
         if error:
-            self._context.metrics.count_write_failures()
+            self._services.metrics.count_write_failures()
             failure = (
                 f"cpu.max of {lifted_quota.cgroup.parts[-1]} could not be written ({describe_error(error)})"
             )

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import structlog
 
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.reconcilers.base import Change, Context, NodeConfig, Reconciler
+from agent.daemon.reconcilers.base import Change, NodeConfig, Reconciler, Services
 from agent.daemon.reconcilers.passes import Pass, Passes
 from agent.demand.quiet import QuietGrant
 from topology.cpuset import CpuSet
@@ -24,13 +24,13 @@ class PassReconciler(Reconciler):
     follows_shared_cpus = False
     config: NodeConfig
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
+    def __init__(self, services: Services) -> None:
+        super().__init__(services)
         self.grants: dict[TrackedContainer, QuietGrant] = {}
         """Those of the containers that it concerns."""
         self.faults: list[str] = []
         """What the last pass could not do. The next drift check tries again."""
-        self._passes = Passes(self.subject, context, context.queues.files, self._plan)
+        self._passes = Passes(self.subject, services, services.queues.files, self._plan)
         self._held: dict[TrackedContainer, CpuSet] = {}
         self._synchronized = False
 
@@ -69,7 +69,7 @@ class PassReconciler(Reconciler):
     def container_changed(self, container: TrackedContainer, change: Change) -> None:
         grant = None
         if container.desired.exclusive and not container.gone:
-            grant = self._context.registry.demand(container).quiet
+            grant = self._services.registry.demand(container).quiet
         if grant and self.concerns(grant):
             if (grant, container.held_cpus) == (self.grants.get(container), self._held.get(container)):
                 return

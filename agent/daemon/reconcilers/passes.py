@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from agent.daemon.reconcilers.base import Context
+from agent.daemon.reconcilers.base import Services
 from agent.daemon.reconcilers.retry import RetriedWrites
 from agent.daemon.system.clock import Alarm
 from agent.daemon.system.workers import WorkQueue
@@ -50,7 +50,7 @@ class Passes:
     """At most one pass runs at a time. Changes that come meanwhile lead to one more."""
 
     def __init__(
-        self, name: str, context: Context, queue: WorkQueue, plan: Callable[[], Pass[Any] | None]
+        self, name: str, services: Services, queue: WorkQueue, plan: Callable[[], Pass[Any] | None]
     ) -> None:
         """`plan` returns the next pass, or None if there is nothing to do."""
         self.originals: Mapping[str, str] = {}
@@ -59,11 +59,11 @@ class Passes:
         """Those that have not changed since the save was asked for, so the record is sure to have them."""
         self._boot = ""
         self._boot_checked = False
-        self._context = context
+        self._services = services
         self._plan = plan
-        self._writes = RetriedWrites(name, queue, context.clock, context.metrics)
+        self._writes = RetriedWrites(name, queue, services.clock, services.metrics)
         self._state = WriteState()
-        self._alarm = Alarm(context.clock, self._advance)
+        self._alarm = Alarm(services.clock, self._advance)
         self._due = self._changing = self._saving = self._closed = False
 
     @property
@@ -106,14 +106,14 @@ class Passes:
     def _advance(self) -> None:
         if self._state.writing or not self._due:
             return
-        if self._state.failures and (pause := self._state.retry_at - self._context.clock.now()) > 0:
+        if self._state.failures and (pause := self._state.retry_at - self._services.clock.now()) > 0:
             self._alarm.within(pause)
             return
         self._due = False
         self._changing = self._start()
         if not self._changing:
             self._state = WriteState()
-            self._context.progressed()
+            self._services.progressed()
 
     def _start(self) -> bool:
         if self._closed or (planned := self._plan()) is None:
@@ -129,7 +129,7 @@ class Passes:
 
     def _check_boot(self, originals: Originals) -> None:
         if not self._boot_checked:
-            boot = self._context.host.boot_id()
+            boot = self._services.host.boot_id()
             if boot != self._boot:
                 # A reboot has put everything back.
                 originals.values, originals.on_disk = {}, {}
@@ -141,17 +141,17 @@ class Passes:
         self._being_saved = _unchanged(self._being_saved, originals.values)
         if originals.values != self.originals:
             self.originals = originals.values
-            self._context.save_soon()
+            self._services.save_soon()
         if originals.waits and not self._saving:
             self._saving, self._being_saved = True, self.originals
-            self._context.save_then(self._saved)
+            self._services.save_then(self._saved)
         if isinstance(result, Exception):
             self._due = True
         else:
             planned.done(result)
         if self._due:
             self._alarm.soon()
-        self._context.progressed()
+        self._services.progressed()
         if isinstance(result, Exception) and not isinstance(result, OSError):
             raise result
 

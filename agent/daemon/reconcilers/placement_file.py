@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 import structlog
 
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.reconcilers.base import Change, Context, NodeConfig, Reconciler
+from agent.daemon.reconcilers.base import Change, NodeConfig, Reconciler, Services
 from agent.daemon.system.clock import Alarm
 from agent.daemon.system.state_directory import draft_of, replace_file
 from agent.text import describe_error
@@ -36,14 +36,14 @@ class PlacementFileReconciler(Reconciler):
     name = "placement_file"
     subject = "a placement file"
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._folder = context.state_folder / FOLDER if context.state_folder else None
+    def __init__(self, services: Services) -> None:
+        super().__init__(services)
+        self._folder = services.state_folder / FOLDER if services.state_folder else None
         self._host_folder: PurePosixPath | None = None
         """Where the runtime sees the folder. While that is unknown nothing is mounted: starts would fail."""
-        self._registry = context.registry
-        self._queue = context.queues.files
-        self._alarm = Alarm(context.clock, self._write)
+        self._registry = services.registry
+        self._queue = services.queues.files
+        self._alarm = Alarm(services.clock, self._write)
         self._with_file: set[str] = set()
         self._stale: dict[str, TrackedContainer] = {}
         self._writing = False

@@ -13,7 +13,7 @@ from agent.daemon.monitors.thrashing import ThrashingMonitor
 from agent.daemon.monitors.usage.monitor import UsageMonitor
 from agent.daemon.notices import NoticePublisher
 from agent.daemon.rebalance_loop import RebalanceLoop
-from agent.daemon.reconcilers.base import Change, Context, Reconciler
+from agent.daemon.reconcilers.base import Change, Reconciler, Services
 from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
 from agent.daemon.reconcilers.cpuset.reconciler import CpusetReconciler
 from agent.daemon.reconcilers.group import Reconcilers
@@ -172,7 +172,7 @@ class Core:
 
     def _build_reconcilers(self) -> Reconcilers:
         outside = self._outside
-        context = Context(
+        services = Services(
             clock=outside.clock,
             queues=outside.queues,
             metrics=outside.metrics,
@@ -191,7 +191,7 @@ class Core:
             cgroup_vanished=lambda container: self.controller.cgroup_vanished(container),
             keep_memory=lambda container, mems: self.controller.keep_memory(container, mems),
         )
-        return Reconcilers((kind(context) for kind in RECONCILERS), outside.clock, outside.metrics)
+        return Reconcilers((kind(services) for kind in RECONCILERS), outside.clock, outside.metrics)
 
     def _build_monitors(self) -> tuple[Monitor, ...]:
         outside, containers = self._outside, self.registry.containers

@@ -7,7 +7,7 @@ import structlog
 
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.memory import memory_floors, nearest_nodes
-from agent.daemon.reconcilers.base import Context, NodeConfig
+from agent.daemon.reconcilers.base import NodeConfig, Services
 from agent.daemon.reconcilers.cpuset.migration import Migration
 from agent.daemon.reconcilers.cpuset.writes import CpusetWrites
 from agent.daemon.system.clock import Alarm
@@ -22,14 +22,14 @@ log = structlog.get_logger()
 
 
 class MemoryWriter:
-    def __init__(self, writes: CpusetWrites, context: Context) -> None:
+    def __init__(self, writes: CpusetWrites, services: Services) -> None:
         self.online: NodeSet = 0
         self._writes = writes
-        self._clock = context.clock
-        self._registry = context.registry
-        self._keep = context.keep_memory
-        self._read_available = context.read_memory
-        self._alarm = Alarm(context.clock, self._advance)
+        self._clock = services.clock
+        self._registry = services.registry
+        self._keep = services.keep_memory
+        self._read_available = services.read_memory
+        self._alarm = Alarm(services.clock, self._advance)
         self._pending: dict[str, TrackedContainer] = {}
         self._due: dict[str, TrackedContainer] = {}
         """Those of the pending that have changed since they were last looked at, or wait for a retry."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import structlog
 
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.reconcilers.base import Context, NodeConfig
+from agent.daemon.reconcilers.base import NodeConfig, Services
 from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
 from agent.daemon.reconcilers.cpuset.ownership import find_marks, is_recorded, record_marks
 from agent.daemon.reconcilers.passes import Pass, Passes
@@ -28,9 +28,9 @@ log = structlog.get_logger()
 class Partitions:
     """It sets `container.partition`, and tells the CpuWriter which CPUs the sharers need not be moved off."""
 
-    def __init__(self, context: Context, cpus: CpuWriter, reconsider_all: Callable[[], None]) -> None:
-        self.passes = Passes("cpuset.cpus.partition", context, context.queues.cpus, self._plan)
-        self._context = context
+    def __init__(self, services: Services, cpus: CpuWriter, reconsider_all: Callable[[], None]) -> None:
+        self.passes = Passes("cpuset.cpus.partition", services, services.queues.cpus, self._plan)
+        self._services = services
         self._cpus = cpus
         self._reconsider_all = reconsider_all
         self._targets: dict[TrackedContainer, Partition] = {}
@@ -46,7 +46,7 @@ class Partitions:
         try:
             self.passes.restore(saved)
         finally:
-            if marks := find_marks(self._context.tree):
+            if marks := find_marks(self._services.tree):
                 self.passes.amend(partial(record_marks, marks))
 
     def configure(self, config: NodeConfig) -> None:
@@ -81,7 +81,7 @@ class Partitions:
     def runtime_wrote(self, container: TrackedContainer) -> None:
         """A stale cpuset in the spec of a pod mate makes a partition invalid, until it is made again."""
         if self._members and any(
-            mate in self._members for mate in self._context.registry.others_in_pod(container)
+            mate in self._members for mate in self._services.registry.others_in_pod(container)
         ):
             self._thorough = True
             self.passes.changed()
@@ -126,7 +126,7 @@ class Partitions:
         # A partition runs on its own CPUs only, so a mixed container cannot be one.
         if not cpus or cpus != container.desired.cpus or container.gone or not container.direct:
             return None
-        grant = self._context.registry.demand(container).quiet
+        grant = self._services.registry.demand(container).quiet
         if grant.level is QuietLevel.NONE or grant.partition_is_crios:
             return None
         # The kernel lets only an isolated partition have CPUs that were isolated at boot.
@@ -142,7 +142,7 @@ class Partitions:
         target, partition = self._targets.get(container), container.partition
         kept = partition.cpus & container.desired.exclusive if partition else 0
         if target:
-            mates = self._context.registry.others_in_pod(container)
+            mates = self._services.registry.others_in_pod(container)
             waits = self._cpus.is_pending(container) or self._cpus.intruder(container, among=mates)
             return Wanted(target.cpus if container.started and not waits else kept, *target)
         # The sharers' files must leave its CPUs out before the kernel stops doing so.
@@ -168,7 +168,7 @@ class Partitions:
         }
         self._sent, self._thorough = wanted, False
         by_cgroup = {_parts(each): value for each, value in wanted.items()}
-        work = partial(run_pass, self._context.tree, by_cgroup, settled)
+        work = partial(run_pass, self._services.tree, by_cgroup, settled)
         return Pass(work, partial(self._done, list(self._members), wanted))
 
     def _done(
@@ -204,7 +204,7 @@ class Partitions:
         if container.gone:
             # The sharers are about to get these CPUs. Until they have, they must not be moved off them.
             # That does not hold for those that have a new holder: the ended partition does not protect it.
-            others = self._context.registry.containers.values()
+            others = self._services.registry.containers.values()
             return partition.cpus & ~union(x.held_cpus for x in others if not x.gone) if partition else 0
         if target is None:
             return 0

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import structlog
 
 from agent.daemon.containers.container import EVERY, UNTOUCHED, CpusetFileState, TrackedContainer
-from agent.daemon.reconcilers.base import UNREAD, Change, Context, NodeConfig, Reconciler
+from agent.daemon.reconcilers.base import UNREAD, Change, NodeConfig, Reconciler, Services
 from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
 from agent.daemon.reconcilers.cpuset.drift import CpusetValues, DriftChecker, withholds
 from agent.daemon.reconcilers.cpuset.mems import MemoryWriter
@@ -30,23 +30,23 @@ class CpusetReconciler(Reconciler):
     name = "cpuset"
     subject = "a cpuset"
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        clock, queues = context.clock, context.queues
+    def __init__(self, services: Services) -> None:
+        super().__init__(services)
+        clock, queues = services.clock, services.queues
 
         def writes(name: str, queue: WorkQueue, finished: Callable[[], None] | None = None) -> CpusetWrites:
             return CpusetWrites(
-                RetriedWrites(name, queue, clock, context.metrics), self._unreachable, finished
+                RetriedWrites(name, queue, clock, services.metrics), self._unreachable, finished
             )
 
         self._writes_cgroups = False
-        self._updates = RuntimeUpdates(clock, context.registry.note_stored)
+        self._updates = RuntimeUpdates(clock, services.registry.note_stored)
         self._cpus = CpuWriter(writes("cpuset.cpus", queues.cpus), clock, self._progressed)
-        self._partitions = Partitions(context, self._cpus, self._reconsider_all)
-        self._memory = MemoryWriter(writes("cpuset.mems", queues.memory, context.progressed), context)
+        self._partitions = Partitions(services, self._cpus, self._reconsider_all)
+        self._memory = MemoryWriter(writes("cpuset.mems", queues.memory, services.progressed), services)
         self._drift = DriftChecker(queues.readings, clock, self._read, self._unreachable)
-        self._stored = StoredCpusets(context)
-        self._write_back = WriteBackWatcher(context, self._overwritten)
+        self._stored = StoredCpusets(services)
+        self._write_back = WriteBackWatcher(services, self._overwritten)
 
     def restore(self, saved: Mapping[str, object]) -> None:
         self._partitions.restore(saved)
@@ -108,7 +108,7 @@ class CpusetReconciler(Reconciler):
                 container.mems.sure = False
 
     def check_drift(self) -> None:
-        self._drift.check_all(self._context.registry.containers.values())
+        self._drift.check_all(self._services.registry.containers.values())
         self._partitions.check_drift()
 
     def check_container(self, container: TrackedContainer) -> None:
@@ -133,7 +133,7 @@ class CpusetReconciler(Reconciler):
 
     def warnings(self, container: TrackedContainer | None) -> list[str]:
         if container is None:
-            return [*self._partitions.warnings(), *filter(None, [self._context.watches.warning])]
+            return [*self._partitions.warnings(), *filter(None, [self._services.watches.warning])]
         warnings = []
         if container.unwritable_reason and container.desired != UNTOUCHED:
             warnings.append(
@@ -189,7 +189,7 @@ class CpusetReconciler(Reconciler):
 
     def reset_stale_specs(self) -> dict[str, Pinning]:
         """After a release, the cpusets that the runtime has stored would come back at the next resize."""
-        stale = filter(_has_stale_spec, self._context.registry.containers.values())
+        stale = filter(_has_stale_spec, self._services.registry.containers.values())
         return {each.id: self._store(each, *self._updates.wanted(each)) for each in stale}
 
     def uses_replies(self) -> bool:
@@ -251,10 +251,10 @@ class CpusetReconciler(Reconciler):
 
     def _progressed(self) -> None:
         self._partitions.cpusets_progressed()
-        self._context.progressed()
+        self._services.progressed()
 
     def _reconsider_all(self) -> None:
-        for container in self._context.registry.containers.values():
+        for container in self._services.registry.containers.values():
             self._cpus.consider(container)
 
     def _choose_route(self, container: TrackedContainer) -> None:
@@ -292,7 +292,7 @@ class CpusetReconciler(Reconciler):
         container.warnings_by_topic.pop("read", None)
         if container.unwritable_reason or container.awaits_cgroup:
             container.unwritable_reason, container.awaits_cgroup = "", False
-            self._context.writable_changed(container)
+            self._services.writable_changed(container)
         if not container.direct and self._updates.is_in_transit(container):
             return
         files = (("cpuset.cpus", container.cpus, reading.cpus), ("cpuset.mems", container.mems, reading.mems))
@@ -309,7 +309,7 @@ class CpusetReconciler(Reconciler):
         escapes = bool(wanted and granted and not wanted & granted)
         if escapes != container.escapes_cpuset and not self.is_pending(container):
             container.escapes_cpuset = escapes
-            self._context.writable_changed(container)
+            self._services.writable_changed(container)
 
     def _overwritten(self, container: TrackedContainer, file_state: CpusetFileState, value: int) -> bool:
         if file_state is container.cpus and not file_state.holds(value or EVERY, EVERY):
@@ -326,7 +326,7 @@ class CpusetReconciler(Reconciler):
         # Before the start the runtime may still be filling in a new cgroup.
         drifted = container.started and not was_pending and self.is_pending(container)
         if drifted:
-            self._context.metrics.count_drift_repairs()
+            self._services.metrics.count_drift_repairs()
         return drifted
 
     def _check_effective(self, container: TrackedContainer, reading: CpusetValues) -> None:
@@ -346,12 +346,12 @@ class CpusetReconciler(Reconciler):
     def _unreachable(self, container: TrackedContainer, error: Exception) -> None:
         """A started container's cgroup could not be opened."""
         if isinstance(error, Absent) and container.cgroup and container.cgroup.seen:
-            self._context.cgroup_vanished(container)
+            self._services.cgroup_vanished(container)
         elif not isinstance(error, Absent | NoController):
             container.warnings_by_topic["read"] = f"its cgroup could not be read ({describe_error(error)})"
         elif not container.unwritable_reason:
             container.unwritable_reason = describe_error(error)
-            self._context.writable_changed(container)
+            self._services.writable_changed(container)
 
 
 def _has_stale_spec(container: TrackedContainer) -> bool:

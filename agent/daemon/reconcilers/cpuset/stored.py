@@ -10,7 +10,7 @@ from itertools import islice
 
 from agent.daemon.containers.container import RuntimeSpec, TrackedContainer
 from agent.daemon.containers.memory import dram_nodes
-from agent.daemon.reconcilers.base import Context, NodeConfig
+from agent.daemon.reconcilers.base import NodeConfig, Services
 from topology.cpuset import CpuSet, NodeSet
 
 MOST_RENEWALS = 4
@@ -18,11 +18,11 @@ MOST_RENEWALS = 4
 
 
 class StoredCpusets:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, services: Services) -> None:
         self.on_slivers: set[TrackedContainer] = set()
         """Those that have a sliver stored. A change of the shared CPUs matters only for them."""
-        self._tree = context.tree
-        self._registry = context.registry
+        self._tree = services.tree
+        self._registry = services.registry
         self._online: CpuSet = 0
         self._dram: NodeSet = 0
         self._harmful: dict[TrackedContainer, None] = {}

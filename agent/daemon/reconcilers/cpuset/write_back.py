@@ -6,7 +6,7 @@ from functools import partial
 import structlog
 
 from agent.daemon.containers.container import UNTOUCHED, CpusetFileState, TrackedContainer
-from agent.daemon.reconcilers.base import Context
+from agent.daemon.reconcilers.base import Services
 from agent.daemon.system.clock import Alarm
 from cgroups.cgroup import Cgroup
 
@@ -20,20 +20,20 @@ log = structlog.get_logger()
 
 class WriteBackWatcher:
     def __init__(
-        self, context: Context, found: Callable[[TrackedContainer, CpusetFileState, int], bool]
+        self, services: Services, found: Callable[[TrackedContainer, CpusetFileState, int], bool]
     ) -> None:
         """`found` gets what a file holds, and tells whether that needs a repair."""
-        self._context = context
+        self._services = services
         self._found = found
         self._watched: set[TrackedContainer] = set()
         self._unread: dict[tuple[TrackedContainer, str], None] = {}
-        self._read_alarm = Alarm(context.clock, self._read_all)
+        self._read_alarm = Alarm(services.clock, self._read_all)
         self._repairs = 0
-        self._report_alarm = Alarm(context.clock, self._report)
+        self._report_alarm = Alarm(services.clock, self._report)
 
     def consider(self, container: TrackedContainer) -> None:
         """Call after any change to the container, except to its shared CPUs."""
-        cgroup, watches = container.cgroup, self._context.watches
+        cgroup, watches = container.cgroup, self._services.watches
         # A watch begins with a read, so it can wait until the start is over.
         wanted = container.running and container.writable and container.desired != UNTOUCHED
         if cgroup is None or wanted == (container in self._watched):
@@ -42,7 +42,7 @@ class WriteBackWatcher:
             self._watched.remove(container)
             for name in (CPUS, MEMS):
                 watches.forget(cgroup.parts, name)
-        elif self._context.tree.belongs_to_systemd(cgroup.parts):
+        elif self._services.tree.belongs_to_systemd(cgroup.parts):
             self._watched.add(container)
             for name in (CPUS, MEMS):
                 watches.watch(cgroup.parts, name, partial(self._written, container, name))
@@ -69,7 +69,7 @@ class WriteBackWatcher:
             self._read_later(container, name)
         else:
             done = partial(self._was_read, container, name, file_state, file_state.epoch)
-            self._context.queues.cpus.submit(partial(read, container.cgroup), done)
+            self._services.queues.cpus.submit(partial(read, container.cgroup), done)
 
     def _was_read(
         self,

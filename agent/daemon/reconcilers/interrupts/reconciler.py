@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.reconcilers.base import Context
+from agent.daemon.reconcilers.base import Services
 from agent.daemon.reconcilers.pass_reconciler import PassReconciler
 from agent.daemon.reconcilers.passes import Pass
 from agent.demand.quiet import QuietGrant
@@ -22,8 +22,8 @@ class InterruptReconciler(PassReconciler):
     subject = "an interrupt's affinity"
     awaited = "interrupts to leave its CPUs"
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
+    def __init__(self, services: Services) -> None:
+        super().__init__(services)
         self._last: Outcome | None = None
 
     def concerns(self, grant: QuietGrant) -> bool:
@@ -43,7 +43,7 @@ class InterruptReconciler(PassReconciler):
             for each, grant in grants.items()
         }
         wanted = Wanted(holders, config.machine, config.settings.quiet.claimable_interrupts)
-        return Pass(partial(run_pass, self._context.host, wanted, self._last), self._done)
+        return Pass(partial(run_pass, self._services.host, wanted, self._last), self._done)
 
     def _done(self, outcome: "Outcome") -> None:
         self._last = outcome if self.grants else None

@@ -27,7 +27,7 @@ class PowerReconciler(PassReconciler):
         wanted = {
             each.id: (each.held_cpus, grant.cpu_class) for each, grant in grants.items() if grant.cpu_class
         }
-        return Pass(partial(run_pass, self._context.host, wanted, self.config.machine.cpus), self._done)
+        return Pass(partial(run_pass, self._services.host, wanted, self.config.machine.cpus), self._done)
 
     def _done(self, outcome: "Outcome") -> None:
         self.faults = outcome.faults

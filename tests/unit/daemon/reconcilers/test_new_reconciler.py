@@ -19,9 +19,9 @@ class Recorder(Reconciler):
     name = "recorder"
     subject = "a recording"
 
-    def __init__(self, context):
-        super().__init__(context)
-        self.context = context
+    def __init__(self, services):
+        super().__init__(services)
+        self.services = services
         self.modes, self.changes = [], []
         self.saved = {}
         self.blocking = ""
@@ -79,7 +79,7 @@ async def test_an_exclusive_start_waits_until_it_is_ready_or_time_is_up(monkeypa
     await asyncio.sleep(0.5)
     assert not starting.done()
     recorder.blocking = ""
-    recorder.context.progressed()
+    recorder.services.progressed()
     await asyncio.sleep(0.001)
     assert node.warnings(starting.result()) == "db is recorded"
     recorder.blocking = "the recording"
@@ -92,7 +92,7 @@ async def test_it_may_not_overwrite_while_the_record_cannot_be_written(monkeypat
     on_disk = []
     node.store.full = True
     recorder.saved["file"] = "original"
-    recorder.context.save_then(lambda: on_disk.append(load_record(node.store).originals))
+    recorder.services.save_then(lambda: on_disk.append(load_record(node.store).originals))
     await asyncio.sleep(60)
     assert on_disk == []
     node.store.full = False
@@ -120,8 +120,8 @@ async def test_the_simulation_finds_a_leak_deep_inside_it(monkeypatch, leaks):
         name = "leaky"
         subject = "a leak"
 
-        def __init__(self, context):
-            super().__init__(context)
+        def __init__(self, services):
+            super().__init__(services)
             self.parts = (Inner(),)
             self.parts[0].containers = {"ended"} if leaks else set()
 

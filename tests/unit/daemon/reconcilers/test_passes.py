@@ -12,7 +12,7 @@ from tests.unit.daemon.scenes import virtual
 @virtual
 async def test_an_original_that_was_dropped_and_noted_again_during_a_save_needs_another():
     saves, may_write, wanted = [], [], True
-    context = SimpleNamespace(
+    services = SimpleNamespace(
         clock=ProcessClock(),
         metrics=Counts(),
         host=SimpleNamespace(boot_id=str),
@@ -27,7 +27,7 @@ async def test_an_original_that_was_dropped_and_noted_again_during_a_save_needs_
     def submit(job, done):
         asyncio.get_running_loop().call_soon(lambda: done(job()))
 
-    passes = Passes("file", context, SimpleNamespace(submit=submit), lambda: Pass(work, lambda _: None))
+    passes = Passes("file", services, SimpleNamespace(submit=submit), lambda: Pass(work, lambda _: None))
     for wanted in (True, False, True):  # noqa: B007 (`work` reads it)
         passes.changed()
         await asyncio.sleep(0.1)
