@@ -5,6 +5,7 @@ So, unlike a setting of the node, a quota may be lifted before its original is i
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -14,6 +15,7 @@ import structlog
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import PodEntry
 from agent.daemon.reconcilers.base import UNREAD, Change, NodeConfig, Reconciler, Services
+from agent.daemon.system.jobs import Job, Jobs
 from agent.text import describe_error
 from cgroups.cgroup import Cgroup, Quota
 from cgroups.errors import Absent
@@ -30,8 +32,6 @@ class _LiftedQuota:
     original: Quota | None = None
     lifted_for: set[str] = field(default_factory=set)
     """The ids of the containers that need it lifted."""
-    working: bool = False
-    again: bool = False
     failure: str = ""
 
 
@@ -44,6 +44,7 @@ class QuotaReconciler(Reconciler):
         super().__init__(services)
         self._paused = True
         self._quotas: dict[Parts, _LiftedQuota] = {}
+        self._jobs: Jobs[_LiftedQuota] = Jobs(services.queues.cpus, services.clock, self._plan)
         self._lifted: set[str] = set()
         self._checking = False
         self._restored: dict[str, tuple[int, int]] | None = None
@@ -88,7 +89,7 @@ class QuotaReconciler(Reconciler):
             (lifted_quota.lifted_for.add if lift else lifted_quota.lifted_for.discard)(container.id)
             if container.running or not lift:
                 self._watch(lifted_quota)
-            self._align(lifted_quota)
+            self._jobs.request(lifted_quota)
 
     def read_existing(self, container: TrackedContainer) -> bool:
         """Return whether its cgroup has no limit, although the runtime gave it one."""
@@ -127,7 +128,7 @@ class QuotaReconciler(Reconciler):
             self._services.queues.readings.submit(work, self._checked)
 
     def blocks_start(self, container: TrackedContainer) -> str:
-        return "its quota to be lifted" if any(each.working for each in self._quotas_of(container)) else ""
+        return "its quota to be lifted" if any(map(self._jobs.is_busy, self._quotas_of(container))) else ""
 
     def warnings(self, container: TrackedContainer | None) -> list[str]:
         return [each.failure for each in self._quotas_of(container) if each.failure] if container else []
@@ -136,7 +137,7 @@ class QuotaReconciler(Reconciler):
         return any(each.failure for each in self._quotas_of(container))
 
     def is_idle(self) -> bool:
-        return all(each.lifted_for and not each.working for each in self._quotas.values())
+        return self._jobs.is_idle() and all(each.lifted_for for each in self._quotas.values())
 
     def _remember(self, cgroup: Cgroup, original: Quota | None) -> None:
         """An earlier agent may have lifted this. It is put back at the next check, unless it is needed."""
@@ -153,9 +154,9 @@ class QuotaReconciler(Reconciler):
             watches.watch(parts, "cpu.max", partial(self._written, lifted_quota))
 
     def _written(self, lifted_quota: _LiftedQuota) -> None:
-        # The agent's own attempts count as writes too, so one that fails would be repeated without end.
+        # The agent's own attempts count as writes too, so one that fails would be repeated with no pause.
         if not lifted_quota.failure:
-            self._align(lifted_quota)
+            self._jobs.request(lifted_quota)
 
     def _resized(self, container: TrackedContainer) -> None:
         """The runtime and the kubelet write new quotas over ours."""
@@ -163,11 +164,11 @@ class QuotaReconciler(Reconciler):
             if lifted_quota := self._quotas.get(cgroup.parts):
                 if cgroup is container.cgroup:
                     lifted_quota.original = container.stored.quota
-                self._align(lifted_quota)
+                self._jobs.request(lifted_quota)
 
     def _align_all(self) -> None:
         for lifted_quota in list(self._quotas.values()):
-            self._align(lifted_quota)
+            self._jobs.request(lifted_quota)
 
     def _checked(self, drifted: list[_LiftedQuota] | Exception) -> None:
         self._checking = False
@@ -175,7 +176,7 @@ class QuotaReconciler(Reconciler):
             raise drifted
         for lifted_quota in drifted:
             if self._quotas.get(lifted_quota.cgroup.parts) is lifted_quota:
-                self._align(lifted_quota)
+                self._jobs.request(lifted_quota)
 
     def _quotas_of(self, container: TrackedContainer) -> list[_LiftedQuota]:
         parts = container.cgroup.parts if container.cgroup else ()
@@ -184,32 +185,26 @@ class QuotaReconciler(Reconciler):
     def _quota_of(self, cgroup: Cgroup) -> _LiftedQuota:
         return self._quotas.setdefault(cgroup.parts, _LiftedQuota(cgroup))
 
-    def _align(self, lifted_quota: _LiftedQuota) -> None:
-        lifted_quota.again = lifted_quota.working
-        if not (lifted_quota.working or self._paused):
-            lifted_quota.working = True
-            lift = bool(lifted_quota.lifted_for)
-            # The original is noted before the write, in case only a part of the write succeeds.
-            found: list[Quota] = []
-            work = (
-                partial(_lift, lifted_quota.cgroup, found)
-                if lift
-                else partial(_restore, lifted_quota.cgroup, lifted_quota.original)
-            )
-            self._services.queues.cpus.submit(work, partial(self._aligned, lifted_quota, lift, found))
+    def _plan(self, lifted_quota: _LiftedQuota) -> Job[None] | None:
+        if self._paused:
+            return None
+        lift = bool(lifted_quota.lifted_for)
+        # The original is noted before the write, in case only a part of the write succeeds.
+        found: list[Quota] = []
+        if lift:
+            work = partial(_lift, lifted_quota.cgroup, found)
+        else:
+            work = partial(_restore, lifted_quota.cgroup, lifted_quota.original)
+        return Job(work, partial(self._aligned, lifted_quota, lift, found))
 
     def _aligned(
-        self, lifted_quota: _LiftedQuota, lifted: bool, found: list[Quota], result: Exception | None
+        self, lifted_quota: _LiftedQuota, lifted: bool, found: list[Quota], error: Exception | None
     ) -> None:
-        lifted_quota.working = False
         if found:
             lifted_quota.original = found[0]
             self._services.save_soon()
-        failed = result is not None and not isinstance(result, Absent)
-        self._note(lifted_quota, result if failed else None)
-        if lifted_quota.again or lifted != bool(lifted_quota.lifted_for):
-            self._align(lifted_quota)
-        elif not (lifted or failed):
+        self._note(lifted_quota, error)
+        if not (lifted or error or self._jobs.is_busy(lifted_quota)):
             del self._quotas[lifted_quota.cgroup.parts]
             self._services.save_soon()
         self._services.progressed()
@@ -245,16 +240,18 @@ def _is_still_lifted(lifted_quota: _LiftedQuota) -> bool:
 
 
 def _lift(cgroup: Cgroup, found: list[Quota]) -> None:
-    quota = cgroup.quota()
-    if quota and quota.limit:
-        found.append(quota)
-        cgroup.set_quota(Quota(None, quota.period))
+    with suppress(Absent):
+        quota = cgroup.quota()
+        if quota and quota.limit:
+            found.append(quota)
+            cgroup.set_quota(Quota(None, quota.period))
 
 
 def _restore(cgroup: Cgroup, original: Quota | None) -> None:
-    quota = cgroup.quota()
-    if original and quota and not quota.limit:
-        cgroup.set_quota(original)
+    with suppress(Absent):
+        quota = cgroup.quota()
+        if original and quota and not quota.limit:
+            cgroup.set_quota(original)
 
 
 def _likely_quota(pod: PodEntry) -> Quota | None:
