@@ -3,9 +3,9 @@
 import os
 import re
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 import structlog
@@ -13,6 +13,7 @@ import structlog
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.reconcilers.base import Change, NodeConfig, Reconciler, Services
 from agent.daemon.system.clock import Alarm
+from agent.daemon.system.jobs import Job, Jobs
 from agent.daemon.system.state_directory import draft_of, replace_file
 from agent.text import describe_error
 from nri_proto.generated import nri_pb2 as nri
@@ -22,7 +23,9 @@ FOLDER = "placements"
 MOUNT_POINT = "/.nearfar"
 FILE = "placement"
 DEBOUNCE_SECONDS = 0.25
-RETRY_SECONDS = 5.0
+BATCH = 64
+"""Files are rewritten so many at a time, so that a new container's file never queues behind thousands."""
+BATCH_GAP_SECONDS = 0.02
 ORPHAN_SECONDS = 600.0
 """A creation that was answered just before a reconnect may be missing from Synchronize, and still start."""
 _SAFE_ID = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
@@ -43,10 +46,11 @@ class PlacementFileReconciler(Reconciler):
         """Where the runtime sees the folder. While that is unknown nothing is mounted: starts would fail."""
         self._registry = services.registry
         self._queue = services.queues.files
-        self._alarm = Alarm(services.clock, self._write)
-        self._with_file: set[str] = set()
-        self._stale: dict[str, TrackedContainer] = {}
-        self._writing = False
+        self._alarm = Alarm(services.clock, self._rewrite_batch)
+        self._jobs: Jobs[str] = Jobs(self._queue, services.clock, self._plan)
+        self._with_file: dict[str, TrackedContainer] = {}
+        self._stale: dict[str, None] = {}
+        self._to_remove: set[str] = set()
         self._warned = False
 
     def configure(self, config: NodeConfig) -> None:
@@ -90,11 +94,8 @@ class PlacementFileReconciler(Reconciler):
         except OSError as error:
             self._warn(error)
             return {}
-        self._with_file.add(container.id)
-        text = self._text(container)
-        self._queue.submit(
-            partial(self._write_all, {container.id: text}), partial(self._first_written, container, text)
-        )
+        self._with_file[container.id] = container
+        self._jobs.request(container.id)
         return {MOUNT_POINT: f"{self._host_folder}/{container.id}"}
 
     def _gets_file(self, container: TrackedContainer) -> bool:
@@ -106,21 +107,21 @@ class PlacementFileReconciler(Reconciler):
         if container.id in self._with_file:
             if not self._stale:
                 self._alarm.within(DEBOUNCE_SECONDS)
-            self._stale[container.id] = container
+            self._stale[container.id] = None
 
     def _forget(self, container: TrackedContainer, ended: bool) -> None:
         self._stale.pop(container.id, None)
-        if container.id in self._with_file:
-            self._with_file.remove(container.id)
-            if ended:
-                self._queue.submit(partial(_remove, Path(f"{self._folder}/{container.id}")), lambda _: None)
+        if self._with_file.pop(container.id, None) and ended:
+            self._to_remove.add(container.id)
+            self._jobs.request(container.id)
 
     def _tidied(self, kept: list[str] | Exception) -> None:
-        containers = self._registry.containers
-        for key in () if isinstance(kept, Exception) else kept:
-            if key in containers and key not in self._with_file:
-                self._with_file.add(key)
-                self._mark_stale(containers[key])
+        if isinstance(kept, Exception):
+            return
+        for key in kept:
+            if key not in self._with_file and (container := self._registry.containers.get(key)):
+                self._with_file[key] = container
+                self._mark_stale(container)
 
     def _text(self, container: TrackedContainer) -> str:
         desired = container.desired
@@ -134,32 +135,23 @@ class PlacementFileReconciler(Reconciler):
         }
         return "".join(f"{name}={format_list(value)}\n" for name, value in sets.items())
 
-    def _write(self) -> None:
-        if self._writing:
-            self._alarm.within(DEBOUNCE_SECONDS)
-        elif self._stale:
-            batch, self._stale, self._writing = self._stale, {}, True
-            texts = {key: self._text(container) for key, container in batch.items()}
-            self._queue.submit(partial(self._write_all, texts), partial(self._written, batch))
+    def _rewrite_batch(self) -> None:
+        for key in list(islice(self._stale, BATCH)):
+            del self._stale[key]
+            self._jobs.request(key)
+        if self._stale:
+            self._alarm.within(BATCH_GAP_SECONDS)
 
-    def _write_all(self, texts: Mapping[str, str]) -> None:
-        for key, text in texts.items():
-            with suppress(FileNotFoundError):
-                replace_file(Path(f"{self._folder}/{key}/{FILE}"), text.encode(), 0o644)
+    def _plan(self, key: str) -> Job[None] | None:
+        folder, has_ended = f"{self._folder}/{key}", key in self._to_remove
+        self._to_remove.discard(key)
+        if container := self._with_file.get(key):
+            return Job(partial(_write, folder, self._text(container)), self._done)
+        return Job(partial(_remove, folder), self._done) if has_ended else None
 
-    def _first_written(self, container: TrackedContainer, text: str, error: Exception | None) -> None:
+    def _done(self, error: Exception | None) -> None:
         if error:
             self._warn(error)
-        # If it stalled, it may have replaced a newer text.
-        if error or text != self._text(container):
-            self._mark_stale(container)
-
-    def _written(self, batch: Mapping[str, TrackedContainer], error: Exception | None) -> None:
-        self._writing = False
-        if error:
-            self._warn(error)
-            self._stale.update({key: container for key, container in batch.items() if key in self._with_file})
-            self._alarm.within(RETRY_SECONDS)
 
     def _warn(self, error: Exception) -> None:
         if not self._warned:
@@ -188,6 +180,11 @@ def _make_folder(path: str) -> None:
     os.chmod(path, 0o755)
 
 
+def _write(folder: str, text: str) -> None:
+    with suppress(FileNotFoundError):
+        replace_file(Path(folder, FILE), text.encode(), 0o644)
+
+
 def _tidy(folder: Path, wanted: set[str]) -> list[str]:
     kept = []
     for path in folder.iterdir():
@@ -196,12 +193,14 @@ def _tidy(folder: Path, wanted: set[str]) -> list[str]:
             continue
         with suppress(OSError):
             if not path.is_symlink() and path.stat().st_mtime < time.time() - ORPHAN_SECONDS:
-                _remove(path)
+                _remove(str(path))
     return kept
 
 
-def _remove(folder: Path) -> None:
+def _remove(folder: str) -> None:
     """Delete only what the agent makes: the status socket may be in a folder that others use too."""
-    for file in (folder / FILE, draft_of(folder / FILE)):
+    file = Path(folder, FILE)
+    with suppress(OSError):
         file.unlink(missing_ok=True)
-    folder.rmdir()
+        draft_of(file).unlink(missing_ok=True)
+        file.parent.rmdir()
