@@ -15,6 +15,7 @@ from agent.daemon.controller import Controller
 from agent.daemon.mode import Stage
 from agent.daemon.reconcilers.group import Reconcilers
 from agent.daemon.system.clock import Alarm, Clock, wait_until
+from agent.daemon.system.jobs import Job, Jobs
 from agent.daemon.system.state_directory import Store
 from agent.daemon.system.workers import WorkQueue
 from agent.text import describe_error
@@ -62,11 +63,10 @@ class Release:
         self._registry = registry
         self._reconcilers = reconcilers
         self._store = store
-        self._queue = queue
+        self._jobs: Jobs[str] = Jobs(queue, clock, self._plan_marker)
         self._owner = owner
         self._alarm = Alarm(clock, self._check)
         self._wait = CHECK_SECONDS
-        self._saving = False
         self._stored_reset = False
         """A Synchronize reply has reset the cpusets that the runtime had stored."""
         self._started_late: set[TrackedContainer] = set()
@@ -76,14 +76,14 @@ class Release:
         """Return how many containers it unpins."""
         if self._controller.mode.stage is Stage.PLACING:
             self._controller.set_stage(Stage.RELEASING)
-            self._save()
+            self._jobs.request(MARKER)
             self._check_soon()
         return sum(container.unpinning for container in self._registry.containers.values())
 
     def undo(self) -> None:
         if self._controller.mode.stage is not Stage.PLACING:
             self._controller.set_stage(Stage.PLACING)
-        self._save()
+        self._jobs.request(MARKER)
 
     def needs_synchronize(self) -> bool:
         return self._controller.mode.unpins and not self._stored_reset
@@ -94,7 +94,7 @@ class Release:
         self._check_soon()
 
     def is_saved(self) -> bool:
-        return not self._saving
+        return self._jobs.is_idle()
 
     async def wait(self, can_reconnect: bool, seconds: float) -> None:
         """Return once the release has ended, or can get no further."""
@@ -150,7 +150,7 @@ class Release:
         elif mode.stage is Stage.RELEASING:
             controller.set_stage(Stage.RELEASED)
         if controller.mode.stage is not mode.stage:
-            self._save()
+            self._jobs.request(MARKER)
         self._follow_late_starts()
 
     def _follow_late_starts(self) -> None:
@@ -162,19 +162,12 @@ class Release:
         if len(late) > len(done):
             self._alarm.within(LONGEST_CHECK_SECONDS)
 
-    def _save(self) -> None:
+    def _plan_marker(self, name: str) -> Job[None]:
         stage = self._controller.mode.stage
-        if self._saving:
-            return
-        self._saving = True
         if stage is Stage.PLACING:
-            work = partial(self._store.remove, MARKER)
-        else:
-            work = partial(self._store.write, MARKER, msgspec.json.encode(_Marker(stage, self._owner)))
-        self._queue.submit(work, partial(self._stored, stage))
+            return Job(partial(self._store.remove, name), self._marker_saved)
+        data = msgspec.json.encode(_Marker(stage, self._owner))
+        return Job(partial(self._store.write, name, data), self._marker_saved)
 
-    def _stored(self, stage: Stage, error: Exception | None) -> None:
-        self._saving = False
+    def _marker_saved(self, error: Exception | None) -> None:
         self.warning = f"{MARKER} could not be changed ({describe_error(error)})" if error else ""
-        if stage is not self._controller.mode.stage:
-            self._save()
