@@ -10,6 +10,7 @@ import structlog
 
 from agent.daemon.mode import Mode
 from agent.daemon.system.clock import Alarm, Clock
+from agent.daemon.system.jobs import Job, Jobs
 from agent.daemon.system.state_directory import Store
 from agent.daemon.system.workers import WorkQueue
 from agent.engine.engine import Engine
@@ -25,7 +26,6 @@ FORMAT = 1
 _QUOTAS = "quotas"
 """The reconciler of this name has a field of its own in format 1."""
 DEBOUNCE_SECONDS = 0.5
-RETRY_SECONDS = 10.0
 MOST_YIELDS = 10
 
 log = structlog.get_logger()
@@ -121,11 +121,10 @@ class RecordWriter:
         """Whether a start is waiting for cgroup writes, which a snapshot of a large node would delay."""
         self._yields = 0
         self._store = store
-        self._queue = queue
+        self._jobs: Jobs[str] = Jobs(queue, clock, self._plan)
         self._snapshot = snapshot
         self._alarm = Alarm(clock, self._write)
         self._written: Record | None = None
-        self._writing = False
         self._stale = False
         self._finished = False
         self._waiting: list[Callable[[], None]] = []
@@ -149,39 +148,37 @@ class RecordWriter:
         self._alarm.soon()
 
     def is_idle(self) -> bool:
-        return not (self._stale or self._writing)
+        return not self._stale and self._jobs.is_idle()
 
     def is_current(self) -> bool:
         return self.is_idle() and not self.warning
 
     def _write(self) -> None:
-        if self._writing:
-            self._alarm.within(DEBOUNCE_SECONDS / 10)
-            return
         if self._yields < MOST_YIELDS and not (self._waiting or self._finished) and self.must_yield():
             self._yields += 1
             self._alarm.within(DEBOUNCE_SECONDS / 10)
-            return
+        else:
+            self._jobs.request(NAME)
+
+    def _plan(self, name: str) -> Job[None] | None:
         self._stale, self._yields = False, 0
         record = self._snapshot()
         waiting, self._waiting = self._waiting, []
-        if record != self._written:
-            self._writing = True
-            work = partial(self._store.write, NAME, msgspec.json.encode(record))
-            self._queue.submit(work, partial(self._done, record, waiting))
-        else:
+        if record == self._written:
             self._done(record, waiting, None)
+            return None
+        work = partial(self._store.write, name, msgspec.json.encode(record))
+        return Job(work, partial(self._done, record, waiting))
 
     def _done(self, record: Record, waiting: list[Callable[[], None]], error: Exception | None) -> None:
-        self._writing = False
         if error is None:
             self._written, self.warning = record, ""
-            for callback in () if self._finished else waiting:
-                callback()
+            if not self._finished:
+                for callback in waiting:
+                    callback()
             return
-        self._waiting[:0] = waiting
+        self._waiting = waiting + self._waiting
         warning = f"the advisory record cannot be written ({describe_error(error)})"
         if warning != self.warning:
             log.warning(warning)
         self.warning = warning
-        self._alarm.within(RETRY_SECONDS)
