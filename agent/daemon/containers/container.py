@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from agent.daemon.system.write_state import WriteState
 from agent.demand.demand import Demand
 from agent.devices.query import Hints
 from agent.engine.outcomes import Assignment
@@ -18,7 +17,7 @@ UNTOUCHED = Assignment(None, None)
 
 
 @dataclass(slots=True)
-class CpusetFileState(WriteState):
+class CpusetFileState:
     """What the agent knows of one cpuset file."""
 
     held: int = EVERY
@@ -26,6 +25,12 @@ class CpusetFileState(WriteState):
     sure: bool = True
     epoch: int = 0
     """Rises whenever the file may have changed, so that the result of an earlier read is ignored."""
+    writing: bool = False
+    written_at: float = 0.0
+    """When the first attempt at the latest write began."""
+    failures: int = 0
+    """Failed attempts since the last success."""
+    retry_at: float = 0.0
 
     def holds(self, wanted: int | None, everything: int) -> bool:
         if self.writing:

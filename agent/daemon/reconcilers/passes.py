@@ -5,14 +5,17 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
+import structlog
 
 from agent.daemon.reconcilers.base import Services
-from agent.daemon.reconcilers.retry import RetriedWrites
 from agent.daemon.system.clock import Alarm
+from agent.daemon.system.jobs import Job, Jobs
 from agent.daemon.system.workers import WorkQueue
-from agent.daemon.system.write_state import WriteState
+from agent.text import describe_error
 
 Result = TypeVar("Result")
+
+log = structlog.get_logger()
 
 
 class _Saved(msgspec.Struct):
@@ -54,6 +57,8 @@ class Passes:
     ) -> None:
         """`plan` returns the next pass, or None if there is nothing to do."""
         self.originals: Mapping[str, str] = {}
+        self.warning = ""
+        """Why the last pass failed; empty if it did not."""
         self._on_disk: Mapping[str, str] = {}
         self._being_saved: Mapping[str, str] = {}
         """Those that have not changed since the save was asked for, so the record is sure to have them."""
@@ -61,14 +66,10 @@ class Passes:
         self._boot_checked = False
         self._services = services
         self._plan = plan
-        self._writes = RetriedWrites(name, queue, services.clock, services.metrics)
-        self._state = WriteState()
+        self._name = name
+        self._jobs: Jobs[str] = Jobs(queue, services.clock, self._next_job)
         self._alarm = Alarm(services.clock, self._advance)
         self._due = self._changing = self._saving = self._closed = False
-
-    @property
-    def warning(self) -> str:
-        return self._state.warning
 
     def restore(self, saved: Mapping[str, object]) -> None:
         record = msgspec.convert(saved, _Saved)
@@ -90,38 +91,34 @@ class Passes:
 
     def check(self) -> None:
         """Make a pass that nothing waits for."""
-        if not (self._due or self._state.writing):
-            self._start()
+        if not (self._due or self._jobs.is_busy(self._name)):
+            self._jobs.request(self._name)
 
     def is_idle(self) -> bool:
         return not (self._due or self._changing or self._saving)
 
     def is_working(self) -> bool:
         """Whether the files will soon be as wanted. A start does not wait for passes that fail."""
-        return not (self.is_idle() or self._state.failures)
+        return not (self.is_idle() or self.warning)
 
     def close(self) -> None:
         self._closed = True
 
     def _advance(self) -> None:
-        if self._state.writing or not self._due:
-            return
-        if self._state.failures and (pause := self._state.retry_at - self._services.clock.now()) > 0:
-            self._alarm.within(pause)
-            return
-        self._due = False
-        self._changing = self._start()
-        if not self._changing:
-            self._state = WriteState()
-            self._services.progressed()
+        if self._due and not self._jobs.is_pausing(self._name):
+            self._jobs.request(self._name)
 
-    def _start(self) -> bool:
-        if self._closed or (planned := self._plan()) is None:
-            return False
+    def _next_job(self, _: str) -> Job[Any] | None:
+        was_due, self._due = self._due, False
+        planned = None if self._closed else self._plan()
+        if planned is None:
+            self.warning = ""
+            if was_due:
+                self._services.progressed()
+            return None
+        self._changing = was_due
         originals = Originals(self.originals, self._on_disk)
-        work = partial(self._work, planned, originals)
-        self._writes.send(self._state, work, partial(self._done, planned, originals))
-        return True
+        return Job(partial(self._work, planned, originals), partial(self._done, planned, originals))
 
     def _work(self, planned: Pass[Result], originals: Originals) -> Result:
         self._check_boot(originals)
@@ -137,6 +134,7 @@ class Passes:
 
     def _done(self, planned: Pass[Result], originals: Originals, result: Result | Exception) -> None:
         self._changing = False
+        self._note_outcome(result if isinstance(result, Exception) else None)
         self._on_disk = _unchanged(self._on_disk, originals.values)
         self._being_saved = _unchanged(self._being_saved, originals.values)
         if originals.values != self.originals:
@@ -149,11 +147,20 @@ class Passes:
             self._due = True
         else:
             planned.done(result)
-        if self._due:
-            self._alarm.soon()
         self._services.progressed()
         if isinstance(result, Exception) and not isinstance(result, OSError):
             raise result
+
+    def _note_outcome(self, error: Exception | None) -> None:
+        if error is None:
+            if self.warning:
+                log.info("write succeeded on retry", file=self._name)
+            self.warning = ""
+            return
+        if not self.warning:
+            log.warning("write failed", file=self._name, cause=describe_error(error))
+        self.warning = f"{self._name} could not be written ({describe_error(error)}); trying again"
+        self._services.metrics.count_write_failures()
 
     def _saved(self) -> None:
         self._saving, self._on_disk, self._being_saved = False, self._being_saved, {}

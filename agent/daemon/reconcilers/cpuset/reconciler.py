@@ -1,6 +1,6 @@
 """Gives each container its cpuset: by writing its cgroup, or else through the replies to the runtime."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import structlog
 
@@ -14,8 +14,6 @@ from agent.daemon.reconcilers.cpuset.runtime_updates import RuntimeUpdates
 from agent.daemon.reconcilers.cpuset.stored import StoredCpusets
 from agent.daemon.reconcilers.cpuset.write_back import WriteBackWatcher
 from agent.daemon.reconcilers.cpuset.writes import CpusetWrites
-from agent.daemon.reconcilers.retry import RetriedWrites
-from agent.daemon.system.workers import WorkQueue
 from agent.text import describe_error
 from cgroups.errors import Absent, NoController
 from nri_proto.plugin import Pinning
@@ -33,17 +31,15 @@ class CpusetReconciler(Reconciler):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         clock, queues = services.clock, services.queues
-
-        def writes(name: str, queue: WorkQueue, finished: Callable[[], None] | None = None) -> CpusetWrites:
-            return CpusetWrites(
-                RetriedWrites(name, queue, clock, services.metrics), self._unreachable, finished
-            )
-
+        cpu_writes = CpusetWrites("cpuset.cpus", queues.cpus, services, self._unreachable)
+        memory_writes = CpusetWrites(
+            "cpuset.mems", queues.memory, services, self._unreachable, services.progressed
+        )
         self._writes_cgroups = False
         self._updates = RuntimeUpdates(clock, services.registry.note_stored)
-        self._cpus = CpuWriter(writes("cpuset.cpus", queues.cpus), clock, self._progressed)
+        self._cpus = CpuWriter(cpu_writes, clock, self._progressed)
         self._partitions = Partitions(services, self._cpus, self._reconsider_all)
-        self._memory = MemoryWriter(writes("cpuset.mems", queues.memory, services.progressed), services)
+        self._memory = MemoryWriter(memory_writes, services)
         self._drift = DriftChecker(queues.readings, clock, self._read, self._unreachable)
         self._stored = StoredCpusets(services)
         self._write_back = WriteBackWatcher(services, self._overwritten)
