@@ -169,7 +169,6 @@ class Controller:
             self.flush()
         self._registry.note_started(container)
         self._reconcilers.container_changed(container, Change.STARTED)
-        self._reconcilers.check_container(container)
         self._reconcilers.admit(container, proceed)
 
     def lend(self, container: TrackedContainer) -> None:
@@ -194,7 +193,6 @@ class Controller:
 
     def note_resized(self, container: TrackedContainer) -> None:
         self._reconcilers.container_changed(container, Change.RESIZED)
-        self._reconcilers.check_container(container)
 
     def remove(self, container: TrackedContainer, ended: bool = True) -> None:
         """`ended` is false if it has only gone missing, and may still start."""
@@ -404,7 +402,6 @@ class Controller:
     def _tidy(self) -> None:
         self._tidy_alarm.within(TIDY_SECONDS)
         if self.synchronized:
-            self._reconcilers.tidy()
             self.decide("tidying up", self._forget_leftovers)
 
     def _forget_leftovers(self) -> None:

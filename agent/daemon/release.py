@@ -13,6 +13,7 @@ from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
 from agent.daemon.mode import Stage
+from agent.daemon.reconcilers.base import Progress
 from agent.daemon.reconcilers.group import Reconcilers
 from agent.daemon.system.clock import Alarm, Clock, wait_until
 from agent.daemon.system.jobs import Job, Jobs
@@ -100,7 +101,7 @@ class Release:
         """Return once the release has ended, or can get no further."""
 
         def has_ended() -> bool:
-            stuck = not can_reconnect and self._reconcilers.is_idle()
+            stuck = not can_reconnect and self._reconcilers.progress() is Progress.DONE
             return (stuck or self._controller.mode.stage is not Stage.RELEASING) and self.is_saved()
 
         await wait_until(has_ended, seconds)
@@ -140,7 +141,7 @@ class Release:
 
     def _check(self) -> None:
         controller, mode = self._controller, self._controller.mode
-        if mode.unpins and (self.needs_synchronize() or not self._reconcilers.is_idle()):
+        if mode.unpins and (self.needs_synchronize() or self._reconcilers.progress() is not Progress.DONE):
             self._alarm.within(self._wait)
             self._wait = min(self._wait * 1.5, LONGEST_CHECK_SECONDS)
             return

@@ -7,6 +7,7 @@ from functools import partial
 from typing import ClassVar
 
 from agent.daemon.mode import Stage
+from agent.daemon.reconcilers.base import Progress
 from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
 from agent.daemon.record import NAME as RECORD
 from nri_proto.generated import nri_pb2 as api
@@ -247,7 +248,7 @@ class Episode:
     async def kill(self):
         node, self.owners = self.node, {}
         intact = node.agent and node.agent.record_writer.is_current() and self.random.random() < 0.5
-        if intact and not node.agent.reconcilers.get(QuotaReconciler).is_idle():
+        if intact and node.agent.reconcilers.get(QuotaReconciler).progress() is not Progress.DONE:
             # A quota's original is recorded only once the lift has returned.
             self.pod_quotas_known.clear()
         node.kill()
@@ -285,7 +286,7 @@ class Episode:
         return (
             faultless
             and visible
-            and node.agent.reconcilers.is_idle()
+            and node.agent.reconcilers.progress() is Progress.DONE
             and node.agent.record_writer.is_current()
         )
 
@@ -383,7 +384,11 @@ class Episode:
         node.lose_next_reply = False
         await self._catch_up()
         await asyncio.sleep(_DRIFT_SECONDS + _STALL_SECONDS * stalls)
-        return node.connected and node.agent.controller.mode.places and node.agent.reconcilers.is_idle()
+        return (
+            node.connected
+            and node.agent.controller.mode.places
+            and node.agent.reconcilers.progress() is Progress.DONE
+        )
 
     async def _catch_up(self):
         while self.late:

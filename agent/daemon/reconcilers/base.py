@@ -1,8 +1,8 @@
 """The interface of a reconciler, which keeps one kind of kernel setting or file as it should be."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from enum import Enum, auto
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum, auto
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,6 +16,7 @@ from agent.daemon.system.host_files import HostFiles
 from agent.daemon.system.workers import WorkQueues
 from agent.status.metrics import Metrics
 from cgroups.files import Tree
+from nri_proto.plugin import Pinning
 from topology.cpuset import CpuSet, NodeSet
 from topology.machine import Machine
 
@@ -43,6 +44,29 @@ class Change(Enum):
     """The runtime no longer lists it, but it may still start. It is `gone`, like one that has ended."""
 
 
+class Progress(IntEnum):
+    """How much a reconciler has left to do. The agent goes by the highest value of any reconciler."""
+
+    DONE = auto()
+    """Everything is as it should be. A release waits for this."""
+    WAITING = auto()
+    """What is left waits for the runtime, or has failed. A shutdown does not wait for that."""
+    WRITING = auto()
+    URGENT = auto()
+    """A start waits for the writes under way, or soon will. The rebalancer and the record pause for them."""
+
+
+@dataclass(slots=True)
+class CreationReply:
+    """What the reconcilers add to the reply to CreateContainer."""
+
+    repeated: bool
+    """The runtime has asked about this container before."""
+    pinning: Pinning | None = None
+    mounts: dict[str, str] = field(default_factory=dict)
+    """The folders of the host to mount, by their paths in the container."""
+
+
 @dataclass(frozen=True, slots=True)
 class NodeConfig:
     machine: Machine
@@ -68,7 +92,7 @@ class Services:
     read_memory: Callable[[Iterable[int]], Mapping[int, int]]
     """Return the bytes available on these memory nodes. It may block."""
     progressed: Callable[[], None]
-    """Call when `blocks_start` or `blocks_any_start` may have a new answer."""
+    """Call when `blocks_start` may have a new answer."""
     save_soon: Callable[[], None]
     """Call when `save` may have a new answer."""
     save_then: Callable[[Callable[[], None]], None]
@@ -109,6 +133,9 @@ class Reconciler:
 
     def container_changed(self, container: TrackedContainer, change: Change) -> None: ...
 
+    def adjust_creation(self, container: TrackedContainer, reply: CreationReply) -> None:
+        """Add to the reply for a container that is being created. This follows `Change.CREATED`."""
+
     def read_existing(self, container: TrackedContainer) -> object:
         """Read the cgroup of a container that Synchronize lists for the first time, on a worker thread."""
         return None
@@ -122,18 +149,8 @@ class Reconciler:
     def check_drift(self) -> None:
         """Read everything back, and repair what differs. Called on a timer."""
 
-    def check_container(self, container: TrackedContainer) -> None:
-        """The same for one container, after the runtime has written to its cgroup."""
-
-    def tidy(self) -> None:
-        """Remove what is left of containers that ended unnoticed. Called once a minute."""
-
     def blocks_start(self, container: TrackedContainer) -> str:
-        """Return what an exclusive container's start must wait for, such as "its cpuset to be written"."""
-        return ""
-
-    def blocks_any_start(self, container: TrackedContainer) -> str:
-        """The same for every container, a shared one too. This is asked at each start, so keep it cheap."""
+        """Return what its start must wait for, such as "its cpuset to be written". Every start asks this."""
         return ""
 
     def warnings(self, container: TrackedContainer | None) -> list[str]:
@@ -144,17 +161,8 @@ class Reconciler:
         """Whether this container has yet to get what it should. A release lists those."""
         return False
 
-    def is_idle(self) -> bool:
-        """Whether everything is as it should be. A release waits for this."""
-        return True
-
-    def has_written_all(self) -> bool:
-        """Like `is_idle`, without the changes that wait for the runtime. A shutdown waits for this."""
-        return self.is_idle()
-
-    def is_urgent(self) -> bool:
-        """Whether a start will soon wait for writes under way. The rebalancer pauses for those."""
-        return False
+    def progress(self) -> Progress:
+        return Progress.DONE
 
     def close(self) -> None:
         """The agent is ending. Leave everything as it is."""

@@ -14,7 +14,7 @@ import structlog
 
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import PodEntry
-from agent.daemon.reconcilers.base import UNREAD, Change, NodeConfig, Reconciler, Services
+from agent.daemon.reconcilers.base import UNREAD, Change, NodeConfig, Progress, Reconciler, Services
 from agent.daemon.system.jobs import Job, Jobs
 from agent.text import describe_error
 from cgroups.cgroup import Cgroup, Quota
@@ -128,7 +128,9 @@ class QuotaReconciler(Reconciler):
             self._services.queues.readings.submit(work, self._checked)
 
     def blocks_start(self, container: TrackedContainer) -> str:
-        return "its quota to be lifted" if any(map(self._jobs.is_busy, self._quotas_of(container))) else ""
+        if container.held_cpus and any(map(self._jobs.is_busy, self._quotas_of(container))):
+            return "its quota to be lifted"
+        return ""
 
     def warnings(self, container: TrackedContainer | None) -> list[str]:
         return [each.failure for each in self._quotas_of(container) if each.failure] if container else []
@@ -136,8 +138,10 @@ class QuotaReconciler(Reconciler):
     def is_pending(self, container: TrackedContainer) -> bool:
         return any(each.failure for each in self._quotas_of(container))
 
-    def is_idle(self) -> bool:
-        return self._jobs.is_idle() and all(each.lifted_for for each in self._quotas.values())
+    def progress(self) -> Progress:
+        if not self._jobs.is_idle():
+            return Progress.WRITING
+        return Progress.DONE if all(each.lifted_for for each in self._quotas.values()) else Progress.WAITING
 
     def _remember(self, cgroup: Cgroup, original: Quota | None) -> None:
         """An earlier agent may have lifted this. It is put back at the next check, unless it is needed."""

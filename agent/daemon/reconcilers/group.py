@@ -6,7 +6,7 @@ from typing import TypeVar
 import structlog
 
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.reconcilers.base import UNREAD, Change, NodeConfig, Reconciler
+from agent.daemon.reconcilers.base import UNREAD, Change, CreationReply, NodeConfig, Progress, Reconciler
 from agent.daemon.reconcilers.start_gate import StartGate
 from agent.daemon.system.clock import Clock
 from agent.status.metrics import Metrics
@@ -50,6 +50,10 @@ class Reconcilers:
         for each in self._cpu_followers if change is Change.SHARED_CPUS else self.members:
             each.container_changed(container, change)
 
+    def adjust_creation(self, container: TrackedContainer, reply: CreationReply) -> None:
+        for each in self.members:
+            each.adjust_creation(container, reply)
+
     def read_existing(self, container: TrackedContainer) -> dict[str, object]:
         """Return each reconciler's reading, by its name. This blocks."""
         readings = {}
@@ -73,14 +77,6 @@ class Reconcilers:
         for each in self.members:
             each.check_drift()
 
-    def check_container(self, container: TrackedContainer) -> None:
-        for each in self.members:
-            each.check_container(container)
-
-    def tidy(self) -> None:
-        for each in self.members:
-            each.tidy()
-
     def close(self) -> None:
         for each in self.members:
             each.close()
@@ -92,22 +88,17 @@ class Reconcilers:
     def progressed(self) -> None:
         self._gate.check()
 
-    def is_urgent(self) -> bool:
-        """Whether a start waits, or soon will, for a worker thread. Computing on the loop would delay it."""
-        return self._gate.is_holding() or any(each.is_urgent() for each in self.members)
-
-    def is_idle(self) -> bool:
-        return all(each.is_idle() for each in self.members)
-
-    def has_written_all(self) -> bool:
-        return all(each.has_written_all() for each in self.members)
+    def progress(self) -> Progress:
+        if self._gate.is_holding():
+            return Progress.URGENT
+        return max(each.progress() for each in self.members)
 
     def is_pending(self, container: TrackedContainer) -> bool:
         return any(each.is_pending(container) for each in self.members)
 
     def unfinished(self) -> list[str]:
-        """Return the subject of each reconciler that is not idle."""
-        return [each.subject for each in self.members if not each.is_idle()]
+        """Return the subject of each reconciler that is not done."""
+        return [each.subject for each in self.members if each.progress() is not Progress.DONE]
 
     def warnings(self, container: TrackedContainer | None) -> list[str]:
         """None asks about the node."""
@@ -120,7 +111,6 @@ class Reconcilers:
         if container.gone:
             return ""
         for each in self.members:
-            cause = each.blocks_start(container) if container.held_cpus else ""
-            if cause := cause or each.blocks_any_start(container):
+            if cause := each.blocks_start(container):
                 return cause
         return ""

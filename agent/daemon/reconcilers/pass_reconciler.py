@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import structlog
 
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.reconcilers.base import Change, NodeConfig, Reconciler, Services
+from agent.daemon.reconcilers.base import Change, NodeConfig, Progress, Reconciler, Services
 from agent.daemon.reconcilers.passes import Pass, Passes
 from agent.demand.quiet import QuietGrant
 from topology.cpuset import CpuSet
@@ -95,11 +95,10 @@ class PassReconciler(Reconciler):
         more = [f"and {len(self.faults) - MOST_FAULTS} more like it"] if self.faults[MOST_FAULTS:] else []
         return [*filter(None, [self._passes.warning]), *self.faults[:MOST_FAULTS], *more]
 
-    def is_idle(self) -> bool:
-        return self._passes.is_idle() and not self.faults
-
-    def has_written_all(self) -> bool:
-        return not self._passes.is_working()
+    def progress(self) -> Progress:
+        if self._passes.is_working():
+            return Progress.WRITING
+        return Progress.DONE if self._passes.is_idle() and not self.faults else Progress.WAITING
 
     def close(self) -> None:
         self._passes.close()

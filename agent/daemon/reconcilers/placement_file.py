@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 import structlog
 
 from agent.daemon.containers.container import TrackedContainer
-from agent.daemon.reconcilers.base import Change, NodeConfig, Reconciler, Services
+from agent.daemon.reconcilers.base import Change, CreationReply, NodeConfig, Reconciler, Services
 from agent.daemon.system.clock import Alarm
 from agent.daemon.system.jobs import Job, Jobs
 from agent.daemon.system.state_directory import draft_of, replace_file
@@ -26,6 +26,7 @@ DEBOUNCE_SECONDS = 0.25
 BATCH = 64
 """Files are rewritten so many at a time, so that a new container's file never queues behind thousands."""
 BATCH_GAP_SECONDS = 0.02
+TIDY_SECONDS = 60.0
 ORPHAN_SECONDS = 600.0
 """A creation that was answered just before a reconnect may be missing from Synchronize, and still start."""
 _SAFE_ID = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
@@ -47,6 +48,7 @@ class PlacementFileReconciler(Reconciler):
         self._registry = services.registry
         self._queue = services.queues.files
         self._alarm = Alarm(services.clock, self._rewrite_batch)
+        self._tidy_alarm = Alarm(services.clock, self._tidy)
         self._jobs: Jobs[str] = Jobs(self._queue, services.clock, self._plan)
         self._with_file: dict[str, TrackedContainer] = {}
         self._stale: dict[str, None] = {}
@@ -63,15 +65,11 @@ class PlacementFileReconciler(Reconciler):
             self._mark_stale(container)
 
     def synchronized(self) -> None:
-        self.tidy()
-
-    def tidy(self) -> None:
-        """Take over the folders that an earlier agent made, and delete those of containers long gone."""
-        if self._folder:
-            self._queue.submit(partial(_tidy, self._folder, set(self._registry.containers)), self._tidied)
+        self._tidy()
 
     def close(self) -> None:
         self._with_file.clear()
+        self._tidy_alarm.cancel()
 
     def locate(self, own: nri.Container | None, contained: bool, runtime_pid: int) -> None:
         """Find the folder's path on the host. `own` is the agent's container, if the runtime lists it."""
@@ -85,18 +83,18 @@ class PlacementFileReconciler(Reconciler):
         if self._host_folder is None and self._config.settings.placement_file != "none":
             log.info("containers get no placement file: the host's path of the agent's folder is unknown")
 
-    def mount_for(self, container: TrackedContainer) -> dict[str, str]:
-        """Return the mount to add to a new container. Its source must exist first, so this makes it."""
+    def adjust_creation(self, container: TrackedContainer, reply: CreationReply) -> None:
+        """A mount's source must exist before the reply, so this makes the folder on the loop."""
         if not (self._host_folder and self._gets_file(container) and _SAFE_ID.fullmatch(container.id)):
-            return {}
+            return
         try:
             _make_folder(f"{self._folder}/{container.id}")
         except OSError as error:
             self._warn(error)
-            return {}
+            return
         self._with_file[container.id] = container
         self._jobs.request(container.id)
-        return {MOUNT_POINT: f"{self._host_folder}/{container.id}"}
+        reply.mounts[MOUNT_POINT] = f"{self._host_folder}/{container.id}"
 
     def _gets_file(self, container: TrackedContainer) -> bool:
         scope = self._config.settings.placement_file
@@ -114,6 +112,13 @@ class PlacementFileReconciler(Reconciler):
         if self._with_file.pop(container.id, None) and ended:
             self._to_remove.add(container.id)
             self._jobs.request(container.id)
+
+    def _tidy(self) -> None:
+        """Take over the folders that an earlier agent made, and delete those of containers long gone."""
+        if self._folder:
+            self._tidy_alarm.within(TIDY_SECONDS)
+            work = partial(_remove_orphans, self._folder, set(self._registry.containers))
+            self._queue.submit(work, self._tidied)
 
     def _tidied(self, kept: list[str] | Exception) -> None:
         if isinstance(kept, Exception):
@@ -185,7 +190,8 @@ def _write(folder: str, text: str) -> None:
         replace_file(Path(folder, FILE), text.encode(), 0o644)
 
 
-def _tidy(folder: Path, wanted: set[str]) -> list[str]:
+def _remove_orphans(folder: Path, wanted: set[str]) -> list[str]:
+    """Return those of `wanted` that have a folder."""
     kept = []
     for path in folder.iterdir():
         if path.name in wanted:

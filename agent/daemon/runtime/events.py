@@ -8,8 +8,9 @@ import structlog
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
+from agent.daemon.reconcilers.base import CreationReply
 from agent.daemon.reconcilers.cpuset.reconciler import CpusetReconciler
-from agent.daemon.reconcilers.placement_file import PlacementFileReconciler
+from agent.daemon.reconcilers.group import Reconcilers
 from agent.daemon.runtime.resizes import Resizes
 from agent.daemon.system.clock import Clock
 from agent.daemon.system.workers import WorkQueue
@@ -29,15 +30,14 @@ class EventHandler:
         self,
         controller: Controller,
         registry: ContainerRegistry,
-        cpusets: CpusetReconciler,
-        placement_files: PlacementFileReconciler,
+        reconcilers: Reconcilers,
         clock: Clock,
         queue: WorkQueue,
     ) -> None:
         self._controller = controller
         self._registry = registry
-        self._cpusets = cpusets
-        self._placement_files = placement_files
+        self._reconcilers = reconcilers
+        self._cpusets = reconcilers.get(CpusetReconciler)
         self._clock = clock
         self._queue = queue
         self.resizes = Resizes(controller, registry, clock, queue)
@@ -55,10 +55,10 @@ class EventHandler:
 
         def checked(ended: list[TrackedContainer] | Exception) -> None:
             deadline.cancel()
-            for each in () if isinstance(ended, Exception) else ended:
-                self._controller.decide(
-                    "removing an ended container", partial(self._remove_if_known, each.id)
-                )
+            if not isinstance(ended, Exception):
+                for each in ended:
+                    remove = partial(self._remove_if_known, each.id)
+                    self._controller.decide("removing an ended container", remove)
             done()
 
         self._queue.submit(partial(_ended_among, holders), checked)
@@ -81,15 +81,15 @@ class EventHandler:
 
     def create(self, container: TrackedContainer) -> Creation:
         """Raise Refusal if a hard rule cannot be met."""
-        if known := self._registry.containers.get(container.id):
-            return Creation(self._cpusets.answer_update(known), mounts=self._placement_files.mount_for(known))
-        try:
-            self._controller.create(container)
-        except Refused as refusal:
-            raise Refusal(str(refusal)) from None
-        pinning = self._cpusets.answer_create(container)
-        mounts = self._placement_files.mount_for(container)
-        return Creation(pinning, self._updates(), mounts=mounts)
+        known = self._registry.containers.get(container.id)
+        if known is None:
+            try:
+                self._controller.create(container)
+            except Refused as refusal:
+                raise Refusal(str(refusal)) from None
+        reply = CreationReply(repeated=known is not None)
+        self._reconcilers.adjust_creation(known or container, reply)
+        return Creation(reply.pinning, {} if known else self._updates(), mounts=reply.mounts)
 
     def create_late(self, container: TrackedContainer) -> None:
         """Take in a container whose Create was missed."""

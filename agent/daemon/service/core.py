@@ -13,7 +13,7 @@ from agent.daemon.monitors.thrashing import ThrashingMonitor
 from agent.daemon.monitors.usage.monitor import UsageMonitor
 from agent.daemon.notices import NoticePublisher
 from agent.daemon.rebalance_loop import RebalanceLoop
-from agent.daemon.reconcilers.base import Change, Reconciler, Services
+from agent.daemon.reconcilers.base import Change, Progress, Reconciler, Services
 from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
 from agent.daemon.reconcilers.cpuset.reconciler import CpusetReconciler
 from agent.daemon.reconcilers.group import Reconcilers
@@ -89,13 +89,13 @@ class Core:
         self.registry = ContainerRegistry(outside.tree, self.faults.report)
         self.record_writer = RecordWriter(store, queues.files, clock, lambda: self.controller.record())
         self.reconcilers: Reconcilers = self._build_reconcilers()
-        self.record_writer.must_yield = self.reconcilers.is_urgent
+        self.record_writer.must_yield = self._writes_are_urgent
         self.reconcilers.restore(record.all_originals())
         self.rebalance_loop = RebalanceLoop(
             Rebalancer(engine),
             clock,
             self.faults,
-            self.reconcilers.is_urgent,
+            self._writes_are_urgent,
             lambda: self.controller.flush(),
         )
         self.monitors = self._build_monitors()
@@ -125,8 +125,7 @@ class Core:
         self.release = Release(
             self.controller, self.registry, self.reconcilers, store, queues.files, clock, owner
         )
-        cpusets, files = self.reconcilers.get(CpusetReconciler), self.reconcilers.get(PlacementFileReconciler)
-        self.events = EventHandler(self.controller, self.registry, cpusets, files, clock, queues.readings)
+        self.events = EventHandler(self.controller, self.registry, self.reconcilers, clock, queues.readings)
 
     def build_plugin(
         self, identity: OwnContainer, devices: DeviceResolver, pod_info: PodInfoSource
@@ -169,6 +168,10 @@ class Core:
             clock=self._outside.clock,
             faults=self.faults,
         )
+
+    def _writes_are_urgent(self) -> bool:
+        """Computing on the loop would now delay a start, since the writing thread needs the interpreter."""
+        return self.reconcilers.progress() is Progress.URGENT
 
     def _build_reconcilers(self) -> Reconcilers:
         outside = self._outside

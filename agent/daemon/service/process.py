@@ -13,6 +13,7 @@ import structlog
 from agent.config.model import Settings
 from agent.daemon.config_watcher import ConfigWatcher
 from agent.daemon.containers.parent_cpuset import ParentCpuset, likely_parents, read_parent_cpuset
+from agent.daemon.reconcilers.base import Progress
 from agent.daemon.record import Record, load_record
 from agent.daemon.runtime.connection import RuntimeConnection
 from agent.daemon.runtime.plugin import NoCluster
@@ -250,7 +251,7 @@ class Service:
 
     async def _drain(self) -> None:
         """Finish the moves under way, so that no other container is left on an exclusive CPU."""
-        await wait_until(self.core.reconcilers.has_written_all, DRAIN_SECONDS)
+        await wait_until(lambda: self.core.reconcilers.progress() < Progress.WRITING, DRAIN_SECONDS)
         self._controller.close()
         await wait_until(self.core.record_writer.is_idle, DRAIN_SECONDS)
 

@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import suppress
 
+from agent.daemon.reconcilers.base import Progress
 from agent.daemon.service.process import Options, Service
 from cgroups.files import MountedTree
 from tests.support.files import write_whole
@@ -133,4 +134,4 @@ class Rig:
         return next(each for each in self.status().containers if each.id == container.id)
 
     async def settled(self):
-        await eventually(self.service.core.reconcilers.has_written_all)
+        await eventually(lambda: self.service.core.reconcilers.progress() < Progress.WRITING)

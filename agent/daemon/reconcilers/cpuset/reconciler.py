@@ -5,7 +5,15 @@ from collections.abc import Mapping
 import structlog
 
 from agent.daemon.containers.container import EVERY, UNTOUCHED, CpusetFileState, TrackedContainer
-from agent.daemon.reconcilers.base import UNREAD, Change, NodeConfig, Reconciler, Services
+from agent.daemon.reconcilers.base import (
+    UNREAD,
+    Change,
+    CreationReply,
+    NodeConfig,
+    Progress,
+    Reconciler,
+    Services,
+)
 from agent.daemon.reconcilers.cpuset.cpus import CpuWriter
 from agent.daemon.reconcilers.cpuset.drift import CpusetValues, DriftChecker, withholds
 from agent.daemon.reconcilers.cpuset.mems import MemoryWriter
@@ -70,7 +78,7 @@ class CpusetReconciler(Reconciler):
                 container.awaits_cgroup = False
                 self._consider(container)
             case Change.CREATED:
-                # `answer_create` or `creation_missed` follows.
+                # `adjust_creation` or `creation_missed` follows.
                 self._choose_route(container)
             case Change.REFRESHED:
                 self._choose_route(container)
@@ -92,6 +100,11 @@ class CpusetReconciler(Reconciler):
         if change is not Change.SHARED_CPUS:
             self._partitions.consider(container)
             self._write_back.consider(container)
+        if change is Change.STARTED or change is Change.RESIZED:
+            self._read_back(container)
+
+    def adjust_creation(self, container: TrackedContainer, reply: CreationReply) -> None:
+        reply.pinning = self.answer_update(container) if reply.repeated else self._answer_create(container)
 
     def synchronized(self) -> None:
         self._partitions.synchronized()
@@ -107,20 +120,14 @@ class CpusetReconciler(Reconciler):
         self._drift.check_all(self._services.registry.containers.values())
         self._partitions.check_drift()
 
-    def check_container(self, container: TrackedContainer) -> None:
-        if container.held_cpus:
-            self._drift.inspect(container)
-        else:
-            self._drift.inspect_soon(container)
-
     def blocks_start(self, container: TrackedContainer) -> str:
-        if other := self._cpus.intruder(container):
-            return f"{other.spec.path} to leave its CPUs"
-        if self._cpus.is_pending(container):
-            return "its cpuset to be written"
-        return "partitions to be written" if self._partitions.blocks_start(container) else ""
-
-    def blocks_any_start(self, container: TrackedContainer) -> str:
+        if container.held_cpus:
+            if other := self._cpus.intruder(container):
+                return f"{other.spec.path} to leave its CPUs"
+            if self._cpus.is_pending(container):
+                return "its cpuset to be written"
+            if self._partitions.blocks_start(container):
+                return "partitions to be written"
         if self._cpus.is_pending(container) and self._stored.withholds_cpus(container):
             return "its cpuset to be written"
         if self._memory.is_pending(container) and self._stored.withholds_mems(container):
@@ -143,21 +150,19 @@ class CpusetReconciler(Reconciler):
         parts = (self._cpus, self._memory, self._updates, self._partitions)
         return any(part.is_pending(container) for part in parts)
 
-    def is_idle(self) -> bool:
-        return self.has_written_all() and self._updates.is_idle() and self._partitions.is_idle()
-
-    def has_written_all(self) -> bool:
-        return self._cpus.is_idle() and self._memory.is_idle() and self._partitions.passes.is_idle()
-
-    def is_urgent(self) -> bool:
-        return self._cpus.is_clearing()
+    def progress(self) -> Progress:
+        if self._cpus.is_clearing():
+            return Progress.URGENT
+        if not (self._cpus.is_idle() and self._memory.is_idle() and self._partitions.passes.is_idle()):
+            return Progress.WRITING
+        return Progress.DONE if self._updates.is_idle() and self._partitions.is_idle() else Progress.WAITING
 
     def close(self) -> None:
         self._partitions.passes.close()
 
     # The methods below are for the replies to the runtime.
 
-    def answer_create(self, container: TrackedContainer) -> Pinning | None:
+    def _answer_create(self, container: TrackedContainer) -> Pinning | None:
         pinning = None
         if container.desired != UNTOUCHED:
             wanted = self._updates.wanted(container)
@@ -283,6 +288,12 @@ class CpusetReconciler(Reconciler):
                     file_state.doubt(value)
             self._partitions.runtime_wrote(container)
         self._consider(container)
+
+    def _read_back(self, container: TrackedContainer) -> None:
+        if container.held_cpus:
+            self._drift.inspect(container)
+        else:
+            self._drift.inspect_soon(container)
 
     def _read(self, container: TrackedContainer, reading: CpusetValues) -> None:
         container.warnings_by_topic.pop("read", None)
