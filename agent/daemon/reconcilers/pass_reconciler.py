@@ -8,7 +8,7 @@ import structlog
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.reconcilers.base import Change, NodeConfig, Progress, Reconciler, Services
 from agent.daemon.reconcilers.passes import Pass, Passes
-from agent.demand.quiet import QuietGrant
+from agent.demand.demand import Demand
 from topology.cpuset import CpuSet
 
 MOST_FAULTS = 5
@@ -17,7 +17,7 @@ log = structlog.get_logger()
 
 
 class PassReconciler(Reconciler):
-    """A setting of the node that follows from the exclusive CPUs of some containers, and their grants."""
+    """A setting of the node that follows from the exclusive CPUs of some containers, and their demands."""
 
     awaited: ClassVar[str]
     """What such a container's start waits for."""
@@ -26,7 +26,7 @@ class PassReconciler(Reconciler):
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self.grants: dict[TrackedContainer, QuietGrant] = {}
+        self.demands: dict[TrackedContainer, Demand] = {}
         """Those of the containers that it concerns."""
         self.faults: list[str] = []
         """What the last pass could not do. The next drift check tries again."""
@@ -34,11 +34,11 @@ class PassReconciler(Reconciler):
         self._held: dict[TrackedContainer, CpuSet] = {}
         self._synchronized = False
 
-    def concerns(self, grant: QuietGrant) -> bool:
+    def concerns(self, demand: Demand) -> bool:
         raise NotImplementedError
 
-    def plan(self, grants: Mapping[TrackedContainer, QuietGrant]) -> Pass[Any]:
-        """With no grants, the pass must put everything back."""
+    def plan(self, demands: Mapping[TrackedContainer, Demand]) -> Pass[Any]:
+        """With no demands, the pass must put everything back."""
         raise NotImplementedError
 
     def left(self, container: TrackedContainer) -> None:
@@ -67,15 +67,15 @@ class PassReconciler(Reconciler):
         self.configure(self.config)
 
     def container_changed(self, container: TrackedContainer, change: Change) -> None:
-        grant = None
+        demand = None
         if container.desired.exclusive and not container.gone:
-            grant = self._services.registry.demand(container).quiet
-        if grant and self.concerns(grant):
-            if (grant, container.held_cpus) == (self.grants.get(container), self._held.get(container)):
+            demand = self._services.registry.demand(container)
+        if demand and self.concerns(demand):
+            if (demand, container.held_cpus) == (self.demands.get(container), self._held.get(container)):
                 return
-            self.grants[container], self._held[container] = grant, container.held_cpus
-        elif container in self.grants:
-            del self.grants[container], self._held[container]
+            self.demands[container], self._held[container] = demand, container.held_cpus
+        elif container in self.demands:
+            del self.demands[container], self._held[container]
             self.set_warnings(container, [])
         else:
             return
@@ -87,7 +87,7 @@ class PassReconciler(Reconciler):
             self._passes.check()
 
     def blocks_start(self, container: TrackedContainer) -> str:
-        return self.awaited if container in self.grants and self._passes.is_working() else ""
+        return self.awaited if container in self.demands and self._passes.is_working() else ""
 
     def warnings(self, container: TrackedContainer | None) -> list[str]:
         if container:
@@ -104,10 +104,10 @@ class PassReconciler(Reconciler):
         self._passes.close()
 
     def _is_in_use(self) -> bool:
-        return bool(self.grants or self._passes.originals or self.faults)
+        return bool(self.demands or self._passes.originals or self.faults)
 
     def _plan(self) -> Pass[Any] | None:
         """Before the first Synchronize the node looks empty, and everything would be put back."""
         if self._synchronized and self.config.mode.changes_containers and self._is_in_use():
-            return self.plan(self.grants)
+            return self.plan(self.demands)
         return None
