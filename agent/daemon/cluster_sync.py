@@ -6,6 +6,7 @@ from typing import Any
 from agent.daemon.config_watcher import ConfigWatcher
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
+from agent.daemon.lifecycle import Lifecycle
 from agent.daemon.status_source import VERSION
 from agent.engine.engine import Engine
 from agent.engine.outcomes import Notice, NoticeKind
@@ -26,6 +27,7 @@ class ClusterSync:
         access: Access,
         engine: Engine,
         controller: Controller,
+        lifecycle: Lifecycle,
         registry: ContainerRegistry,
         config_watcher: ConfigWatcher,
         own_pod: str,
@@ -36,12 +38,13 @@ class ClusterSync:
         self.cluster = Cluster(access, engine.settings.kubernetes, self)
         self._engine = engine
         self._controller = controller
+        self._lifecycle = lifecycle
         self._registry = registry
         self._config_watcher = config_watcher
 
     def pod_info_changed(self, uid: str, info: PodInfo) -> None:
         if self._registry.entries_of(uid):
-            self._controller.set_pod_info(uid, info)
+            self._lifecycle.set_pod_info(uid, info)
 
     def budgets_changed(self, allowed: Mapping[str, int]) -> None:
         self._controller.set_budgets(allowed)

@@ -1,36 +1,29 @@
-"""Calls the engine, and passes its decisions on to the reconcilers, the monitors, the record and the log."""
+"""Keeps the mode, and passes the engine's decisions on to the reconcilers, the record and the log."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import structlog
 
 from agent.config.model import Settings
 from agent.daemon.containers.adoption import Adoption
-from agent.daemon.containers.container import UNTOUCHED, TrackedContainer
+from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.found import nodes_with_memory
-from agent.daemon.containers.registry import ContainerRegistry, PodEntry
+from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.desired import DesiredCpusets
 from agent.daemon.mode import Mode, Stage
 from agent.daemon.monitors.base import Monitor
 from agent.daemon.notices import NoticePublisher
 from agent.daemon.rebalance_loop import RebalanceLoop
-from agent.daemon.reconcilers.base import Change, NodeConfig
+from agent.daemon.reconcilers.base import NodeConfig
 from agent.daemon.reconcilers.group import Reconcilers
 from agent.daemon.record import Record, RecordWriter, snapshot
 from agent.daemon.system.clock import Alarm, Clock
 from agent.daemon.system.faults import WHOLE_NODE_TIMEOUTS, FaultGuard
 from agent.engine.engine import Engine
-from agent.engine.outcomes import Assignment, Refused, Use
 from agent.engine.profiles import Extensions
-from agent.workload.model import PodInfo
-from topology.cpuset import NodeSet
 from topology.describe import describe
 from topology.machine import Machine
-
-TIDY_SECONDS = 60.0
 
 log = structlog.get_logger()
 
@@ -47,6 +40,7 @@ class Controller:
         clock: Clock,
         faults: FaultGuard,
         registry: ContainerRegistry,
+        desired: DesiredCpusets,
         reconcilers: Reconcilers,
         monitors: Iterable[Monitor],
         rebalance_loop: RebalanceLoop,
@@ -58,8 +52,6 @@ class Controller:
         self.synchronized = False
         self.on_change: list[Callable[[], None]] = []
         self.on_unpinning: list[Callable[[], None]] = []
-        self.on_removal: list[Callable[[str], None]] = []
-        self.on_pod_removal: list[Callable[[str], None]] = []
         self._engine = engine
         self._inherited: Record | None = inherited
         """The last agent's record, until a Synchronize has used it under a valid configuration."""
@@ -70,14 +62,12 @@ class Controller:
         self._registry = registry
         self._reconcilers = reconcilers
         self._monitors = tuple(monitors)
-        self._desired = DesiredCpusets(engine, registry, reconcilers, self._monitors, clock)
+        self._desired = desired
         self._rebalance_loop = rebalance_loop
         self._notices = notices
         self._record_writer = record_writer
         self._version = engine.version
         self._drift_alarm = Alarm(clock, self._check_drift)
-        self._tidy_alarm = Alarm(clock, self._tidy)
-        self._tidy_alarm.within(TIDY_SECONDS)
 
     @property
     def settings(self) -> Settings:
@@ -139,86 +129,6 @@ class Controller:
             call()
         self.flush()
 
-    def create(self, container: TrackedContainer) -> None:
-        """Raise Refused if a hard rule cannot be met. The other containers change at the next `flush`."""
-        try:
-            assignment = self._engine.create(self._registry.describe(container), self._now())
-        except Refused:
-            if self.mode.places:
-                raise
-            assignment = UNTOUCHED
-        self._add(container, assignment)
-
-    def create_late(self, container: TrackedContainer) -> None:
-        """It is too late to refuse this container. Call `place_late` next."""
-        with suppress(Refused):
-            self._engine.create(self._registry.describe(container), self._now())
-        self._add(container, UNTOUCHED)
-
-    def place_late(self, container: TrackedContainer) -> None:
-        if container.id not in self._engine and self.mode.places:
-            self._adoption.adopt_again()
-            self.refresh()
-        self.flush()
-
-    def start(self, container: TrackedContainer, proceed: Callable[[], None]) -> None:
-        if container.id in self._engine and not container.started:
-            self._engine.start(container.id, self._now())
-            self._record_writer.touch()
-            # Shared containers may have to leave its CPUs again.
-            self.flush()
-        self._registry.note_started(container)
-        self._reconcilers.container_changed(container, Change.STARTED)
-        self._reconcilers.admit(container, proceed)
-
-    def lend(self, container: TrackedContainer) -> None:
-        """No reply at its start can carry updates, so only a direct write could take the CPUs back."""
-        if self.mode.writes_cgroups:
-            self.decide("lending a container's CPUs", lambda: self._engine.lend(container.id))
-
-    def note_running(self, container: TrackedContainer) -> None:
-        self._registry.note_running(container)
-        self._reconcilers.container_changed(container, Change.RUNNING)
-
-    def update(self, container: TrackedContainer) -> None:
-        """A fault here must not cost the reply, or the runtime would put back a stale cpuset."""
-        if container.id in self._engine:
-            update = partial(self._engine.update, self._registry.describe(container), self._now())
-            self.decide("updating a container", update)
-
-    def update_pod(self, uid: str) -> None:
-        for entry in self._registry.entries_of(uid):
-            for container in entry.members.values():
-                self.update(container)
-
-    def note_resized(self, container: TrackedContainer) -> None:
-        self._reconcilers.container_changed(container, Change.RESIZED)
-
-    def remove(self, container: TrackedContainer, ended: bool = True) -> None:
-        """`ended` is false if it has only gone missing, and may still start."""
-        self._registry.remove(container, self._now(), ended)
-        self._desired.announce(container, Change.ENDED if ended else Change.MISSING)
-        if ended:
-            self._engine.stop(container.id, self._now())
-        else:
-            self._engine.remove(container.id)
-        for listener in self.on_removal:
-            listener(container.id)
-
-    def free_place(self, container_id: str) -> None:
-        """A container that has ended will not be restarted."""
-        self._engine.remove(container_id)
-
-    def remove_pod(self, pod_id: str, uid: str) -> None:
-        if entry := self._registry.pods.get(pod_id):
-            self._remove_pod(entry)
-        else:
-            self._engine.remove_pod(pod_id, uid)
-
-    def cgroup_vanished(self, container: TrackedContainer) -> None:
-        log.debug("its cgroup has gone, so it has ended", container=container.spec.path)
-        self.decide("removing an ended container", lambda: self.remove(container))
-
     def add_listed(self, container: TrackedContainer) -> None:
         """Take a container that Synchronize lists. `adopt` places them all together."""
         container.unpinning |= self.mode.unpins and self.mode.may_have_pinned(container.id)
@@ -232,6 +142,11 @@ class Controller:
             keep_mems=not inherited or inherited.memory_types in ((), types),
             afresh=bool(self.mode.kubelet_conflict),
         )
+
+    def adopt_again(self) -> None:
+        """Place all containers anew from where they are, because the engine refused one that runs anyway."""
+        self._adoption.adopt_again()
+        self.refresh()
 
     def finish_synchronize(self) -> None:
         if not self.mode.config_fault:
@@ -297,41 +212,8 @@ class Controller:
         self._node_labels = dict(labels)
         self._record_writer.touch()
 
-    def set_pod_info(self, uid: str, info: PodInfo) -> None:
-        self._registry.set_pod_info(uid, info)
-        self.decide("a pod's priority changed", lambda: self._engine.set_pod_info(uid, info))
-        self.update_pod(uid)
-
     def set_budgets(self, allowed: Mapping[str, int]) -> None:
         self.decide("a disruption budget changed", lambda: self._engine.set_budgets(allowed))
-
-    def keep_memory(self, container: TrackedContainer, mems: NodeSet) -> None:
-        if container.id in self._engine and self.mode.places:
-            self.decide("keeping memory in place", lambda: self._engine.keep_memory(container.id, mems))
-
-    def observe_memory(self, available: Mapping[int, int], low: NodeSet) -> None:
-        self.decide("noting free memory", lambda: self._engine.observe_memory(available, low, self._now()))
-
-    def relieve_thrashing(self, container: TrackedContainer) -> None:
-        if container.id in self._engine:
-            self.decide(
-                "adding a memory node", lambda: self._engine.relieve_thrashing(container.id, self._now())
-            )
-
-    def observe_pages(self, container: TrackedContainer, by_node: Mapping[int, int]) -> None:
-        self._engine.observe_pages(container.id, by_node)
-
-    def observe(self, use: Mapping[str, Use]) -> None:
-        # A wait on other CPUs than the engine chose says nothing about its choice.
-        use = {key: x if self._runs_as_decided(key) else replace(x, wait=None) for key, x in use.items()}
-        self.decide("noting measured use", lambda: self._engine.observe(use))
-        self._rebalance_loop.measured()
-
-    def _runs_as_decided(self, key: str) -> bool:
-        container = self._registry.containers.get(key)
-        if container is None or not self.mode.places:
-            return False
-        return container.cpus.holds(container.desired.cpus, self._engine.machine.cpus)
 
     def close(self) -> None:
         """Leave every container as it is from now on, and write the record a last time."""
@@ -341,24 +223,6 @@ class Controller:
         self.mode = replace(self.mode, configured="observe", stage=Stage.RELEASED)
         self.refresh()
         self._drift_alarm.cancel()
-        self._tidy_alarm.cancel()
-
-    def _add(self, container: TrackedContainer, assignment: Assignment) -> None:
-        """The newest container of a name replaces the older, whose Stop may come late or never."""
-        for other in list(self._registry.others_in_pod(container)):
-            if other.spec.name == container.spec.name:
-                self.remove(other)
-        self._registry.add(container)
-        self._desired.set_first(container, assignment)
-
-    def _remove_pod(self, entry: PodEntry) -> None:
-        for container in list(entry.members.values()):
-            self.remove(container)
-        self._registry.drop_pod(entry)
-        pod = entry.reading.pod
-        self._engine.remove_pod(pod.id, pod.uid)
-        for listener in self.on_pod_removal:
-            listener(pod.id)
 
     def _changed(self) -> None:
         self._record_writer.touch()
@@ -398,17 +262,3 @@ class Controller:
     def _check_drift(self) -> None:
         self._drift_alarm.within(self._engine.settings.drift_interval_seconds)
         self._reconcilers.check_drift()
-
-    def _tidy(self) -> None:
-        self._tidy_alarm.within(TIDY_SECONDS)
-        if self.synchronized:
-            self.decide("tidying up", self._forget_leftovers)
-
-    def _forget_leftovers(self) -> None:
-        for entry in self._registry.abandoned_pods(self._now()):
-            self._remove_pod(entry)
-        self._engine.forget_stopped(self._now())
-        # A handler that was interrupted may have left a container in the engine.
-        for key in self._engine.ids():
-            if key not in self._registry.containers:
-                self._engine.remove(key)

@@ -308,7 +308,7 @@ class Episode:
             uid = self.random.choice(list(node.pods.values())).uid
             node.pod_infos[uid] = catalogue.draw_pod_info(self.random)
             if node.agent:
-                node.agent.controller.set_pod_info(uid, node.pod_infos[uid])
+                node.agent.lifecycle.set_pod_info(uid, node.pod_infos[uid])
 
     async def break_writes(self):
         self.faults_until = float("inf")

@@ -8,6 +8,7 @@ import structlog
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
+from agent.daemon.lifecycle import Lifecycle
 from agent.daemon.reconcilers.base import CreationReply
 from agent.daemon.reconcilers.cpuset.reconciler import CpusetReconciler
 from agent.daemon.reconcilers.group import Reconcilers
@@ -29,18 +30,21 @@ class EventHandler:
     def __init__(
         self,
         controller: Controller,
+        lifecycle: Lifecycle,
         registry: ContainerRegistry,
         reconcilers: Reconcilers,
+        resizes: Resizes,
         clock: Clock,
         queue: WorkQueue,
     ) -> None:
         self._controller = controller
+        self._lifecycle = lifecycle
         self._registry = registry
         self._reconcilers = reconcilers
         self._cpusets = reconcilers.get(CpusetReconciler)
         self._clock = clock
         self._queue = queue
-        self.resizes = Resizes(controller, registry, clock, queue)
+        self.resizes = resizes
 
     def remove_ended_in_pod(self, newcomer: TrackedContainer, done: Callable[[], None]) -> None:
         """An init container's Stop may come after the Create of the next container, which needs its CPUs.
@@ -74,7 +78,7 @@ class EventHandler:
         def was_read(limits: dict[int, int] | Exception | None) -> None:
             if isinstance(limits, dict):
                 self._registry.set_hugepages(entry, limits)
-                self._controller.update_pod(container.spec.pod.uid)
+                self._lifecycle.update_pod(container.spec.pod.uid)
             done()
 
         self._queue.submit(partial(cgroup.hugepage_limits, self._registry.page_sizes), was_read)
@@ -84,7 +88,7 @@ class EventHandler:
         known = self._registry.containers.get(container.id)
         if known is None:
             try:
-                self._controller.create(container)
+                self._lifecycle.create(container)
             except Refused as refusal:
                 raise Refusal(str(refusal)) from None
         reply = CreationReply(repeated=known is not None)
@@ -94,15 +98,15 @@ class EventHandler:
     def create_late(self, container: TrackedContainer) -> None:
         """Take in a container whose Create was missed."""
         log.warning("placing a container whose creation was missed", container=container.spec.path)
-        self._controller.create_late(container)
+        self._lifecycle.create_late(container)
         self._cpusets.creation_missed(container)
-        self._controller.place_late(container)
+        self._lifecycle.place_late(container)
 
     def post_start(self, container_id: str) -> None:
         if container := self._registry.containers.get(container_id):
             if not container.started:
-                self._controller.start(container, lambda: None)
-            self._controller.note_running(container)
+                self._lifecycle.start(container, lambda: None)
+            self._lifecycle.note_running(container)
 
     def update(self, message: nri.Container, requested: nri.LinuxResources) -> dict[str, Pinning]:
         container = self._registry.containers.get(message.id)
@@ -120,7 +124,7 @@ class EventHandler:
     def hints_changed(self, container_id: str, hints: Hints) -> None:
         if container := self._registry.containers.get(container_id):
             self._registry.set_hints(container, hints)
-            self._controller.update(container)
+            self._lifecycle.update(container)
 
     def stop(self, container_id: str) -> dict[str, Pinning]:
         self._end(container_id)
@@ -128,10 +132,10 @@ class EventHandler:
 
     def remove(self, container_id: str) -> None:
         self._end(container_id)
-        self._controller.free_place(container_id)
+        self._lifecycle.free_place(container_id)
 
     def end_pod(self, sandbox: nri.PodSandbox) -> None:
-        self._controller.remove_pod(sandbox.id, uid_of(sandbox))
+        self._lifecycle.remove_pod(sandbox.id, uid_of(sandbox))
 
     def replied(self) -> None:
         self._cpusets.reply_sent()
@@ -146,7 +150,7 @@ class EventHandler:
 
     def _remove_if_known(self, container_id: str) -> None:
         if container := self._registry.containers.get(container_id):
-            self._controller.remove(container)
+            self._lifecycle.remove(container)
 
     def _updates(self) -> dict[str, Pinning]:
         """Before a reply, work out only the changes that it must carry."""

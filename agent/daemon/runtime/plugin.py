@@ -13,6 +13,7 @@ from agent.config.model import Settings
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
+from agent.daemon.lifecycle import Lifecycle
 from agent.daemon.mode import Stage
 from agent.daemon.rebalance_loop import RebalanceLoop
 from agent.daemon.release import Release
@@ -63,6 +64,7 @@ class AgentPlugin(Plugin):
         self,
         *,
         controller: Controller,
+        lifecycle: Lifecycle,
         registry: ContainerRegistry,
         events: EventHandler,
         synchronizer: Synchronizer,
@@ -80,6 +82,7 @@ class AgentPlugin(Plugin):
         self.on_connected: list[Callable[[RuntimeInfo], None]] = []
         self.on_failed_synchronize: list[Callable[[], None]] = []
         self._controller = controller
+        self._lifecycle = lifecycle
         self._registry = registry
         self._events = events
         self._synchronizer = synchronizer
@@ -136,7 +139,7 @@ class AgentPlugin(Plugin):
                 return
             tracked = await self._receive(pod, container)
             self._events.create_late(tracked)
-        await _until(partial(self._controller.start, tracked))
+        await _until(partial(self._lifecycle.start, tracked))
 
     async def post_start_container(self, pod: PodSandbox, container: Container) -> None:
         heard_of = container.id in self._registry.containers or self._registry.has_ended(container.id)

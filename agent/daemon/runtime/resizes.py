@@ -9,6 +9,8 @@ import structlog
 from agent.daemon.containers.container import RuntimeSpec, TrackedContainer
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
+from agent.daemon.lifecycle import Lifecycle
+from agent.daemon.observations import Observations
 from agent.daemon.system.clock import Clock, Timer
 from agent.daemon.system.workers import WorkQueue
 from agent.workload.from_nri import resized
@@ -30,14 +32,22 @@ class _Resize:
 
 class Resizes:
     def __init__(
-        self, controller: Controller, registry: ContainerRegistry, clock: Clock, queue: WorkQueue
+        self,
+        controller: Controller,
+        lifecycle: Lifecycle,
+        observations: Observations,
+        registry: ContainerRegistry,
+        clock: Clock,
+        queue: WorkQueue,
     ) -> None:
         self._controller = controller
+        self._lifecycle = lifecycle
+        self._observations = observations
         self._registry = registry
         self._clock = clock
         self._queue = queue
         self._open: dict[str, _Resize] = {}
-        controller.on_removal.append(self._forget)
+        lifecycle.on_removal.append(self._forget)
 
     def read_pages(self, container_id: str, done: Callable[[], None]) -> None:
         """A container that is about to get its first exclusive CPUs should get them beside its pages."""
@@ -54,7 +64,7 @@ class Resizes:
 
         def was_read(pages: dict[int, int] | Exception | None) -> None:
             if isinstance(pages, dict):
-                controller.observe_pages(container, pages)
+                self._observations.observe_pages(container, pages)
             done()
 
         self._queue.submit(partial(container.cgroup.memory_by_node, self._registry.page_sizes), was_read)
@@ -75,7 +85,7 @@ class Resizes:
             self._registry.expect(container, before)
         deadline = self._clock.call_later(CONFIRM_SECONDS, partial(self._give_up, container))
         self._open[container.id] = _Resize(before, after, deadline)
-        self._controller.update(container)
+        self._lifecycle.update(container)
 
     def confirm(self, container: TrackedContainer) -> None:
         if resize := self._open.get(container.id):
@@ -83,8 +93,8 @@ class Resizes:
             stored = resize.given_up or container.stored
             self._registry.reread(container, resize.after)
             self._registry.note_stored(container, stored.cpus, stored.mems)
-            self._controller.update(container)
-        self._controller.note_resized(container)
+            self._lifecycle.update(container)
+        self._lifecycle.note_resized(container)
 
     def forget_all(self) -> None:
         """The next Synchronize tells how they ended."""
@@ -96,10 +106,10 @@ class Resizes:
         resize = self._open[container.id]
         resize.given_up = container.stored
         # The runtime may have written a part of either size before it failed.
-        self._controller.note_resized(container)
+        self._lifecycle.note_resized(container)
         self._registry.reread(container, resize.before)
-        self._controller.update(container)
-        self._controller.note_resized(container)
+        self._lifecycle.update(container)
+        self._lifecycle.note_resized(container)
 
     def _forget(self, container_id: str) -> None:
         if resize := self._open.pop(container_id, None):

@@ -9,6 +9,7 @@ from functools import partial
 from agent.daemon.containers.container import TrackedContainer
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
+from agent.daemon.lifecycle import Lifecycle
 from agent.daemon.reconcilers.cpuset.drift import CpusetValues
 from agent.daemon.reconcilers.cpuset.reconciler import CpusetReconciler
 from agent.daemon.reconcilers.group import Reconcilers
@@ -60,12 +61,14 @@ class Synchronizer:
     def __init__(
         self,
         controller: Controller,
+        lifecycle: Lifecycle,
         registry: ContainerRegistry,
         reconcilers: Reconcilers,
         identity: OwnContainer,
         queue: WorkQueue,
     ) -> None:
         self._controller = controller
+        self._lifecycle = lifecycle
         self._registry = registry
         self._reconcilers = reconcilers
         self._cpusets = reconcilers.get(CpusetReconciler)
@@ -132,14 +135,14 @@ class Synchronizer:
         listed_ids = {listed.container.id for listed in listing.listed_containers}
         for key, container in list(self._registry.containers.items()):
             if key not in listed_ids:
-                self._controller.remove(container, ended=container.running)
+                self._lifecycle.remove(container, ended=container.running)
         for listed in listing.listed_containers:
             if not listed.container.gone:
                 self._note_state(listed)
                 self._controller.add_listed(listed.container)
         for pod_id, entry in list(self._registry.pods.items()):
             if pod_id not in listing.pod_ids:
-                self._controller.remove_pod(pod_id, entry.reading.pod.uid)
+                self._lifecycle.remove_pod(pod_id, entry.reading.pod.uid)
 
     def _note_state(self, listed: ListedContainer) -> None:
         """Note what the runtime's message and the cgroup say about a container."""

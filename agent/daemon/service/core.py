@@ -5,6 +5,8 @@ from pathlib import Path
 
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
+from agent.daemon.desired import DesiredCpusets
+from agent.daemon.lifecycle import Lifecycle
 from agent.daemon.mode import Mode
 from agent.daemon.monitors.base import Monitor
 from agent.daemon.monitors.late_starts import LateStartMonitor
@@ -12,6 +14,7 @@ from agent.daemon.monitors.node_memory import NodeMemoryMonitor, ReadAvailable
 from agent.daemon.monitors.thrashing import ThrashingMonitor
 from agent.daemon.monitors.usage.monitor import UsageMonitor
 from agent.daemon.notices import NoticePublisher
+from agent.daemon.observations import Observations
 from agent.daemon.rebalance_loop import RebalanceLoop
 from agent.daemon.reconcilers.base import Change, Progress, Reconciler, Services
 from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
@@ -25,6 +28,7 @@ from agent.daemon.release import Release, load_stage
 from agent.daemon.runtime.connection import RuntimeConnection
 from agent.daemon.runtime.events import EventHandler
 from agent.daemon.runtime.plugin import AgentPlugin, PodInfoSource
+from agent.daemon.runtime.resizes import Resizes
 from agent.daemon.runtime.synchronize import Synchronizer
 from agent.daemon.status_source import AgentStatusSource
 from agent.daemon.system.cgroup_watches import CgroupWatches
@@ -99,6 +103,7 @@ class Core:
             lambda: self.controller.flush(),
         )
         self.monitors = self._build_monitors()
+        desired = DesiredCpusets(engine, self.registry, self.reconcilers, self.monitors, clock)
         stage = load_stage(store, owner)
         self.controller: Controller = Controller(
             engine=engine,
@@ -116,29 +121,48 @@ class Core:
             faults=self.faults,
             registry=self.registry,
             reconcilers=self.reconcilers,
+            desired=desired,
             monitors=self.monitors,
             rebalance_loop=self.rebalance_loop,
             notices=self.notices,
             record_writer=self.record_writer,
         )
         self.controller.refresh()
+        self.lifecycle: Lifecycle = Lifecycle(
+            controller=self.controller,
+            engine=engine,
+            registry=self.registry,
+            desired=desired,
+            reconcilers=self.reconcilers,
+            record_writer=self.record_writer,
+            clock=clock,
+        )
+        self.observations: Observations = Observations(
+            self.controller, engine, self.registry, self.rebalance_loop, clock
+        )
         self.release = Release(
             self.controller, self.registry, self.reconcilers, store, queues.files, clock, owner
         )
-        self.events = EventHandler(self.controller, self.registry, self.reconcilers, clock, queues.readings)
+        resizes = Resizes(
+            self.controller, self.lifecycle, self.observations, self.registry, clock, queues.readings
+        )
+        self.events = EventHandler(
+            self.controller, self.lifecycle, self.registry, self.reconcilers, resizes, clock, queues.readings
+        )
 
     def build_plugin(
         self, identity: OwnContainer, devices: DeviceResolver, pod_info: PodInfoSource
     ) -> AgentPlugin:
-        outside, controller = self._outside, self.controller
-        controller.on_removal.append(devices.forget)
-        controller.on_pod_removal.append(devices.forget_pod)
+        outside, controller, lifecycle = self._outside, self.controller, self.lifecycle
+        lifecycle.on_removal.append(devices.forget)
+        lifecycle.on_pod_removal.append(devices.forget_pod)
         plugin = AgentPlugin(
             controller=controller,
+            lifecycle=lifecycle,
             registry=self.registry,
             events=self.events,
             synchronizer=Synchronizer(
-                controller, self.registry, self.reconcilers, identity, outside.queues.readings
+                controller, lifecycle, self.registry, self.reconcilers, identity, outside.queues.readings
             ),
             release=self.release,
             rebalance_loop=self.rebalance_loop,
@@ -191,8 +215,8 @@ class Core:
             writable_changed=lambda container: self.reconcilers.container_changed(
                 container, Change.REFRESHED
             ),
-            cgroup_vanished=lambda container: self.controller.cgroup_vanished(container),
-            keep_memory=lambda container, mems: self.controller.keep_memory(container, mems),
+            cgroup_vanished=lambda container: self.lifecycle.cgroup_vanished(container),
+            keep_memory=lambda container, mems: self.observations.keep_memory(container, mems),
         )
         return Reconcilers((kind(services) for kind in RECONCILERS), outside.clock, outside.metrics)
 
@@ -205,16 +229,16 @@ class Core:
             queue,
             clock,
             self.rebalance_loop,
-            lambda use: self.controller.observe(use),
+            lambda use: self.observations.observe(use),
         )
         return (
             NodeMemoryMonitor(
                 outside.read_available,
                 queue,
                 clock,
-                lambda available, low: self.controller.observe_memory(available, low),
+                lambda available, low: self.observations.observe_memory(available, low),
             ),
-            ThrashingMonitor(queue, clock, lambda container: self.controller.relieve_thrashing(container)),
-            LateStartMonitor(clock, lambda container: self.controller.lend(container)),
+            ThrashingMonitor(queue, clock, lambda container: self.observations.relieve_thrashing(container)),
+            LateStartMonitor(clock, lambda container: self.observations.lend(container)),
             self.usage,
         )

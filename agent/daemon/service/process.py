@@ -166,7 +166,13 @@ class Service:
             from agent.daemon.cluster_sync import ClusterSync
 
             self._cluster_sync = ClusterSync(
-                options.access, engine, self._controller, self.core.registry, config_watcher, owner
+                options.access,
+                engine,
+                self._controller,
+                self.core.lifecycle,
+                self.core.registry,
+                config_watcher,
+                owner,
             )
         self._connect_runtime_and_status()
         mode = self._controller.mode
@@ -192,7 +198,7 @@ class Service:
             sync.status_source = self.status_source
             self._controller.on_change.append(sync.placement_changed)
             # A refusal, and the end of a refused pod, change no placement.
-            self._controller.on_pod_removal.append(lambda _: sync.placement_changed())
+            core.lifecycle.on_pod_removal.append(lambda _: sync.placement_changed())
             core.notices.listeners += [sync.record_events, lambda _: sync.placement_changed()]
             self.status_source.warnings.append(sync.cluster.warnings)
             self.status_source.on_release.append(sync.cluster.withdraw)
@@ -253,6 +259,7 @@ class Service:
         """Finish the moves under way, so that no other container is left on an exclusive CPU."""
         await wait_until(lambda: self.core.reconcilers.progress() < Progress.WRITING, DRAIN_SECONDS)
         self._controller.close()
+        self.core.lifecycle.close()
         await wait_until(self.core.record_writer.is_idle, DRAIN_SECONDS)
 
     def _connected(self, runtime: RuntimeInfo) -> None:

@@ -84,7 +84,7 @@ async def test_a_late_spec_is_taken_in(limit):
     node, pod = await begin(limit)
     node.pod_infos[pod.uid] = PodInfo(pending=True)
     app, logs = [await node.launch(pod, make_container(pod, name, cpu=1000)) for name in ("app", "logs")]
-    node.agent.controller.set_pod_info(pod.uid, pod_info_of({"spec": SPEC}))
+    node.agent.lifecycle.set_pod_info(pod.uid, pod_info_of({"spec": SPEC}))
     await sleep(1)
     assert (seen(node, app), seen(node, logs)[0]) == ((PAGES, "0-1"), ())
 

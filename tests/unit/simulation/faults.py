@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from agent.daemon.controller import Controller
+from agent.daemon.lifecycle import Lifecycle
 from agent.daemon.mode import Mode
 from agent.daemon.reconcilers.cpu_quota import QuotaReconciler
 from agent.daemon.reconcilers.cpuset import partition_pass
@@ -218,7 +218,7 @@ FAULTS = {
     ),
     "a running container is forgotten": Fault(
         "is not the runtime's",
-        wrapping(Controller, "note_running", lambda _, self, container: self.remove(container)),
+        wrapping(Lifecycle, "note_running", lambda _, self, container: self.remove(container)),
     ),
     "the agent only observes": Fault("is not placed", lambda patch: patch.setattr(Mode, "places", False)),
     "no update goes through the runtime": Fault(

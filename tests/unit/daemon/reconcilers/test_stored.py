@@ -166,7 +166,7 @@ async def test_an_older_agents_binding_is_replaced_only_once_it_has_been_widened
     node.configure("")
     await node.restart()
     assert (await nudge(node), mems(node, db).bit_count()) == ([], 1)
-    node.agent.controller.keep_memory(node.agent.containers[db.id], 0b11)
+    node.agent.observations.keep_memory(node.agent.containers[db.id], 0b11)
     await sleep(1)
     assert (await nudge(node), stored(db)) == ([db.id], (format_list(node.cpus(db)), "0-1"))
 
