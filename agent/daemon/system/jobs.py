@@ -35,7 +35,7 @@ class _KeyState:
 
 
 class Jobs(Generic[Key]):
-    """Requests that come during a job lead to one more. A job that fails is repeated after a growing pause."""
+    """Requests during a job lead to one more. A job that fails is repeated after a growing pause."""
 
     def __init__(self, queue: WorkQueue, clock: Clock, plan: Callable[[Key], Job[Any] | None]) -> None:
         """`plan` is called on the loop before each attempt. It returns None if there is nothing to do."""

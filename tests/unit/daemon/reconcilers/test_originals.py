@@ -74,7 +74,7 @@ async def test_a_failing_write_shows_in_the_status_and_in_a_release(rig, monkeyp
     await rig.start()
     file = await tuned_file(rig)
     warning = f"/sys/{file} could not be put back (Input/output error)"
-    with monkeypatch.services() as broken:
+    with monkeypatch.context() as broken:
         broken.setattr(MountedHost, "write", refuse)
         broken.setattr(status_source, "COMMAND_SECONDS", 0.02)
         await rig.service.status_source.release()
