@@ -7,29 +7,32 @@ import socket
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import structlog
 from grpclib.const import Status
 
 from nri_proto import wire
+from nri_proto.deadline import NOT_EVENTS, Deadline, WaitLimit
 from nri_proto.dispatch import METHODS, Dispatcher
 from nri_proto.framing import MAX_SENT, PeerError
 from nri_proto.plugin import Plugin, Refusal
-from nri_proto.watchdog import Interrupter, Overrun, Watch
+from nri_proto.watchdog import Overrun
 
 log = structlog.get_logger()
 
-# Shares of the runtime's timeout. An interrupted handler still has time to give a fallback of its own.
-INTERRUPT_AT = 0.5
-ANSWER_AT = 0.75
-# Synchronize goes on behind its empty answer, because a plugin without the node's state is of no use.
-ABANDON_SYNCHRONIZE_AT = 1.4
-
 SYNCHRONIZE_PATIENCE = 30.0
-_DEFAULT_TIMEOUT = 2.0
-_NOT_EVENTS = frozenset({"Configure", "Synchronize", "Shutdown"})
 _MAX_REFUSAL = 16_384
 _MAX_PAYLOAD = MAX_SENT - 16  # leaves room for the envelope
+
+
+class _Request(NamedTuple):
+    call: wire.Call
+    received: float
+    answered: float | None
+    """When it got an empty answer ahead of its handler, if it did."""
+    unsent: bytes = b""
+    """The rest of that answer, if the socket did not take it all."""
 
 
 class Connection:
@@ -39,7 +42,9 @@ class Connection:
         self._loop = asyncio.get_running_loop()
         self._decoder = wire.CallDecoder()
         self._dispatcher = Dispatcher(plugin)
-        self._inbox: asyncio.Queue[tuple[wire.Call, float] | Exception] = asyncio.Queue()
+        self._inbox: asyncio.Queue[_Request | Exception] = asyncio.Queue()
+        self._unserved = 0
+        self._wait_limit = WaitLimit(self._loop)
         self._poller = select.poll()
         self._poller.register(sock, select.POLLIN)
         self._connected = False
@@ -55,13 +60,15 @@ class Connection:
         try:
             await self._send(wire.encode_registration(name, index))
             while not isinstance(item := await self._inbox.get(), Exception):
-                await self._serve(*item)
+                await self._serve(item)
+                self._unserved -= 1
                 del item  # a Synchronize is megabytes, and the next event may be hours away
             reason = str(item)
         except OSError as error:
             reason = str(error)
         finally:
             reminder.cancel()
+            self._wait_limit.close()
             self._loop.remove_reader(self._sock.fileno())
             self._sock.close()
             if self._connected:
@@ -76,42 +83,65 @@ class Connection:
                 raise EOFError("the runtime closed the connection")
             now = time.monotonic()
             for call in self._decoder.feed(data):
-                self._inbox.put_nowait((call, now))
+                self._inbox.put_nowait(self._receive(call, now))
+                self._unserved += 1
         except BlockingIOError:
             pass
         except (OSError, EOFError, PeerError) as error:
             self._loop.remove_reader(self._sock.fileno())
             self._inbox.put_nowait(error)
 
-    async def _send(self, data: bytes) -> None:
+    def _receive(self, call: wire.Call, now: float) -> _Request:
+        """Answer at once if the runtime need not wait for the handler."""
+        if self._may_answer_first(call):
+            unsent = self._send_some(wire.encode_answer(call.stream))
+            return _Request(call, now, time.monotonic(), unsent)
+        return _Request(call, now, None)
+
+    def _may_answer_first(self, call: wire.Call) -> bool:
+        if self._unserved or not self._synchronized or call.service != wire.PLUGIN_SERVICE:
+            return False
+        try:
+            return self._dispatcher.may_answer_first(call.method, call.payload)
+        except Exception:
+            # An unreadable request is reported when it is served.
+            return False
+
+    def _send_some(self, data: bytes) -> bytes:
+        """Return what the socket did not take."""
         # Not a transport, which may hold data back until `replied` has done its slow work.
         try:
-            sent = self._sock.send(data)
+            return data[self._sock.send(data) :]
         except BlockingIOError:
-            sent = 0
-        if sent < len(data):
-            await self._loop.sock_sendall(self._sock, data[sent:])
+            return data
 
-    async def _serve(self, call: wire.Call, received: float) -> None:
+    async def _send(self, data: bytes) -> None:
+        if unsent := self._send_some(data):
+            await self._loop.sock_sendall(self._sock, unsent)
+
+    async def _serve(self, request: _Request) -> None:
+        call = request.call
         if call.service != wire.PLUGIN_SERVICE or call.method not in METHODS:
             unknown = f"{call.service}/{call.method}"[:200]
             await self._send(wire.encode_failure(call.stream, Status.UNIMPLEMENTED, f"no method {unknown}"))
             return
-        deadline = _Deadline(self._sock, call, received)
+        if request.unsent:
+            await self._send(request.unsent)
+        deadline = Deadline(self._sock, call, request.received, request.answered, self._wait_limit)
         answer, fault = await self._answer(call, deadline)
         if deadline.answered is None:
             await self._send(answer)
-        elif fault is None:
+        elif fault is None and request.answered is None:
             fault = Overrun("finished too late, so the runtime got an empty answer")
-        seconds = (deadline.answered or time.monotonic()) - received
+        seconds = (deadline.answered or time.monotonic()) - request.received
         if fault is not None:
             self._report_fault(self._dispatcher.event or call.method, fault)
         self._after_answer(seconds)
 
-    async def _answer(self, call: wire.Call, deadline: "_Deadline") -> tuple[bytes, Exception | None]:
+    async def _answer(self, call: wire.Call, deadline: Deadline) -> tuple[bytes, Exception | None]:
         """The bytes to send, and what went wrong if they are only an empty answer."""
         try:
-            if not self._synchronized and call.method not in _NOT_EVENTS:
+            if not self._synchronized and call.method not in NOT_EVENTS:
                 await self._assume_an_empty_node(deadline)
             payload = await deadline.run(self._dispatcher, call.method, call.payload)
             if len(payload) > _MAX_PAYLOAD:
@@ -122,7 +152,7 @@ class Connection:
                 return wire.encode_failure(call.stream, Status.UNKNOWN, str(error)[:_MAX_REFUSAL]), None
             return wire.encode_answer(call.stream), error
 
-    async def _assume_an_empty_node(self, deadline: "_Deadline") -> None:
+    async def _assume_an_empty_node(self, deadline: Deadline) -> None:
         """NRI 0.6 sends events, but no Synchronize, to the plugins that it launches."""
         self._synchronized = True
         log.warning(
@@ -169,43 +199,3 @@ class Connection:
                 hint="it first waits for containers that are stopping. containerd before 1.7.26 never sends "
                 "a node's state that is too large for one message: look in its log, and upgrade it",
             )
-
-
-class _Deadline:
-    """Runs one call, and answers in the handler's place before the runtime would drop the plugin."""
-
-    def __init__(self, sock: socket.socket, call: wire.Call, received: float) -> None:
-        self._sock = sock
-        self._call = call
-        self._task = asyncio.current_task()
-        timeout = call.timeout or _DEFAULT_TIMEOUT
-        patient = call.method in _NOT_EVENTS
-        self._answer_due = received + timeout * ANSWER_AT
-        self._limit = timeout * (ABANDON_SYNCHRONIZE_AT if patient else ANSWER_AT)
-        self._interrupt = Interrupter(self._limit if patient else timeout * INTERRUPT_AT)
-        self.answered: float | None = None
-        """When the empty answer was sent, if it was."""
-
-    async def run(self, dispatcher: Dispatcher, method: str, payload: bytes) -> bytes:
-        limit = asyncio.timeout(self._limit)
-        try:
-            async with limit:
-                with Watch(self._check):
-                    return await dispatcher.call(method, payload, self._call.timeout)
-        except TimeoutError as error:
-            if limit.expired():
-                raise Overrun(f"still waiting after {self._limit:.2g} s") from error
-            raise
-        except (asyncio.CancelledError, SystemExit) as error:
-            if self._task is not None and self._task.cancelling():
-                raise
-            raise RuntimeError(f"the handler raised {error!r}") from error
-
-    def _check(self) -> None:
-        """Runs in a signal handler, on top of whatever holds up the event loop."""
-        if self.answered is None and (now := time.monotonic()) >= self._answer_due:
-            with contextlib.suppress(OSError):
-                self._sock.send(wire.encode_answer(self._call.stream))
-                self.answered = now
-        if self._task is not None and asyncio.current_task(self._task.get_loop()) is self._task:
-            self._interrupt()

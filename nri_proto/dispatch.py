@@ -23,6 +23,8 @@ EVENTS = {
 
 _HANDLERS = dict(EVENTS.values())
 _POD_EVENTS = frozenset({"RunPodSandbox", "StopPodSandbox", "RemovePodSandbox"})
+# The answer to each of the others holds something back, or changes it.
+_NEED_NO_ANSWER = frozenset(_HANDLERS) - {"CreateContainer", "StartContainer", "UpdateContainer"}
 # We do not subscribe to these, but an error in answer to one would fail the runtime's operation.
 _IGNORED = frozenset({"UpdatePodSandbox", "PostUpdatePodSandbox", "ValidateContainerAdjustment", "Shutdown"})
 METHODS = frozenset({"Configure", "Synchronize", "StateChange", *_HANDLERS, *_IGNORED})
@@ -69,6 +71,16 @@ class Dispatcher:
             self.runtime = _runtime_info(api.ConfigureRequest.FromString(payload), time_left)
             return api.ConfigureResponse(events=event_mask(self._plugin)).SerializeToString()
         return b""
+
+    def may_answer_first(self, method: str, payload: bytes) -> bool:
+        """Whether the plugin lets this call have an empty answer before its handler runs."""
+        if method == "StateChange":
+            change = api.StateChangeEvent.FromString(payload)
+            name, _ = EVENTS.get(change.event, ("", ""))
+            return name in _NEED_NO_ANSWER and self._plugin.may_answer_first(name, change.container.id)
+        if method not in _NEED_NO_ANSWER:
+            return False
+        return self._plugin.may_answer_first(method, api.EventRequest.FromString(payload).container.id)
 
     async def _event(self, method: str, request: api.EventRequest) -> bytes:
         pod, container = request.pod, request.container
@@ -129,7 +141,7 @@ def _encode_updates(updates: Updates | None) -> bytes:
 
 
 def _add_update(updates: Any, container_id: str, pinning: Pinning) -> None:
-    # Without ignore_failure, another plugin's claim on a neighbour would fail this container's operation.
+    # Without ignore_failure, another plugin's update of a neighbour would fail this container's operation.
     update = updates.add(container_id=container_id, ignore_failure=True)
     _pin(update.linux.resources.cpu, pinning)
 

@@ -30,6 +30,11 @@ class _Decoder:
 
     def _records(self, data: bytes) -> list[tuple[tuple[int, ...], bytes]]:
         buffer, header = self._buffer, self._header
+        if not buffer and len(data) >= header.size:
+            # Nearly always, the data is exactly one record.
+            fields = header.unpack_from(data)
+            if fields[self._length_field] == len(data) - header.size <= MAX_RECEIVED:
+                return [(fields, data[header.size :])]
         buffer += data
         records = []
         start = 0

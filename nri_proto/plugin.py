@@ -90,6 +90,14 @@ class Plugin:
 
     async def remove_container(self, pod: PodSandbox, container: Container) -> None: ...
 
+    def may_answer_first(self, method: str, container_id: str) -> bool:
+        """Tell whether the runtime may get an empty answer now, before this event's handler runs.
+
+        The handler is still the next to be called, and what it returns is dropped. The next event waits
+        for it, so say yes only for one that will not wait for anything. For a pod's event the id is empty.
+        """
+        return False
+
     def connected(self, runtime: RuntimeInfo) -> None:
         """The runtime has configured the plugin. `synchronize` is next, though it may be long in coming."""
 

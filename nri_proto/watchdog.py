@@ -4,6 +4,7 @@ While any `Watch` is open, SIGALRM ticks. Python runs signal handlers only on th
 bytecodes, so a watch does nothing on another thread, and cannot end a C call that ignores signals.
 """
 
+import _signal  # type: ignore[import-not-found]
 import signal
 import threading
 import time
@@ -59,7 +60,10 @@ class _Ticker:
 
     def add(self, check: Callable[[], None]) -> None:
         if not self._checks:
-            handler = signal.signal(signal.SIGALRM, self._tick)
+            # The functions of `signal` try to make an enum of a handler, which costs more than a short reply.
+            handler = _signal.getsignal(signal.SIGALRM)
+            if handler != self._tick:
+                signal.signal(signal.SIGALRM, self._tick)
             timer = signal.setitimer(signal.ITIMER_REAL, _TICK, _TICK)
             # The default action is never put back: a last tick under way would end the process.
             self._borrowed = (handler, timer) if timer[0] and callable(handler) else None

@@ -46,15 +46,12 @@ class EventHandler:
         self._queue = queue
         self.resizes = resizes
 
-    def remove_ended_in_pod(self, newcomer: TrackedContainer, done: Callable[[], None]) -> None:
-        """An init container's Stop may come after the Create of the next container, which needs its CPUs.
+    def cpu_holders_in_pod(self, newcomer: TrackedContainer) -> list[TrackedContainer]:
+        """An init container's Stop may come after the Create of the next container, which needs its CPUs."""
+        return [each for each in self._registry.others_in_pod(newcomer) if each.started and each.held_cpus]
 
-        If the check takes longer than its deadline, `done` is called twice.
-        """
-        holders = [each for each in self._registry.others_in_pod(newcomer) if each.started and each.held_cpus]
-        if not holders:
-            done()
-            return
+    def remove_ended(self, holders: Sequence[TrackedContainer], done: Callable[[], None]) -> None:
+        """Remove those whose processes are gone. If the check passes its deadline, `done` is called twice."""
         deadline = self._clock.call_later(ENDED_CHECK_SECONDS, done)
 
         def checked(ended: list[TrackedContainer] | Exception) -> None:
@@ -93,7 +90,7 @@ class EventHandler:
                 raise Refusal(str(refusal)) from None
         reply = CreationReply(repeated=known is not None)
         self._reconcilers.adjust_creation(known or container, reply)
-        return Creation(reply.pinning, {} if known else self._updates(), mounts=reply.mounts)
+        return Creation(reply.pinning, {} if known else self.take_updates(), mounts=reply.mounts)
 
     def create_late(self, container: TrackedContainer) -> None:
         """Take in a container whose Create was missed."""
@@ -111,10 +108,10 @@ class EventHandler:
     def update(self, message: nri.Container, requested: nri.LinuxResources) -> dict[str, Pinning]:
         container = self._registry.containers.get(message.id)
         if container is None:
-            return self._updates()
+            return self.take_updates()
         self.resizes.begin(container, message, requested)
         pinning = self._cpusets.answer_update(container)
-        updates = self._updates()
+        updates = self.take_updates()
         return updates | {container.id: pinning} if pinning else updates
 
     def post_update(self, container_id: str) -> None:
@@ -126,16 +123,25 @@ class EventHandler:
             self._registry.set_hints(container, hints)
             self._lifecycle.update(container)
 
-    def stop(self, container_id: str) -> dict[str, Pinning]:
-        self._end(container_id)
-        return self._updates()
+    def stop(self, container_id: str) -> None:
+        self._registry.note_ended(container_id)
+        self._remove_if_known(container_id)
 
     def remove(self, container_id: str) -> None:
-        self._end(container_id)
+        self.stop(container_id)
         self._lifecycle.free_place(container_id)
 
     def end_pod(self, sandbox: nri.PodSandbox) -> None:
         self._lifecycle.remove_pod(sandbox.id, uid_of(sandbox))
+
+    def may_have_updates(self) -> bool:
+        return self._cpusets.uses_replies() or self._cpusets.has_updates()
+
+    def take_updates(self) -> dict[str, Pinning]:
+        """Before a reply, work out only the changes that it must carry."""
+        if self._cpusets.uses_replies():
+            self._controller.flush()
+        return self._cpusets.take_updates()
 
     def replied(self) -> None:
         self._cpusets.reply_sent()
@@ -144,19 +150,9 @@ class EventHandler:
     def reply_lost(self) -> None:
         self._cpusets.reply_lost()
 
-    def _end(self, container_id: str) -> None:
-        self._registry.note_ended(container_id)
-        self._remove_if_known(container_id)
-
     def _remove_if_known(self, container_id: str) -> None:
         if container := self._registry.containers.get(container_id):
             self._lifecycle.remove(container)
-
-    def _updates(self) -> dict[str, Pinning]:
-        """Before a reply, work out only the changes that it must carry."""
-        if self._cpusets.uses_replies():
-            self._controller.flush()
-        return self._cpusets.take_updates()
 
 
 def _ended_among(containers: Sequence[TrackedContainer]) -> list[TrackedContainer]:

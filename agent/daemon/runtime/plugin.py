@@ -94,6 +94,7 @@ class AgentPlugin(Plugin):
         self._faults = faults
         self._metrics = metrics
         self._reply_releases = False
+        self._stop_is_answered = False
 
     async def synchronize(self, pods: Sequence[PodSandbox], containers: Sequence[Container]) -> Updates:
         # Nearly all that this allocates stays. One collection after the reply replaces dozens during it.
@@ -125,7 +126,8 @@ class AgentPlugin(Plugin):
 
     async def create_container(self, pod: PodSandbox, container: Container) -> Creation:
         tracked = await self._receive(pod, container)
-        await _until(partial(self._events.remove_ended_in_pod, tracked))
+        if holders := self._events.cpu_holders_in_pod(tracked):
+            await _until(partial(self._events.remove_ended, holders))
         try:
             return self._events.create(tracked)
         finally:
@@ -159,7 +161,9 @@ class AgentPlugin(Plugin):
         self._events.post_update(container.id)
 
     async def stop_container(self, pod: PodSandbox, container: Container) -> Updates:
-        return self._events.stop(container.id)
+        is_answered, self._stop_is_answered = self._stop_is_answered, False
+        self._events.stop(container.id)
+        return {} if is_answered else self._events.take_updates()
 
     async def remove_container(self, pod: PodSandbox, container: Container) -> None:
         self._events.remove(container.id)
@@ -170,6 +174,16 @@ class AgentPlugin(Plugin):
     async def remove_pod(self, pod: PodSandbox) -> None:
         self._events.end_pod(pod)
 
+    def may_answer_first(self, method: str, container_id: str) -> bool:
+        """Most events only tell the agent of something, and the runtime gains nothing by waiting."""
+        if method == "StopContainer":
+            self._stop_is_answered = not self._events.may_have_updates()
+            return self._stop_is_answered
+        if method == "PostStartContainer":
+            # A container whose creation was missed needs lookups.
+            return container_id in self._registry.containers
+        return True
+
     def connected(self, runtime: RuntimeInfo) -> None:
         self.runtime, self.is_connected = runtime, True
         self._faults.request_timeout = runtime.request_timeout
@@ -179,7 +193,7 @@ class AgentPlugin(Plugin):
             listener(runtime)
 
     def disconnected(self, reason: str) -> None:
-        self.is_connected = False
+        self.is_connected = self._stop_is_answered = False
         # A reply that was made but never written leaves its containers unchanged.
         self._events.reply_lost()
         self._events.resizes.forget_all()
@@ -263,6 +277,11 @@ def _query(container: TrackedContainer, pod: PodSandbox, message: Container, set
 
 async def _until(begin: Callable[[Callable[[], None]], None]) -> None:
     """Wait for a callback. If it comes at once, this does not suspend."""
-    called = asyncio.Event()
-    begin(called.set)
-    await called.wait()
+    called = asyncio.get_running_loop().create_future()
+
+    def callback() -> None:
+        if not called.done():
+            called.set_result(None)
+
+    begin(callback)
+    await called

@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from nri_proto import connection, watchdog
+from nri_proto import connection, deadline, watchdog
 from nri_proto.generated import nri_pb2 as api
 from nri_proto.plugin import Creation, Pinning, Refusal
 from nri_proto.watchdog import Overrun, interrupt_after
@@ -34,7 +34,7 @@ class Clock:
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     clock = Clock()
-    for module in (connection, watchdog):
+    for module in (connection, deadline, watchdog):
         monkeypatch.setattr(module, "time", clock)
     return clock
 
@@ -74,13 +74,13 @@ def returning(value):
 
 
 async def spin():
-    use_up(connection.INTERRUPT_AT)
+    use_up(deadline.INTERRUPT_AT)
     while True:
         pass
 
 
 async def block():
-    use_up(connection.INTERRUPT_AT)
+    use_up(deadline.INTERRUPT_AT)
     time.sleep(PATIENCE * 2)  # noqa: ASYNC251
 
 
@@ -128,7 +128,7 @@ async def test_a_handler_that_never_yields_is_interrupted(trouble):
 
 async def test_a_handler_that_waits_for_ever_is_given_up(monkeypatch):
     # This limit runs on the event loop's clock, but only while a handler is suspended.
-    monkeypatch.setattr(connection, "ANSWER_AT", 0.01 / PATIENCE)
+    monkeypatch.setattr(deadline, "ANSWER_AT", 0.01 / PATIENCE)
     assert repr(await survive(Faulty(wait))) == "Overrun('still waiting after 0.01 s')"
 
 
@@ -146,12 +146,12 @@ async def test_an_interrupted_handler_may_answer_with_its_own_fallback():
 
 async def test_a_handler_that_outlasts_the_deadline_is_answered_for_exactly_once(monkeypatch):
     async def trouble():
-        use_up(connection.ANSWER_AT)
+        use_up(deadline.ANSWER_AT)
         tick()
         tick()
         return PINNED
 
-    monkeypatch.setattr(connection, "INTERRUPT_AT", 1)
+    monkeypatch.setattr(deadline, "INTERRUPT_AT", 1)
     async with connected(plugin := Faulty(trouble)) as runtime:
         assert runtime.cpuset(await runtime.launch(POD, make_container(POD, "bad"))) == ("", "")
         assert runtime.cpuset(await runtime.launch(POD, make_container(POD, "good"))) == ("3", "")
@@ -166,7 +166,7 @@ async def test_a_slow_synchronize_is_answered_for_and_left_to_finish():
         finished = False
 
         async def synchronize(self, pods, containers):
-            use_up(connection.ANSWER_AT)
+            use_up(deadline.ANSWER_AT)
             await self.go_on.wait()
             self.finished = True
 

@@ -197,6 +197,9 @@ class CpusetReconciler(Reconciler):
         """Whether the next reply may carry updates, which must then follow from the latest decisions."""
         return self._updates.has_containers() or self._stored.has_renewals()
 
+    def has_updates(self) -> bool:
+        return not self._updates.is_idle()
+
     def take_updates(self) -> dict[str, Pinning]:
         renewals = {each.id: self._renew(each) for each in self._stored.renewals(self._may_renew)}
         return self._updates.take() | renewals
