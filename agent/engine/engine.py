@@ -406,7 +406,7 @@ class Engine:
     def node_assignment(self) -> NodeAssignment:
         layout, capacity, lent = self.state.layout, self.state.capacity, self.state.lent
         return NodeAssignment(
-            capacity.held & ~lent, (capacity.pool | lent) & layout.ordinary, layout.reserved
+            capacity.held & ~lent, (self.state.pools.cpus_in() | lent) & layout.ordinary, layout.reserved
         )
 
     def take_changes(self) -> dict[str, Assignment]:

@@ -44,7 +44,7 @@ def _release_floaters(state: State) -> None:
     """Maintenance would give them the zones that a mover has left, so the gain is judged with that done."""
     owners = [x for x in state.placed_at(0) if x.has_hard_rules]
     for other in {x: None for owner in owners for x in required_targets(owner, attracting=False)}:
-        if other.placement and other.placement.floats and missing_cpus(state, other):
+        if other.is_floating and missing_cpus(state, other):
             regrow(state, other)
 
 

@@ -40,19 +40,16 @@ def situation_of(state: State, movers: Sequence[ContainerState], kind: Hashable)
     others = [x.ties_changed_at for x in movers]
     levels = {state.layout.cells: None, state.layout.near: None}
     levels.update((level, None) for x in movers if (level := home_level(state, x)))
+    pools = state.pools
     need = sum(max(x.demand.total, x.spec.resources.cpu_limit) for x in movers)
     room = (
         # Reserved CPUs are room too, but an exclusive container cannot have them.
-        min(state.capacity.room(zone & layout.ordinary), need + MILLI * (zone & layout.reserved).bit_count())
+        min(state.capacity.room(pools.shared.span_in(zone)), need + MILLI * pools.reserved.count_in(zone))
         for level in levels
         for zone in level.domains
     )
     # A shared container does not go where it would be squeezed, however little it requests.
-    shared = (
-        min((zone & state.capacity.pool).bit_count(), level.largest // 2)
-        for level in levels
-        for zone in level.domains
-    )
+    shared = (min(pools.count_in(zone), level.largest // 2) for level in levels for zone in level.domains)
     return Situation(hash((kind, *parties, *others)), (*room, *shared))
 
 

@@ -70,7 +70,7 @@ class Context:
 
     def repair_facts(self, container: ContainerState) -> Hashable:
         """What a repair of this container depends on."""
-        return container.ties_changed_at, self.committer.opened_at, self.state.capacity.pool
+        return container.ties_changed_at, self.committer.opened_at, self.state.pools.cpus_in()
 
     def may_move(self, container: ContainerState) -> bool:
         state, placement = self.state, container.placement

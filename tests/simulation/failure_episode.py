@@ -47,7 +47,7 @@ class FailureEpisode(Episode):
         node = self.node
         if await self._come_to_rest() and (web := await self._launch_plain(0)):
             had = node.cpus(web)
-            floats = node.agent.engine.state.containers[web.id].placement.floats
+            floats = node.agent.engine.state.containers[web.id].is_floating
             broken = await node.create(*self._plain(2))
             taken = had & node.agent.containers[broken.id].held_cpus
             await self._pass(_SETTLE_SECONDS)

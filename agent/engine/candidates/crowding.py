@@ -31,7 +31,7 @@ class Crowding:
 
     def _find(self, around: CpuSet) -> Iterator[str]:
         state, container = self._state, self._container
-        own, span = container.demand.total, around & state.layout.ordinary
+        own, span = container.demand.total, state.pools.shared.span_in(around)
         if not state.memory.holds(state.memory.local(around), container.spec.resources):
             yield "its memory limit"
         if self._companions and state.capacity.room(span) < own + self._companions:
@@ -42,7 +42,7 @@ class Crowding:
         taken = container.demand.exclusive
         if taken and (_squeezes_others(state, span, taken) or self._squeezes_floaters(span, taken)):
             yield "the shared containers there"
-        if 2 * (span & state.capacity.pool).bit_count() <= self._replica_room:
+        if 2 * state.pools.shared.count_in(span) <= self._replica_room:
             yield "half as many CPUs as its replicas have"
 
     def _squeezes_floaters(self, span: CpuSet, taken: int) -> bool:
@@ -51,35 +51,24 @@ class Crowding:
 
 def _most_room_of_a_replica(state: State, container: ContainerState) -> int:
     replicas = state.replicas.get(container.replica_of, ()) if container.replica_of else ()
-    spans = {x.placement.span for x in replicas if x.placement and not x.placement.floats}
-    return min(
-        max(((x & state.capacity.pool).bit_count() for x in spans), default=-1), state.layout.near.largest
-    )
+    spans = {x.placement.span for x in replicas if x.placement and x.has_home}
+    return min(max(map(state.pools.count_in, spans), default=-1), state.layout.near.largest)
 
 
 def narrowed_floaters(state: State) -> Iterator[tuple[CpuSet, int]]:
     """Yield each span that is all that an anti-affinity leaves to floaters, and the CPUs it can spare."""
     for span, sharers in state.by_span.items():
         oldest = next(iter(sharers))
-        if (
-            span != state.layout.untainted
-            and oldest.matched_by
-            and oldest.placement
-            and oldest.placement.floats
-        ):
-            pool = state.capacity.pool & state.layout.ordinary
+        if span != state.layout.untainted and oldest.matched_by and oldest.is_floating:
+            pool = state.pools.shared
             requests = -(-sum(x.demand.shared for x in sharers) // MILLI)
-            needed = max(requests, pool.bit_count() // SMALL_PART, *(x.width for x in sharers))
-            yield span, (span & pool).bit_count() - needed
+            needed = max(requests, pool.count_in() // SMALL_PART, *(x.width for x in sharers))
+            yield span, pool.count_in(span) - needed
 
 
 def _squeezes_others(state: State, span: CpuSet, taken: int) -> bool:
-    left = ((span & state.capacity.pool).bit_count() - taken) * MILLI
-    homed = [
-        x
-        for x in state.by_span.get(span, ())
-        if x.placement and not (x.placement.floats or x.placement.exclusive)
-    ]
+    left = (state.pools.shared.count_in(span) - taken) * MILLI
+    homed = [x for x in state.by_span.get(span, ()) if x.has_home and not x.exclusive]
     if any(x.spec.resources.cpu_limit > left for x in homed):
         return True
     # They have the same CPUs, so one stands for all.
@@ -95,7 +84,7 @@ def _companions(container: ContainerState) -> int:
         if len(found) > _MOST_COMPANIONS:
             break
         for other in partners(member, attracting=True):
-            homeless = other.placement is None or (other.placement.floats and member.may_constrain(other))
+            homeless = other.placement is None or (other.is_floating and member.may_constrain(other))
             if homeless and len(found) <= _MOST_COMPANIONS and other not in found:
                 found.append(other)
     return sum(other.demand.total for other in found[1:])

@@ -21,7 +21,7 @@ from agent.engine.constraints.hard.pod_affinity import affinity_floors
 from agent.engine.constraints.weights import RuleWeights, weights_of
 from agent.engine.profiles import LEAST_LOADED
 from agent.engine.state.container import ContainerState
-from agent.engine.state.placement import MACHINE, RESERVED, CandidateRow, Placement, Reason
+from agent.engine.state.placement import MACHINE, CandidateRow, Placement, Reason
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, singular
 from topology.cpuset import CpuSet, union
@@ -53,7 +53,7 @@ class CandidateFinder:
         ignores_rules = options.relaxed or container.demand.preserved
         self.allowed = AllowedCpus() if ignores_rules else allowed_cpus(state, container, narrowing=narrowing)
         self._rivals = Rivals(state, container, self.allowed.yielding) if self.allowed.yielding else None
-        self._kept = container.placement.held if container.placement else 0
+        self._kept = container.held
         self._allowed = (self.allowed.cpus & options.region | self._kept) & state.layout.cpus
         self._exclusive = bool(container.demand.exclusive) and not options.waiting
         self._bound = container.has_hard_rules and not options.relaxed
@@ -155,12 +155,12 @@ class CandidateFinder:
 
     def _shared_fits(self) -> Iterator[SharedFit]:
         """Yield ever less demanding ways to hold the shared part."""
-        state, container, usable = self._state, self._container, self._state.layout.ordinary
+        state, container, pool = self._state, self._container, self._state.pools.shared
         kept = container.placement.exclusive.bit_count() if container.placement else 0
         request = container.demand.total - kept * MILLI
         limit = max(container.spec.resources.cpu_limit - kept * MILLI, request)
         most = self._rivals.fair_part(self._allowed) if self._rivals else self._allowed
-        widest = (most & usable & state.capacity.pool).bit_count() * MILLI
+        widest = pool.count_in(most) * MILLI
         ways = [(request, min(limit, widest))]
         if self._bound:
             ways += (
@@ -171,16 +171,17 @@ class CandidateFinder:
         for (charge, width), roomy_only in product(
             dict.fromkeys(ways), [False] if container.demand.exclusive else roomy
         ):
-            fit = SharedFit(state, container, usable, charge, width, room=self._room if roomy_only else None)
+            fit = SharedFit(state, container, pool, charge, width, room=self._room if roomy_only else None)
             self._shortage = fit.shortage
             yield fit
 
     @cached_property
     def _reserved_candidate(self) -> Candidate | None:
-        reserved = self._state.layout.reserved
         if not self._container.demand.reserved:
             return None
-        fit = SharedFit(self._state, self._container, reserved, self._container.demand.shared, 0)
+        pool = self._state.pools.reserved
+        reserved = pool.span_in()
+        fit = SharedFit(self._state, self._container, pool, self._container.demand.shared, 0)
         areas = self.allowed.within.split(reserved) if self.allowed.within else (reserved,)
         for area in (x & reserved & self._allowed for x in areas):
             if fit.holds(area) and self._spares_rivals(area, 0):
@@ -189,7 +190,7 @@ class CandidateFinder:
 
     def _floating(self) -> list[Candidate]:
         state = self._state
-        fit = SharedFit(state, self._container, state.layout.ordinary, 0, 0)
+        fit = SharedFit(state, self._container, state.pools.shared, 0, 0)
         for whole in (self._allowed & ~avoided_cpus(state, self._container) | self._kept, self._allowed):
             area = self._fair_part(fit, whole)
             if fit.holds(area) and self._spares_rivals(area, 0):
@@ -296,7 +297,7 @@ class CandidateFinder:
         if reason := self._unfit.get(zone):
             return reason
         # An exclusive container cannot use reserved CPUs, so the cause need not cover them.
-        usable = zone & ~layout.reserved or zone if self._exclusive else zone
+        usable = layout.unreserved(zone) or zone if self._exclusive else zone
         left = usable
         for exclusion in self.allowed.exclusions:
             left &= ~exclusion.cpus
@@ -306,7 +307,7 @@ class CandidateFinder:
             return f"have fewer than {wanted} CPUs in all"
         if not self._spares_rivals(zone, 0):
             return "hold the last shared CPUs of a container that the anti-affinity keeps away"
-        if not self._exclusive and self._room.is_squeezed(left & layout.ordinary):
+        if not self._exclusive and self._room.is_squeezed(self._state.pools.shared.span_in(left)):
             return "have only a few shared CPUs left, while other zones are idle"
         if left != usable:
             widest = max(self.allowed.exclusions, key=lambda x: (x.cpus & usable).bit_count())
@@ -322,13 +323,11 @@ class CandidateFinder:
             shape.home = state.layout.name(
                 candidate.zone if shape.span else state.layout.cells.cover(shape.exclusive)
             )
-            if candidate is self._reserved_candidate:
-                shape.home = RESERVED
             shape.waiting = self._options.waiting and bool(container.demand.exclusive)
             shape.charge = 0 if shape.waiting else container.demand.shared
             shape.relaxed = self._options.relaxed
             if self._floats(candidate) and not shape.exclusive:
-                shape.floats, shape.charge = True, 0
+                shape.home, shape.charge = None, 0
             shape.why = self._why(candidate, shape)
             candidate.placement = with_memory(state, container, shape)
         return candidate.placement
@@ -361,7 +360,7 @@ class CandidateFinder:
                 return Reason("cpu.preserve leaves its CPUs alone")
             if shape.waiting:
                 return Reason("it runs on shared CPUs until there is room for its exclusive ones")
-            if shape.floats:
+            if shape.is_floating:
                 barred = [
                     f", except those that {exclusion.reason}"
                     for exclusion in self.allowed.exclusions
@@ -386,7 +385,7 @@ class CandidateFinder:
             if x not in fitting
         ]
         rows += [CandidateRow(layout.describe(x)[0], "meets less rule weight") for x in self._outweighed]
-        if shape.floats:
+        if shape.is_floating:
             reason = "it floats over the shared CPUs, because no narrower zone suits it"
         else:
             what = count_of(shape.exclusive.bit_count(), "exclusive CPU") if self._exclusive else "a home"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Flag, auto
+from functools import partial
 from itertools import chain
 from typing import NamedTuple, Protocol
 
@@ -12,6 +13,7 @@ from agent.engine.constraints.weights import RuleWeights
 from agent.engine.state.container import ContainerState
 from agent.engine.state.cpu_accounts import Claimant, CpuAccounts
 from agent.engine.state.placement import Placement
+from agent.engine.state.pools import Margin, Pool, sparable
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, cpu_amount
 from topology.cpuset import CpuSet
@@ -96,7 +98,7 @@ class SharedFit:
         self,
         state: State,
         container: ContainerState,
-        usable: CpuSet,
+        pool: Pool,
         charge: int,
         width: int,
         *,
@@ -105,7 +107,7 @@ class SharedFit:
         """`width` is the least of shared CPU that it needs. With `room` it must not be squeezed either."""
         self._room = room
         self._capacity = state.capacity
-        self._usable = usable
+        self._pool = pool
         self._kept = container.placement or Placement()
         self._charge = charge
         self._width = max(width, 1)
@@ -122,21 +124,22 @@ class SharedFit:
         )
 
     def holds(self, area: CpuSet) -> bool:
-        span = area & self._usable
-        if self._kept.exclusive & ~area or (span & self._capacity.pool).bit_count() * MILLI < self._width:
+        span = self._pool.span_in(area)
+        if self._kept.exclusive & ~area or self._pool.count_in(span) * MILLI < self._width:
             return False
         if self._charge and self._capacity.room(span) < self._charge:
             return False
         return not (self._room and self._room.is_squeezed(span))
 
     def holds_request(self, area: CpuSet) -> bool:
-        span = area & self._usable
-        return bool(span & self._capacity.pool) and (
+        span = self._pool.span_in(area)
+        return bool(self._pool.cpus_in(span)) and (
             not self._charge or self._capacity.room(span) >= self._charge
         )
 
     def shape(self, area: CpuSet) -> Placement:
-        return Placement(self._kept.exclusive, self._kept.parked, area & self._usable, charge=self._charge)
+        kept, pool = self._kept, self._pool
+        return Placement(kept.exclusive, kept.parked, pool.span_in(area), charge=self._charge, pool=pool.name)
 
 
 class ExclusiveFit:
@@ -160,11 +163,11 @@ class ExclusiveFit:
         self._avoid = options.avoid
         self._devices = weights.devices if weights else None
         self._other_core_type = weights.other_core_type if weights else 0
-        self._floors = [(cpus, 0, (cpus & capacity.pool).bit_count() - 1) for cpus in floors]
+        self._floors = [Margin(cpus, 0, state.pools.count_in(cpus) - 1) for cpus in floors]
         self._fraction, self._mixed = container.demand.shared, container.demand.mixed
         self._whole = container.demand.shape.whole_cores and not options.relaxed
         self.need = container.demand.exclusive - self._kept.exclusive.bit_count()
-        self.free = layout.isolated & ~capacity.held if isolated else capacity.pool & ~layout.reserved
+        self.free = layout.isolated & ~capacity.held if isolated else state.pools.grantable_in()
         if self._whole:
             self.free = layout.whole_cores(self.free)
         self._beside_others = layout.with_siblings(capacity.held & ~self._kept.held) & self.free
@@ -203,12 +206,14 @@ class ExclusiveFit:
         free = area & self.free
         if self.starves or free.bit_count() < self.need:
             return 0
-        for cpus, _, spare in () if self.isolated else chain(self._floors, self._capacity.margins()):
-            if spare < self.need or self._whole:
-                part = free & cpus
-                if (excess := part.bit_count() - spare) > 0 and (part != free or spare < self.need):
-                    free &= ~least_useful(self._layout, part, excess)
-                    free = self._layout.whole_cores(free) if self._whole else free
+        if not self.isolated:
+            free = sparable(
+                free,
+                chain(self._floors, self._capacity.margins()),
+                partial(least_useful, self._layout),
+                need=self.need,
+                in_whole_cores=self._layout.whole_cores if self._whole else None,
+            )
         return free if free.bit_count() >= self.need else 0
 
     def holds(self, area: CpuSet) -> bool:
@@ -224,9 +229,12 @@ class ExclusiveFit:
             taken = held.bit_count()
         return not self._mixed or self._has_shared_room(area, taken)
 
+    def _shared_span(self, area: CpuSet) -> CpuSet:
+        return self._state.pools.shared.span_in(area) if self._mixed else 0
+
     def _has_shared_room(self, area: CpuSet, taken: int) -> bool:
         """One that only bursts requests nothing more, but needs a shared CPU to be left."""
-        return self._capacity.room(area & self._layout.ordinary) >= taken * MILLI + max(self._fraction, 1)
+        return self._capacity.room(self._shared_span(area)) >= taken * MILLI + max(self._fraction, 1)
 
     def shape(self, area: CpuSet) -> Placement:
         exclusive, parked = self._kept.exclusive, self._kept.parked
@@ -234,7 +242,7 @@ class ExclusiveFit:
             picked = self._pick(self.takeable(area))
             exclusive |= picked
             parked |= self._layout.with_siblings(picked) & ~picked if self._whole else 0
-        span = area & self._layout.ordinary if self._mixed else 0
+        span = self._shared_span(area)
         return Placement(exclusive, parked, span, charge=self._fraction)
 
     def _pick(self, free: CpuSet) -> CpuSet:

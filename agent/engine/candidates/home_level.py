@@ -96,6 +96,6 @@ def shown_home(layout: Layout, placement: Placement) -> str:
     """Where rules name CPUs rather than a level, name the zone that holds those CPUs."""
     return (
         layout.name(placement.footprint)
-        if placement.home == MACHINE and not placement.floats
-        else placement.home
+        if placement.home == MACHINE and not placement.is_reserved
+        else placement.home_name
     )

@@ -21,7 +21,7 @@ def with_memory(state: State, container: ContainerState, placement: Placement) -
         return local
     allowed = union(wanted_nodes(state, container))
     chosen = nodes_with_room(state, container, placement)
-    if placement.floats:
+    if placement.is_floating:
         chosen |= _must_stay_open(state, container) | (0 if chosen == allowed else memory.default)
         return placement.with_mems(chosen, tuple(MemoryCharge(ANY_NODE, *x) for x in resources.hugepages))
     charges = memory.spread_charge(chosen, cpus, resources)
@@ -29,7 +29,7 @@ def with_memory(state: State, container: ContainerState, placement: Placement) -
     mems = chosen if _is_bound(state, container) else chosen | allowed
 
     old = container.committed
-    if old and not old.floats and memory.local(old.footprint & state.layout.cpus) == memory.local(cpus):
+    if old and not old.is_floating and memory.local(old.footprint & state.layout.cpus) == memory.local(cpus):
         # Its pages are where they should be. Narrowing would only migrate them, and widening would
         # renumber the bindings that its processes gave themselves.
         kept = old.mems & (allowed | memory.default)
@@ -46,7 +46,7 @@ def nodes_with_room(state: State, container: ContainerState, placement: Placemen
     memory, resources, cpus = state.memory, container.spec.resources, placement.footprint
     kinds = wanted_nodes(state, container)
     nodes = allowed = union(kinds)
-    if not placement.floats:
+    if not placement.is_floating:
         nodes = memory.widen(union(memory.nearest(cpus, kind) for kind in kinds), cpus, allowed, resources)
     if not allowed & memory.default:
         # If the kind that it asked for is too small or running out, another is better than an OOM kill.
@@ -72,7 +72,7 @@ def _with_local_memory(state: State, container: ContainerState, placement: Place
         and not old.mems & ~(nodes | memory.of_kind(MemoryKind.HBM))
         and _is_current(old, container, nodes)
     )
-    if placement.floats or not (unchanged or memory.holds(nodes, resources, by_charges=True)):
+    if placement.is_floating or not (unchanged or memory.holds(nodes, resources, by_charges=True)):
         return None
     of_gpus = memory.of_kind(MemoryKind.HBM) if container.spec.holds_gpu else 0
     return placement.with_mems(nodes | of_gpus, memory.spread_charge(nodes, cpus, resources))
@@ -135,5 +135,5 @@ def low_on_memory(state: State) -> list[ContainerState]:
         for container in (state.containers.values() if memory.low else ())
         if (placement := container.placement)
         and not placement.mems & ~memory.low
-        and not (placement.floats and placement.mems & memory.default)
+        and not (placement.is_floating and placement.mems & memory.default)
     ]

@@ -134,10 +134,10 @@ class Narrowing:
 
     def _filled(self, area: CpuSet, enclosure: Enclosure) -> CpuSet:
         """Add the nearest domains to the partner's, or if those have too little room, the emptiest."""
-        layout, pool = self._state.layout, self._state.capacity.pool
+        layout, pools = self._state.layout, self._state.pools
         own = enclosure.level.cover(enclosure.partner)
         spare = enclosure.most - len(enclosure.level.split(own))
-        emptiest = sorted(enclosure.level.split(area & ~own), key=lambda x: -(x & area & pool).bit_count())
+        emptiest = sorted(enclosure.level.split(area & ~own), key=lambda x: -pools.count_in(x & area))
         origin = own | (self._weights.devices.local if self._weights.devices else 0)
         closest = sorted(emptiest, key=lambda x: nearest(layout, x, origin).distance)
         tries = (own | union(order[:spare]) for order in (closest, emptiest) if spare >= 0)

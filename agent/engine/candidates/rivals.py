@@ -25,7 +25,7 @@ class _Side:
     """The largest request or limit, in CPUs."""
     requests: int = 0
     charges: int = 0
-    floats: bool = False
+    has_floaters: bool = False
 
 
 class Rivals:
@@ -44,8 +44,8 @@ class Rivals:
             side.widest = max(side.widest, other.width)
             side.requests += other.demand.shared
             side.charges += placement.charge
-            side.floats |= placement.floats
-            if not placement.floats:
+            side.has_floaters |= placement.is_floating
+            if not placement.is_floating:
                 side.least = max(side.least, other.width, -(-side.charges // MILLI))
         self._sides = list(sides.values())
         self._by_core = [x for x in self._sides if x.level in state.layout.below_caches]
@@ -54,12 +54,12 @@ class Rivals:
         self._levels = list(dict.fromkeys(x.level for x in self._sides))
 
     def _left(self, cpus: CpuSet, held: CpuSet) -> CpuSet:
-        return self._state.capacity.pool & ~held & ~union(level.cover(cpus) for level in self._levels)
+        return self._state.pools.cpus_in(~held & ~union(level.cover(cpus) for level in self._levels))
 
     def can_spare(self, cpus: CpuSet, held: CpuSet) -> bool:
         """Whether each of them would keep what it must, if the newcomer ran on `cpus`."""
         left, capacity = self._left(cpus, held), self._state.capacity
-        narrowed = [x for x in self._sides if x.span & capacity.pool & ~left or not x.span & left]
+        narrowed = [x for x in self._sides if capacity.pools.cpus_in(x.span & ~left) or not x.span & left]
         for side in narrowed:
             count = (side.span & left).bit_count()
             if count < side.least:
@@ -73,23 +73,25 @@ class Rivals:
 
     def note_lacks(self, candidates: list[Candidate]) -> None:
         """Rank lower the places that are hard on one side, where others are not."""
-        pool = self._state.capacity.pool
-        most = max(((x.footprint & pool).bit_count() for x in candidates), default=0)
-        for candidate in candidates if len(candidates) > 1 else ():
+        if len(candidates) < 2:
+            return
+        pools = self._state.pools
+        most = max(pools.count_in(x.footprint) for x in candidates)
+        for candidate in candidates:
             if self._would_suffer(candidate.footprint):
                 candidate.add_lack("the containers that an anti-affinity keeps away")
-            share = (candidate.footprint & pool).bit_count()
+            share = pools.count_in(candidate.footprint)
             if self.contested and not self._container.demand.exclusive and 3 * share <= 2 * most:
                 candidate.add_lack("as many CPUs as it can have elsewhere")
 
     def _would_suffer(self, cpus: CpuSet) -> bool:
         """Whether one would be left with less than it asks for, or with a small part of the shared CPUs."""
-        pool, left = self._state.capacity.pool & self._state.layout.ordinary, self._left(cpus, 0)
-        for side in (x for x in self._sides if x.span & pool & ~left):
+        pool, left = self._state.pools.shared, self._left(cpus, 0)
+        for side in (x for x in self._sides if pool.cpus_in(x.span & ~left)):
             count = (side.span & left).bit_count()
             if count < side.widest or count * MILLI < side.requests:
                 return True
-            if count * SMALL_PART <= (pool if side.floats else side.span).bit_count():
+            if count * SMALL_PART <= (pool.count_in() if side.has_floaters else side.span.bit_count()):
                 return True
         return False
 
@@ -112,13 +114,13 @@ class Rivals:
         accepts: Callable[[_Side, CpuSet, CpuSet], bool],
         is_done: Callable[[CpuSet], bool],
     ) -> CpuSet:
-        pool = self._state.capacity.pool
+        pools = self._state.pools
         sides = [x for x in self._by_core if x.level.cover(x.span) & area]
-        for side in sorted(sides, key=lambda x: -(x.span & pool).bit_count()):
+        for side in sorted(sides, key=lambda x: -pools.count_in(x.span)):
             reach = side.level.cover(side.span)
             losers = [x for x in sides if x.level.cover(x.span) & reach]
             self._state.steps.taken += 1 + len(sides) // 16
-            for core in reversed(side.level.split(side.span & area & pool & ~part)):
+            for core in reversed(side.level.split(pools.cpus_in(side.span & area & ~part))):
                 more = part | core & area
                 left = self._left(more, 0)
                 self._state.steps.taken += len(losers) // 4
@@ -132,7 +134,7 @@ class Rivals:
 
     def _is_fair(self, side: _Side, kept: CpuSet, taken: CpuSet) -> bool:
         # The system runs on the reserved CPUs, so they are nobody's share.
-        usable = self._state.capacity.pool & ~self._state.layout.reserved
+        usable = self._state.pools.grantable_in()
         keeps, gets = (kept & usable).bit_count(), (taken & usable).bit_count()
         core, own = side.level.largest, self._container
         if keeps + core <= gets or keeps * MILLI < side.requests or not self._is_bearable(side, kept, taken):
@@ -149,6 +151,6 @@ class Rivals:
         for level, other in self._yielding:
             old, barred = other.placement, level.cover(cpus)
             if old and old.span & barred:
-                where = "floats outside the zones" if old.floats else "keeps off the cores"
+                where = "floats outside the zones" if old.is_floating else "keeps off the cores"
                 why = Reason(f"it {where} of {path}, because of a required anti-affinity")
                 self._state.place(other, replace(old, span=old.span & ~barred, why=why))

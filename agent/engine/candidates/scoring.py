@@ -128,7 +128,7 @@ class Scoring:
                 and (cpus & fit.free & ~layout.beside_reserved).bit_count() < fit.need
             ):
                 lacks += ("the container, except beside a reserved CPU",)
-        elif not cpus & self._state.capacity.pool & ~layout.reserved & ~layout.beside_reserved:
+        elif not self._state.pools.grantable_in(cpus & ~layout.beside_reserved):
             lacks += ("the container, except beside a reserved CPU",)
         points = [weight * score(self._container.spec, view) for _, weight, score in self._scorers]
         loss = weights.loss(cpus)

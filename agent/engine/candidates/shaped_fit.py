@@ -28,7 +28,7 @@ class ShapedFit(ExclusiveFit):
         container, isolated = self._container, self.isolated
         self._shape = container.demand.shape
         layout, kept = self._layout, self._kept
-        others = self._capacity.held & ~kept.held | layout.reserved
+        others = self._capacity.held & ~kept.held | self._state.pools.reserved.span_in()
         self.free |= kept.parked & (layout.isolated if isolated else ~layout.isolated)
         self.free &= ~container.held_around(layout, others)
         self._busy_cores = layout.with_siblings(others) if self._shape.one_thread_per_core else 0
@@ -57,14 +57,14 @@ class ShapedFit(ExclusiveFit):
     def holds(self, area: CpuSet) -> bool:
         if self._kept.exclusive & ~area or (self.need and not self._picked(area)):
             return False
-        taken = self.shape(area).held & self._capacity.pool & area
+        taken = self._state.pools.cpus_in(self.shape(area).held & area)
         return not self._mixed or self._has_shared_room(area, taken.bit_count())
 
     def shape(self, area: CpuSet) -> Placement:
         picked = self._picked(area) if self.need else 0
         exclusive = self._kept.exclusive | picked
         parked = (self._kept.parked | self._container.held_around(self._layout, picked)) & ~exclusive
-        span = area & self._layout.ordinary if self._mixed else 0
+        span = self._shared_span(area)
         return Placement(exclusive, parked, span, charge=self._fraction)
 
     def may_share_a_core(self, area: CpuSet) -> bool:
@@ -82,7 +82,7 @@ class ShapedFit(ExclusiveFit):
         return self._picks[area]
 
     def _choose(self, area: CpuSet) -> CpuSet:
-        around = self._kept.exclusive | (area & self._layout.ordinary if self._mixed else 0)
+        around = self._kept.exclusive | self._shared_span(area)
         remote = 0
         for free in self._sources(area):
             overdrawn = False
@@ -170,7 +170,7 @@ class ShapedFit(ExclusiveFit):
         return [sum(memory.free(x, page) for x in members(memory.local(cpus))) for page in (*pages, 0)]
 
     def _can_be_spared(self, picked: CpuSet) -> bool:
-        taken = self._container.held_around(self._layout, picked) & self._capacity.pool
+        taken = self._state.pools.cpus_in(self._container.held_around(self._layout, picked))
         return (
             taken.bit_count() <= self._most
             and all((taken & cpus).bit_count() <= spare for cpus, _, spare in self._floors)

@@ -33,29 +33,28 @@ class SharedRoom:
         A `home` that it has already is its zone, even if it would get a larger one now.
         """
         state, layout = self._state, self._state.layout
-        has = max((span & state.capacity.pool & ~layout.reserved).bit_count() - taken, 0)
+        has = max(state.pools.grantable_in(span).bit_count() - taken, 0)
         if has * SMALL_PART > self._level.largest or not (self._idle_zones or self._rivals):
             return False
-        zone = self._level.cover(span) & layout.ordinary & home if self._by_level else span
+        zone = state.pools.shared.span_in(self._level.cover(span) & home) if self._by_level else span
         for rule in self._container.rules.cpus:
             selected = layout.select(rule)
             zone &= selected if rule.strength is not Strength.PREFERRED or not span & ~selected else -1
-        size = (zone & ~layout.reserved).bit_count()
+        size = layout.unreserved(zone).bit_count()
         if has * SMALL_PART > size or not size or not self._could_use_more(span, has):
             return False
         return self._has_better(span, has)
 
     def is_crowded_out(self, span: CpuSet) -> bool:
         """The same for a floating container, whose zone is all the shared CPUs."""
-        pool = self._state.capacity.pool & self._state.layout.untainted & ~self._state.layout.reserved
+        pool = self._state.pools.grantable_in(self._state.layout.untainted)
         has, limit = (span & pool).bit_count(), self._container.spec.resources.cpu_limit
         small = has * SMALL_PART < pool.bit_count() and not 0 < limit <= has * MILLI
         return small and self._has_better(span, has, idle_factor=0)
 
     def _has_better(self, span: CpuSet, has: int, idle_factor: int = 2) -> bool:
         """Whether another zone is idle, or a rival has over twice as many CPUs and could spare some."""
-        pool = self._state.capacity.pool
-        if any((x.footprint & pool).bit_count() > max(2 * has, x.width) for x in self._rivals):
+        if any(self._state.pools.count_in(x.footprint) > max(2 * has, x.width) for x in self._rivals):
             return True
         taken = span | union(x.footprint for x in self._rivals)
         return any(room > idle_factor * has * MILLI and cpus & ~taken for cpus, room in self._idle_zones)
@@ -83,7 +82,7 @@ class SharedRoom:
             enough = _IDLE_SHARE * cpus.bit_count()
             if (
                 cpus
-                and (cpus & capacity.pool).bit_count() >= enough
+                and capacity.pools.shared.count_in(cpus) >= enough
                 and (room := capacity.room(cpus)) >= enough * MILLI
             ):
                 found.append((cpus, room))
@@ -96,9 +95,7 @@ class SharedRoom:
         if not limit or left < 0:
             return True
         for other in self._state.by_span.get(span, ()):
-            if other is not self._container and not (
-                other.demand.exclusive or (other.placement and other.placement.floats)
-            ):
+            if other is not self._container and not (other.demand.exclusive or other.is_floating):
                 left -= (limit := other.spec.resources.cpu_limit)
                 if not limit or left < 0:
                     return True

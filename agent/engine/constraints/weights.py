@@ -9,6 +9,7 @@ from agent.engine.constraints.hard.topology_spread import pod_counts
 from agent.engine.nearness.devices import DeviceDistance, device_distance, leading_hints
 from agent.engine.nearness.partners import Enclosure, attraction, levels_of, repulsion
 from agent.engine.state.container import ContainerState, SelectorGroup
+from agent.engine.state.pools import sparable
 from agent.engine.state.selector_index import hard_peer_rules, rules_matching, targets
 from agent.engine.state.state import State
 from agent.engine.zones.domains import Domains
@@ -193,12 +194,16 @@ def _add_devices(state: State, container: ContainerState, weights: RuleWeights) 
 
 def _open_cpus(state: State, container: ContainerState) -> CpuSet:
     """Return the CPUs that it could have if nobody else moved."""
-    free, need = state.layout.cpus & ~state.capacity.held, container.demand.exclusive
-    for cpus, _, spare in state.capacity.margins():
-        if spare < need:
-            part = free & cpus & ~state.layout.reserved
-            free &= ~part | first(part, spare)
-    return free | container.placement.held if container.placement else free
+    free = state.layout.cpus & ~state.capacity.held
+    grantable = state.layout.unreserved(free)
+    withheld = grantable & ~sparable(
+        grantable, state.capacity.margins(), _last, need=container.demand.exclusive
+    )
+    return free & ~withheld | container.held
+
+
+def _last(cpus: CpuSet, count: int) -> CpuSet:
+    return cpus & ~first(cpus, cpus.bit_count() - count)
 
 
 def _add_peers(state: State, container: ContainerState, weights: RuleWeights) -> None:

@@ -26,7 +26,7 @@ from agent.engine.report import (
 )
 from agent.engine.state.commit import assignment_of
 from agent.engine.state.container import ContainerState
-from agent.engine.state.placement import RESERVED, Reason
+from agent.engine.state.placement import Reason
 from agent.engine.state.state import State
 from agent.engine.state.zone_load import allocatable, requested
 from agent.engine.zones.layout import taint_text
@@ -71,7 +71,7 @@ def report_of(
         ),
         reserved=format_list(layout.reserved),
         isolated=format_list(layout.isolated),
-        shared=format_list(layout.ordinary & (state.capacity.pool | state.lent)),
+        shared=format_list(state.pools.shared.cpus_in() | state.pools.shared.span_in(state.lent)),
         weight_met=sum(entry.weight_met for entry in entries),
         weight_total=sum(entry.weight_total for entry in entries),
         moves=tuple(moves),
@@ -105,18 +105,6 @@ def _local_mems(state: State, container: ContainerState) -> NodeSet:
     return state.memory.nodes if container.preserves_memory else container.placement.local_mems
 
 
-def _mode(container: ContainerState) -> str:
-    placement = container.placement
-    assert placement
-    if container.demand.preserved:
-        return "preserved"
-    if placement.waiting:
-        return "waiting"
-    if placement.exclusive:
-        return "mixed" if placement.span else "exclusive"
-    return "reserved" if placement.home == RESERVED else "shared"
-
-
 def container_report(state: State, container: ContainerState) -> ContainerReport:
     spec, placement = container.spec, container.placement
     assert placement
@@ -134,7 +122,7 @@ def container_report(state: State, container: ContainerState) -> ContainerReport
         exclusive=format_list(assignment.exclusive),
         warnings=(*ignored_requests(state, container), *shortfalls(state, container, rules)),
         parked=format_list(assignment.parked),
-        mode=_mode(container),
+        mode="preserved" if container.demand.preserved else placement.kind.value,
         home=shown_home(state.layout, placement),
         qos=spec.pod.qos.value,
         priority=container.priority,
@@ -171,7 +159,7 @@ def _zone_report(state: State, zone: Zone, free_on: Callable[[int], int]) -> Zon
     return ZoneReport(
         name=zone.name,
         cpus=format_list(cpus),
-        free=format_list(cpus & ~state.capacity.held & ~layout.reserved),
+        free=format_list(layout.unreserved(cpus & ~state.capacity.held)),
         cpu=Amounts(
             cpus.bit_count() * MILLI, allocatable(state, cpus), _cpu_available(state, cpus), stranded_cpu
         ),

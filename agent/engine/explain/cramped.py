@@ -6,7 +6,6 @@ from agent.engine.constraints.hard.taints import closing_taints
 from agent.engine.placing.maintenance import home_deficit, is_crowded_out
 from agent.engine.state.container import ContainerState
 from agent.engine.state.lending import borrowed
-from agent.engine.state.placement import RESERVED
 from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, cpu_amount, some
@@ -53,7 +52,7 @@ def closed_by_taints(state: State, container: ContainerState, cpus: CpuSet) -> t
 
 
 def _what_confines_it(state: State, container: ContainerState, own: CpuSet) -> str:
-    cpus, elsewhere = format_list(own), state.capacity.pool & state.layout.ordinary & ~own
+    cpus, elsewhere = format_list(own), state.pools.shared.cpus_in(~own)
     if not elsewhere:
         return f"with all the shared CPUs it has only {cpus}"
     closed, taints = closed_by_taints(state, container, elsewhere)
@@ -70,17 +69,17 @@ def _held_by_others(state: State, container: ContainerState, span: CpuSet) -> st
 
 
 def _causes(state: State, container: ContainerState) -> str:
-    layout, placement = state.layout, container.placement
+    placement = container.placement
     assert placement
-    if placement.home == RESERVED:
+    if placement.is_reserved:
         return "it runs on the reserved CPUs"
-    outside = layout.ordinary & ~placement.footprint
+    outside = state.pools.shared.span_in(~placement.footprint)
     tainted, taints = closed_by_taints(state, container, outside)
-    avoided = outside & ~tainted & avoided_cpus(state, container) if placement.floats else 0
+    avoided = outside & ~tainted & avoided_cpus(state, container) if placement.is_floating else 0
     rest = count_of((outside & ~tainted & ~avoided).bit_count(), "CPU")
     repelled = any(not rule.attracts for _, rule, _ in hard_rules_matching(container))
     barrier = "a required anti-affinity keeps it off" if repelled else "its place leaves out"
-    reserved = (layout.reserved & ~layout.ordinary).bit_count()
+    reserved = state.pools.reserved.count_in(~state.pools.shared.span_in())
     causes = (
         _held_by_others(state, container, placement.span),
         tainted and f"it does not tolerate {taints} on {count_of(tainted.bit_count(), 'CPU')}",

@@ -27,7 +27,7 @@ def floor_warnings(state: State) -> Iterator[str]:
     layout, above = state.layout, state.capacity.above_floor
     if above >= 0:
         return
-    most = (layout.untainted or layout.ordinary).bit_count()
+    most = (layout.untainted or state.pools.shared.span_in()).bit_count()
     cause = (
         f"this machine can share only {most}, so it grants none of them"
         if most < layout.min_shared

@@ -21,7 +21,7 @@ def locality_warnings(state: State, container: ContainerState) -> Iterator[str]:
     assert placement
     if not container.rules.preferences.preserve_memory:
         yield from _missing_huge_pages(state, container, placement)
-        if not placement.floats:
+        if not placement.is_floating:
             yield from _remote_memory(state, container, placement)
     if placement.exclusive:
         yield from _wrong_core_type(state, container, placement)
@@ -78,8 +78,8 @@ def _needless_split(state: State, container: ContainerState, placement: Placemen
     devices = device_distance(layout, container)
     # Devices in several places call for a split, so each place's part is judged alone.
     areas = layout.nodes.split(cpus) if devices and devices.is_met(cpus) else (layout.cpus,)
-    usable = layout.isolated if cpus & layout.isolated else layout.ordinary & ~layout.reserved
-    usable &= ~container.held_around(layout, layout.reserved) if container.demand.shape.own else -1
+    usable = layout.grantable(isolated=bool(cpus & layout.isolated))
+    usable &= ~container.blocked_by_reserved(layout) if container.demand.shape.own else -1
     if container.demand.shape.one_thread_per_core:
         usable = layout.one_thread_per_core(usable & ~layout.with_siblings(cpus))
     levels = (

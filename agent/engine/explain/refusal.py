@@ -68,15 +68,13 @@ def _why_no_preemption(state: State, container: ContainerState, allowed: Allowed
     area = state.layout.cpus & ~union(
         exclusion.cpus for exclusion in allowed.exclusions if not exclusion.occupied
     )
-    area &= ~state.layout.reserved if container.demand.exclusive else -1
+    area = state.layout.unreserved(area) if container.demand.exclusive else area
     parts = [area & zone for zone in allowed.within.split(area)] if allowed.within else [area]
     area = union(x for x in parts if x.bit_count() * MILLI >= container.demand.total)
     if not area:
         return None
     in_way = [x for x in state.placed_in(area) if x.placement and (x.placement.held or x.placement.charge)]
-    in_way += [
-        x for x in required_targets(container, attracting=False) if x.placement and not x.placement.floats
-    ]
+    in_way += [x for x in required_targets(container, attracting=False) if x.has_home]
     in_way += [
         x for x, rule, _ in hard_rules_matching(container) if not rule.attracts and x.may_constrain(container)
     ]

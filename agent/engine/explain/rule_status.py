@@ -60,7 +60,7 @@ def rule_reports(state: State, container: ContainerState, *, with_names: bool) -
         text = f"{describe_rule(state, spread)}, {'required' if hard else 'preferred'}"
         reports.append(RuleReport(text, spread.source, hard, 0, is_within_skew(state, container, spread)))
     reports += [x for one in constraints_of(container) if one.own for x in one.reports(state, container)]
-    if container.placement and (not container.placement.floats or container.rules.near_devices):
+    if container.placement and (container.has_home or container.rules.near_devices):
         reports += dict.fromkeys(_device_reports(state, container))
     return reports
 
@@ -95,9 +95,7 @@ def _device_reports(state: State, container: ContainerState) -> Iterator[RuleRep
 
 def _could_be_local(layout: Layout, exclusive: CpuSet, local: CpuSet) -> bool:
     """Whether an empty machine would have more of these CPUs next to the devices."""
-    return (exclusive & local).bit_count() < min(
-        exclusive.bit_count(), (local & ~layout.reserved).bit_count()
-    )
+    return (exclusive & local).bit_count() < min(exclusive.bit_count(), layout.unreserved(local).bit_count())
 
 
 def _report(

@@ -51,11 +51,11 @@ def shortfalls(state: State, container: ContainerState, rules: list[RuleReport])
         yield f"it shares a core with the exclusive {noun} {some(neighbours)}"
     if cramped := cramped_warning(state, container):
         yield cramped
-    if placement.floats and not demand.preserved and demand.shared and state.capacity.headroom(None) < 0:
+    if placement.is_floating and not demand.preserved and demand.shared and state.capacity.headroom(None) < 0:
         yield "the shared containers request more CPU than is shared"
     if container.weights_dropped:
         yield "its weighted rules are left out: together they match too many containers"
-    if demand.reserved and placement.span & ~state.layout.reserved:
+    if demand.reserved and state.layout.unreserved(placement.span):
         yield "its request does not fit on the reserved CPUs"
 
 
@@ -77,7 +77,7 @@ def idle_isolated_cpus(state: State, container: ContainerState) -> str:
 
 
 def _why_it_waits(state: State, container: ContainerState, missing: int) -> str:
-    free = state.capacity.pool & ~state.layout.reserved
+    free = state.pools.grantable_in()
     count = free.bit_count()
     closed, taints = closed_by_taints(state, container, free)
     if count >= missing > (free & ~closed).bit_count():

@@ -1,12 +1,14 @@
 """Bounds on a node's room. They settle most nodes for most pods, at a hundredth of the cost of a trial."""
 
 from collections.abc import Iterator
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
 from agent.demand.cpus import MILLI
 from agent.engine.candidates.cpu_picker import least_useful
 from agent.engine.state.container import ContainerState, Fact
+from agent.engine.state.pools import sparable
 from agent.engine.state.selector_index import hard_peer_rules
 from agent.engine.state.state import State
 from agent.engine.zones.domains import Domains
@@ -41,21 +43,19 @@ class Outline:
     __slots__ = ("facts", "has_open_cpu", "lowest_priority", "rooms")
 
     def __init__(self, state: State) -> None:
-        layout, capacity, containers = state.layout, state.capacity, state.containers.values()
+        layout, containers = state.layout, state.containers.values()
         closed = union(_closed_by(state, x) for x in containers if x.has_hard_rules)
-        open_cpus = capacity.pool & layout.untainted & ~closed
+        open_cpus = state.pools.shared.cpus_in(layout.untainted & ~closed)
         self.has_open_cpu = bool(open_cpus)
         """A container without hard rules can run here, whatever its labels and tolerations."""
-        fixed = [x for x in containers if x.placement and x.placement.exclusive and not x.movable]
+        fixed = [x for x in containers if x.exclusive and not x.movable]
         known = (x.priority for x in fixed if x.priority is not None and not x.demand.immune)
         self.lowest_priority = min(known, default=inf) if state.settings.preemption else inf
         """Among the exclusive containers that only preemption moves."""
-        taken = layout.reserved | union(x.placement.exclusive for x in fixed if x.placement)
+        attainable = layout.unreserved(~union(x.exclusive for x in fixed))
         # Those who wait are served first, and a required affinity may need any of the shared CPUs.
         sure_cpus = 0 if state.waiting or state.with_required_affinity else open_cpus
-        by_level = {layout.domains_for(key).domains: layout.domains_for(key) for key in LEVELS}
-        rooms = {zones: _room(state, level, sure_cpus, taken) for zones, level in by_level.items() if zones}
-        self.rooms = {key.value: rooms[x] for key in LEVELS if (x := layout.domains_for(key).domains)}
+        self.rooms = _rooms(state, sure_cpus, attainable)
         self.facts = frozenset(_facts(state))
         """What selectors could find here."""
 
@@ -65,12 +65,20 @@ def _closed_by(state: State, owner: ContainerState) -> CpuSet:
     return union(state.layout.domains_for(key).cover(owner.footprint) for key in keys)
 
 
-def _room(state: State, level: Domains, sure_cpus: CpuSet, taken: CpuSet) -> Room:
+def _rooms(state: State, sure_cpus: CpuSet, attainable: CpuSet) -> dict[str, Room]:
+    """Levels with the same zones share one room."""
+    levels = {key.value: state.layout.domains_for(key) for key in LEVELS}
+    by_zones = {level.domains: level for level in levels.values() if level.domains}
+    rooms = {zones: _room(state, level, sure_cpus, attainable) for zones, level in by_zones.items()}
+    return {key: rooms[level.domains] for key, level in levels.items() if level.domains}
+
+
+def _room(state: State, level: Domains, sure_cpus: CpuSet, attainable: CpuSet) -> Room:
     return Room(
         free=tuple(sorted(_grantable(state, zone, whole=False) for zone in level.domains)),
         sure=max(_grantable(state, zone & sure_cpus, whole=False) for zone in level.domains),
         sure_in_cores=max(_grantable(state, zone & sure_cpus, whole=True) for zone in level.domains),
-        most=max((zone & ~taken).bit_count() for zone in level.domains),
+        most=max((zone & attainable).bit_count() for zone in level.domains),
         size=level.largest,
     )
 
@@ -78,12 +86,13 @@ def _room(state: State, level: Domains, sure_cpus: CpuSet, taken: CpuSet) -> Roo
 def _grantable(state: State, area: CpuSet, *, whole: bool) -> int:
     """Count the CPUs that can go while every set of shared containers keeps what it must."""
     layout, capacity = state.layout, state.capacity
-    free = area & capacity.pool & ~layout.reserved
-    free = layout.whole_cores(free) if whole else free
-    for cpus, _, spare in capacity.margins():
-        if (excess := (free & cpus).bit_count() - spare) > 0:
-            free &= ~least_useful(layout, free & cpus, excess)
-            free = layout.whole_cores(free) if whole else free
+    free = state.pools.grantable_in(area)
+    free = sparable(
+        layout.whole_cores(free) if whole else free,
+        capacity.margins(),
+        partial(least_useful, layout),
+        in_whole_cores=layout.whole_cores if whole else None,
+    )
     return max(min(free.bit_count(), capacity.headroom(None) // MILLI), 0)
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from agent.engine.constraints.violations import describe_rule, is_in_violation, violations_of
 from agent.engine.explain.refusal_log import Refusal
 from agent.engine.state.container import ContainerState, History
-from agent.engine.state.placement import MACHINE, MemoryCharge, Placement, Reason
+from agent.engine.state.placement import MACHINE, MemoryCharge, Placement, Reason, pool_and_home
 from agent.engine.state.state import State
 from agent.rules.compile import CompiledPod, compile_pod
 from agent.rules.model import HintSource
@@ -97,9 +97,9 @@ def _container_snapshot(container: ContainerState) -> ContainerSnapshot:
         exclusive=format_list(placement.exclusive),
         parked=format_list(placement.parked),
         span=format_list(placement.span),
-        home=placement.home,
+        home=placement.home_name,
         charge=placement.charge,
-        floats=placement.floats,
+        floats=placement.is_floating,
         waiting=placement.waiting,
         relaxed=placement.relaxed,
         demoted=container.history.demoted,
@@ -160,13 +160,14 @@ def _container(pod: Pod, snapshot: ContainerSnapshot) -> Container:
 
 
 def _placement(snapshot: ContainerSnapshot) -> Placement:
+    pool, home = pool_and_home(shared(snapshot.home), floats=snapshot.floats)
     return Placement(
         exclusive=parse_list(snapshot.exclusive),
         parked=parse_list(snapshot.parked),
         span=parse_list(snapshot.span),
-        home=shared(snapshot.home),
+        home=home,
         charge=snapshot.charge,
-        floats=snapshot.floats,
+        pool=pool,
         waiting=snapshot.waiting,
         relaxed=snapshot.relaxed,
         mems=parse_list(snapshot.mems),

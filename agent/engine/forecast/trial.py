@@ -158,4 +158,4 @@ def _weighed_rules(state: State, container: ContainerState) -> Iterator[tuple[in
 
 def _has_local_memory(state: State, placement: Placement) -> bool:
     local = state.memory.local(placement.footprint)
-    return placement.floats or not placement.local_mems & state.memory.default & ~local
+    return placement.is_floating or not placement.local_mems & state.memory.default & ~local

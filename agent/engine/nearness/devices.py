@@ -155,7 +155,7 @@ class DeviceDistance:
         if not request.exclusive:
             parts = (x & cpus & layout.ordinary for x in widening(layout, self.local))
             return next((x for x in parts if x.bit_count() >= request.cpus), layout.ordinary)
-        free = cpus & (layout.isolated if request.isolated else layout.ordinary & ~layout.reserved)
+        free = cpus & layout.grantable(isolated=request.isolated)
         free = layout.whole_cores(free) if request.whole_cores else free
         if free.bit_count() < request.cpus:
             return layout.cpus

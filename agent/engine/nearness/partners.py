@@ -76,7 +76,7 @@ def attraction(layout: Layout, key: str, other: CpuSet, other_width: int, width:
 
 def _attraction(layout: Layout, key: str, other: CpuSet, other_width: int, width: int) -> Pull:
     level = layout.domains_for(key)
-    theirs, own = (fewest_domains(layout, level, x, ~layout.reserved) for x in (other_width, width))
+    theirs, own = (fewest_domains(layout, level, x, layout.unreserved()) for x in (other_width, width))
     cover = level.cover(other)
     nearer = _nearer_sets(layout, other) if key == NEAR_LEVEL or key in Level.__members__.values() else []
     if key != NEAR_LEVEL:

@@ -107,12 +107,12 @@ def _wait_in_place(state: State, container: ContainerState) -> bool:
 
 def place_safely(state: State, container: ContainerState) -> None:
     """Let a container float, using none of the code that may just have failed."""
-    layout = state.layout
-    span = layout.untainted if layout.untainted & state.capacity.pool else layout.ordinary
+    pool, untainted = state.pools.shared, state.layout.untainted
+    span = untainted if pool.cpus_in(untainted) else pool.span_in()
     why = Reason("it floats over the shared CPUs, because choosing a place for it failed")
     waiting, relaxed = bool(container.demand.exclusive), container.has_hard_rules
     placement = Placement(
-        span=span, floats=True, waiting=waiting, relaxed=relaxed, mems=state.memory.default, why=why
+        span=span, home=None, waiting=waiting, relaxed=relaxed, mems=state.memory.default, why=why
     )
     state.place(container, placement)
 
@@ -125,9 +125,9 @@ def waiting_ahead_of(state: State, newcomer: ContainerState) -> Iterator[Contain
     if notes and notes.last_cpus.get(newcomer.spec.name):
         return
     for container in sorted(state.waiting, key=lambda x: x.seniority):
-        free = state.capacity.pool & ~state.layout.reserved
+        free = state.pools.grantable_in()
         ahead = container.seniority <= newcomer.seniority and container in state.waiting
-        kept = container.placement.exclusive if container.placement else 0
+        kept = container.exclusive
         if ahead and not state.steps.spent and container.demand.exclusive <= (free | kept).bit_count():
             yield container
 
@@ -191,7 +191,7 @@ def _flaws(state: State, container: ContainerState) -> tuple[int, ...]:
     layout, cpus = state.layout, container.placement.exclusive
     levels = (layout.sockets, layout.nodes, layout.cores, layout.caches)
     extra = (
-        len(x.split(cpus)) - fewest_domains(layout, x, cpus.bit_count(), ~layout.reserved) for x in levels
+        len(x.split(cpus)) - fewest_domains(layout, x, cpus.bit_count(), layout.unreserved()) for x in levels
     )
     return cost_of(state, container).own[0], *extra
 

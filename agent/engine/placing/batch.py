@@ -27,7 +27,7 @@ class Batch:
 
     def add(self, container: ContainerState, kept: CpuSet) -> None:
         placement = container.placement
-        if placement and not (placement.floats or placement.waiting or placement.relaxed):
+        if placement and not (placement.is_floating or placement.waiting or placement.relaxed):
             self._served[container] = kept
 
     def may_help(self, container: ContainerState) -> bool:

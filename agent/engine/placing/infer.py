@@ -9,7 +9,8 @@ from agent.engine.candidates.shapes import fewer_cpus
 from agent.engine.nearness.memory import notable_pages
 from agent.engine.outcomes import Found, Memo, StoppedMemo
 from agent.engine.state.container import ContainerState, History
-from agent.engine.state.placement import MACHINE, RESERVED, Placement, Reason
+from agent.engine.state.placement import MACHINE, Placement, Reason, pool_and_home
+from agent.engine.state.pools import RESERVED
 from agent.engine.state.state import State
 from agent.workload.model import Container
 from topology.cpuset import CpuSet, ListSyntaxError, first, format_list, parse_list
@@ -24,7 +25,7 @@ def memo_of(container: ContainerState) -> Memo:
         exclusive=format_list(placement.exclusive),
         parked=format_list(placement.parked),
         span=format_list(placement.span),
-        home="" if placement.floats else placement.home,
+        home="" if placement.is_floating else placement.home_name,
         waiting=placement.waiting,
         relaxed=placement.relaxed,
         demoted=history.demoted,
@@ -102,7 +103,9 @@ class PlacementInference:
         mems = found.mems if found.cpus and not found.cpus & ~(claim.held | claim.span) else 0
         kept = claim.exclusive.bit_count() * MILLI
         charge = (
-            max(container.demand.total - kept, 0) if claim.span and not (claim.floats or claim.waiting) else 0
+            max(container.demand.total - kept, 0)
+            if claim.span and not (claim.is_floating or claim.waiting)
+            else 0
         )
         return replace(claim, mems=mems, charge=charge, why=_ADOPTED)
 
@@ -164,16 +167,17 @@ class PlacementInference:
         if noted and not noted.exclusive and not noted.waiting:
             moved_since = self._pinned(live) and (
                 live & ~noted.span
-                or (noted.floats and homed and noted.span & layout.cpus & ~self._granted & ~live)
+                or (noted.is_floating and homed and noted.span & layout.cpus & ~self._granted & ~live)
             )
             if not moved_since:
                 return noted
         if container.demand.reserved and live and not live & ~layout.reserved:
-            return Placement(span=live, home=RESERVED)
+            return Placement(span=live, pool=RESERVED)
         if not homed:
             return None
         home = layout.name(live)
-        return Placement(span=live, home=home, floats=home == MACHINE and not container.has_hard_rules)
+        floats = home == MACHINE and not container.has_hard_rules
+        return Placement(span=live, home=None if floats else home)
 
 
 def _from_memo(memo: Memo | None) -> Placement | None:
@@ -183,5 +187,5 @@ def _from_memo(memo: Memo | None) -> Placement | None:
         exclusive, parked, span = map(parse_list, (memo.exclusive, memo.parked, memo.span))
     except ListSyntaxError:
         return None
-    floats = not (memo.home or exclusive)
-    return Placement(exclusive, parked, span, memo.home or MACHINE, 0, floats, memo.waiting, memo.relaxed)
+    pool, home = pool_and_home(memo.home or MACHINE, floats=not (memo.home or exclusive))
+    return Placement(exclusive, parked, span, home, 0, pool, memo.waiting, memo.relaxed)

@@ -82,7 +82,7 @@ def can_stay(state: State, placement: Placement, finder: CandidateFinder) -> boo
         return False
     if any(level.cover(placement.footprint) & other.footprint for level, other in allowed.yielding):
         return False
-    taken = placement.held & capacity.pool
+    taken = state.pools.cpus_in(placement.held)
     if not capacity.can_spare(taken):
         return False
     if not placement.span:
@@ -90,7 +90,7 @@ def can_stay(state: State, placement: Placement, finder: CandidateFinder) -> boo
     enough = (
         not placement.charge or capacity.room(placement.span) >= placement.charge + MILLI * taken.bit_count()
     )
-    return enough and bool(placement.span & capacity.pool & ~taken)
+    return enough and bool(state.running_on(placement) & ~placement.held)
 
 
 class _Choice(NamedTuple):
@@ -170,7 +170,7 @@ class JointSearch:
         vacated = union(old.held for x, old in self._before.items() if old and x is not mover)
         options = SearchOptions(avoid=vacated, urgent=bool(before and before.exclusive))
         finder = CandidateFinder(state, mover, options, worst_loss=worst_loss)
-        moves = int(bool(before and not before.floats))
+        moves = int(bool(before and not before.is_floating))
         choices = []
         if before and can_stay(state, before, finder):
             stay = _cost_at(state, mover, before, finder.weights)

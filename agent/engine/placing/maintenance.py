@@ -21,7 +21,6 @@ from agent.engine.placing.make_way import can_park, unpark
 from agent.engine.placing.single import loosen, place_directly
 from agent.engine.state.container import ContainerState
 from agent.engine.state.move_policy import left_out
-from agent.engine.state.placement import RESERVED
 from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet
@@ -30,9 +29,9 @@ from topology.cpuset import CpuSet
 def missing_cpus(state: State, container: ContainerState) -> CpuSet:
     """Return the CPUs of its home that its span leaves out."""
     placement = container.placement
-    if not placement or not placement.span:
+    if not placement or not placement.span or placement.is_reserved:
         return 0
-    return state.layout.regions.get(placement.home, 0) & state.layout.ordinary & ~placement.span
+    return state.pools.shared.span_in(state.layout.regions.get(placement.home_name, 0) & ~placement.span)
 
 
 def regrow(state: State, container: ContainerState) -> bool:
@@ -45,7 +44,7 @@ def regrow(state: State, container: ContainerState) -> bool:
     extra = missing_cpus(state, container) & (allowed.cpus if not container.demand.preserved else -1)
     if allowed.within:
         extra &= allowed.within.holder(old.footprint)
-    if old.floats:
+    if old.is_floating:
         extra &= ~avoided_cpus(state, container)
     elif extra:
         weights = weights_of(state, container)
@@ -57,7 +56,7 @@ def regrow(state: State, container: ContainerState) -> bool:
         return False
     grown = replace(old, span=old.span | extra)
     # Beside the same memory, more CPUs are no reason to choose its nodes again.
-    if old.floats or state.memory.local(grown.footprint) != state.memory.local(old.footprint):
+    if old.is_floating or state.memory.local(grown.footprint) != state.memory.local(old.footprint):
         state.place(container, None)
         grown = with_memory(state, container, grown)
     state.place(container, replace(grown, mems=grown.mems | old.mems))
@@ -75,25 +74,25 @@ def _harmless_part(state: State, weights: RuleWeights, cpus: CpuSet, extra: CpuS
 def home_deficit(state: State, container: ContainerState) -> int:
     """Return the thousandths of a CPU that its home lacks, for the requests there and for its own limit."""
     placement = container.placement
-    if not placement or not placement.span or placement.floats or placement.waiting:
+    if not placement or not placement.span or placement.is_floating or placement.waiting:
         return 0
     overfull = max(-state.capacity.room(placement.span), 0) if placement.charge else 0
-    limit = 0 if placement.exclusive or placement.home == RESERVED else container.spec.resources.cpu_limit
-    deficit = overfull + max(limit - (placement.span & state.capacity.pool).bit_count() * MILLI, 0)
+    limit = 0 if placement.exclusive or placement.is_reserved else container.spec.resources.cpu_limit
+    deficit = overfull + max(limit - state.pools.count_in(placement.span) * MILLI, 0)
     return deficit or MILLI * has_too_little_room(state, container)
 
 
 def has_too_little_room(state: State, container: ContainerState) -> bool:
     placement = container.placement
-    if not placement or placement.floats or container.demand.exclusive or placement.home == RESERVED:
+    if not placement or placement.is_floating or container.demand.exclusive or placement.is_reserved:
         return False
-    home = state.layout.regions.get(placement.home, -1)
+    home = state.layout.regions.get(placement.home_name, -1)
     return SharedRoom(state, container).is_squeezed(placement.span, home=home)
 
 
 def is_crowded_out(state: State, container: ContainerState) -> bool:
     placement = container.placement
-    if not (placement and placement.floats and container.matched_by) or container.demand.exclusive:
+    if not (placement and placement.is_floating and container.matched_by) or container.demand.exclusive:
         return False
     return _is_repelled(container) and SharedRoom(state, container).is_crowded_out(placement.span)
 
@@ -143,9 +142,9 @@ def wrong_shape(state: State, container: ContainerState) -> bool:
     One that an anti-affinity keeps away may have either, so it stays as it is.
     """
     placement, demand = container.placement, container.demand
-    if not placement or demand.exclusive or demand.preserved or placement.home == RESERVED:
+    if not placement or demand.exclusive or demand.preserved or placement.is_reserved:
         return False
-    if not placement.floats:
+    if not placement.is_floating:
         return home_level(state, container) is None and not _is_repelled(container)
     if not container.movable:
         return False
@@ -168,8 +167,8 @@ def reshape(state: State, container: ContainerState) -> bool:
     if not place_directly(state, container, SearchOptions()) or breaks_a_rule(state, mark):
         return False
     # A home that meets less weight would only be given up again.
-    worse = old.floats and cost_of(state, container).loss > loss
-    return bool(container.placement and container.placement.floats != old.floats and not worse)
+    worse = old.is_floating and cost_of(state, container).loss > loss
+    return bool(container.is_floating != old.is_floating and not worse)
 
 
 def is_evicted(state: State, container: ContainerState) -> bool:
@@ -185,7 +184,7 @@ def evict(state: State, container: ContainerState) -> bool:
     old, mark = container.placement, state.mark()
     assert old
     tainted = evicting(state, container)
-    if old.span and not old.exclusive & tainted and (span := old.span & ~tainted) & state.capacity.pool:
+    if not old.exclusive & tainted and state.pools.cpus_in(span := old.span & ~tainted):
         # What is left of its home may be too small; then it widens in its turn.
         state.place(container, None)
         state.place(container, with_memory(state, container, replace(old, span=span)))
@@ -221,7 +220,7 @@ def drain(state: State, in_order: list[ContainerState]) -> None:
 
 def relocate(state: State, container: ContainerState, *, displacing: bool) -> bool:
     """Place a container anew, within all its hard rules."""
-    waiting = bool(container.placement and container.placement.waiting)
+    waiting = container.is_waiting
     state.place(container, None)
     return (acquire if displacing else place_directly)(
         state, container, SearchOptions(waiting=waiting, urgent=True)
@@ -245,27 +244,20 @@ def unparked_siblings(state: State, container: ContainerState) -> CpuSet:
         return 0
     layout, held = state.layout, state.capacity.held
     wanted = container.held_around(layout, placement.exclusive)
-    if container.demand.shape.own:
+    if own := container.demand.shape.own:
         # To hold a part of a zone would gain it nothing.
-        wanted &= ~layout.domains_for(container.demand.shape.own).cover(
-            held & ~placement.held | layout.reserved
-        )
-    return wanted & ~held & ~layout.reserved
+        wanted &= ~layout.domains_for(own).cover(held & ~placement.held | state.pools.reserved.span_in())
+    return layout.unreserved(wanted & ~held)
 
 
 def park_siblings(state: State, container: ContainerState) -> bool:
     siblings = unparked_siblings(state, container)
     spared = (
-        state.capacity.can_spare(siblings & state.capacity.pool)
-        if container.demand.binds_others
-        else can_park(state, siblings)
+        state.capacity.can_spare(siblings) if container.demand.binds_others else can_park(state, siblings)
     )
     if not (container.placement and spared):
         return False
-    if (
-        container.demand.shape.own
-        and state.capacity.headroom(None) < (siblings & state.capacity.pool).bit_count() * MILLI
-    ):
+    if container.demand.shape.own and state.capacity.headroom(None) < state.pools.count_in(siblings) * MILLI:
         return False
     state.place(container, replace(container.placement, parked=container.placement.parked | siblings))
     return True

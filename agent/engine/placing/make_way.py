@@ -18,35 +18,48 @@ _MOST_PLACED_WELL = 8
 
 def make_way(state: State, container: ContainerState, yielding: Yielding) -> bool:
     """Mend the spans that a container has just overdrawn. On False the caller rolls back."""
-    assert container.placement
     mark = state.mark()
-    needed, moved = required_targets(container, attracting=True), 0
-    for span in state.capacity.spans_touching(container.placement.held) if yielding else ():
-        if not _is_overdrawn(state, span):
-            continue
-        members = state.by_span.get(span, ())
-        for other in sorted(members, key=lambda x: (x in needed, x.priority or 0, -x.demand.total)):
-            is_empty, hurried = (
-                not span & state.capacity.pool,
-                moved >= _MOST_PLACED_WELL or state.steps.spent,
-            )
-            if not is_empty and (hurried or not _is_overdrawn(state, span)):
-                break
-            tenant = Yielding.TENANTS in yielding and is_tenant_to(container, other.claimant)
-            if other is container or not (tenant or moves_for(container, other.claimant)):
-                continue
-            moved += 1
-            if (
-                not _place_again(state, other, hurried=hurried)
-                and is_empty
-                and not (tenant and _give_up_rules(state, other))
-            ):
-                return False
-        if span in state.by_span and not span & state.capacity.pool:
+    if yielding:
+        clearing = _Clearing(state, container, yielding)
+        if not all(map(clearing.mend, state.capacity.spans_touching(container.held))):
             return False
     if Yielding.TENANTS in yielding:
         _relax_tenants(state, container, [container, *state.touched_since(mark)])
     return True
+
+
+class _Clearing:
+    """Moves shared containers away from one grant, span by span."""
+
+    def __init__(self, state: State, container: ContainerState, yielding: Yielding) -> None:
+        self._state, self._container, self._yielding = state, container, yielding
+        self._needed = required_targets(container, attracting=True)
+        self._moved = 0
+
+    def mend(self, span: CpuSet) -> bool:
+        """Return False if a container would be left with no CPU."""
+        state = self._state
+        if not _is_overdrawn(state, span):
+            return True
+        members = state.by_span.get(span, ())
+        for other in sorted(members, key=lambda x: (x in self._needed, x.priority or 0, -x.demand.total)):
+            is_empty = not state.pools.cpus_in(span)
+            hurried = self._moved >= _MOST_PLACED_WELL or state.steps.spent
+            if not is_empty and (hurried or not _is_overdrawn(state, span)):
+                break
+            if not self._move(other, must_leave=is_empty, hurried=hurried):
+                return False
+        return span not in state.by_span or bool(state.pools.cpus_in(span))
+
+    def _move(self, other: ContainerState, *, must_leave: bool, hurried: bool) -> bool:
+        container = self._container
+        is_tenant = Yielding.TENANTS in self._yielding and is_tenant_to(container, other.claimant)
+        if other is container or not (is_tenant or moves_for(container, other.claimant)):
+            return True
+        self._moved += 1
+        if _place_again(self._state, other, hurried=hurried) or not must_leave:
+            return True
+        return is_tenant and _give_up_rules(self._state, other)
 
 
 def _relax_tenants(state: State, container: ContainerState, changed: list[ContainerState]) -> None:
@@ -58,9 +71,10 @@ def _relax_tenants(state: State, container: ContainerState, changed: list[Contai
 
 
 def _is_overdrawn(state: State, span: CpuSet) -> bool:
-    if span == state.layout.untainted or span == state.layout.ordinary:
-        return not span & state.capacity.pool
-    return not span & state.capacity.pool or state.capacity.room(span) < 0
+    if not state.pools.cpus_in(span):
+        return True
+    is_floaters = span in (state.layout.untainted, state.pools.shared.span_in())
+    return not is_floaters and state.capacity.room(span) < 0
 
 
 def _place_again(state: State, container: ContainerState, *, hurried: bool) -> bool:
@@ -126,9 +140,8 @@ def park_again(state: State, parked: dict[ContainerState, CpuSet]) -> None:
 
 def can_park(state: State, cpus: CpuSet) -> bool:
     capacity = state.capacity
-    shared = cpus & capacity.pool
     return (
         not cpus & capacity.held
-        and capacity.can_spare(shared)
-        and capacity.headroom(None) >= MILLI * shared.bit_count()
+        and capacity.can_spare(cpus)
+        and capacity.headroom(None) >= MILLI * state.pools.count_in(cpus)
     )

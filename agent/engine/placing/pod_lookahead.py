@@ -54,7 +54,7 @@ def _keep_own_part(state: State, container: ContainerState, found: Arrangement) 
     assert placement
     # The placeholders may have narrowed floating containers, so only the newcomer's own choice is kept.
     finder = CandidateFinder(state, container, SearchOptions(region=placement.footprint))
-    if placement.floats or not finder.candidates:
+    if placement.is_floating or not finder.candidates:
         return False
     candidate = finder.candidates[0]
     candidate.placement = placement
@@ -66,7 +66,7 @@ def _keep_own_part(state: State, container: ContainerState, found: Arrangement) 
     rooms = [
         (x.footprint, mate.demand.total)
         for mate, x in found.items()
-        if mate.placeholder and x and not x.floats
+        if mate.placeholder and x and not x.is_floating
     ]
     state.lasting.promised[container.spec.pod.uid] = rooms
     return True

@@ -71,7 +71,7 @@ class VictimSearch:
 
     def _may_shift(self, other: ContainerState) -> bool:
         container = self._container
-        if other is container or other in self._needed or not other.placement or other.placement.floats:
+        if other is container or other in self._needed or not other.placement or other.placement.is_floating:
             return False
         if other in self._repelled and not container.may_constrain(other):
             return False
@@ -144,7 +144,7 @@ class VictimSearch:
         """Count CPUs to find how high the victims' priority must go. Infinity if all of them are too few."""
         state, container = self._state, self._container
         state.steps.taken += len(holders) // 32
-        free = region & ~state.layout.reserved & (~state.capacity.held | container.footprint)
+        free = state.layout.unreserved(region & (~state.capacity.held | container.footprint))
         priority = _NOBODY
         for other in holders:
             if free.bit_count() >= container.demand.exclusive:
@@ -183,13 +183,13 @@ class VictimSearch:
     ) -> Iterator[tuple[PreemptionCost, Arrangement]]:
         """Victims are picked one at a time, which can miss a smaller set, or one that keeps a budget."""
         state, container = self._state, self._container
-        area = region & self._options.region & ~state.layout.reserved
+        area = state.layout.unreserved(region & self._options.region)
         sizes = {
             x: (x.placement.held & area).bit_count()
             for x in self.suspects(region)
             if x.placement and x.placement.exclusive and self._preemptible(x)
         }
-        lacking = container.demand.exclusive - (area & state.capacity.pool | container.footprint).bit_count()
+        lacking = container.demand.exclusive - (state.pools.cpus_in(area) | container.footprint).bit_count()
         for chosen in cheaper_sets(state, sizes, lacking, to_beat[:3])[:_CHEAPER_SETS_TRIED]:
             if state.steps.spent:
                 return
@@ -226,9 +226,11 @@ class VictimSearch:
             return None
         victims = {x: old for x, old in state.placed_at(mark).items() if old and x is not container}
         moved = [
-            x for x, old in victims.items() if not old.floats or x.placement is None or x.placement.relaxed
+            x
+            for x, old in victims.items()
+            if not old.is_floating or x.placement is None or x.placement.relaxed
         ]
-        demoted = [x for x in moved if x.placement and x.placement.waiting and not victims[x].waiting]
+        demoted = [x for x in moved if x.is_waiting and not victims[x].waiting]
         priority = max((x.priority or 0 for x in moved if self._preemptible(x)), default=_NOBODY)
         own = cost_of(state, container)
         return PreemptionCost(

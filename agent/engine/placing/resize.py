@@ -30,8 +30,8 @@ def resize(state: State, old: ContainerState, spec: Container) -> ContainerState
     if spec.devices != old.spec.devices and container.history.started_at is None:
         # It has not begun, so it can still go to a device that was found late.
         state.place(container, None)
-    elif (demand, after.cpu_limit) == (old.demand, before.cpu_limit) or (
-        placement.floats and not (demand.exclusive or placement.waiting)
+    elif (demand.cpus, after.cpu_limit) == (old.demand.cpus, before.cpu_limit) or (
+        placement.is_floating and not (demand.exclusive or placement.waiting)
     ):
         state.place(container, None)
         resized = with_memory(state, container, placement)

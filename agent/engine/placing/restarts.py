@@ -54,7 +54,7 @@ def give_back_places(
     for container, placement in places.items():
         if placement and not placement.held & state.capacity.held:
             mark, cramped = state.mark(), state.capacity.headroom(None) < 0
-            if state.capacity.can_spare(placement.held & state.capacity.pool):
+            if state.capacity.can_spare(placement.held):
                 state.add(container)
                 state.place(container, placement)
                 # An untrusted newcomer's rules bind nobody else, so they need a check of their own.

@@ -12,7 +12,7 @@ from agent.engine.placing.batch import Batch
 from agent.engine.placing.joint_search import JointSearch, tied_order
 from agent.engine.placing.single import keep_cpus, place_directly
 from agent.engine.state.container import ContainerState
-from agent.engine.state.placement import RESERVED, Placement
+from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet, first, union
@@ -54,9 +54,7 @@ def adopt(
     float_for_now = len([container for container in in_order if not container.placement]) > _MOST_TO_HOME
     batch = Batch(state)
     # Each with the CPUs that it keeps.
-    due = {
-        x: x.placement.held if x.placement else 0 for x in in_order if not x.placement or x.placement.loose
-    }
+    due = {x: x.held for x in in_order if not x.placement or x.placement.loose}
     for container in _in_turn(state, due):
         mark = state.mark()
         try:
@@ -78,9 +76,8 @@ def adopt(
 
 
 def _grantable(state: State, cpus: CpuSet) -> CpuSet:
-    layout, capacity = state.layout, state.capacity
-    cpus &= layout.cpus & ~layout.reserved & ~capacity.held
-    shared = capacity.pool & layout.ordinary
+    cpus = state.layout.unreserved(cpus & state.layout.cpus & ~state.capacity.held)
+    shared = state.pools.shared.cpus_in()
     # The last shared CPU is never granted.
     return cpus if shared & ~cpus else cpus & ~first(shared, 1)
 
@@ -93,18 +90,18 @@ def _park_siblings(state: State, container: ContainerState, among: CpuSet) -> No
 
 def _restore(state: State, container: ContainerState, claim: Placement, keep_mems: bool) -> None:
     """Complete the claim if it is still whole; otherwise the container stays loose or unplaced."""
-    layout, demand, kept = state.layout, container.demand, container.placement or Placement()
+    demand, kept, pool = container.demand, container.placement or Placement(), state.pools.by_name[claim.pool]
     complete = kept.exclusive.bit_count() == demand.exclusive
     if demand.preserved or complete == claim.waiting or kept.exclusive != claim.exclusive:
         return
-    if claim.home == RESERVED and not (demand.reserved and claim.span == layout.reserved):
+    if claim.is_reserved and not (demand.reserved and claim.span == pool.span_in()):
         return
-    span = claim.span & (layout.reserved if claim.home == RESERVED else layout.ordinary)
+    span = pool.span_in(claim.span)
     # One that waits for more CPUs may be without shared ones, if those would break its rules.
     shares = (
         demand.mixed or not demand.exclusive or (claim.waiting and bool(claim.span or not kept.exclusive))
     )
-    if shares != bool(span & state.capacity.pool):
+    if shares != bool(pool.cpus_in(span)):
         return
     span = span if shares else 0
     whole = claim.parked == kept.parked and claim.span == span
@@ -117,10 +114,10 @@ def _with_memory_as_before(
     state: State, container: ContainerState, claim: Placement, keep_mems: bool
 ) -> Placement:
     memory, resources = state.memory, container.spec.resources
-    if claim.floats or not claim.mems or claim.mems & ~memory.nodes:
+    if claim.is_floating or not claim.mems or claim.mems & ~memory.nodes:
         anew = with_memory(state, container, claim)
         # It may have been widened, or have been too large to migrate.
-        kept = claim.mems & memory.nodes if claim.floats and keep_mems else 0
+        kept = claim.mems & memory.nodes if claim.is_floating and keep_mems else 0
         return anew.with_mems(anew.mems | kept, anew.memory, anew.chosen)
     if not memory.has_pools_for(claim.mems, resources):
         # It was pinned while its huge pages were not known.
@@ -141,7 +138,7 @@ def _with_memory_as_before(
 def _in_turn(state: State, due: Collection[ContainerState]) -> list[ContainerState]:
     """Exclusive containers come first. If there are CPUs for all, those with most to lose choose first."""
     exclusive = [x for x in due if x.demand.exclusive]
-    free = state.capacity.headroom(None) // MILLI - state.layout.reserved.bit_count()
+    free = state.capacity.headroom(None) // MILLI - state.pools.reserved.count_in()
     if sum(x.demand.exclusive for x in exclusive) <= free:
         exclusive.sort(key=lambda x: (-(x.priority or 0), -sum(part.size for part in x.history.pages or ())))
     return exclusive + [x for x in due if not x.demand.exclusive]
@@ -160,7 +157,7 @@ def _place(
         return
     options, kept = (
         SearchOptions(urgent=bool(claim and claim.exclusive)),
-        container.placement.held if container.placement else 0,
+        container.held,
     )
     flexible = batch.may_help(container)
     if flexible and (place_directly(state, container, options) or batch.fit_in(container, kept, options)):

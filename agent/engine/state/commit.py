@@ -77,7 +77,7 @@ class Committer:
                 container.committed = container.placement
             note_place(state, container)
         state.forget_journal()
-        self._committed_pool = state.capacity.pool
+        self._committed_pool = state.pools.cpus_in()
 
     def note_change(self) -> None:
         """Something that searches read has changed, though no placement has."""
@@ -92,7 +92,7 @@ class Committer:
                 group.changed_at = self.version
             if old := container.committed:
                 self.opened_at = self.version
-                if not old.floats or container.placement:
+                if not old.is_floating or container.placement:
                     self.freed_at = self.version
         for group in state.left_groups:
             group.changed_at = self.version
@@ -127,7 +127,7 @@ class Committer:
             )
         preempted = False
         if old and subject and subject is not container:
-            preempted = state.settings.preemption and subject.outranks(container) and not old.floats
+            preempted = state.settings.preemption and subject.outranks(container) and not old.is_floating
             rank = f" (priority {subject.priority} over {container.priority})" if preempted else ""
             cause = f"it makes way for {subject.spec.path}{rank}"
         kind = _kind_of_change(state, container, preempted)
@@ -173,7 +173,7 @@ class Committer:
         ruled = [x.spec.id for x in ruled_borrowers(state)] if state.lent else []
         ids = (*self._changed, *self._ruled_borrowers, *ruled)
         changed = [state.containers[x] for x in ids if x in state.containers]
-        pool = state.capacity.pool | state.lent
+        pool = state.pools.cpus_in() | state.lent
         if flipped := self._pool ^ pool:
             changed += [
                 container

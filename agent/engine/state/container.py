@@ -150,6 +150,26 @@ class ContainerState:
         return self.placement.footprint if self.placement else 0
 
     @property
+    def held(self) -> int:
+        return self.placement.held if self.placement else 0
+
+    @property
+    def exclusive(self) -> int:
+        return self.placement.exclusive if self.placement else 0
+
+    @property
+    def is_floating(self) -> bool:
+        return self.placement is not None and self.placement.home is None
+
+    @property
+    def has_home(self) -> bool:
+        return self.placement is not None and self.placement.home is not None
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.placement is not None and self.placement.waiting
+
+    @property
     def preserves_memory(self) -> bool:
         return self.rules.preferences.preserve_memory and not self.rules.local_memory
 
@@ -158,6 +178,10 @@ class ContainerState:
         shape = self.demand.shape
         cpus = layout.with_siblings(cpus) if shape.whole_cores else cpus
         return cpus | layout.domains_for(shape.own).cover(cpus) if shape.own else cpus
+
+    def blocked_by_reserved(self, layout: Layout) -> int:
+        """Return the CPUs that it can never have, because it would have to hold a reserved CPU with them."""
+        return self.held_around(layout, layout.reserved)
 
     @property
     def seniority(self) -> tuple[int, float]:

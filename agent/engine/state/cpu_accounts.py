@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from agent.demand.cpus import MILLI
 from agent.engine.state.placement import Placement
+from agent.engine.state.pools import Margin, Pools
 from agent.engine.state.steps import Steps
 from agent.engine.zones.layout import Layout
 from topology.cpuset import CpuSet
@@ -32,8 +33,7 @@ class CpuAccounts:
         self._min_shared = layout.min_shared
         self.held: CpuSet = 0
         """Exclusive or parked."""
-        self.pool: CpuSet = layout.cpus & ~layout.isolated
-        """Shared at the moment, the reserved CPUs included."""
+        self.pools = Pools(layout)
         self.requests: Counter[int | None] = Counter()
         """All shared requests, floating or homed, by priority."""
         self._claims: dict[CpuSet, list[int]] = {}
@@ -43,7 +43,7 @@ class CpuAccounts:
         self._loads: dict[CpuSet, int] = {}
         self._enclosing: dict[CpuSet, list[CpuSet]] = {}
         """For each span, the sets in `_loads` that hold it."""
-        self._margins: list[tuple[CpuSet, int, int]] | None = None
+        self._margins: list[Margin] | None = None
         self._watched: list[tuple[CpuSet, int]] | None = None
         self._margins_around: dict[CpuSet, list[int]] = {}
         """For a span, the positions in `_watched` of the sets that hold it."""
@@ -59,7 +59,7 @@ class CpuAccounts:
     def _change(self, placement: Placement, claimant: Claimant, sign: int) -> None:
         if held := placement.held:
             self.held ^= held
-            self.pool ^= held & ~self._layout.isolated
+            self.pools.note_held(self.held)
             self._margins = None
         if span := placement.span:
             part = self._claimants.setdefault((span, claimant), [0, 0])
@@ -135,13 +135,14 @@ class CpuAccounts:
             load = self._loads[cpus] = sum(x[1] for span, x in self._claims.items() if span | cpus == cpus)
         return load
 
-    def margins(self) -> list[tuple[CpuSet, int, int]]:
-        """List each set that shared containers need, with its unclaimed thousandths and its spare CPUs."""
+    def margins(self) -> list[Margin]:
+        """List each set of CPUs that shared containers need."""
         if self._margins is None:
             margins = []
             for cpus, floor in self._watch():
-                count, load = (cpus & self.pool).bit_count(), self.load(cpus)
-                margins.append((cpus, count * MILLI - load, max(count - max(-(-load // MILLI), floor), 0)))
+                count, load = self.pools.count_in(cpus), self.load(cpus)
+                needed = max(-(-load // MILLI), floor)
+                margins.append(Margin(cpus, count * MILLI - load, max(count - needed, 0)))
             self._margins = margins
             self._steps.taken += len(margins) // 6
         return self._margins
@@ -182,26 +183,31 @@ class CpuAccounts:
 
     def room(self, span: CpuSet) -> int:
         """Return the largest request that can still be homed on these CPUs."""
-        room = (span & self.pool).bit_count() * MILLI - self.load(span)
+        room = self.pools.count_in(span) * MILLI - self.load(span)
         margins = self.margins()
         if (around := self._margins_around.get(span)) is None:
             if len(self._margins_around) >= _CACHED_LOADS:
                 self._margins_around.clear()
-            around = self._margins_around[span] = [i for i, x in enumerate(margins) if span | x[0] == x[0]]
+            around = self._margins_around[span] = [
+                i for i, x in enumerate(margins) if span | x.cpus == x.cpus
+            ]
         for index in around:
-            room = min(room, margins[index][1])
-        for both in () if span in self._claims else self._overlaps(span):
-            room = min(room, (both & self.pool).bit_count() * MILLI - self.load(both))
+            room = min(room, margins[index].room)
+        if span not in self._claims:
+            for both in self._overlaps(span):
+                room = min(room, self.pools.count_in(both) * MILLI - self.load(both))
         return room
 
     def can_spare(self, taken: CpuSet) -> bool:
+        """Whether the shared containers can do without those of these CPUs that they have now."""
+        taken = self.pools.cpus_in(taken)
         return all((taken & cpus).bit_count() <= spare for cpus, _, spare in self.margins())
 
     @property
     def above_floor(self) -> int:
         """How many CPUs are shared beyond minSharedCPUs. Below 0 if too few are."""
         layout = self._layout
-        return (self.pool & (layout.untainted or layout.ordinary)).bit_count() - self._min_shared
+        return self.pools.shared.count_in(layout.untainted or layout.ordinary) - self._min_shared
 
     def cores_are_scarce(self, *, isolated: bool) -> bool:
         """Whether so little is free that a lone thread on a core of its own would cost larger grants."""
@@ -217,4 +223,4 @@ class CpuAccounts:
     def headroom(self, above: int | None) -> int:
         """Return the thousandths left after the shared requests, less those of priorities below `above`."""
         owed = sum(n for p, n in self.requests.items() if above is None or p is None or p >= above)
-        return (self.pool & self._layout.ordinary).bit_count() * MILLI - owed
+        return self.pools.shared.count_in() * MILLI - owed

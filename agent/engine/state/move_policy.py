@@ -54,4 +54,4 @@ def budget_allows_at(state: State, moves: int) -> float | None:
 def is_move(state: State, container: ContainerState) -> bool:
     """Whether the container is leaving CPUs of its own. Getting a first home, or a wider one, is no move."""
     old = container.committed
-    return bool(old and not old.floats and old.footprint & ~container.footprint)
+    return bool(old and not old.is_floating and old.footprint & ~container.footprint)

@@ -37,14 +37,14 @@ def observe(state: State, use: Mapping[str, Use]) -> None:
     # So that no reply has to add them up.
     for zone in (*state.layout.cells.domains, *state.layout.near.domains) if demand else ():
         new.of_zone(zone)
-        new.of_zone(zone & state.capacity.pool)
+        new.of_zone(state.pools.cpus_in(zone))
     state.lasting.use, state.lasting.measurements = dict(use), new
 
 
 def home_of(state: State, container: ContainerState) -> CpuSet:
     """Return the shared CPUs that a container is confined to, or none if it floats."""
     placement = container.placement
-    return placement.span & state.capacity.pool if placement and not placement.floats else 0
+    return state.pools.cpus_in(placement.span) if placement and container.has_home else 0
 
 
 def shared_demand(container: ContainerState, demand: Mapping[str, int]) -> int:
@@ -58,9 +58,9 @@ def shared_demands(state: State, demand: Mapping[str, int]) -> tuple[Counter[Cpu
     homed: Counter[CpuSet] = Counter()
     floating: Counter[CpuSet] = Counter()
     for span, sharers in state.by_span.items():
-        cpus = span & state.capacity.pool
+        cpus = state.pools.cpus_in(span)
         for container in sharers:
-            sums = floating if container.placement and container.placement.floats else homed
+            sums = floating if container.is_floating else homed
             sums[cpus] += shared_demand(container, demand)
     return homed, floating
 

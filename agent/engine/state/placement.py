@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from enum import StrEnum
 from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from agent.engine.state.pools import RESERVED, SHARED
 from topology.cpuset import CpuSet, NodeSet
 
 MACHINE = "machine"
-RESERVED = "reserved"
 
 
 class CandidateRow(Struct, frozen=True, gc=False):
@@ -44,6 +45,30 @@ class MemoryCharge(NamedTuple):
     size: int
 
 
+class Kind(StrEnum):
+    """The valid kinds of placement. All but the last are a container's `mode` in reports."""
+
+    SHARED = "shared"
+    """A span in the shared pool. It has a home, or it floats."""
+    RESERVED = "reserved"
+    """A span in the reserved pool."""
+    EXCLUSIVE = "exclusive"
+    """All the exclusive CPUs that it is due, perhaps some parked ones, and no span."""
+    MIXED = "mixed"
+    """The same, and a span in the shared pool."""
+    WAITING = "waiting"
+    """Fewer exclusive CPUs than it is due, or none. It has a span, unless that would break a hard rule."""
+    LOOSE = "loose"
+    """Only CPUs that it keeps while the rest of its place is chosen. This is never in force."""
+
+
+def pool_and_home(name: str, *, floats: bool) -> tuple[str, str | None]:
+    """Read a `home_name` from stored data."""
+    if name == RESERVED:
+        return RESERVED, MACHINE
+    return SHARED, None if floats else name
+
+
 @dataclass(slots=True)
 class Placement:
     """Never changed once the state holds it; not frozen only because freezing is slow."""
@@ -52,10 +77,12 @@ class Placement:
     parked: CpuSet = 0
     span: CpuSet = 0
     """Its shared part runs on whichever of these CPUs nobody holds, so a grant need not touch it."""
-    home: str = MACHINE
+    home: str | None = MACHINE
+    """The zone that it was placed in. None if it floats."""
     charge: int = 0
     """Thousandths of a CPU that its span must keep for it."""
-    floats: bool = False
+    pool: str = SHARED
+    """Whose CPUs it uses in its span."""
     waiting: bool = False
     """It has fewer exclusive CPUs than it should, and waits for the rest."""
     relaxed: bool = False
@@ -74,6 +101,36 @@ class Placement:
         return twin
 
     @property
+    def is_floating(self) -> bool:
+        return self.home is None
+
+    @property
+    def is_reserved(self) -> bool:
+        return self.pool == RESERVED
+
+    @property
+    def home_name(self) -> str:
+        """Return its home as reports and stored data spell it."""
+        return RESERVED if self.is_reserved else self.home or MACHINE
+
+    @property
+    def kind(self) -> Kind:
+        """Raise ValueError if its fields fit no kind."""
+        if self.loose:
+            return Kind.LOOSE
+        if self.is_reserved and (self.exclusive or self.waiting or self.is_floating):
+            raise ValueError("the reserved pool has only shared containers with a home")
+        if self.is_floating and (self.exclusive or self.charge):
+            raise ValueError("a floating container keeps no CPU for itself")
+        if not self.footprint or (self.parked and not self.exclusive):
+            raise ValueError("it has no CPU to run on, or parks CPUs around none")
+        if self.waiting:
+            return Kind.WAITING
+        if self.exclusive:
+            return Kind.MIXED if self.span else Kind.EXCLUSIVE
+        return Kind.RESERVED if self.is_reserved else Kind.SHARED
+
+    @property
     def local_mems(self) -> NodeSet:
         return self.chosen or self.mems
 
@@ -87,7 +144,6 @@ class Placement:
 
     @property
     def loose(self) -> bool:
-        """Only CPUs that the container keeps while the rest of its place is chosen."""
         return not self.mems
 
 

@@ -91,6 +91,7 @@ class State:
         self.layout = layout or Layout(machine, settings)
         self.profiles = Profiles(settings, extensions)
         self.capacity = CpuAccounts(self.layout, self.steps)
+        self.pools = self.capacity.pools
         self.memory = MemoryAccounts(machine, settings.reserved.memory_mib << 20)
         self.containers: dict[str, ContainerState] = {}
         self.by_pod: dict[str, dict[ContainerState, None]] = {}
@@ -160,7 +161,7 @@ class State:
         container.history.vacant, container.history.stopped_at = vacant, stopped_at
         if stopped_at is not None:
             self.stopped[container] = None
-        held = container.placement.held if container.placement else 0
+        held = container.held
         self.lent = self.lent | held if vacant else self.lent & ~held
 
     def lift(self, containers: Iterable[ContainerState]) -> None:
@@ -274,13 +275,13 @@ class State:
         return twin
 
     def running_on(self, placement: Placement) -> CpuSet:
-        return placement.exclusive | placement.span & self.capacity.pool
+        return placement.exclusive | self.pools.by_name[placement.pool].cpus_in(placement.span)
 
     def placed_in(self, cpus: CpuSet) -> list[ContainerState]:
         """Return the containers that do not float and touch these CPUs."""
         zones = self.layout.near.split(cpus)
         found = {x: None for zone in zones for x in self.by_zone.get(zone, ())}
-        return [x for x in found if x.placement and (x.placement.held | x.placement.span) & cpus]
+        return [x for x in found if (x.held | x.footprint) & cpus]
 
     def _enter(self, container: ContainerState) -> None:
         self.containers[container.spec.id] = container
@@ -322,8 +323,9 @@ class State:
                 self.lent &= ~old.held
             if old.span:
                 index_remove(self.by_span, old.span, container)
-            for zone in () if old.floats else self.layout.near.split(old.footprint):
-                index_remove(self.by_zone, zone, container)
+            if old.home is not None:
+                for zone in self.layout.near.split(old.footprint):
+                    index_remove(self.by_zone, zone, container)
         container.placement = None
         if placement:
             self.capacity.add(placement, container.claimant)
@@ -335,5 +337,6 @@ class State:
                 self.waiting[container] = None
             if placement.span:
                 index_add(self.by_span, placement.span, container)
-            for zone in () if placement.floats else self.layout.near.split(placement.footprint):
-                index_add(self.by_zone, zone, container)
+            if placement.home is not None:
+                for zone in self.layout.near.split(placement.footprint):
+                    index_add(self.by_zone, zone, container)

@@ -20,7 +20,7 @@ def requested(state: State, cpus: CpuSet) -> int:
 
 
 def allocatable(state: State, cpus: CpuSet) -> int:
-    return (cpus & ~state.layout.reserved).bit_count() * MILLI
+    return state.layout.unreserved(cpus).bit_count() * MILLI
 
 
 def replica_counts(
@@ -28,7 +28,7 @@ def replica_counts(
 ) -> Counter[CpuSet]:
     """Count one owner's replicas in each near domain, leaving out those that float."""
     replicas = state.replicas.get(key, ()) if key else ()
-    anchored = (x for x in replicas if x is not but and x.placement and not x.placement.floats)
+    anchored = (x for x in replicas if x is not but and x.has_home)
     return Counter(zone for container in anchored for zone in state.layout.near.split(container.footprint))
 
 
@@ -38,9 +38,9 @@ def spare_caches(state: State) -> CpuSet:
     While half the machine is free there are enough of them, and an even load matters more.
     """
     layout, spare = state.layout, 0
-    if 2 * (state.capacity.held & layout.ordinary).bit_count() < layout.ordinary.bit_count():
+    if 2 * state.pools.shared.count_in() > state.pools.shared.span_in().bit_count():
         return 0
-    free = layout.cpus & ~layout.cells.cover(layout.cpus & ~state.capacity.pool | layout.reserved)
+    free = layout.cpus & ~layout.cells.cover(layout.cpus & ~state.pools.grantable_in())
     for socket in layout.sockets.domains:
         *others, best = sorted((free & socket & x for x in layout.nodes.split(socket)), key=int.bit_count)
         if others and best.bit_count() > max(others[-1].bit_count(), layout.cells.largest):
@@ -50,7 +50,7 @@ def spare_caches(state: State) -> CpuSet:
 
 def add_measurements(state: State, container: ContainerState, views: Iterable[ZoneView]) -> None:
     measurements, near = state.lasting.measurements, state.layout.near
-    usable = -1 if container.demand.exclusive else state.capacity.pool
+    usable = -1 if container.demand.exclusive else state.pools.cpus_in()
     unmeasured: dict[CpuSet, float] = {}
     for view in views:
         around = near.cover(view.cpus)
@@ -68,7 +68,9 @@ class ZoneViews:
     def __init__(self, state: State, container: ContainerState) -> None:
         self._state = state
         self._container = container
-        self._usable = ~state.layout.reserved if container.demand.exclusive else state.layout.ordinary
+        self._usable = (
+            state.layout.unreserved() if container.demand.exclusive else state.pools.shared.span_in()
+        )
         self._replicas = replica_counts(state, container.replica_of, but=container)
         self._surroundings: dict[CpuSet, tuple[float, float, int, int]] = {}
         self._socket_loads: dict[CpuSet, float] = {}

@@ -65,6 +65,14 @@ class Layout(Zones):
             for value, cpus in self.labels[key].items():
                 self.add_region(f"{key}={value}", cpus)
 
+    def unreserved(self, area: CpuSet = -1) -> CpuSet:
+        """Return the CPUs there that could be exclusive on an empty machine, isolated ones included."""
+        return area & ~self.reserved
+
+    def grantable(self, *, isolated: bool) -> CpuSet:
+        """Return those of one kind. A container's exclusive CPUs are all isolated, or none is."""
+        return self.isolated if isolated else self.ordinary & ~self.reserved
+
     def for_twin(self, machine: Machine) -> "Layout":
         """Share this layout with a machine that differs only in its amounts of memory and its devices."""
         twin = copy(self)

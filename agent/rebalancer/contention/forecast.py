@@ -39,7 +39,7 @@ class Forecast:
         most, cpus = self.total.mean(home) * (1 - self.settings.relief_percent / 100), 0
         for load, group in self.total.groups:
             cpus |= group if load <= most else 0
-        return cpus & self._state.capacity.pool & self._state.layout.ordinary & ~home
+        return self._state.pools.shared.cpus_in(cpus & ~home)
 
     def departure(self, mover: ContainerState) -> "Departure":
         state, homed = self._state, self._homed.copy()

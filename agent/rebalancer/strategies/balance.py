@@ -28,7 +28,7 @@ def move_into(region: CpuSet, state: State, container: ContainerState) -> bool:
         return False
     # A home wider than the region would only grow back.
     stays = not (missing_cpus(state, container) and regrow(state, container))
-    return bool(new and stays and not new.floats and new.footprint != old.footprint)
+    return bool(new and stays and not new.is_floating and new.footprint != old.footprint)
 
 
 def _relieve(idle: CpuSet, state: State, container: ContainerState) -> bool:
@@ -42,7 +42,7 @@ def _relieve(idle: CpuSet, state: State, container: ContainerState) -> bool:
 
 def _spreads(context: Context, container: ContainerState) -> bool:
     """Those that chose to be packed are left packed."""
-    anchored = container.placement and not container.placement.floats
+    anchored = container.has_home
     return (
         bool(anchored)
         and not container.profile.packs

@@ -144,7 +144,7 @@ def _cause(state: State, mover: ContainerState, waiters: dict[ContainerState, fl
 
 def _move_away(reviews: Reviews, crowded: CpuSet, state: State, mover: ContainerState) -> bool:
     """Take the least loaded of the places that are best for its rules."""
-    forecast, pool = Forecast(state), state.capacity.pool
+    forecast, pool = Forecast(state), state.pools.cpus_in()
     departure, calmer = forecast.departure(mover), forecast.calmer_than(crowded)
     region = ~(crowded | mover.footprint | reviews.closed_to(state, mover))
     state.place(mover, None)

@@ -70,7 +70,10 @@ def _improvable(context: Context) -> Iterator[ContainerState | None]:
             return
         placement = container.placement
         lacking = (
-            container.movable and placement and not placement.floats and _lacks_something(context, container)
+            container.movable
+            and placement
+            and not placement.is_floating
+            and _lacks_something(context, container)
         )
         yield container if lacking and context.may_move(container) else None
 
@@ -147,7 +150,7 @@ def _better_zones(state: State, group: list[ContainerState]) -> list[CpuSet]:
         state.lift(group)
         weights = [weights_of(state, member) for member in group]
         ideal = {zone: sum(x.least_loss(zone) for x in weights) for zone in zones}
-    room = {zone: present[zone] + state.capacity.room(zone & state.layout.ordinary) for zone in zones}
+    room = {zone: present[zone] + state.capacity.room(state.pools.shared.span_in(zone)) for zone in zones}
     return sorted((zone for zone in zones if ideal[zone] < loss), key=lambda zone: (ideal[zone], -room[zone]))
 
 

@@ -33,11 +33,11 @@ class PodAffinity(Constraint):
                 if not (placement := other.placement):
                     continue
                 gives_way = allowed.narrowing and (
-                    placement.floats or has_cores_to_spare(state, other, level)
+                    placement.is_floating or has_cores_to_spare(state, other, level)
                 )
                 if gives_way and container.may_constrain(other):
                     allowed.yielding.append((level, other))
-                elif gives_way and placement.floats:
+                elif gives_way and placement.is_floating:
                     floating |= level.cover(placement.footprint)
                 else:
                     taken |= level.cover(placement.footprint)
@@ -85,7 +85,7 @@ def has_cores_to_spare(state: State, container: ContainerState, level: Domains) 
     placement = container.placement
     if level not in state.layout.below_caches or not placement or placement.exclusive or placement.waiting:
         return False
-    cpus = state.running_on(placement) & state.layout.ordinary
+    cpus = state.pools.shared.cpus_in(placement.span)
     return len(level.split(cpus)) > 1 and cpus.bit_count() > container.width
 
 
@@ -153,6 +153,6 @@ def affinity_floors(state: State, newcomer: ContainerState, *, binding_only: boo
                 # An owner that matches its own rule counts as a match for the others, but not for itself.
                 secured |= held & seen if member in group.owners else held
                 seen |= held
-        unsecured = shared & state.capacity.pool & level.cover(cpus) & ~secured
+        unsecured = state.pools.cpus_in(shared & level.cover(cpus) & ~secured)
         floors.update((domain & unsecured, None) for domain in level.split(unsecured))
     return list(floors)

@@ -70,7 +70,7 @@ def pod_counts(state: State, container: ContainerState, rule: SpreadRule) -> dic
     pods: dict[str, CpuSet] = {}
     for other in state.matches.matching(("namespace", spec.pod.namespace), rule.conditions):
         if other.placement and (uid := other.spec.pod.uid) != spec.pod.uid:
-            cpus = 0 if other.placement.floats else state.running_on(other.placement)
+            cpus = 0 if other.is_floating else state.running_on(other.placement)
             pods[uid] = pods.get(uid, 0) | cpus
             if other.spec.name == spec.name:
                 namesakes[uid] = cpus
@@ -107,7 +107,7 @@ def _usable_cpus(layout: Layout, container: ContainerState) -> list[CpuSet]:
     kinds = [] if demand.isolation is Isolation.REQUIRE else [layout.ordinary]
     if demand.isolation is not Isolation.AVOID or selects_isolated(layout, container):
         kinds.append(layout.isolated)
-    grantable = near & ~container.held_around(layout, layout.reserved)
+    grantable = near & ~container.blocked_by_reserved(layout)
     return [
         layout.one_thread_per_core(x & grantable) if rules.threads_per_core else x & grantable for x in kinds
     ]

@@ -58,9 +58,7 @@ class Distribute(NeedsExclusiveCpus):
 def open_cpus(state: State, container: ContainerState, *, isolated: bool) -> CpuSet:
     """Return the CPUs that it could have on an empty machine."""
     layout = state.layout
-    cpus = (layout.isolated if isolated else layout.ordinary) & ~container.held_around(
-        layout, layout.reserved
-    )
+    cpus = layout.grantable(isolated=isolated) & ~container.blocked_by_reserved(layout)
     for rule in container.rules.cpus:
         cpus &= -1 if rule.strength is Strength.PREFERRED else layout.select(rule)
     return cpus & ~union(closing_taints(state, container).values())

@@ -21,7 +21,9 @@ class Own(NeedsExclusiveCpus):
         key = container.rules.own or ""
         level = state.layout.domains_for(key)
         allowed.exclude(~level.cpus, f"have no label {key}")
-        allowed.exclude(level.cover(state.layout.reserved), f"are in the {zone_noun(key)} of a reserved CPU")
+        allowed.exclude(
+            level.cover(state.pools.reserved.span_in()), f"are in the {zone_noun(key)} of a reserved CPU"
+        )
 
     def holds_at(self, state: State, container: ContainerState, placement: Placement) -> bool:
         level = state.layout.domains_for(container.rules.own or "")
