@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import product
 
 from agent.config.model import Settings
-from agent.engine.admission import EVENT_STEPS, STEPS_FOR_THOSE_AHEAD, admit_or_refuse
+from agent.engine.admission import EVENT_STEPS, admit_or_refuse
 from agent.engine.candidates.memory_nodes import add_nearest_node, low_on_memory, refresh_memory
 from agent.engine.constraints.registry import CONSTRAINTS
 from agent.engine.constraints.violations import violations_of
@@ -26,7 +26,7 @@ from agent.engine.forecast.snapshot import PodSnapshot, Problem, problems_of, sn
 from agent.engine.forecast.trial import PodOutcome, Trial
 from agent.engine.nearness.memory import notable_pages
 from agent.engine.outcomes import Assignment, Found, Memo, NodeAssignment, Notice, NoticeKind, Refused, Use
-from agent.engine.placing.admit import PROMOTION, place_safely, promote, waiting_ahead_of
+from agent.engine.placing.admit import PROMOTION, place_safely
 from agent.engine.placing.infer import PlacementInference, history_of, memo_of
 from agent.engine.placing.maintenance import EVICTION, URGENT_MAINTENANCE, drain, urgency
 from agent.engine.placing.resize import resize, swap_in
@@ -98,22 +98,19 @@ class Engine:
     def _admit(self, spec: Container) -> ContainerState:
         state = self.state
         container = state.new_container(spec)
-        if container.rules.refusal:
-            raise self._refuse(container, Reason(container.rules.refusal))
         if before := self._refusals.still_standing(container, self.committer):
             self.committer.notify(state, spec, NoticeKind.REFUSED, before.why.reason)
             raise Refused(before.why.reason)
-        if container.demand.exclusive:
-            with state.steps.at_most(STEPS_FOR_THOSE_AHEAD):
-                for other in waiting_ahead_of(state, container):
-                    self._attempt(promote, other, PROMOTION, "promote")
-        if why := admit_or_refuse(state, container):
+        if why := admit_or_refuse(state, container, self._commit_promotion):
             raise self._refuse(container, why)
         warnings = list(ignored_requests(state, container))
         self.committer.commit(state, subject=container)
         for warning in warnings:
             self.committer.notify(state, spec, NoticeKind.BAD_ANNOTATION, warning)
         return container
+
+    def _commit_promotion(self, container: ContainerState, _mark: int) -> None:
+        self.committer.commit(self.state, PROMOTION, strategy="promote", subject=container)
 
     def _admit_after_fault(self, spec: Container) -> ContainerState:
         container = self.state.new_container(spec)
@@ -146,22 +143,12 @@ class Engine:
     def _note_fault(self, state: State, container: Container, error: Exception) -> None:
         self.committer.notify(state, container, NoticeKind.FAULT, describe_fault(error))
 
-    def _attempt(
-        self,
-        step: Callable[[State, ContainerState], bool],
-        container: ContainerState,
-        cause: str,
-        strategy: str = "",
-    ) -> None:
-        if step(self.state, container):
-            self.committer.commit(self.state, cause, strategy=strategy, subject=container)
-        else:
-            self.state.rollback(0)
-
     def _guarded(self, step: Callable[[State, ContainerState], bool], container_id: str, cause: str) -> None:
         container = self.state.containers[container_id]
         try:
-            self._attempt(step, container, cause)
+            with self.state.attempt() as attempt:
+                if attempt.succeed(step(self.state, container)):
+                    self.committer.commit(self.state, cause, subject=container)
         except Exception as error:
             self.recover(container.spec, error)
 
@@ -278,8 +265,9 @@ class Engine:
         )
         self._adopt(state, claims, cause, EVENT_STEPS, keep_mems=settings.memory == old.settings.memory)
         before, after = ((x.memory.nodes, x.memory.default, x.settings.memory) for x in (old, state))
-        for container_id in self.ids() if before != after else ():
-            self._guarded(refresh_memory, container_id, cause)
+        if before != after:
+            for container_id in self.ids():
+                self._guarded(refresh_memory, container_id, cause)
 
     def _relabel(self, settings: Settings, now: float) -> None:
         """A drain comes this way, and need not look at the containers that it leaves alone."""

@@ -37,7 +37,6 @@ class NodeCopy(Engine):
                 state.lasting.pods[uid] = PodNotes(uid, names)
         state.lasting.budgets = budgets
         state.forget_journal()
-        state.left_groups.clear()
         self.committer.note_change()
 
     def trial(self) -> Trial:

@@ -5,7 +5,6 @@ from agent.engine.constraints.violations import breaks_a_rule
 from agent.engine.constraints.weights import UNIT
 from agent.engine.nearness.memory import pages_distance
 from agent.engine.placing.maintenance import missing_cpus, regrow
-from agent.engine.state.commit import spend_moves
 from agent.engine.state.container import ContainerState
 from agent.engine.state.move_policy import is_move, left_out, rested_at
 from agent.engine.state.placement import Placement
@@ -31,7 +30,7 @@ def execute(context: Context, proposal: Proposal, strategy: str) -> bool:
         if not (proposal.repeatable or context.loop_guard.note_move(state)):
             state.rollback(0)
             return False
-        spend_moves(state, sum(is_move(state, container) for container in state.placed_at(0)))
+        state.spend_moves(sum(is_move(state, container) for container in state.placed_at(0)))
     context.committer.commit(
         state, proposal.cause, strategy=strategy, subject=None if proposal.optional else proposal.subject
     )

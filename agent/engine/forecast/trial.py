@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
-from agent.engine.admission import EVENT_STEPS, STEPS_FOR_THOSE_AHEAD, admit_or_refuse
+from agent.engine.admission import EVENT_STEPS, admit_or_refuse
 from agent.engine.explain.rule_status import rule_reports
 from agent.engine.nearness.partners import pair_is_met
-from agent.engine.placing.admit import promote, waiting_ahead_of
 from agent.engine.state.container import ContainerState
 from agent.engine.state.move_policy import is_move
 from agent.engine.state.placement import Placement
@@ -40,11 +39,6 @@ class Trial:
     def __init__(self, state: State) -> None:
         self._state = state
         self._mark = state.mark()
-        self._promised = dict(state.lasting.promised)
-        self._moves = list(state.lasting.recent_moves)
-        self._left_groups = dict(state.left_groups)
-        self._committed: list[tuple[ContainerState, Placement | None]] = []
-        self._notes: list[tuple[str, PodNotes | None]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -53,18 +47,7 @@ class Trial:
         self.undo()
 
     def undo(self) -> None:
-        state, lasting = self._state, self._state.lasting
-        state.rollback(self._mark)
-        while self._committed:
-            container, committed = self._committed.pop()
-            container.committed = committed
-        while self._notes:
-            uid, notes = self._notes.pop()
-            lasting.pods.pop(uid)
-            lasting.pods.update({uid: notes} if notes else {})
-        lasting.promised, state.left_groups = dict(self._promised), dict(self._left_groups)
-        lasting.recent_moves.clear()
-        lasting.recent_moves.extend(self._moves)
+        self._state.rollback(self._mark)
 
     def remove_pod(self, uid: str) -> None:
         for container in list(self._state.by_pod.get(uid, ())):
@@ -72,59 +55,41 @@ class Trial:
 
     def add_pod(self, containers: Sequence[Container]) -> PodOutcome:
         """Init containers end before the next one comes. A refused pod leaves nothing behind."""
-        state, own = self._state, Trial(self._state)
+        state = self._state
         staying: list[ContainerState] = []
         disturbed: dict[ContainerState, bool] = {}
-        for spec in containers:
-            container = state.new_container(spec)
-            with state.steps.at_most(EVENT_STEPS):
-                refusal = container.rules.refusal or own._admit(container, disturbed)
-            if refusal:
-                own.undo()
-                return PodOutcome(f"{spec.name}: {refusal}")
-            if spec.name in spec.pod.info.init_containers:
-                state.remove(container)
-            else:
-                staying.append(container)
-        self._committed += own._committed
-        self._notes += own._notes
+        with state.attempt() as attempt:
+            for spec in containers:
+                container = state.new_container(spec)
+                with state.steps.at_most(EVENT_STEPS):
+                    if refusal := self._admit(container, disturbed):
+                        return PodOutcome(f"{spec.name}: {refusal}")
+                if spec.name in spec.pod.info.init_containers:
+                    state.remove(container)
+                else:
+                    staying.append(container)
+            attempt.succeed()
         return _outcome(state, staying, [lost for x, lost in disturbed.items() if x not in staying])
 
     def _admit(self, container: ContainerState, disturbed: dict[ContainerState, bool]) -> str | None:
-        state = self._state
-        if container.demand.exclusive:
-            self._serve_those_ahead(container)
-        mark = state.mark()
-        if why := admit_or_refuse(state, container):
+        """Add to `disturbed` those that it moves, each with whether it loses its exclusive CPUs."""
+        state, mark = self._state, self._state.mark()
+        if why := admit_or_refuse(state, container, lambda _, since: self._put_in_force(since)):
             return why.reason
         for other in state.placed_at(mark):
-            old, new = other.committed, other.placement
-            lost = bool(old and new and new.waiting and not old.waiting)
+            lost = other.is_waiting and bool(other.committed and not other.committed.waiting)
             if lost or is_move(state, other):
                 disturbed[other] = lost or disturbed.get(other, False)
         self._put_in_force(mark)
         # A container looks ahead only to the pod mates that have not been seen.
-        pod, notes = container.spec.pod, state.lasting.pods
-        before = notes.get(pod.uid)
-        self._notes.append((pod.uid, before))
-        notes[pod.uid] = PodNotes(pod.id, {**(before.last_cpus if before else {}), container.spec.name: 0})
+        pod = container.spec.pod
+        seen = before.last_cpus if (before := state.lasting.pods.get(pod.uid)) else {}
+        state.note_pod(pod.uid, PodNotes(pod.id, {**seen, container.spec.name: 0}))
         return None
 
-    def _serve_those_ahead(self, container: ContainerState) -> None:
-        state = self._state
-        with state.steps.at_most(STEPS_FOR_THOSE_AHEAD):
-            for other in waiting_ahead_of(state, container):
-                mark = state.mark()
-                if promote(state, other):
-                    self._put_in_force(mark)
-                else:
-                    state.rollback(mark)
-
     def _put_in_force(self, mark: int) -> None:
-        """The next container's searches must see these places as a commit would leave them."""
         for container in self._state.placed_at(mark):
-            self._committed.append((container, container.committed))
-            container.committed = container.placement
+            self._state.put_in_force(container)
 
 
 def _outcome(state: State, staying: list[ContainerState], losses: list[bool]) -> PodOutcome:

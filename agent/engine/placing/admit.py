@@ -15,7 +15,6 @@ from agent.engine.placing.make_way import make_way
 from agent.engine.placing.pod_lookahead import awaits_mate_with_hard_rules, place_with_mates
 from agent.engine.placing.preemption import VictimSearch
 from agent.engine.placing.single import least_excluded, loosen, place_as_before, place_directly
-from agent.engine.state.commit import spend_moves
 from agent.engine.state.container import ContainerState
 from agent.engine.state.move_policy import budget_allows_at, is_move, may_move
 from agent.engine.state.placement import Placement, Reason
@@ -69,11 +68,10 @@ def place_running(state: State, container: ContainerState, *, urgent: bool, may_
     if acquire(state, container, options):
         return
     if container.placement and may_leave:
-        mark = state.mark()
-        state.place(container, None)
-        if acquire(state, container, options):
-            return
-        state.rollback(mark)
+        with state.attempt() as attempt:
+            state.place(container, None)
+            if attempt.succeed(acquire(state, container, options)):
+                return
     kept = container.placement.exclusive.bit_count() if container.placement else 0
     if kept and kept == container.demand.exclusive and not container.demand.mixed:
         fallbacks = [options._replace(relaxed=True)]
@@ -91,18 +89,17 @@ def place_running(state: State, container: ContainerState, *, urgent: bool, may_
 
 def _wait_in_place(state: State, container: ContainerState) -> bool:
     """Shared CPUs would break its rules, so a container that has lost none makes do with its own."""
-    kept, old, mark = container.placement, container.committed, state.mark()
+    kept, old = container.placement, container.committed
     if not (kept and old and container.has_hard_rules) or old.exclusive & ~kept.exclusive or old.relaxed:
         return False
     why = Reason("it keeps its exclusive CPUs until its hard rules leave room for more")
     waiting = replace(
         kept, home=state.layout.name(state.layout.cells.cover(kept.exclusive)), waiting=True, why=why
     )
-    state.place(container, with_memory(state, container, waiting))
-    if kept.exclusive.bit_count() < container.demand.exclusive and not violations_of(state, container):
-        return True
-    state.rollback(mark)
-    return False
+    with state.attempt() as attempt:
+        state.place(container, with_memory(state, container, waiting))
+        lacks_cpus = kept.exclusive.bit_count() < container.demand.exclusive
+        return attempt.succeed(lacks_cpus and not violations_of(state, container))
 
 
 def place_safely(state: State, container: ContainerState) -> None:
@@ -137,10 +134,10 @@ def promote(state: State, container: ContainerState) -> bool:
     assert container.placement
     relaxed, mark = container.placement.relaxed, state.mark()
     loosen(state, container)
-    loose = state.mark()
-    if not container.placement and place_as_before(state, container) and not breaks_a_rule(state, mark):
-        return True
-    state.rollback(loose)
+    if not container.placement:
+        with state.attempt() as attempt:
+            if attempt.succeed(place_as_before(state, container) and not breaks_a_rule(state, mark)):
+                return True
     if acquire(state, container, SearchOptions()):
         # Another's required affinity may rest on the shared CPUs that it would leave.
         return not breaks_a_rule(state, mark)
@@ -172,17 +169,18 @@ def _pass_over_tenants(state: State, container: ContainerState, mark: int) -> No
     if not has_tenants(state, container) or not any(flaws := _flaws(state, container)):
         return
     direct = state.changed_since(mark)
-    state.rollback(mark)
+    state.unplace_since(mark)
     options = SearchOptions(yielding=Yielding.TENANTS)
-    better = place_directly(state, container, options) and _flaws(state, container) < flaws
-    if not (
-        better
-        and make_way(state, container, options.yielding)
-        and _flaws(state, container) < flaws
-        and not breaks_a_rule(state, mark)
-    ):
-        state.rollback(mark)
-        state.apply(direct)
+    with state.attempt() as attempt:
+        if attempt.succeed(
+            place_directly(state, container, options)
+            and _flaws(state, container) < flaws
+            and make_way(state, container, options.yielding)
+            and _flaws(state, container) < flaws
+            and not breaks_a_rule(state, attempt.mark)
+        ):
+            return
+    state.apply(direct)
 
 
 def _flaws(state: State, container: ContainerState) -> tuple[int, ...]:
@@ -210,7 +208,7 @@ def _improve(state: State, container: ContainerState, mark: int) -> None:
     direct = state.changed_since(mark)
     movers = _willing_partners(state, container)
     to_beat = total_cost(state, [container, *movers]).loss - strategy.least_gain * UNIT + 1
-    state.rollback(mark)
+    state.unplace_since(mark)
     best, best_gain, best_moves = direct, strategy.least_gain * UNIT - 1, 0
     # Lazily, so that a zone is cleared only if it promises more than the best found by then.
     promising = (zone for zone in zones[:2] if loss - weights.least_loss(zone) > best_gain)
@@ -225,7 +223,7 @@ def _improve(state: State, container: ContainerState, mark: int) -> None:
             moves = sum(is_move(state, x) for x in found)
         if gain > best_gain and budget_allows_at(state, moves) == state.now:
             best, best_gain, best_moves = found, gain, moves
-    spend_moves(state, best_moves)
+    state.spend_moves(best_moves)
     state.apply(best)
 
 

@@ -27,7 +27,7 @@ class Batch:
 
     def add(self, container: ContainerState, kept: CpuSet) -> None:
         placement = container.placement
-        if placement and not (placement.is_floating or placement.waiting or placement.relaxed):
+        if placement and container.has_home and not (placement.waiting or placement.relaxed):
             self._served[container] = kept
 
     def may_help(self, container: ContainerState) -> bool:
@@ -43,9 +43,12 @@ class Batch:
 
     def fit_in(self, container: ContainerState, kept: CpuSet, options: SearchOptions) -> bool:
         """Place a container by choosing anew for those in its way, each of which gets all that it had."""
-        state, mark = self._state, self._state.mark()
-        loosen(state, container, kept)
-        loose = state.mark()
+        with self._state.attempt() as attempt:
+            loosen(self._state, container, kept)
+            return attempt.succeed(self._try_orders(container, options, attempt.mark))
+
+    def _try_orders(self, container: ContainerState, options: SearchOptions, mark: int) -> bool:
+        state, loose = self._state, self._state.mark()
         order = self._least_choice_first(container) if self._has_enough(container, options) else []
         for _ in range(_ROUNDS):
             state.rollback(loose)
@@ -59,13 +62,12 @@ class Batch:
             if stuck:
                 order = list(dict.fromkeys([stuck, *order, *self._in_way_of(stuck)]))
             elif is_in_violation(state, container) or breaks_a_rule(state, mark):
-                # Their matches could not follow them, so let them follow their matches.
+                # An affinity is unmet because its owner went first. Next time, place such owners last.
                 order = sorted(order, key=lambda x: is_in_violation(state, x))
             else:
                 return True
             if order == before:
                 break
-        state.rollback(mark)
         return False
 
     def _has_enough(self, container: ContainerState, options: SearchOptions) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import combinations
+from typing import NamedTuple
 
 from agent.engine.state.container import ContainerState
 from agent.engine.state.state import State
@@ -31,13 +32,21 @@ def over_budget(
     return {container for container in demoted if disrupted[container.spec.pod.uid]}
 
 
+class Harm(NamedTuple):
+    """What preempting some containers costs. Lower is better."""
+
+    budgets_broken: int
+    top_priority: int
+    victims: int
+
+
 def cheaper_sets(
-    state: State, sizes: dict[ContainerState, int], lacking: int, to_beat: tuple[int, int, int]
+    state: State, sizes: dict[ContainerState, int], lacking: int, to_beat: Harm
 ) -> list[tuple[ContainerState, ...]]:
-    """List sets that hold `lacking` CPUs, by the budgets that they break, top priority and number."""
+    """List sets of victims that hold `lacking` CPUs, the least harmful first."""
     earlier = [x for x in _demoted(state) if x.spec.pod.info.budgets]
-    eligible = [x for x in sizes if to_beat[0] or (x.priority or 0) <= to_beat[1]]
-    # Taking victims one at a time errs by sparing large ones.
+    eligible = [x for x in sizes if to_beat.budgets_broken or (x.priority or 0) <= to_beat.top_priority]
+    # The search that takes victims one at a time tends to miss the large ones.
     candidates = sorted(eligible, key=lambda x: (-sizes[x], x.priority or 0))[:_MOST_CANDIDATES]
     costs = {}
     for count in range(1, _LARGEST_SET + 1):
@@ -45,6 +54,6 @@ def cheaper_sets(
             held = [sizes[x] for x in chosen]
             if sum(held) >= lacking > sum(held) - held[-1]:
                 top = max(x.priority or 0 for x in chosen)
-                if (0, top, count) < to_beat:
-                    costs[chosen] = len(over_budget(state, list(chosen), earlier)), top, count
+                if Harm(0, top, count) < to_beat:
+                    costs[chosen] = Harm(len(over_budget(state, list(chosen), earlier)), top, count)
     return sorted((x for x in costs if costs[x] < to_beat), key=costs.__getitem__)

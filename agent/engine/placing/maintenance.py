@@ -118,14 +118,15 @@ def widen(state: State, container: ContainerState) -> bool:
     old = container.placement
     assert old
     overfull = bool(old.charge) and state.capacity.room(old.span) < 0
-    squeezed, mark = has_too_little_room(state, container), state.mark()
-    if squeezed and container.has_hard_rules and container.movable:
-        # Its rules may let it move and not widen.
-        state.place(container, None)
-        moved = place_directly(state, container, SearchOptions()) and not breaks_a_rule(state, mark)
-        if moved and not has_too_little_room(state, container):
-            return True
-        state.rollback(mark)
+    if has_too_little_room(state, container) and container.has_hard_rules and container.movable:
+        # Its hard rules may allow another zone, but not a wider one.
+        with state.attempt() as attempt:
+            state.place(container, None)
+            moved = place_directly(state, container, SearchOptions()) and not breaks_a_rule(
+                state, attempt.mark
+            )
+            if attempt.succeed(moved and not has_too_little_room(state, container)):
+                return True
     loosen(state, container)
     if place_directly(state, container, SearchOptions(around=old.footprint)):
         new = container.placement
@@ -181,7 +182,7 @@ def is_evicted(state: State, container: ContainerState) -> bool:
 
 def evict(state: State, container: ContainerState) -> bool:
     """Take a container off NoExecute CPUs. To it they have vanished, so it goes even if it is not movable."""
-    old, mark = container.placement, state.mark()
+    old = container.placement
     assert old
     tainted = evicting(state, container)
     if not old.exclusive & tainted and state.pools.cpus_in(span := old.span & ~tainted):
@@ -190,10 +191,10 @@ def evict(state: State, container: ContainerState) -> bool:
         state.place(container, with_memory(state, container, replace(old, span=span)))
         return True
     for keep in (~tainted, 0):
-        loosen(state, container, keep)
-        if acquire(state, container, SearchOptions(urgent=True)):
-            return True
-        state.rollback(mark)
+        with state.attempt() as attempt:
+            loosen(state, container, keep)
+            if attempt.succeed(acquire(state, container, SearchOptions(urgent=True))):
+                return True
     loosen(state, container, ~tainted)
     return bool(container.demand.exclusive) and place_directly(state, container, SearchOptions(waiting=True))
 
@@ -207,12 +208,14 @@ def drain(state: State, in_order: list[ContainerState]) -> None:
             return
         if not (old and old.exclusive & tainted):
             continue
-        mark, kept = state.mark(), old.held & ~tainted
-        loosen(state, container, kept)
-        if place_directly(state, container, options) or batch.fit_in(container, kept, options):
-            batch.add(container, kept)
-            continue
-        state.rollback(mark)
+        kept = old.held & ~tainted
+        with state.attempt() as attempt:
+            loosen(state, container, kept)
+            if attempt.succeed(
+                place_directly(state, container, options) or batch.fit_in(container, kept, options)
+            ):
+                batch.add(container, kept)
+                continue
         if allowed_cpus(state, container).cpus & state.layout.cpus:
             # It may have to preempt or wait, and those behind it must not take what is left first.
             return

@@ -26,15 +26,14 @@ def shift_others(state: State, container: ContainerState, options: SearchOptions
         for yielding in dict.fromkeys(_yielding(state, container, options, tenants=x) for x in (False, True)):
             if _shift(state, container, options._replace(yielding=yielding)):
                 return True
-    mark = state.mark()
-    if parked := unpark_tenants(state, container):
-        yielding = _yielding(state, container, options, tenants=True)
-        if place_directly(state, container, options) or _shift(
-            state, container, options._replace(yielding=yielding)
-        ):
-            park_again(state, parked)
-            return True
-    state.rollback(mark)
+    with state.attempt() as attempt:
+        if parked := unpark_tenants(state, container):
+            yielding = _yielding(state, container, options, tenants=True)
+            if place_directly(state, container, options) or _shift(
+                state, container, options._replace(yielding=yielding)
+            ):
+                park_again(state, parked)
+                return attempt.succeed()
     return False
 
 

@@ -78,16 +78,13 @@ def _is_overdrawn(state: State, span: CpuSet) -> bool:
 
 
 def _place_again(state: State, container: ContainerState, *, hurried: bool) -> bool:
-    old, mark = container.placement, state.mark()
-    assert old
-    loosen(state, container)
     options = SearchOptions(
-        waiting=old.waiting, urgent=True, float_for_now=hurried and not container.has_hard_rules
+        waiting=container.is_waiting, urgent=True, float_for_now=hurried and not container.has_hard_rules
     )
-    if not (hurried and container.has_hard_rules) and place_directly(state, container, options):
-        return True
-    state.rollback(mark)
-    return False
+    with state.attempt() as attempt:
+        loosen(state, container)
+        may_search = not (hurried and container.has_hard_rules)
+        return attempt.succeed(may_search and place_directly(state, container, options))
 
 
 def _give_up_rules(state: State, container: ContainerState) -> bool:

@@ -21,7 +21,7 @@ _EFFORT = 40
 def place_with_mates(state: State, container: ContainerState) -> bool:
     """Place a newcomer where its pod as a whole does best, if it has mates to think of."""
     pod = container.spec.pod
-    state.lasting.promised.pop(pod.uid, None)
+    state.promise(pod.uid, None)
     expected = _expected_mates(state, container)
     if not expected:
         return False
@@ -58,17 +58,16 @@ def _keep_own_part(state: State, container: ContainerState, found: Arrangement) 
         return False
     candidate = finder.candidates[0]
     candidate.placement = placement
-    mark = state.mark()
-    finder.take(candidate)
-    if breaks_a_rule(state, mark):
-        state.rollback(mark)
-        return False
+    with state.attempt() as attempt:
+        finder.take(candidate)
+        if not attempt.succeed(not breaks_a_rule(state, attempt.mark)):
+            return False
     rooms = [
         (x.footprint, mate.demand.total)
         for mate, x in found.items()
         if mate.placeholder and x and not x.is_floating
     ]
-    state.lasting.promised[container.spec.pod.uid] = rooms
+    state.promise(container.spec.pod.uid, rooms)
     return True
 
 

@@ -1,6 +1,7 @@
 """Search for the containers that could be moved or preempted, at the least cost, to make room for one."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from math import inf
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from agent.engine.candidates.finder import CandidateFinder
 from agent.engine.candidates.fit import SearchOptions, Yielding, is_tenant_to, moves_for
 from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.violations import breaks_a_rule
-from agent.engine.placing.disruption_budgets import cheaper_sets, over_budget
+from agent.engine.placing.disruption_budgets import Harm, cheaper_sets, over_budget
 from agent.engine.placing.joint_search import Arrangement, can_stay, cost_of
 from agent.engine.placing.make_way import make_way
 from agent.engine.placing.single import loosen, place_directly
@@ -190,7 +191,8 @@ class VictimSearch:
             if x.placement and x.placement.exclusive and self._preemptible(x)
         }
         lacking = container.demand.exclusive - (state.pools.cpus_in(area) | container.footprint).bit_count()
-        for chosen in cheaper_sets(state, sizes, lacking, to_beat[:3])[:_CHEAPER_SETS_TRIED]:
+        harm = Harm(to_beat.budgets_broken, to_beat.top_priority, to_beat.victims)
+        for chosen in cheaper_sets(state, sizes, lacking, harm)[:_CHEAPER_SETS_TRIED]:
             if state.steps.spent:
                 return
             with state.trial() as mark:
@@ -214,23 +216,29 @@ class VictimSearch:
             return None
         for victim in sorted(victims, key=lambda victim: victim.seniority):
             if not self._place_again(victim, victims[victim]):
-                spared.append(victim)
-                if victim.demand.exclusive and not self._preemptible(victim):
-                    # There are no spare CPUs to move to, so the same goes for its like.
-                    spared += [
-                        x for x in suspects if x.movable and x.demand.exclusive and not self._preemptible(x)
-                    ]
+                spared += self._as_stuck_as(victim, suspects)
                 return None
         if breaks_a_rule(state, mark):
-            spared += [x for x in victims if x.has_hard_rules or hard_rules_matching(x)][:1]
+            spared += islice((x for x in victims if x.has_hard_rules or hard_rules_matching(x)), 1)
             return None
-        victims = {x: old for x, old in state.placed_at(mark).items() if old and x is not container}
-        moved = [
-            x
-            for x, old in victims.items()
-            if not old.is_floating or x.placement is None or x.placement.relaxed
+        return self._cost_since(mark)
+
+    def _as_stuck_as(self, victim: ContainerState, suspects: list[ContainerState]) -> list[ContainerState]:
+        """If one exclusive container finds no spare CPUs to move to, no other will that must keep its own."""
+        if not victim.demand.exclusive or self._preemptible(victim):
+            return [victim]
+        return [
+            victim,
+            *(x for x in suspects if x.movable and x.demand.exclusive and not self._preemptible(x)),
         ]
-        demoted = [x for x in moved if x.is_waiting and not victims[x].waiting]
+
+    def _cost_since(self, mark: int) -> PreemptionCost:
+        state, container = self._state, self._container
+        before = {x: old for x, old in state.placed_at(mark).items() if old and x is not container}
+        moved = [
+            x for x, old in before.items() if not old.is_floating or not x.placement or x.placement.relaxed
+        ]
+        demoted = [x for x in moved if x.is_waiting and not before[x].waiting]
         priority = max((x.priority or 0 for x in moved if self._preemptible(x)), default=_NOBODY)
         own = cost_of(state, container)
         return PreemptionCost(
@@ -253,12 +261,12 @@ class VictimSearch:
         order.sort(key=lambda x: (not (before[x].exclusive and self._preemptible(x)), x not in protected))
         victims, batches = {}, [order] if order else []
         while batches:
-            batch, mark = batches.pop(), state.mark()
-            for other in batch:
-                state.place(other, before[other])
-            if CandidateFinder(state, self._container, options).fits():
-                continue
-            state.rollback(mark)
+            batch = batches.pop()
+            with state.attempt() as attempt:
+                for other in batch:
+                    state.place(other, before[other])
+                if attempt.succeed(CandidateFinder(state, self._container, options).fits()):
+                    continue
             if len(batch) > 1:
                 # Halving finds the same victims as going one by one, with far fewer checks.
                 batches += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]

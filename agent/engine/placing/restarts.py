@@ -52,15 +52,19 @@ def give_back_places(
 ) -> None:
     """Those whose places are still whole keep them."""
     for container, placement in places.items():
-        if placement and not placement.held & state.capacity.held:
-            mark, cramped = state.mark(), state.capacity.headroom(None) < 0
-            if state.capacity.can_spare(placement.held):
-                state.add(container)
-                state.place(container, placement)
-                # An untrusted newcomer's rules bind nobody else, so they need a check of their own.
-                clashes = breaks_a_rule(state, mark) or violations_of(state, newcomer)
-                if clashes or (state.capacity.headroom(None) < 0 and not cramped):
-                    state.rollback(mark)
+        if (
+            not placement
+            or placement.held & state.capacity.held
+            or not state.capacity.can_spare(placement.held)
+        ):
+            continue
+        was_cramped = state.capacity.headroom(None) < 0
+        with state.attempt() as attempt:
+            state.add(container)
+            state.place(container, placement)
+            # An untrusted newcomer's rules bind nobody else, so they need a check of their own.
+            clashes = breaks_a_rule(state, attempt.mark) or violations_of(state, newcomer)
+            attempt.succeed(not clashes and (was_cramped or state.capacity.headroom(None) >= 0))
 
 
 def _is_above(container: ContainerState, other: ContainerState) -> bool:

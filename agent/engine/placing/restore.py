@@ -35,44 +35,50 @@ def adopt(
     Without `keep_mems`, those that float get only the memory nodes that the settings give them now.
     """
     in_order = sorted(claims, key=lambda container: (container in state.stopped, container.seniority))
-    claimed = [(container, claim) for container in in_order if (claim := claims[container])]
-    for container, claim in claimed:
-        if claim.exclusive:
-            keep_cpus(state, container, _grantable(state, claim.exclusive))
-    for container, claim in claimed:
-        # One that could not keep its rules takes no more threads than it has parked since.
-        # Nor does any take the rest of a larger zone from those who are there.
-        siblings = 0 if claim.relaxed else state.layout.with_siblings(claim.exclusive)
-        _park_siblings(state, container, claim.parked | siblings)
-    for container, claim in claimed:
-        _restore(state, container, claim, keep_mems)
+    _keep_valid_places(state, {x: claim for x in in_order if (claim := claims[x])}, keep_mems)
     # A stopped container keeps only a place that is still whole.
-    for container in [x for x in state.stopped if not x.placement or x.placement.loose]:
+    for container in list(filter(_lacks_a_place, state.stopped)):
         state.remove(container)
         in_order.remove(container)
 
-    float_for_now = len([container for container in in_order if not container.placement]) > _MOST_TO_HOME
+    float_for_now = sum(not container.placement for container in in_order) > _MOST_TO_HOME
     batch = Batch(state)
-    # Each with the CPUs that it keeps.
-    due = {x: x.held for x in in_order if not x.placement or x.placement.loose}
-    for container in _in_turn(state, due):
-        mark = state.mark()
+    kept_cpus = {container: container.held for container in in_order if _lacks_a_place(container)}
+    for container in _in_turn(state, kept_cpus):
         try:
-            # A pod mate may have placed it already.
-            if not container.placement or container.placement.loose:
-                _place(state, container, claims[container], batch, float_for_now=float_for_now)
-            batch.add(container, due[container])
+            with state.attempt() as attempt:
+                # A pod mate may have placed it already.
+                if _lacks_a_place(container):
+                    _place(state, container, claims[container], batch, float_for_now=float_for_now)
+                batch.add(container, kept_cpus[container])
+                attempt.succeed()
         except Exception as error:
-            state.rollback(mark)
             place_safely(state, container)
             on_fault(container, error)
-    for container in [x for x in state.with_required_affinity if x in due]:
-        mark = state.mark()
+    for container in [x for x in state.with_required_affinity if x in kept_cpus]:
         try:
-            batch.mend(container)
+            with state.attempt() as attempt:
+                batch.mend(container)
+                attempt.succeed()
         except Exception as error:
-            state.rollback(mark)
             on_fault(container, error)
+
+
+def _lacks_a_place(container: ContainerState) -> bool:
+    return not container.placement or container.placement.loose
+
+
+def _keep_valid_places(state: State, claims: Mapping[ContainerState, Placement], keep_mems: bool) -> None:
+    """All exclusive CPUs are taken first, so that no parked thread or span takes one of them."""
+    for container, claim in claims.items():
+        if claim.exclusive:
+            keep_cpus(state, container, _grantable(state, claim.exclusive))
+    for container, claim in claims.items():
+        # A container parks what it had parked. It adds sibling threads only if it kept its rules.
+        siblings = 0 if claim.relaxed else state.layout.with_siblings(claim.exclusive)
+        _park_siblings(state, container, claim.parked | siblings)
+    for container, claim in claims.items():
+        _restore(state, container, claim, keep_mems)
 
 
 def _grantable(state: State, cpus: CpuSet) -> CpuSet:

@@ -28,13 +28,12 @@ def place_directly(state: State, container: ContainerState, options: SearchOptio
 def _take_best(
     state: State, container: ContainerState, finder: CandidateFinder, options: SearchOptions
 ) -> bool:
+    could_break = not options.relaxed and (container.has_hard_rules or finder.allowed.yielding)
     for candidate in finder.best(_MOST_TRIES):
-        mark = state.mark()
-        finder.take(candidate)
-        could_break = container.has_hard_rules or finder.allowed.yielding
-        if options.relaxed or not (could_break and breaks_a_rule(state, mark)):
-            return True
-        state.rollback(mark)
+        with state.attempt() as attempt:
+            finder.take(candidate)
+            if attempt.succeed(not (could_break and breaks_a_rule(state, attempt.mark))):
+                return True
     return False
 
 
@@ -46,13 +45,12 @@ def place_as_before(state: State, container: ContainerState) -> bool:
         return False
     # Parked threads and a shared part lie around the exclusive CPUs.
     region = state.layout.cells.cover(cpus) if container.demand.mixed else state.layout.with_siblings(cpus)
-    mark = state.mark()
-    place_directly(state, container, SearchOptions(region=region, avoid=~cpus))
-    if container.placement and container.placement.exclusive == cpus:
-        why = Reason("it has the exclusive CPUs that it had before")
-        state.amend(container, replace(container.placement, why=why))
-        return True
-    state.rollback(mark)
+    with state.attempt() as attempt:
+        place_directly(state, container, SearchOptions(region=region, avoid=~cpus))
+        if container.placement and container.exclusive == cpus:
+            why = Reason("it has the exclusive CPUs that it had before")
+            state.amend(container, replace(container.placement, why=why))
+            return attempt.succeed()
     return False
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from agent.engine.outcomes import MOVE_KINDS, Assignment, Notice, NoticeKind
 from agent.engine.state.container import ContainerState
+from agent.engine.state.journal import Removed
 from agent.engine.state.lending import borrowed, ruled_borrowers
 from agent.engine.state.move_policy import is_move
 from agent.engine.state.placement import Placement
@@ -40,10 +41,6 @@ def assume_in_force(container: ContainerState, placement: Placement | None) -> N
     container.committed = placement
 
 
-def spend_moves(state: State, count: int) -> None:
-    state.lasting.recent_moves.extend([state.now] * count)
-
-
 class Committer:
     def __init__(self) -> None:
         self.version = 0
@@ -68,7 +65,7 @@ class Committer:
         state.forget_journal()
         state.commits += 1
         self.version += 1
-        self._note_what_changed(state, changed, departures)
+        self._note_what_changed(changed, departures)
         for container, placement in changed.items():
             assert placement and not placement.loose
             self._changed[container.spec.id] = None
@@ -83,10 +80,8 @@ class Committer:
         """Something that searches read has changed, though no placement has."""
         self.version = self.opened_at = self.freed_at = self.version + 1
 
-    def _note_what_changed(
-        self, state: State, changed: Iterable[ContainerState], departures: list[ContainerState]
-    ) -> None:
-        for container in (*changed, *departures):
+    def _note_what_changed(self, changed: Iterable[ContainerState], departures: list[Removed]) -> None:
+        for container in (*changed, *(x.container for x in departures)):
             container.changed_at = self.version
             for group in (*container.matched_by, *(group for _, group in container.own_rules)):
                 group.changed_at = self.version
@@ -94,12 +89,12 @@ class Committer:
                 self.opened_at = self.version
                 if not old.is_floating or container.placement:
                     self.freed_at = self.version
-        for group in state.left_groups:
+        for group in {group: None for departure in departures for group in departure.groups}:
             group.changed_at = self.version
             # The members of a group that has lost its last rule no longer look at it.
-            for member in () if group.uses else group.members:
-                member.changed_at = self.version
-        state.left_groups.clear()
+            if not group.uses:
+                for member in group.members:
+                    member.changed_at = self.version
 
     def _announce(
         self,
@@ -111,38 +106,22 @@ class Committer:
     ) -> None:
         old, new = container.committed, container.placement
         assert new
-        if old and (old.footprint, old.exclusive, old.waiting) == (new.footprint, new.exclusive, new.waiting):
-            if old.mems != new.mems:
-                self.notify(
-                    state,
-                    container.spec,
-                    NoticeKind.MEMORY,
-                    f"{cause}: memory nodes {format_list(new.mems)}",
-                )
-            return
-        if old and old.exclusive:
-            earlier = dict.fromkeys((*container.history.grown_from, old.exclusive))
-            container.history.grown_from = tuple(
-                x for x in earlier if x != new.exclusive and not x & ~new.exclusive
-            )
-        preempted = False
-        if old and subject and subject is not container:
-            preempted = state.settings.preemption and subject.outranks(container) and not old.is_floating
-            rank = f" (priority {subject.priority} over {container.priority})" if preempted else ""
-            cause = f"it makes way for {subject.spec.path}{rank}"
-        kind = _kind_of_change(state, container, preempted)
-        if kind is NoticeKind.DEMOTED and not container.demand.exclusive:
-            request = container.spec.resources.cpu_request
-            cause = f"{cause}, and with a request of {request}m it is no longer due exclusive CPUs"
-        if old and cause and new.why is not old.why:
-            cause = f"{cause}; {new.why.reason}"
-            state.amend(container, replace(new, why=new.why._replace(reason=cause)))
-        if is_move(state, container):
-            container.history.moved_at = state.now
-        container.history.demoted = new.waiting and (container.history.demoted or kind is NoticeKind.DEMOTED)
-        reason = cause if old and cause else new.why.reason
-        before = format_list(old.exclusive | old.span & self._committed_pool) if old else ""
-        self.notify(state, container.spec, kind, reason, before, format_list(state.running_on(new)), strategy)
+        if old is None:
+            container.history.demoted &= new.waiting
+            after = format_list(state.running_on(new))
+            self.notify(state, container.spec, NoticeKind.PLACED, new.why.reason, "", after, strategy)
+        elif (old.footprint, old.exclusive, old.waiting) != (new.footprint, new.exclusive, new.waiting):
+            kind, cause = _describe_change(state, container, old, cause, subject)
+            _note_history(state, container, old, kind)
+            if cause and new.why is not old.why:
+                cause = f"{cause}; {new.why.reason}"
+                state.amend(container, replace(new, why=new.why._replace(reason=cause)))
+            before = format_list(old.exclusive | old.span & self._committed_pool)
+            after = format_list(state.running_on(new))
+            self.notify(state, container.spec, kind, cause or new.why.reason, before, after, strategy)
+        elif old.mems != new.mems:
+            reason = f"{cause}: memory nodes {format_list(new.mems)}"
+            self.notify(state, container.spec, NoticeKind.MEMORY, reason)
 
     def notify(
         self,
@@ -185,13 +164,36 @@ class Committer:
         return {container.spec.id: assignment_of(state, container) for container in changed}
 
 
-def _kind_of_change(state: State, container: ContainerState, preempted: bool) -> NoticeKind:
-    old, new = container.committed, container.placement
+def _describe_change(
+    state: State, container: ContainerState, old: Placement, cause: str, subject: ContainerState | None
+) -> tuple[NoticeKind, str]:
+    preempted = False
+    if subject and subject is not container:
+        preempted = state.settings.preemption and subject.outranks(container) and not old.is_floating
+        rank = f" (priority {subject.priority} over {container.priority})" if preempted else ""
+        cause = f"it makes way for {subject.spec.path}{rank}"
+    kind = _kind_of_change(state, container, old, preempted)
+    if kind is NoticeKind.DEMOTED and not container.demand.exclusive:
+        request = container.spec.resources.cpu_request
+        cause = f"{cause}, and with a request of {request}m it is no longer due exclusive CPUs"
+    return kind, cause
+
+
+def _note_history(state: State, container: ContainerState, old: Placement, kind: NoticeKind) -> None:
+    history, exclusive = container.history, container.exclusive
+    if old.exclusive:
+        earlier = dict.fromkeys((*history.grown_from, old.exclusive))
+        history.grown_from = tuple(x for x in earlier if x != exclusive and not x & ~exclusive)
+    if is_move(state, container):
+        history.moved_at = state.now
+    history.demoted = container.is_waiting and (history.demoted or kind is NoticeKind.DEMOTED)
+
+
+def _kind_of_change(state: State, container: ContainerState, old: Placement, preempted: bool) -> NoticeKind:
+    new = container.placement
     assert new
-    if old is None:
-        return NoticeKind.PLACED
     lost = new.exclusive.bit_count() < old.exclusive.bit_count()
-    # One that cannot grow has lost nothing. The rebalancer says what it waits for.
+    # A container that cannot grow has lost nothing. The rebalancer says what it waits for.
     if lost and ((new.waiting and not old.waiting) or not container.demand.exclusive):
         return NoticeKind.DEMOTED
     if old.waiting and not new.waiting:

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy, deepcopy
 from dataclasses import dataclass, field
-from enum import Enum
+from functools import partial
+from typing import TypeVar
 
 from msgspec import structs
 
 from agent.config.model import Settings
 from agent.engine.outcomes import Use
 from agent.engine.profiles import Extensions, Profiles
-from agent.engine.state.container import ContainerState, HardRule, History, SelectorGroup
+from agent.engine.state.container import ContainerState, HardRule, History
 from agent.engine.state.cpu_accounts import CpuAccounts
+from agent.engine.state.journal import Added, Attempt, Entry, Noted, Placed, Removed
 from agent.engine.state.measurements import Measurements
 from agent.engine.state.memory_accounts import MemoryAccounts
 from agent.engine.state.placement import Placement
@@ -24,6 +26,7 @@ from agent.workload.model import Container
 from topology.cpuset import CpuSet
 from topology.machine import Machine
 
+_Value = TypeVar("_Value")
 # Neither a container's demand and profile nor the accounts depend on these.
 _LIGHT_SETTINGS = (
     "apply",
@@ -37,11 +40,6 @@ _LIGHT_SETTINGS = (
     "start_wait_seconds",
     "zones",
 )
-
-
-class _Step(Enum):
-    ADDED = "added"
-    REMOVED = "removed"
 
 
 @dataclass(slots=True)
@@ -106,9 +104,7 @@ class State:
         self.with_required_affinity: dict[ContainerState, None] = {}
         """The owners of a required affinity."""
         self.matches = SelectorIndex()
-        self.left_groups: dict[SelectorGroup, None] = {}
-        """Those that a container has left since the last commit."""
-        self._journal: list[tuple[ContainerState, Placement | _Step | None]] = []
+        self._journal: list[Entry] = []
 
     def new_container(
         self, spec: Container, history: History | None = None, committed: Placement | None = None
@@ -123,7 +119,7 @@ class State:
         return container
 
     def add(self, container: ContainerState) -> None:
-        self._journal.append((container, _Step.ADDED))
+        self._journal.append(Added(container))
         self._enter(container)
 
     def add_as_newest(self, container: ContainerState) -> None:
@@ -136,8 +132,8 @@ class State:
 
     def remove(self, container: ContainerState) -> None:
         self.place(container, None)
-        self.left_groups.update(dict.fromkeys([*container.matched_by, *(x for _, x in container.own_rules)]))
-        self._journal.append((container, _Step.REMOVED))
+        groups = (*container.matched_by, *(group for _, group in container.own_rules))
+        self._journal.append(Removed(container, groups))
         self._leave(container)
 
     def forget_pod(self, sandbox: str, uid: str) -> None:
@@ -148,13 +144,36 @@ class State:
             self.lasting.promised.pop(uid, None)
 
     def place(self, container: ContainerState, placement: Placement | None) -> None:
-        self._journal.append((container, container.placement))
+        self._journal.append(Placed(container, container.placement))
         self._set(container, placement)
 
     def amend(self, container: ContainerState, placement: Placement) -> None:
         """Like `place`, for a change that no account or index sees, such as a new reason."""
-        self._journal.append((container, container.placement))
+        self._journal.append(Placed(container, container.placement))
         container.placement = placement
+
+    def put_in_force(self, container: ContainerState) -> None:
+        """Let later searches of this trial see its place as a commit would leave it."""
+        self._journal.append(Noted(partial(setattr, container, "committed", container.committed)))
+        container.committed = container.placement
+
+    def note_pod(self, uid: str, notes: PodNotes) -> None:
+        self._set_entry(self.lasting.pods, uid, notes)
+
+    def promise(self, uid: str, rooms: list[tuple[CpuSet, int]] | None) -> None:
+        """Replace the room that is expected for a pod's containers still to come."""
+        self._set_entry(self.lasting.promised, uid, rooms)
+
+    def _set_entry(self, table: dict[str, _Value], key: str, value: _Value | None) -> None:
+        if (before := table.get(key)) is not value:
+            self._journal.append(Noted(partial(_put, table, key, before)))
+            _put(table, key, value)
+
+    def spend_moves(self, count: int) -> None:
+        moves = self.lasting.recent_moves
+        for _ in range(count):
+            moves.append(self.now)
+            self._journal.append(Noted(moves.pop))
 
     def set_vacant(self, container: ContainerState, vacant: bool, stopped_at: float | None = None) -> None:
         """Not for a trial: it is not undone."""
@@ -179,40 +198,53 @@ class State:
 
     def rollback(self, mark: int) -> None:
         while len(self._journal) > mark:
-            container, step = self._journal.pop()
-            if step is _Step.ADDED:
-                self._leave(container)
-            elif step is _Step.REMOVED:
-                self._enter(container)
-            elif not isinstance(step, _Step):
-                self._set(container, step)
+            self._undo(self._journal.pop())
+
+    def unplace_since(self, mark: int) -> None:
+        """Roll back the places alone, to try others. What was noted stays, and can be rolled back later."""
+        notes = [entry for entry in self._journal[mark:] if isinstance(entry, Noted)]
+        self._journal[mark:] = [entry for entry in self._journal[mark:] if not isinstance(entry, Noted)]
+        self.rollback(mark)
+        self._journal += notes
+
+    def _undo(self, entry: Entry) -> None:
+        if isinstance(entry, Placed):
+            self._set(*entry)
+        elif isinstance(entry, Added):
+            self._leave(entry.container)
+        elif isinstance(entry, Removed):
+            self._enter(entry.container)
+        else:
+            entry.undo()
 
     def placed_at(self, mark: int) -> dict[ContainerState, Placement | None]:
         """Return the earlier placement of each container that is still here and now placed differently."""
         before: dict[ContainerState, Placement | None] = {}
-        for container, step in self._journal[mark:]:
-            if not isinstance(step, _Step):
-                before.setdefault(container, step)
+        for entry in self._journal[mark:]:
+            if isinstance(entry, Placed):
+                before.setdefault(*entry)
         return {x: old for x, old in before.items() if x.placement is not old and self.holds(x)}
 
     def touched_since(self, mark: int) -> list[ContainerState]:
         """Return those placed since `mark`. One that is back in its span may have fewer CPUs there."""
-        return [x for x in dict.fromkeys(container for container, _ in self._journal[mark:]) if self.holds(x)]
+        touched = (entry.container for entry in self._journal[mark:] if not isinstance(entry, Noted))
+        return [x for x in dict.fromkeys(touched) if self.holds(x)]
 
     def changed_since(self, mark: int) -> dict[ContainerState, Placement | None]:
         return {container: container.placement for container in self.placed_at(mark)}
 
+    def attempt(self) -> Attempt:
+        """Undo whatever the block does, unless it calls `succeed`."""
+        return Attempt(len(self._journal), self.rollback)
+
     @contextmanager
     def trial(self) -> Iterator[int]:
         """Undo whatever the block does."""
-        mark = self.mark()
-        try:
-            yield mark
-        finally:
-            self.rollback(mark)
+        with self.attempt() as attempt:
+            yield attempt.mark
 
-    def departures(self) -> list[ContainerState]:
-        return [x for x, step in self._journal if step is _Step.REMOVED]
+    def departures(self) -> list[Removed]:
+        return [entry for entry in self._journal if isinstance(entry, Removed)]
 
     def forget_journal(self) -> None:
         self._journal.clear()
@@ -340,3 +372,10 @@ class State:
             if placement.home is not None:
                 for zone in self.layout.near.split(placement.footprint):
                     index_add(self.by_zone, zone, container)
+
+
+def _put(table: dict[str, _Value], key: str, value: _Value | None) -> None:
+    if value is None:
+        table.pop(key, None)
+    else:
+        table[key] = value

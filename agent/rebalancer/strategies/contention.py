@@ -152,14 +152,13 @@ def _move_away(reviews: Reviews, crowded: CpuSet, state: State, mover: Container
     found = [x for x in finder.candidates if x.footprint & calmer and departure.gains_by(x.footprint & pool)]
     found.sort(key=lambda x: (x.rank.before_scorers, round(departure.others.mean(x.footprint & pool), 2)))
     for candidate in found[:_MOST_TRIES]:
-        mark = state.mark()
-        finder.take(candidate)
-        # A home wider than the region would only grow back.
-        stays = home_of(state, mover) and not (missing_cpus(state, mover) and regrow(state, mover))
-        if stays and not breaks_a_rule(state, 0, binding_only=False):
-            _give_reason(state, mover, "where the measured load is lower")
-            return True
-        state.rollback(mark)
+        with state.attempt() as attempt:
+            finder.take(candidate)
+            # A home wider than the region would only grow back.
+            stays = home_of(state, mover) and not (missing_cpus(state, mover) and regrow(state, mover))
+            if attempt.succeed(stays and not breaks_a_rule(state, 0, binding_only=False)):
+                _give_reason(state, mover, "where the measured load is lower")
+                return True
     return False
 
 
