@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agent.config.model import CpuClass, Settings
-from agent.rules.glob import glob_matches
+from agent.demand.trust import in_namespaces
 from agent.rules.model import ContainerRules, CrioRequest, IrqAffinity, Preferences, QuietLevel
 from agent.text import quoted, suggestion
 
@@ -89,13 +89,11 @@ def _names_needing_exclusive_cpus(preferences: Preferences, crio: CrioRequest) -
 def _granted_class(
     rules: ContainerRules, crio: CrioRequest, namespace: str, settings: Settings, warnings: list[str]
 ) -> CpuClass | None:
-    """CRI-O's annotations name values, not a class. They get those that a class would give the namespace."""
     name = rules.preferences.cpu_class
     opened = {
         key: each
         for key, each in settings.cpu_classes.items()
-        if any(glob_matches(pattern, namespace) for pattern in each.namespaces)
-        or (key == name and "cpu-class" in rules.policy_of)
+        if in_namespaces(namespace, each.namespaces) or (key == name and "cpu-class" in rules.policy_of)
     }
     if name in opened:
         if crio.governor or crio.resume_latency is not None:
@@ -105,6 +103,11 @@ def _granted_class(
         warnings.append(f"the CPU class {quoted(name)} is not open to the namespace {quoted(namespace)}")
     elif name:
         warnings.append(f"there is no CPU class {quoted(name)}{suggestion(name, opened) if opened else ''}")
+    return _class_for_crio(crio, opened, warnings)
+
+
+def _class_for_crio(crio: CrioRequest, opened: dict[str, CpuClass], warnings: list[str]) -> CpuClass | None:
+    """CRI-O's annotations name values, not a class. They get those that a class would give the namespace."""
     latency, governor = crio.resume_latency, crio.governor
     limits = [each.resume_latency_microseconds for each in opened.values()]
     least = min((limit for limit in limits if limit is not None), default=None)

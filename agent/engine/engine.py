@@ -221,11 +221,11 @@ class Engine:
             elif container.demand.exclusive:
                 state.memory.credit(container.history.pages or ())
         reading = PlacementInference(state, population)
-        claims = {container: reading.of(container, x) for container, x in population}
+        former_places = {container: reading.of(container, x) for container, x in population}
         names = {(x.container.pod.uid, x.container.name) for x in newest}
         self._refusals.forget_all(lambda x: x.pod.uid not in state.by_pod or (x.pod.uid, x.name) in names)
         cause = "its CPUs were not valid when the agent connected"
-        self._adopt(state, claims, cause, SYNCHRONIZE_STEPS, keep_mems=keep_mems)
+        self._adopt(state, former_places, cause, SYNCHRONIZE_STEPS, keep_mems=keep_mems)
         for container, x in population:
             if x.memo is None:
                 self._check_unrecorded(container, x.container.id in old.containers)
@@ -253,17 +253,21 @@ class Engine:
         state.memory.take_figures(old.memory)
         if settings == old.settings:
             state.profiles = old.profiles
-            claims = {x.anew(): x.committed for x in old.containers.values()}
-            for container in claims:
+            former_places = {x.anew(): x.committed for x in old.containers.values()}
+            for container in former_places:
                 container.choose_constraints(state.layout, CONSTRAINTS)
         else:
-            claims = {state.new_container(x.spec, x.history): x.committed for x in old.containers.values()}
-        for container in claims:
+            former_places = {
+                state.new_container(x.spec, x.history): x.committed for x in old.containers.values()
+            }
+        for container in former_places:
             state.add(container)
         cause = (
             "the configuration changed" if machine == self.machine else "the machine's CPUs or memory changed"
         )
-        self._adopt(state, claims, cause, EVENT_STEPS, keep_mems=settings.memory == old.settings.memory)
+        self._adopt(
+            state, former_places, cause, EVENT_STEPS, keep_mems=settings.memory == old.settings.memory
+        )
         before, after = ((x.memory.nodes, x.memory.default, x.settings.memory) for x in (old, state))
         if before != after:
             for container_id in self.ids():
@@ -285,7 +289,7 @@ class Engine:
     def _adopt(
         self,
         state: State,
-        claims: Mapping[ContainerState, Placement | None],
+        former_places: Mapping[ContainerState, Placement | None],
         cause: str,
         steps: int,
         *,
@@ -294,10 +298,10 @@ class Engine:
         def note_fault(container: ContainerState, error: Exception) -> None:
             self._note_fault(state, container.spec, error)
 
-        for container, claim in claims.items():
-            assume_in_force(container, claim)
-        with state.steps.at_most(steps + _STEPS_TO_RESTORE * len(claims)):
-            adopt(state, claims, note_fault, keep_mems=keep_mems)
+        for container, former in former_places.items():
+            assume_in_force(container, former)
+        with state.steps.at_most(steps + _STEPS_TO_RESTORE * len(former_places)):
+            adopt(state, former_places, note_fault, keep_mems=keep_mems)
             self.committer.commit(state, cause)
             self.committer.note_change()
             self.state = state

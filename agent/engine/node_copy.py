@@ -33,7 +33,7 @@ class NodeCopy(Engine):
         for uid, pod in pods.items():
             load_pod(state, uid, pod)
             if pod.info.containers.keys() - (names := {x.name: 0 for x in pod.containers}).keys():
-                # The containers still to come look ahead to each other, but not to these.
+                # When the pod's other containers come, they must not expect these a second time.
                 state.lasting.pods[uid] = PodNotes(uid, names)
         state.lasting.budgets = budgets
         state.forget_journal()
@@ -46,7 +46,7 @@ class NodeCopy(Engine):
         return Outline(self.state)
 
     def occupancy(self) -> Hashable:
-        """Count what is held and claimed in each small zone. Equal counts mean about equal room."""
+        """Count what is held and requested in each small zone. Equal counts mean about equal room."""
         capacity = self.state.capacity
         return tuple(
             ((x & capacity.held).bit_count(), capacity.load(x)) for x in self.state.layout.cells.domains

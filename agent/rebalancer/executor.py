@@ -11,27 +11,27 @@ from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import required_targets
 from agent.engine.state.state import State
 from agent.rebalancer.contention.guard import brings_contention
-from agent.rebalancer.measures import measure
-from agent.rebalancer.proposal import Context, Proposal
-from topology.cpuset import union
+from agent.rebalancer.measures import Measures, measure
+from agent.rebalancer.proposal import Proposal, Round
+from topology.cpuset import CpuSet, union
 
 
-def execute(context: Context, proposal: Proposal, strategy: str) -> bool:
-    state = context.state
+def execute(this_round: Round, proposal: Proposal, strategy: str) -> bool:
+    state = this_round.state
     with state.steps.at_most(EVENT_STEPS):
         done = proposal.act(state, proposal.subject)
     changes = done and any(container.placement != old for container, old in state.placed_at(0).items())
     if changes and proposal.optional:
         _release_floaters(state)
-    if not changes or (proposal.optional and not _is_worthwhile(context, proposal)):
+    if not changes or (proposal.optional and not _is_worthwhile(this_round, proposal)):
         state.rollback(0)
         return False
     if proposal.optional:
-        if not (proposal.repeatable or context.loop_guard.note_move(state)):
+        if not (proposal.repeatable or this_round.loop_guard.note_move(state)):
             state.rollback(0)
             return False
         state.spend_moves(sum(is_move(state, container) for container in state.placed_at(0)))
-    context.committer.commit(
+    this_round.committer.commit(
         state, proposal.cause, strategy=strategy, subject=None if proposal.optional else proposal.subject
     )
     if proposal.done:
@@ -53,11 +53,11 @@ def _leaves_pages_behind(state: State, container: ContainerState, old: Placement
     return pages_distance(state, container, container.footprint) > pages_distance(state, container, before)
 
 
-def _is_worthwhile(context: Context, proposal: Proposal) -> bool:
-    state = context.state
+def _is_worthwhile(this_round: Round, proposal: Proposal) -> bool:
+    state = this_round.state
     earlier = state.placed_at(0)
     movers = [container for container in earlier if is_move(state, container)]
-    if any(left_out(state, x) or not context.has_come(rested_at(state, x)) for x in movers):
+    if any(left_out(state, x) or not this_round.has_come(rested_at(state, x)) for x in movers):
         return False
     if breaks_a_rule(state, 0, binding_only=False):
         return False
@@ -67,15 +67,25 @@ def _is_worthwhile(context: Context, proposal: Proposal) -> bool:
         state.apply(earlier)
         before = measure(state, earlier, region)
     if proposal.measured:
-        return after.keeps_rules_of(before) and context.has_budget(len(movers))
-    if not after.better_than(before):
-        return False
+        return after.keeps_rules_of(before) and this_round.has_budget(len(movers))
+    return (
+        after.better_than(before)
+        and _gains_enough(state, before, after, earlier, region)
+        and this_round.has_budget(len(movers))
+    )
+
+
+def _gains_enough(
+    state: State,
+    before: Measures,
+    after: Measures,
+    earlier: dict[ContainerState, Placement | None],
+    region: CpuSet,
+) -> bool:
     loss, spread, nearness = (a - b for a, b in zip(before.rules.own, after.rules.own, strict=True))
     if not loss and any(_leaves_pages_behind(state, x, old) for x, old in earlier.items()):
         return False
     gain = loss or (0 if spread else nearness)
     if 0 < gain < state.settings.rebalancer.strategies.rule_weight.least_gain * UNIT:
         return False
-    if not loss and brings_contention(state, earlier, region):
-        return False
-    return context.has_budget(len(movers))
+    return bool(loss) or not brings_contention(state, earlier, region)

@@ -23,10 +23,14 @@ class Measures(NamedTuple):
     overload: float
     fragments: int
 
+    @property
+    def untidiness(self) -> tuple[int, float, int]:
+        return self.duplicates, self.overload, self.fragments
+
     def keeps_rules_of(self, other: "Measures") -> bool:
         return (
             self.cramped <= other.cramped
-            and self.rules[:3] <= other.rules[:3]
+            and self.rules.overall <= other.rules.overall
             and self.rules.own <= other.rules.own
         )
 
@@ -34,11 +38,8 @@ class Measures(NamedTuple):
         """It must be better for all rules together, and for those with a right to move these containers."""
         if self.cramped > other.cramped:
             return False
-        mine, theirs = self[2:], other[2:]
-        return (self.rules[:3], mine) < (other.rules[:3], theirs) and (self.rules.own, mine) < (
-            other.rules.own,
-            theirs,
-        )
+        overall = (self.rules.overall, self.untidiness) < (other.rules.overall, other.untidiness)
+        return overall and (self.rules.own, self.untidiness) < (other.rules.own, other.untidiness)
 
 
 def measure(state: State, movers: Collection[ContainerState], region: CpuSet) -> Measures:

@@ -30,7 +30,7 @@ class Proposal:
 
 
 @dataclass(slots=True)
-class Context:
+class Round:
     """The state, and the earliest time at which something that is held back could go ahead."""
 
     state: State

@@ -13,7 +13,7 @@ from agent.engine.state.container import ContainerState
 from agent.engine.state.state import State
 from agent.rebalancer.contention.reviews import Reviews
 from agent.rebalancer.executor import execute
-from agent.rebalancer.proposal import Context, Nominations, Proposal, each
+from agent.rebalancer.proposal import Nominations, Proposal, Round, each
 from agent.rebalancer.strategies import balance, contention, repairs, rule_weight
 
 _MAINTENANCE = "upkeep"
@@ -35,7 +35,7 @@ def _never() -> bool:
 @dataclass(slots=True)
 class _Pass:
     strategy: str
-    nominate: Callable[[Context], Nominations]
+    nominate: Callable[[Round], Nominations]
     on_timer: bool = False
     """Whether it can find something new when the engine's state has not changed."""
     on_measurement: bool = False
@@ -84,7 +84,7 @@ class Rebalancer:
         self._restart()
 
     def _restart(self) -> None:
-        self._context = Context(self.engine.state, self.engine.committer, reviews=self._reviews)
+        self._this_round = Round(self.engine.state, self.engine.committer, reviews=self._reviews)
         self._passes = _passes(self.engine.settings.rebalancer.strategies)
         self._announcing = _Pass("", self._announce_shortfalls)
         self._turn = 0
@@ -96,12 +96,12 @@ class Rebalancer:
 
         `must_stop` is asked every fraction of a millisecond. Once it says so, the search under way is undone.
         """
-        if self._context.state is not self.engine.state:
+        if self._this_round.state is not self.engine.state:
             self._restart()
-        context = self._context
-        context.state.now = now
-        if context.due is not None and context.due <= now:
-            context.due, context.epoch = None, object()
+        this_round = self._this_round
+        this_round.state.now = now
+        if this_round.due is not None and this_round.due <= now:
+            this_round.due, this_round.epoch = None, object()
             for one in self._passes:
                 one.seen = None
         disturbed = self._version != self.engine.version
@@ -109,7 +109,7 @@ class Rebalancer:
         if current is None:
             return False
         if current.running is None:
-            current.running, current.seen = current.nominate(context), self._progress(current)
+            current.running, current.seen = current.nominate(this_round), self._progress(current)
         self._advance(current, current.running, now, must_stop)
         if current.costly and current.running and disturbed:
             self._turn += 1
@@ -165,10 +165,10 @@ class Rebalancer:
             if must_stop():
                 raise _Interrupted
 
-        state = self._context.state
+        state = self._this_round.state
         state.checkpoint = checkpoint
         try:
-            execute(self._context, proposal, current.strategy)
+            execute(self._this_round, proposal, current.strategy)
         except _Interrupted:
             state.rollback(0)
             current.interrupted = proposal, self.engine.version
@@ -185,19 +185,19 @@ class Rebalancer:
         if current.burst and current.tried % current.burst == 0:
             current.resting_until = now + _SECONDS_BETWEEN_BURSTS
 
-    def _announce_shortfalls(self, context: Context) -> Nominations:
+    def _announce_shortfalls(self, this_round: Round) -> Nominations:
         """Once nothing more can be done, say what is still unmet, if that is news."""
-        state = context.state
+        state = this_round.state
         for container in each(state, list(state.containers.values())):
             facts = container.ties_changed_at, state.capacity.held
-            if container.own_rules and context.is_unchanged(container, "warnings", facts):
+            if container.own_rules and this_round.is_unchanged(container, "warnings", facts):
                 yield None
                 continue
             cramped = self._announce_cramped(state, container)
             found = shortfalls(state, container, rule_reports(state, container, with_names=False))
             announced_unmet = "; ".join(x for x in found if x != cramped)
             if container.own_rules:
-                context.note_no_result(container, "warnings", facts)
+                this_round.note_no_result(container, "warnings", facts)
             if announced_unmet and announced_unmet != container.history.announced_unmet:
                 self.engine.committer.notify(state, container.spec, NoticeKind.UNMET, announced_unmet)
             container.history.announced_unmet = announced_unmet
@@ -217,15 +217,15 @@ class Rebalancer:
 
     def run_maintenance(self) -> None:
         """Make one whole round of the steps that keep each container's place in order."""
-        context = Context(self.engine.state, self.engine.committer)
-        for proposal in filter(None, repairs.maintain(context)):
-            execute(context, proposal, _MAINTENANCE)
+        this_round = Round(self.engine.state, self.engine.committer)
+        for proposal in filter(None, repairs.maintain(this_round)):
+            execute(this_round, proposal, _MAINTENANCE)
 
     def next_due(self) -> float | None:
         """Return when a cool-down, the budget or a deadline next makes `step` worth calling."""
-        now = self._context.state.now
+        now = self._this_round.state.now
         times = [x.resting_until for x in self._passes if x.resting_until > now and self._has_work(x)]
-        return min([*times, self._context.due] if self._context.due else times, default=None)
+        return min([*times, self._this_round.due] if self._this_round.due else times, default=None)
 
     def wake(self) -> None:
         """Look again at all that could have changed without an event."""
@@ -236,9 +236,9 @@ class Rebalancer:
 
     def preview(self) -> "Rebalancer":
         twin = Rebalancer(self.engine.copy())
-        twin._reviews = twin._context.reviews = self._reviews.copy()
-        if self._context.state is self.engine.state:
-            twin._context.loop_guard = self._context.loop_guard.copy()
+        twin._reviews = twin._this_round.reviews = self._reviews.copy()
+        if self._this_round.state is self.engine.state:
+            twin._this_round.loop_guard = self._this_round.loop_guard.copy()
         return twin
 
     def settle(self, now: float, *, until: float, most_steps: int = 1_000_000) -> float:

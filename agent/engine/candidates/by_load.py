@@ -53,8 +53,9 @@ def beside_idle_siblings(state: State, fit: ExclusiveFit, area: CpuSet, picked: 
         if layout.with_siblings(own) & picked != own:
             continue
         like = spare & layout.cells.cover(own) & (efficient if own & efficient else ~efficient)
-        for level in layout.above_cores if picked != own else ():
-            like &= level.cover(own)
+        if picked != own:
+            for level in layout.above_cores:
+                like &= level.cover(own)
         loads = {1 << x: _sibling_load(layout, busy, 1 << x) for x in members(like)}
         best = min(loads, key=loads.__getitem__, default=0)
         if best and loads[best] <= _sibling_load(layout, busy, own) - _LEAST_DIFFERENCE:

@@ -9,8 +9,10 @@ from topology.cpuset import CpuSet, first
 
 def pick(zones: Zones, free: CpuSet, count: int, beside: CpuSet = 0) -> CpuSet:
     """`free` must hold at least `count` CPUs. Those nearest to `beside` come first."""
+    if not beside:
+        return _most_compact(zones, free, count)
     picked = 0
-    for level in (zones.cores, *reversed(zones.above_cores)) if beside else ():
+    for level in (zones.cores, *reversed(zones.above_cores)):
         close = level.cover(beside) & free
         if close.bit_count() >= count:
             free = close
@@ -107,7 +109,9 @@ def _pick_cores(zones: Zones, free: CpuSet, count: int) -> CpuSet:
 def least_useful(zones: Zones, free: CpuSet, count: int) -> CpuSet:
     """Choose CPUs to leave to the shared containers: threads of broken cores first, then core by core."""
     left = first(free & ~zones.whole_cores(free), count)
-    for core in zones.cores.split(free & ~left) if left.bit_count() < count else ():
+    if left.bit_count() >= count:
+        return left
+    for core in zones.cores.split(free & ~left):
         left |= first(core & free & ~left, count - left.bit_count())
         if left.bit_count() == count:
             break

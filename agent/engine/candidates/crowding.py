@@ -71,7 +71,7 @@ def _squeezes_others(state: State, span: CpuSet, taken: int) -> bool:
     homed = [x for x in state.by_span.get(span, ()) if x.has_home and not x.exclusive]
     if any(x.spec.resources.cpu_limit > left for x in homed):
         return True
-    # They have the same CPUs, so one stands for all.
+    # These containers have the same CPUs, so one stands for all.
     return bool(homed) and SharedRoom(state, homed[0]).is_squeezed(span, taken)
 
 

@@ -11,7 +11,7 @@ from agent.engine.candidates.cpu_picker import least_useful, pick_preferring
 from agent.engine.candidates.shared_room import SharedRoom
 from agent.engine.constraints.weights import RuleWeights
 from agent.engine.state.container import ContainerState
-from agent.engine.state.cpu_accounts import Claimant, CpuAccounts
+from agent.engine.state.cpu_accounts import CpuAccounts, SharerKind
 from agent.engine.state.placement import Placement
 from agent.engine.state.pools import Margin, Pool, sparable
 from agent.engine.state.state import State
@@ -20,7 +20,7 @@ from topology.cpuset import CpuSet
 
 
 class Yielding(Flag):
-    """Whose claims on shared CPUs an exclusive container may pass over. `make_way` then moves them."""
+    """Whose requests for shared CPUs an exclusive container may pass over. `make_way` then moves them."""
 
     NOBODY = 0
     SOFT = auto()
@@ -31,17 +31,17 @@ class Yielding(Flag):
     """minSharedCPUs. It never yields: this only asks whether it is the cause of a refusal."""
 
 
-def moves_for(container: ContainerState, claimant: Claimant) -> bool:
+def moves_for(container: ContainerState, sharer_kind: SharerKind) -> bool:
     """A container's hard rules reach only as far as its trust does."""
-    return claimant.soft and (
+    return sharer_kind.soft and (
         not container.has_hard_rules
         or container.demand.binds_others
-        or claimant.namespace == container.claimant.namespace
+        or sharer_kind.namespace == container.sharer_kind.namespace
     )
 
 
-def is_tenant_to(container: ContainerState, claimant: Claimant) -> bool:
-    return not claimant.trusted and claimant.namespace != container.claimant.namespace
+def is_tenant_to(container: ContainerState, sharer_kind: SharerKind) -> bool:
+    return not sharer_kind.trusted and sharer_kind.namespace != container.sharer_kind.namespace
 
 
 def accounts_for(state: State, container: ContainerState, yielding: Yielding) -> CpuAccounts:
@@ -263,7 +263,7 @@ class ExclusiveFit:
             return picked
         order = [*unwanted, self._beside_others]
         if not self._scarce:
-            # Even the sibling of a reserved CPU is then better.
+            # With cores to spare, even the sibling of a reserved CPU is better than sharing a core.
             order.append(order.pop(order.index(layout.beside_reserved)))
         apart = pick_preferring(layout, free, count, beside, order)
         return apart if layout.spread(apart | beside) <= layout.spread(picked | beside) else picked

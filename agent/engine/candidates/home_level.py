@@ -17,25 +17,7 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
     layout, rules = state.layout, container.rules
     if container.demand.preserved:
         return None
-    keyed: tuple[PeerRule | SpreadRule, ...] = (*container.peers, *rules.spread)
-    named = [_level_for_own(layout, x) for x in keyed]
-    if rules.within:
-        named.append(layout.domains_for(rules.within))
-    if state.settings.shared_level != MACHINE:
-        named.append(layout.levels[Level(state.settings.shared_level)])
-    # Among replicas the others' rules are the container's own, and there may be hundreds.
-    own_keys = {rule.topology_key for rule in container.peers} if container.matched_by else set()
-    if any(group.levels - own_keys for group in container.matched_by):
-        keys = {
-            rule.topology_key: None
-            for owner, rule, _ in rules_matching(container)
-            if owner.may_constrain(container) and _needs_a_home(rule)
-        }
-        named += [_at_least_a_cache(layout, key) for key in keys]
-    if not named and not rules.cpus and (container.spec.pod.rules.names or state.settings.policies):
-        # The pod mate whose rule names it may be still to come.
-        named += _mates_levels(state, container)
-
+    named = _named_levels(state, container)
     unlimited = container.spec.pod.qos is Qos.BURSTABLE and not container.spec.resources.cpu_limit
     if unlimited and rules.preferences.unlimited_burstable:
         return layout.levels[rules.preferences.unlimited_burstable]
@@ -48,6 +30,36 @@ def home_level(state: State, container: ContainerState) -> Domains | None:
     if rules.cpus or hinted or container.has_hard_rules:
         return layout.levels[Level.MACHINE]
     return None
+
+
+def _named_levels(state: State, container: ContainerState) -> list[Domains]:
+    """List the levels that its own rules name, and those of the rules that match it."""
+    layout, rules = state.layout, container.rules
+    keyed: tuple[PeerRule | SpreadRule, ...] = (*container.peers, *rules.spread)
+    named = [_level_for_own(layout, x) for x in keyed]
+    if rules.within:
+        named.append(layout.domains_for(rules.within))
+    if state.settings.shared_level != MACHINE:
+        named.append(layout.levels[Level(state.settings.shared_level)])
+    if container.matched_by:
+        named += _others_levels(layout, container)
+    if not named and not rules.cpus and (container.spec.pod.rules.names or state.settings.policies):
+        # The pod mate whose rule names it may be still to come.
+        named += _mates_levels(state, container)
+    return named
+
+
+def _others_levels(layout: Layout, container: ContainerState) -> list[Domains]:
+    # A container may be matched by hundreds of replicas, whose rules name only its own levels.
+    own_keys = {rule.topology_key for rule in container.peers}
+    if not any(group.levels - own_keys for group in container.matched_by):
+        return []
+    keys = {
+        rule.topology_key: None
+        for owner, rule, _ in rules_matching(container)
+        if owner.may_constrain(container) and _needs_a_home(rule)
+    }
+    return [_at_least_a_cache(layout, key) for key in keys]
 
 
 def _level_for_own(layout: Layout, rule: PeerRule | SpreadRule) -> Domains:

@@ -88,7 +88,7 @@ def _is_current(old: Placement, container: ContainerState, nodes: NodeSet) -> bo
 def _must_stay_open(state: State, container: ContainerState) -> NodeSet:
     """Return the nodes without which it may fail, wherever its CPUs are."""
     spec, memory = container.spec, state.memory
-    # One that runs without a pool already has shown that it does not need it.
+    # A container that already runs without a pool's node has shown that it does not need it.
     had = container.committed.mems if container.committed and container.committed.mems else -1
     nodes = 0 if spec.hugepages_known else memory.with_pools & had
     return nodes | memory.of_kind(MemoryKind.HBM) if spec.holds_gpu else nodes

@@ -80,7 +80,7 @@ class Narrowing:
         weights = self._weights
         cutting = [cpus for cpus in self._wanted if 0 != area & cpus != area]
         if weights.enclosures or (weights.devices and not weights.devices.is_uniform(area)):
-            # A cut can cost weight here, so each is judged by the CPUs that it would lead to.
+            # Narrowing for one rule can cost another's weight, so judge each step by the CPUs it leads to.
             cuts = [*self._enclosing(area), *cutting]
             return self._near_devices(self._cut_in_turn(area, cuts, self._costs_nothing))
         best = self._cut_in_turn(area, cutting) if cutting else area

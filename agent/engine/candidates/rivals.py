@@ -139,7 +139,7 @@ class Rivals:
         core, own = side.level.largest, self._container
         if keeps + core <= gets or keeps * MILLI < side.requests or not self._is_bearable(side, kept, taken):
             return False
-        # Beyond its own limit, it takes nothing that their limits could use.
+        # Beyond its own limit, the newcomer takes no CPU that its rivals' limits could use.
         return keeps >= side.widest or not own.spec.resources.cpu_limit or gets < own.width + core
 
     def _is_bearable(self, side: _Side, kept: CpuSet, taken: CpuSet) -> bool:

@@ -34,8 +34,12 @@ class Rank(NamedTuple):
     containers: int
 
     @property
-    def before_scorers(self) -> tuple[float, ...]:
-        return self[:-2]
+    def before_room(self) -> tuple[int, ...]:
+        return self.own_loss, self.loss, self.not_isolated, self.spread, self.memory_distance, self.nearness
+
+    @property
+    def before_scorers(self) -> tuple[int, ...]:
+        return *self.before_room, self.crowding, self.shared_cores
 
 
 @dataclass(slots=True)

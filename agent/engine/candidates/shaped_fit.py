@@ -94,7 +94,7 @@ class ShapedFit(ExclusiveFit):
                 ):
                     return picked
                 else:
-                    # It is still offered, so that the rule on memory is the one that refuses it.
+                    # Offer these CPUs anyway, so that the refusal names localMemory as its cause.
                     remote = remote or picked
             if free == area & self.free and not overdrawn:
                 # A part of these CPUs could do no better.
@@ -104,11 +104,13 @@ class ShapedFit(ExclusiveFit):
     def _tries(self, area: CpuSet, free: CpuSet) -> Iterator[CpuSet]:
         layout, kept = self._layout, self._kept.exclusive
         unwanted = (self._busy_cores, layout.beside_reserved, self._other_core_type)
-        # What it holds idle already costs nobody anything.
+        # The CPUs that the container has parked come first: taking them costs nobody anything.
         order = (~self._kept.parked, *unwanted) if self._kept.parked else unwanted
         if self._shape.one_thread_per_core:
             free = layout.one_thread_per_core(free & ~layout.with_siblings(kept))
-        for parts in self._divisions(area, free) if free.bit_count() >= self.need else ():
+        if free.bit_count() < self.need:
+            return
+        for parts in self._divisions(area, free):
             self._state.steps.taken += _STEPS_TO_PICK * len(parts)
             picked = 0
             for part, count in parts:

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from itertools import chain
+from typing import NamedTuple, TypeAlias
 
 from agent.engine.constraints.hard.topology_spread import pod_counts
 from agent.engine.nearness.devices import DeviceDistance, device_distance, leading_hints
@@ -144,19 +145,9 @@ def weights_of(state: State, container: ContainerState) -> RuleWeights:
             _add_fellow_owners(state, container, weights)
         if container.has_hard_rules:
             _add_closed_zones(state, container, weights)
-    layout, scale = state.layout, container.profile.weights
-    for rule in container.rules.cpus:
-        if rule.strength is Strength.PREFERRED:
-            weights.rules[layout.select(rule)] += rule.weight * scale.get("affinity", 0) * UNIT
-    for spread in container.rules.spread:
-        for zone, count in (
-            pod_counts(state, container, spread).items() if spread.strength is Strength.PREFERRED else ()
-        ):
-            if count:
-                weights.nearness[~zone] += count * UNIT
-    for taint, cpus in layout.taints.items():
-        if taint.effect == TaintEffect.PREFER_NO_SCHEDULE and not container.toleration(taint):
-            weights.rules[~cpus] += STEERING
+    layout = state.layout
+    if container.rules.cpus or container.rules.spread or layout.taints:
+        _add_zone_preferences(state, container, weights)
     if container.spec.devices:
         _add_devices(state, container, weights)
     if container.demand.exclusive and layout.machine.efficiency:
@@ -164,6 +155,21 @@ def weights_of(state: State, container: ContainerState) -> RuleWeights:
         asked = container.rules.preferences.cpu_priority in ("high", "low")
         weights.core_type_weight = STEERING if asked else _COHESION // 10
     return weights
+
+
+def _add_zone_preferences(state: State, container: ContainerState, weights: RuleWeights) -> None:
+    layout, scale = state.layout, container.profile.weights.get("affinity", 0) * UNIT
+    for rule in container.rules.cpus:
+        if rule.strength is Strength.PREFERRED:
+            weights.rules[layout.select(rule)] += rule.weight * scale
+    for spread in container.rules.spread:
+        if spread.strength is Strength.PREFERRED:
+            for zone, count in pod_counts(state, container, spread).items():
+                if count:
+                    weights.nearness[~zone] += count * UNIT
+    for taint, cpus in layout.taints.items():
+        if taint.effect == TaintEffect.PREFER_NO_SCHEDULE and not container.toleration(taint):
+            weights.rules[~cpus] += STEERING
 
 
 def other_core_type(layout: Layout, container: ContainerState) -> CpuSet:
@@ -209,7 +215,9 @@ def _last(cpus: CpuSet, count: int) -> CpuSet:
 def _add_peers(state: State, container: ContainerState, weights: RuleWeights) -> None:
     # Neighbours on the same CPUs pull alike, so they are summed before any mask is worked out.
     sums: defaultdict[tuple[str, CpuSet, int | None, bool], int] = defaultdict(int)
-    for other, key, weight, foreign in _links(state, container, weights):
+    for other, key, weight, foreign in chain(
+        _own_pairs(state, container, weights), _others_pairs(state, container, weights)
+    ):
         if weight and other.placement:
             sums[key, other.placement.footprint, other.width if weight > 0 else None, foreign] += abs(weight)
     layout = state.layout
@@ -278,30 +286,41 @@ def _add_mates(state: State, container: ContainerState, weights: RuleWeights) ->
                     weights.nearness[level.holder(mate.placement.footprint)] += _COHESION
 
 
-def _links(
-    state: State, container: ContainerState, weights: RuleWeights
-) -> Iterator[tuple[ContainerState, str, int, bool]]:
-    """Yield each pair once, at its owner's weight, so that both ends see the same gain in a move."""
+class _Pair(NamedTuple):
+    """Each pair counts once, at its owner's weight, so that both ends see the same gain in a move."""
+
+    other: ContainerState
+    topology_key: str
+    weight: int
+    """Below 0 repels."""
+    foreign: bool
+    """The rule is that of a container with no right to move this one."""
+
+
+def _own_pairs(state: State, container: ContainerState, weights: RuleWeights) -> Iterator[_Pair]:
     scale = container.profile.weights.get("affinity", 0) * UNIT
     for (target, key), weight in own_links(container).items():
-        yield target, key, weight * scale, False
-    for rule, group in container.own_rules:
-        if rule.strength is not Strength.PREFERRED and not rule.attracts:
-            # The other end of the steering below. Where the rule may constrain, it excludes instead.
-            for target in targets(container, rule, group):
-                if not container.may_constrain(target):
-                    yield target, rule.topology_key, -STEERING, False
-        elif rule.strength is not Strength.PREFERRED:
+        yield _Pair(target, key, weight * scale, False)
+    for rule, group in hard_peer_rules(container):
+        if rule.attracts:
             for target in group.members:
                 if _leads_its_pod(state, target, group):
                     _add_pull(state, weights, rule, container, target)
+        else:
+            # A required anti-affinity excludes CPUs where it binds its target. Elsewhere it only steers.
+            for target in targets(container, rule, group):
+                if not container.may_constrain(target):
+                    yield _Pair(target, rule.topology_key, -STEERING, False)
+
+
+def _others_pairs(state: State, container: ContainerState, weights: RuleWeights) -> Iterator[_Pair]:
     incoming: defaultdict[tuple[ContainerState, str], int] = defaultdict(int)
     needs = _Needs(state, container)
     for owner, rule, group in rules_matching(container):
         if rule.strength is Strength.PREFERRED:
             incoming[owner, rule.topology_key] += rule.weight if rule.attracts else -rule.weight
         elif not rule.attracts and not owner.may_constrain(container):
-            yield owner, rule.topology_key, -STEERING, True
+            yield _Pair(owner, rule.topology_key, -STEERING, True)
         elif rule.attracts and owner.may_constrain(container):
             if _leads_its_pod(state, container, group):
                 _add_pull(state, weights, rule, container, owner)
@@ -311,12 +330,8 @@ def _links(
                 elif container.committed is None:
                     weights.nearness[domain] += STEERING
     for (owner, key), weight in incoming.items():
-        yield (
-            owner,
-            key,
-            weight * owner.profile.weights.get("affinity", 0) * UNIT,
-            not owner.may_constrain(container),
-        )
+        scale = owner.profile.weights.get("affinity", 0) * UNIT
+        yield _Pair(owner, key, weight * scale, not owner.may_constrain(container))
 
 
 def _leads_its_pod(state: State, member: ContainerState, group: SelectorGroup) -> bool:

@@ -147,15 +147,6 @@ def _zone_report(state: State, zone: Zone, free_on: Callable[[int], int]) -> Zon
     sized = [node for node in nodes if state.memory.totals(1 << node.id & state.memory.nodes)]
     stranded_cpu = sum(_cpu_available(state, node.cpus) for node in sized if not free_on(node.id))
     stranded_memory = sum(free_on(node.id) for node in sized if not _cpu_available(state, node.cpus))
-    own = (
-        state.memory.default
-        if zone.level is Level.MACHINE
-        else mask_of(node.id for node in nodes) & state.memory.nodes
-    )
-    memory = None
-    if zone.level is not Level.L3 and (totals := state.memory.totals(own)):
-        capacity = sum(layout.machine.nodes[node].size or 0 for node in members(own))
-        memory = Amounts(capacity, totals[0], sum(map(free_on, members(own))), stranded_memory)
     return ZoneReport(
         name=zone.name,
         cpus=format_list(cpus),
@@ -163,11 +154,22 @@ def _zone_report(state: State, zone: Zone, free_on: Callable[[int], int]) -> Zon
         cpu=Amounts(
             cpus.bit_count() * MILLI, allocatable(state, cpus), _cpu_available(state, cpus), stranded_cpu
         ),
-        memory=memory,
+        memory=_memory_amounts(state, zone, mask_of(node.id for node in nodes), free_on, stranded_memory),
         containers=len(state.containers) if zone.level is Level.MACHINE else _running_in(state, cpus),
         labels={key: value for key, value in layout.describe(cpus)[1].items() if key in layout.operator_keys},
         taints=tuple(taint_text(taint) for taint, tainted in layout.taints.items() if not cpus & ~tainted),
     )
+
+
+def _memory_amounts(
+    state: State, zone: Zone, nodes: NodeSet, free_on: Callable[[int], int], stranded: int
+) -> Amounts | None:
+    nodes = state.memory.default if zone.level is Level.MACHINE else nodes & state.memory.nodes
+    if zone.level is Level.L3 or not (totals := state.memory.totals(nodes)):
+        return None
+    usable, _ = totals
+    capacity = sum(state.layout.machine.nodes[node].size or 0 for node in members(nodes))
+    return Amounts(capacity, usable, sum(map(free_on, members(nodes))), stranded)
 
 
 def explain_placed(state: State, container: ContainerState) -> Explanation:

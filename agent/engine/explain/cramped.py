@@ -16,10 +16,10 @@ from topology.cpuset import CpuSet, format_list, union
 def is_below_limit(state: State, container: ContainerState) -> bool:
     """Whether it has fewer CPUs than its limit, and would have more without nearfar."""
     placement, limit = container.placement, container.spec.resources.cpu_limit
-    # One that waits for exclusive CPUs is told so already.
+    # A container that waits for exclusive CPUs has a warning for that.
     if not (limit and placement and placement.span) or placement.waiting or container.demand.preserved:
         return False
-    # It still runs on the CPUs that are held for a container that does not run.
+    # It also runs on CPUs that are held for a container without a process.
     has = (state.running_on(placement) | borrowed(state, container, placement)).bit_count()
     return has * MILLI < limit and has < (state.layout.cpus & ~state.layout.isolated).bit_count()
 

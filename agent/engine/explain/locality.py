@@ -7,7 +7,7 @@ from agent.engine.nearness.devices import device_distance
 from agent.engine.nearness.memory import wanted_nodes
 from agent.engine.nearness.partners import fewest_domains
 from agent.engine.state.container import ContainerState
-from agent.engine.state.placement import Placement
+from agent.engine.state.placement import MemoryCharge, Placement
 from agent.engine.state.state import State
 from agent.engine.state.wording import byte_amount, count_of
 from topology.cpuset import format_list, mask_of, union
@@ -53,15 +53,20 @@ def _remote_memory(state: State, container: ContainerState, placement: Placement
     asked = union(memory.nearest(cpus, x) for x in wanted_nodes(state, container) if x != memory.default)
     asked |= memory.of_kind(MemoryKind.HBM) if pages and container.spec.holds_gpu else 0
     for page in dict.fromkeys(x.page for x in remote):
-        far = [x for x in remote if x.page == page and not asked >> x.node & 1]
-        size, total = sum(x.size for x in far), sum(x.size for x in parts if x.page == page)
-        nodes = f"memory node{'s' * (len(far) > 1)} {format_list(mask_of(x.node for x in far))}"
-        if pages is None and far:
-            what = f"{byte_amount(page)} huge pages" if page else "memory"
-            yield f"{byte_amount(size)} of its {byte_amount(total)} of {what} is remote, on {nodes}"
-        elif size >= total * _NOTABLE_REMOTE and far:
-            # Each new text is a new Event, so it must not follow every small change.
-            yield f"about {round(4 * size / total) * 25}% of its memory is remote, on {nodes}"
+        if far := [x for x in remote if x.page == page and not asked >> x.node & 1]:
+            total = sum(x.size for x in parts if x.page == page)
+            yield from _describe_remote(far, total, page, measured=pages is not None)
+
+
+def _describe_remote(far: list[MemoryCharge], total: int, page: int, *, measured: bool) -> Iterator[str]:
+    size = sum(x.size for x in far)
+    nodes = f"memory node{'s' * (len(far) > 1)} {format_list(mask_of(x.node for x in far))}"
+    if not measured:
+        what = f"{byte_amount(page)} huge pages" if page else "memory"
+        yield f"{byte_amount(size)} of its {byte_amount(total)} of {what} is remote, on {nodes}"
+    elif size >= total * _NOTABLE_REMOTE:
+        # Each new text is a new Event, so it must not follow every small change.
+        yield f"about {round(4 * size / total) * 25}% of its memory is remote, on {nodes}"
 
 
 def _wrong_core_type(state: State, container: ContainerState, placement: Placement) -> Iterator[str]:

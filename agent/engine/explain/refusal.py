@@ -5,12 +5,13 @@ from collections import Counter
 from agent.demand.cpus import MILLI
 from agent.engine.candidates.finder import CandidateFinder
 from agent.engine.candidates.fit import SearchOptions
+from agent.engine.candidates.reasons import why_not
 from agent.engine.constraints.base import AllowedCpus, constraints_of
 from agent.engine.explain.floor import floor_in_the_way
 from agent.engine.explain.warnings import idle_isolated_cpus, unknown_labels
 from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import CandidateRow, Reason
-from agent.engine.state.selector_index import hard_rules_matching, required_targets
+from agent.engine.state.selector_index import hard_rules_matching, repelled_by, required_targets
 from agent.engine.state.state import State
 from agent.engine.state.wording import singular, some, zone_noun
 from agent.rules.model import Strength
@@ -47,7 +48,7 @@ def _cause(state: State, container: ContainerState) -> Reason:
     reasons = {
         zone: "hold no place that keeps every hard rule nearby"
         if any(x | zone == zone for x in fitting)
-        else finder.why_not(zone)
+        else why_not(finder, zone)
         for zone in layout.domains_for(key).domains
     }
     causes = ", ".join(
@@ -63,21 +64,22 @@ def _cause(state: State, container: ContainerState) -> Reason:
     return Reason(f"0 of {zones} fit: {causes}{idle_isolated_cpus(state, container)}", rows=rows)
 
 
-def _why_no_preemption(state: State, container: ContainerState, allowed: AllowedCpus) -> str | None:
-    """Speak of priority only where other containers are the cause, and not all are of the default one."""
-    area = state.layout.cpus & ~union(
-        exclusion.cpus for exclusion in allowed.exclusions if not exclusion.occupied
-    )
+def _in_the_way(state: State, container: ContainerState, allowed: AllowedCpus) -> list[ContainerState]:
+    """List the containers that hold room which it could otherwise have, or that a rule keeps it from."""
+    area = state.layout.cpus & ~union(x.cpus for x in allowed.exclusions if not x.occupied)
     area = state.layout.unreserved(area) if container.demand.exclusive else area
     parts = [area & zone for zone in allowed.within.split(area)] if allowed.within else [area]
     area = union(x for x in parts if x.bit_count() * MILLI >= container.demand.total)
     if not area:
-        return None
-    in_way = [x for x in state.placed_in(area) if x.placement and (x.placement.held or x.placement.charge)]
-    in_way += [x for x in required_targets(container, attracting=False) if x.has_home]
-    in_way += [
-        x for x, rule, _ in hard_rules_matching(container) if not rule.attracts and x.may_constrain(container)
-    ]
+        return []
+    holders = [x for x in state.placed_in(area) if x.placement and (x.held or x.placement.charge)]
+    repelled = [x for x in required_targets(container, attracting=False) if x.has_home]
+    return holders + repelled + repelled_by(container)
+
+
+def _why_no_preemption(state: State, container: ContainerState, allowed: AllowedCpus) -> str | None:
+    """Speak of priority only where other containers are the cause, and not all are of the default one."""
+    in_way = _in_the_way(state, container, allowed)
     priority = container.priority
     if not in_way or (priority == 0 and all(x.priority == 0 for x in in_way)):
         return None

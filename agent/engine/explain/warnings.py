@@ -14,12 +14,14 @@ from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, some
+from agent.engine.zones.layout import Layout
 from agent.rules.labels import PLATFORM_KEYS
 from agent.rules.model import (
     EVERY_LEVEL,
     NEAR_LEVEL,
     ZONE_NAME,
     CpuOperator,
+    CpuRequirement,
 )
 from agent.text import did_you_mean, quoted
 from topology.machine import MemoryKind
@@ -35,10 +37,7 @@ def shortfalls(state: State, container: ContainerState, rules: list[RuleReport])
     if demand.deferred:
         yield "it is due exclusive CPUs now, and gets them at its next restart"
     if placement.waiting:
-        missing = demand.exclusive - placement.exclusive.bit_count()
-        cause = _why_it_waits(state, container, missing) + idle_isolated_cpus(state, container)
-        meanwhile = "runs on shared CPUs" if placement.span else "keeps those that it has"
-        yield f"waits for {count_of(missing, 'exclusive CPU')} and {meanwhile}: {cause}"
+        yield _waiting_warning(state, container, placement)
     if not demand.preserved and state.running_on(placement) & evicting(state, container):
         yield "in violation: it is on CPUs with a NoExecute taint, and has nowhere else to go"
     for report in rules:
@@ -49,14 +48,26 @@ def shortfalls(state: State, container: ContainerState, rules: list[RuleReport])
     if neighbours := _on_sibling_threads(state, placement):
         noun = "container" + "s" * (len(neighbours) > 1)
         yield f"it shares a core with the exclusive {noun} {some(neighbours)}"
-    if cramped := cramped_warning(state, container):
-        yield cramped
-    if placement.is_floating and not demand.preserved and demand.shared and state.capacity.headroom(None) < 0:
-        yield "the shared containers request more CPU than is shared"
+    yield from _lack_of_shared_cpus(state, container, placement)
     if container.weights_dropped:
         yield "its weighted rules are left out: together they match too many containers"
     if demand.reserved and state.layout.unreserved(placement.span):
         yield "its request does not fit on the reserved CPUs"
+
+
+def _waiting_warning(state: State, container: ContainerState, placement: Placement) -> str:
+    missing = container.demand.exclusive - placement.exclusive.bit_count()
+    cause = _why_it_waits(state, container, missing) + idle_isolated_cpus(state, container)
+    meanwhile = "runs on shared CPUs" if placement.span else "keeps those that it has"
+    return f"waits for {count_of(missing, 'exclusive CPU')} and {meanwhile}: {cause}"
+
+
+def _lack_of_shared_cpus(state: State, container: ContainerState, placement: Placement) -> Iterator[str]:
+    demand = container.demand
+    if cramped := cramped_warning(state, container):
+        yield cramped
+    if placement.is_floating and not demand.preserved and demand.shared and state.capacity.headroom(None) < 0:
+        yield "the shared containers request more CPU than is shared"
 
 
 def _on_sibling_threads(state: State, placement: Placement) -> list[str]:
@@ -137,19 +148,24 @@ def unknown_labels(state: State, container: ContainerState) -> Iterator[str]:
     uses |= {rule.topology_key: rule.source for rule in rules.spread}
     for rule in rules.cpus:
         for requirement in (x for term in rule.terms for x in term):
-            if requirement.key in PLATFORM_KEYS:
-                continue  # arm64 is no slip for amd64
-            if requirement.key != ZONE_NAME:
-                uses[requirement.key] = rule.source
-                values = layout.labels.get(requirement.key, {})
-                for value in requirement.values if requirement.operator is CpuOperator.IN else ():
-                    if value not in values and not value.isdigit() and (hint := did_you_mean(value, values)):
-                        yield f"{rule.source}: no CPU here has {requirement.key} {quoted(value)}{hint}"
-                continue
-            for name in (x for x in requirement.values if x not in layout.regions):
-                hint = did_you_mean(name, layout.regions)
-                yield f"{rule.source}: this machine has no zone {quoted(name)}{hint}"
+            # A platform's values are no typos: arm64 is no slip for amd64.
+            if requirement.key not in PLATFORM_KEYS:
+                yield from (f"{rule.source}: {x}" for x in _unknown_values(layout, requirement))
+                if requirement.key != ZONE_NAME:
+                    uses[requirement.key] = rule.source
     known = [key for key, values in layout.labels.items() if values]
     for key, source in uses.items():
         if key not in known:
             yield f"{source}: no CPU here has the label {quoted(key)}{did_you_mean(key, known)}"
+
+
+def _unknown_values(layout: Layout, requirement: CpuRequirement) -> Iterator[str]:
+    if requirement.key == ZONE_NAME:
+        for name in requirement.values:
+            if name not in layout.regions:
+                yield f"this machine has no zone {quoted(name)}{did_you_mean(name, layout.regions)}"
+    elif requirement.operator is CpuOperator.IN:
+        known = layout.labels.get(requirement.key, {})
+        for value in requirement.values:
+            if value not in known and not value.isdigit() and (hint := did_you_mean(value, known)):
+                yield f"no CPU here has {requirement.key} {quoted(value)}{hint}"

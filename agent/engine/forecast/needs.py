@@ -43,16 +43,7 @@ class Needs:
         containers = [state.new_container(x) for x in specs]
         self.is_hard, self.claims = claim_of(containers)
         self._filtered = any(x.profile.filters for x in containers)
-        peers = [(x, rule, _anchors(x, rule)) for x in containers for rule in x.peers]
-        required = [each for each in peers if each[1].strength is not Strength.PREFERRED]
-        self._weighted = [(rule, anchors) for _, rule, anchors in peers if rule.weight]
-        self._partners = [found for x, rule, found in required if _needs_partner(x, rule)]
-        self._repelled = [found for _, rule, found in required if not rule.attracts]
-        self._devices = frozenset((DEVICE, name) for x in containers for name in x.rules.near_devices)
-        self.names_devices = bool(self._devices)
-        self.has_preferences = bool(self._weighted or self._devices) or any(
-            rule.weight for x in containers for rule in x.rules.cpus
-        )
+        self._read_preferences(containers)
         self._priority = max((_preempts_at(x) for x in containers), default=-inf)
         self._grants = [_grant(state, x) for x in containers if x.demand.exclusive and x.has_hard_rules]
         largest = max(containers, key=lambda x: x.demand.exclusive)
@@ -63,6 +54,18 @@ class Needs:
         self._level = min(levels, default=Level.MACHINE.value)
         is_bounded = len(levels) <= 1 and all(_is_bounded(x, len(containers)) for x in containers)
         self._total = _peak(state, containers, whole=self._whole) if is_bounded else inf
+
+    def _read_preferences(self, containers: list[ContainerState]) -> None:
+        peers = [(x, rule, _anchors(x, rule)) for x in containers for rule in x.peers]
+        required = [(x, rule, found) for x, rule, found in peers if rule.strength is not Strength.PREFERRED]
+        self._weighted = [(rule, anchors) for _, rule, anchors in peers if rule.weight]
+        self._partners = [found for x, rule, found in required if _needs_partner(x, rule)]
+        self._repelled = [found for _, rule, found in required if not rule.attracts]
+        self._devices = frozenset((DEVICE, name) for x in containers for name in x.rules.near_devices)
+        self.names_devices = bool(self._devices)
+        self.has_preferences = bool(self._weighted or self._devices) or any(
+            rule.weight for x in containers for rule in x.rules.cpus
+        )
 
     def is_sure(self, outline: Outline) -> bool:
         """Whether the node would admit the pod beyond doubt."""

@@ -28,8 +28,9 @@ def rings(layout: Layout, origin: CpuSet) -> tuple[Ring, ...]:
 def _rings(layout: Layout, origin: CpuSet) -> tuple[Ring, ...]:
     sources = _places(layout, origin)
     found: defaultdict[tuple[int, bool], CpuSet] = defaultdict(int)
-    for place in _places(layout, layout.cpus & ~origin) if sources else ():
-        found[min(_between(layout, place, source) for source in sources)] |= place
+    if sources:
+        for place in _places(layout, layout.cpus & ~origin):
+            found[min(_between(layout, place, source) for source in sources)] |= place
     steps = sorted({0, *(nodes for nodes, _ in found)})
     own = "same NUMA node" if layout.nodes.holder(origin) else "its own NUMA nodes"
     return (

@@ -69,9 +69,13 @@ def cheapest_counts(costs: Table, shares: Sequence[int], available: Sequence[int
     )
     for column in uneven[: items - sum(counts)]:
         counts[column] += 1
-    if not uneven:
-        return counts
-    # An item cannot be divided, so try moving the ones that were rounded, until no move helps.
+    return _improved(costs, shares, available, counts, uneven) if uneven else counts
+
+
+def _improved(
+    costs: Table, shares: Sequence[int], available: Sequence[int], counts: list[int], uneven: list[int]
+) -> list[int]:
+    """An item cannot be divided, so try moving those of the rounded columns, until no move helps."""
     columns = [x for x, count in enumerate(available) if count]
     moves = sorted(permutations(columns, 2), key=lambda pair: -sum(x in uneven for x in pair))
     moves = [pair for pair in moves if pair[0] in uneven or pair[1] in uneven]

@@ -53,7 +53,7 @@ def admit(state: State, container: ContainerState) -> bool:
 
 def _goes_by_load(state: State, container: ContainerState) -> bool:
     """The scheduler foresaw the whole pod without measurements, so they must not cost a mate its place."""
-    measured = state.lasting.measurements.demand and container.profile.measuring_scorers
+    measured = state.lasting.measurements.wants and container.profile.measuring_scorers
     return bool(measured) and not awaits_mate_with_hard_rules(state, container)
 
 
@@ -240,7 +240,7 @@ def _willing_partners(state: State, container: ContainerState) -> list[Container
 def _alternatives(
     state: State, container: ContainerState, movers: list[ContainerState], to_beat: int, zones: Iterable[int]
 ) -> Iterator[Arrangement]:
-    # The creation waits for this: the greedy answer, and about one other.
+    # A creation waits for this search, so it tries only the greedy answer and about one other.
     search = JointSearch(state, tied_order(container, movers), effort=2 * len(movers) + 2, fewest_moves=True)
     if movers and (found := search.best(below=(to_beat,))):
         yield found

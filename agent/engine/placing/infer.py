@@ -92,22 +92,22 @@ class PlacementInference:
         if container.demand.preserved:
             return None
         noted = _from_memo(found.memo)
-        claim = (
+        former = (
             self._exclusive(container, found.cpus, noted)
             if container.demand.exclusive
             else self._shared(container, found.cpus, noted)
         )
-        if claim is None:
+        if former is None:
             return None
         # Memory nodes count only where the cgroup shows that a placement was written.
-        mems = found.mems if found.cpus and not found.cpus & ~(claim.held | claim.span) else 0
-        kept = claim.exclusive.bit_count() * MILLI
+        mems = found.mems if found.cpus and not found.cpus & ~(former.held | former.span) else 0
+        kept = former.exclusive.bit_count() * MILLI
         charge = (
             max(container.demand.total - kept, 0)
-            if claim.span and not (claim.is_floating or claim.waiting)
+            if former.span and not (former.is_floating or former.waiting)
             else 0
         )
-        return replace(claim, mems=mems, charge=charge, why=_ADOPTED)
+        return replace(former, mems=mems, charge=charge, why=_ADOPTED)
 
     def _exclusive(
         self, container: ContainerState, live: CpuSet, noted: Placement | None
@@ -126,7 +126,7 @@ class PlacementInference:
                 container.held_around(layout, live) & ~live & ~self._once if container.demand.shape.own else 0
             )
             return Placement(live, idle, home=layout.name(layout.cells.cover(live) or layout.cpus))
-        # On every CPU, it was placed only if no other container is there too.
+        # A container on every CPU was placed there only if it is the only such container.
         if demand.mixed and (self._pinned(live) or self._unpinned == 1):
             return self._mixed(container, live) or noted
         return noted
@@ -150,7 +150,7 @@ class PlacementInference:
     def _mixed(self, container: ContainerState, live: CpuSet) -> Placement | None:
         """Its exclusive part is among the CPUs that no other container has."""
         layout, count = self._state.layout, container.demand.exclusive
-        # One that is on every CPU was not counted itself.
+        # A container that is on every CPU was not counted in `_once` itself.
         others = self._twice if self._pinned(live) else self._once
         own = live & layout.cpus & ~others & ~layout.reserved
         own = own & layout.isolated or own

@@ -32,6 +32,10 @@ class Cost(NamedTuple):
     foreign_nearness: int = 0
 
     @property
+    def overall(self) -> tuple[int, int, int]:
+        return self.loss, self.spread, self.nearness
+
+    @property
     def own(self) -> tuple[int, int, int]:
         return self.loss - self.foreign, self.spread, self.nearness - self.foreign_nearness
 
@@ -142,7 +146,8 @@ class JointSearch:
         finder, choices = self._choices[path]
         for index, choice in enumerate(choices if discrepancies else choices[:1]):
             total = tuple(a + b for a, b in zip(cost, choice.cost, strict=True))
-            if (total[0] + floor, *total[1:]) >= self._bound:
+            loss, *tie_breakers = total
+            if (loss + floor, *tie_breakers) >= self._bound:
                 break
             if not self._can_afford((*path, index)):
                 continue

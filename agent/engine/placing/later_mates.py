@@ -20,7 +20,9 @@ _STEPS = 1500
 
 def why_no_mate_will_do(state: State, container: ContainerState) -> str | None:
     """Return the refusal. A doubt admits the container, as does a rule that only fails for lack of room."""
-    for rule, group in hard_peer_rules(container) if container.has_hard_rules else ():
+    if not container.has_hard_rules:
+        return None
+    for rule, group in hard_peer_rules(container):
         # Under "*", the container that all the others must be near to has the rule too.
         if rule.reach is not Reach.POD or not rule.attracts or group.accepts(container):
             continue
@@ -65,7 +67,7 @@ def _could_meet(state: State, owner: Container, rule: PeerRule, mate: Container)
                 empty.apply(found)
                 if all(x.rule != rule for x in violations_of(empty, pair[0])):
                     return True
-    # One that has no place even alone needs a third container, or is refused for a reason of its own.
+    # A container that has no place even alone needs a third one, or is refused for another reason.
     return empty.steps.spent or not all(_fits_alone(empty, x) for x in pair)
 
 

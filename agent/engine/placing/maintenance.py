@@ -21,7 +21,7 @@ from agent.engine.placing.make_way import can_park, unpark
 from agent.engine.placing.single import loosen, place_directly
 from agent.engine.state.container import ContainerState
 from agent.engine.state.move_policy import left_out
-from agent.engine.state.selector_index import hard_rules_matching
+from agent.engine.state.selector_index import repelled_by
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet
 
@@ -94,16 +94,10 @@ def is_crowded_out(state: State, container: ContainerState) -> bool:
     placement = container.placement
     if not (placement and placement.is_floating and container.matched_by) or container.demand.exclusive:
         return False
-    return _is_repelled(container) and SharedRoom(state, container).is_crowded_out(placement.span)
+    return bool(repelled_by(container)) and SharedRoom(state, container).is_crowded_out(placement.span)
 
 
-def _is_repelled(container: ContainerState) -> bool:
-    return any(
-        not rule.attracts and x.may_constrain(container) for x, rule, _ in hard_rules_matching(container)
-    )
-
-
-def claim_a_share(state: State, container: ContainerState) -> bool:
+def take_a_share(state: State, container: ContainerState) -> bool:
     """Let a floating container take cores back from those whose anti-affinity keeps it away."""
     old, mark = container.placement, state.mark()
     assert old
@@ -146,7 +140,7 @@ def wrong_shape(state: State, container: ContainerState) -> bool:
     if not placement or demand.exclusive or demand.preserved or placement.is_reserved:
         return False
     if not placement.is_floating:
-        return home_level(state, container) is None and not _is_repelled(container)
+        return home_level(state, container) is None and not repelled_by(container)
     if not container.movable:
         return False
     own_cause = (
@@ -217,7 +211,7 @@ def drain(state: State, in_order: list[ContainerState]) -> None:
                 batch.add(container, kept)
                 continue
         if allowed_cpus(state, container).cpus & state.layout.cpus:
-            # It may have to preempt or wait, and those behind it must not take what is left first.
+            # This container may have to preempt or wait. Those behind it must not take its room first.
             return
 
 
@@ -298,7 +292,7 @@ URGENT_MAINTENANCE = (
 """Those that hotplug and a new configuration do not leave to the rebalancer."""
 MAINTENANCE = (
     *URGENT_MAINTENANCE,
-    MaintenanceStep(is_crowded_out, claim_a_share, "an anti-affinity left it too few CPUs"),
+    MaintenanceStep(is_crowded_out, take_a_share, "an anti-affinity left it too few CPUs"),
     MaintenanceStep(unparked_siblings, park_siblings, "its sibling threads can be parked"),
     MaintenanceStep(parks_too_much, give_up_parked, "other namespaces need the threads that it held idle"),
     MaintenanceStep(wrong_shape, reshape, "the rules that match it changed"),

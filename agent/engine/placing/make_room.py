@@ -44,10 +44,10 @@ def _yielding(state: State, container: ContainerState, options: SearchOptions, *
 
 
 def has_tenants(state: State, container: ContainerState) -> bool:
-    """Whether another, untrusted namespace has a claim on certain shared CPUs."""
-    if any(is_tenant_to(container, x.claimant) for x in state.with_required_affinity):
+    """Whether another, untrusted namespace depends on certain shared CPUs."""
+    if any(is_tenant_to(container, x.sharer_kind) for x in state.with_required_affinity):
         return True
-    return state.capacity.has_claimant(lambda claimant: is_tenant_to(container, claimant))
+    return state.capacity.has_sharer(lambda sharer_kind: is_tenant_to(container, sharer_kind))
 
 
 def _shift(state: State, container: ContainerState, options: SearchOptions) -> bool:
@@ -66,7 +66,7 @@ def preempt_others(state: State, container: ContainerState, options: SearchOptio
     options = options._replace(yielding=_yielding(state, container, options, tenants=True))
     with state.steps.at_most(_STEPS_TO_PREEMPT):
         best = VictimSearch(state, container, options, preempt=True).cheapest()
-    # One that was demoted to spare a budget must not go and break that budget itself.
+    # A container that was demoted to spare a disruption budget must not break that budget itself.
     if not best or (best[0].budgets_broken and container.history.demoted):
         return False
     state.apply(best[1])

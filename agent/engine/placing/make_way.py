@@ -12,7 +12,7 @@ from agent.engine.state.selector_index import required_targets
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet
 
-# The others float, or stay on too few CPUs, until the rebalancer gives them a home.
+# Beyond so many, displaced containers float, or keep too few CPUs, until the rebalancer finds them a home.
 _MOST_PLACED_WELL = 8
 
 
@@ -53,8 +53,8 @@ class _Clearing:
 
     def _move(self, other: ContainerState, *, must_leave: bool, hurried: bool) -> bool:
         container = self._container
-        is_tenant = Yielding.TENANTS in self._yielding and is_tenant_to(container, other.claimant)
-        if other is container or not (is_tenant or moves_for(container, other.claimant)):
+        is_tenant = Yielding.TENANTS in self._yielding and is_tenant_to(container, other.sharer_kind)
+        if other is container or not (is_tenant or moves_for(container, other.sharer_kind)):
             return True
         self._moved += 1
         if _place_again(self._state, other, hurried=hurried) or not must_leave:
@@ -66,7 +66,7 @@ def _relax_tenants(state: State, container: ContainerState, changed: list[Contai
     """A tenant also yields where the changes have broken its rule towards another."""
     for owner in dict.fromkeys(x.owner for x in violations_around(state, changed, binding_only=False)):
         placement = owner.placement
-        if placement and not placement.loose and is_tenant_to(container, owner.claimant):
+        if placement and not placement.loose and is_tenant_to(container, owner.sharer_kind):
             state.amend(owner, replace(placement, relaxed=True))
 
 
@@ -113,7 +113,7 @@ def unpark_tenants(state: State, container: ContainerState) -> dict[ContainerSta
         for x in holders
         if x.placement
         and x.placement.parked
-        and is_tenant_to(container, x.claimant)
+        and is_tenant_to(container, x.sharer_kind)
         and not x.demand.parks_by_policy
     }
     for other in parked:

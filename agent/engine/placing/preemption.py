@@ -16,11 +16,11 @@ from agent.engine.placing.make_way import make_way
 from agent.engine.placing.single import loosen, place_directly
 from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Placement
-from agent.engine.state.selector_index import hard_rules_matching, required_targets
+from agent.engine.state.selector_index import hard_rules_matching, repelled_by, required_targets
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet
 
-# Moving the movable is cheap to get slightly wrong, so only the likeliest zones are compared.
+# A second-best choice of movable containers costs little, so only the likeliest zones are compared.
 _ZONES_TRIED_WITHOUT_PREEMPTION = 6
 _TRIES_IN_A_ZONE = 6
 _CHEAPER_SETS_TRIED = 2
@@ -59,11 +59,7 @@ class VictimSearch:
         )
         self._needed = required_targets(container, attracting=True)
         self._repelled = required_targets(container, attracting=False)
-        self._repelling = {
-            x: None
-            for x, rule, _ in hard_rules_matching(container)
-            if not rule.attracts and x.may_constrain(container)
-        }
+        self._repelling = dict.fromkeys(repelled_by(container))
 
     def _preemptible(self, other: ContainerState) -> bool:
         container = self._container
@@ -82,7 +78,7 @@ class VictimSearch:
             and other not in self._repelling
         ):
             return False
-        # One that would only have the same problem is no help.
+        # Moving a container that is just like the newcomer would only pass the problem on.
         if (
             container.has_same_rules(other)
             if self._has_no_cpu
@@ -100,9 +96,9 @@ class VictimSearch:
 
     def _yields(self, other: ContainerState, placement: Placement) -> bool:
         container, yielding = self._container, self._options.yielding
-        if Yielding.SOFT in yielding and moves_for(container, other.claimant):
+        if Yielding.SOFT in yielding and moves_for(container, other.sharer_kind):
             return True
-        tenant = Yielding.TENANTS in yielding and is_tenant_to(container, other.claimant)
+        tenant = Yielding.TENANTS in yielding and is_tenant_to(container, other.sharer_kind)
         return tenant and not placement.exclusive and self._state.capacity.load(placement.span) < MILLI
 
     def suspects(self, region: CpuSet) -> list[ContainerState]:

@@ -25,7 +25,7 @@ _EFFORT = 24
 
 def adopt(
     state: State,
-    claims: Mapping[ContainerState, Placement | None],
+    former_places: Mapping[ContainerState, Placement | None],
     on_fault: Callable[[ContainerState, Exception], None],
     *,
     keep_mems: bool,
@@ -34,8 +34,8 @@ def adopt(
 
     Without `keep_mems`, those that float get only the memory nodes that the settings give them now.
     """
-    in_order = sorted(claims, key=lambda container: (container in state.stopped, container.seniority))
-    _keep_valid_places(state, {x: claim for x in in_order if (claim := claims[x])}, keep_mems)
+    in_order = sorted(former_places, key=lambda container: (container in state.stopped, container.seniority))
+    _keep_valid_places(state, {x: former for x in in_order if (former := former_places[x])}, keep_mems)
     # A stopped container keeps only a place that is still whole.
     for container in list(filter(_lacks_a_place, state.stopped)):
         state.remove(container)
@@ -49,7 +49,7 @@ def adopt(
             with state.attempt() as attempt:
                 # A pod mate may have placed it already.
                 if _lacks_a_place(container):
-                    _place(state, container, claims[container], batch, float_for_now=float_for_now)
+                    _place(state, container, former_places[container], batch, float_for_now=float_for_now)
                 batch.add(container, kept_cpus[container])
                 attempt.succeed()
         except Exception as error:
@@ -68,17 +68,19 @@ def _lacks_a_place(container: ContainerState) -> bool:
     return not container.placement or container.placement.loose
 
 
-def _keep_valid_places(state: State, claims: Mapping[ContainerState, Placement], keep_mems: bool) -> None:
+def _keep_valid_places(
+    state: State, former_places: Mapping[ContainerState, Placement], keep_mems: bool
+) -> None:
     """All exclusive CPUs are taken first, so that no parked thread or span takes one of them."""
-    for container, claim in claims.items():
-        if claim.exclusive:
-            keep_cpus(state, container, _grantable(state, claim.exclusive))
-    for container, claim in claims.items():
+    for container, former in former_places.items():
+        if former.exclusive:
+            keep_cpus(state, container, _grantable(state, former.exclusive))
+    for container, former in former_places.items():
         # A container parks what it had parked. It adds sibling threads only if it kept its rules.
-        siblings = 0 if claim.relaxed else state.layout.with_siblings(claim.exclusive)
-        _park_siblings(state, container, claim.parked | siblings)
-    for container, claim in claims.items():
-        _restore(state, container, claim, keep_mems)
+        siblings = 0 if former.relaxed else state.layout.with_siblings(former.exclusive)
+        _park_siblings(state, container, former.parked | siblings)
+    for container, former in former_places.items():
+        _restore(state, container, former, keep_mems)
 
 
 def _grantable(state: State, cpus: CpuSet) -> CpuSet:
@@ -94,50 +96,54 @@ def _park_siblings(state: State, container: ContainerState, among: CpuSet) -> No
         state.place(container, replace(placement, parked=placement.parked | parked))
 
 
-def _restore(state: State, container: ContainerState, claim: Placement, keep_mems: bool) -> None:
-    """Complete the claim if it is still whole; otherwise the container stays loose or unplaced."""
-    demand, kept, pool = container.demand, container.placement or Placement(), state.pools.by_name[claim.pool]
+def _restore(state: State, container: ContainerState, former: Placement, keep_mems: bool) -> None:
+    """Complete its former place if it is still whole; otherwise the container stays loose or unplaced."""
+    demand, kept, pool = (
+        container.demand,
+        container.placement or Placement(),
+        state.pools.by_name[former.pool],
+    )
     complete = kept.exclusive.bit_count() == demand.exclusive
-    if demand.preserved or complete == claim.waiting or kept.exclusive != claim.exclusive:
+    if demand.preserved or complete == former.waiting or kept.exclusive != former.exclusive:
         return
-    if claim.is_reserved and not (demand.reserved and claim.span == pool.span_in()):
+    if former.is_reserved and not (demand.reserved and former.span == pool.span_in()):
         return
-    span = pool.span_in(claim.span)
-    # One that waits for more CPUs may be without shared ones, if those would break its rules.
+    span = pool.span_in(former.span)
+    # A waiting container has no shared CPUs if they would break its rules.
     shares = (
-        demand.mixed or not demand.exclusive or (claim.waiting and bool(claim.span or not kept.exclusive))
+        demand.mixed or not demand.exclusive or (former.waiting and bool(former.span or not kept.exclusive))
     )
     if shares != bool(pool.cpus_in(span)):
         return
     span = span if shares else 0
-    whole = claim.parked == kept.parked and claim.span == span
-    placement = claim if whole else replace(claim, parked=kept.parked, span=span)
+    whole = former.parked == kept.parked and former.span == span
+    placement = former if whole else replace(former, parked=kept.parked, span=span)
     placement = _with_memory_as_before(state, container, placement, keep_mems)
-    state.place(container, claim if placement is claim or placement == claim else placement)
+    state.place(container, former if placement is former or placement == former else placement)
 
 
 def _with_memory_as_before(
-    state: State, container: ContainerState, claim: Placement, keep_mems: bool
+    state: State, container: ContainerState, former: Placement, keep_mems: bool
 ) -> Placement:
     memory, resources = state.memory, container.spec.resources
-    if claim.is_floating or not claim.mems or claim.mems & ~memory.nodes:
-        anew = with_memory(state, container, claim)
-        # It may have been widened, or have been too large to migrate.
-        kept = claim.mems & memory.nodes if claim.is_floating and keep_mems else 0
+    if former.is_floating or not former.mems or former.mems & ~memory.nodes:
+        anew = with_memory(state, container, former)
+        # It keeps extra nodes, since it may have been widened, or have been too large to migrate.
+        kept = former.mems & memory.nodes if former.is_floating and keep_mems else 0
         return anew.with_mems(anew.mems | kept, anew.memory, anew.chosen)
-    if not memory.has_pools_for(claim.mems, resources):
+    if not memory.has_pools_for(former.mems, resources):
         # It was pinned while its huge pages were not known.
-        anew = with_memory(state, container, claim)
-        return anew.with_mems(anew.mems | claim.mems, anew.memory, anew.local_mems)
-    local = claim.local_mems
-    if not (claim.chosen or union(wanted_nodes(state, container)) & ~claim.mems):
+        anew = with_memory(state, container, former)
+        return anew.with_mems(anew.mems | former.mems, anew.memory, anew.local_mems)
+    local = former.local_mems
+    if not (former.chosen or union(wanted_nodes(state, container)) & ~former.mems):
         # The cpuset of an unbound container does not show which nodes were chosen.
-        local = nodes_with_room(state, container, claim) & claim.mems or claim.mems
-    charges = memory.spread_charge(local, claim.footprint, resources)
+        local = nodes_with_room(state, container, former) & former.mems or former.mems
+    charges = memory.spread_charge(local, former.footprint, resources)
     return (
-        claim
-        if (local, charges) == (claim.local_mems, claim.memory)
-        else claim.with_mems(claim.mems, charges, local)
+        former
+        if (local, charges) == (former.local_mems, former.memory)
+        else former.with_mems(former.mems, charges, local)
     )
 
 
@@ -151,9 +157,9 @@ def _in_turn(state: State, due: Collection[ContainerState]) -> list[ContainerSta
 
 
 def _place(
-    state: State, container: ContainerState, claim: Placement | None, batch: Batch, *, float_for_now: bool
+    state: State, container: ContainerState, former: Placement | None, batch: Batch, *, float_for_now: bool
 ) -> None:
-    if claim is None and container.demand.exclusive and _place_with_mates(state, container):
+    if former is None and container.demand.exclusive and _place_with_mates(state, container):
         return
     if (
         (float_for_now or state.steps.spent)
@@ -162,7 +168,7 @@ def _place(
     ):
         return
     options, kept = (
-        SearchOptions(urgent=bool(claim and claim.exclusive)),
+        SearchOptions(urgent=bool(former and former.exclusive)),
         container.held,
     )
     flexible = batch.may_help(container)

@@ -220,7 +220,7 @@ def note_place(state: State, container: ContainerState) -> None:
             for x, cpus in state.layout.taints.items()
             if x.effect == TaintEffect.NO_EXECUTE
         }
-        # An entry outlasts the move that it caused, so that the container does not drift back.
+        # A taint's time is kept after the container has left, so that it does not drift back.
         container.history.tainted_at = {
             text: since.get(text, state.now)
             for text, cpus in taints.items()

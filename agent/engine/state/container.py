@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol, TypeAlias
 from agent.config.model import Settings, Taint
 from agent.demand.demand import demand_of
 from agent.engine.profiles import Profiles
-from agent.engine.state.cpu_accounts import Claimant
+from agent.engine.state.cpu_accounts import SharerKind
 from agent.engine.state.placement import MemoryCharge, Placement
 from agent.engine.zones.layout import Layout
 from agent.rules.glob import glob_matches
@@ -62,7 +62,6 @@ class HardRule(Protocol):
 class ContainerState:
     __slots__ = (
         "changed_at",
-        "claimant",
         "committed",
         "constraints",
         "demand",
@@ -80,6 +79,7 @@ class ContainerState:
         "profile",
         "replica_of",
         "rules",
+        "sharer_kind",
         "spec",
         "weights_dropped",
         "width",
@@ -140,7 +140,7 @@ class ContainerState:
         )
         self.has_hard_rules = any(x.own for x in self.constraints)
         fixed = self.has_hard_rules or self.demand.exclusive or self.rules.preferences.movable is False
-        self.claimant = Claimant(self.spec.pod.namespace, self.demand.binds_others, not fixed)
+        self.sharer_kind = SharerKind(self.spec.pod.namespace, self.demand.binds_others, not fixed)
 
     def lookup(self, key: str) -> str | None:
         return self.facts.get(key)
@@ -197,7 +197,7 @@ class ContainerState:
     def has_same_rules(self, other: "ContainerState") -> bool:
         """Whether rules ask the same of both, and of others towards both, as among replicas."""
         return (
-            self.claimant == other.claimant
+            self.sharer_kind == other.sharer_kind
             and self.matched_by.keys() == other.matched_by.keys()
             and [group for _, group in self.own_rules] == [group for _, group in other.own_rules]
             and (self.rules, self.spec.devices) == (other.rules, other.spec.devices)

@@ -17,8 +17,8 @@ _MOST_OVERLAPS = 4
 _FEW_CPUS, _FEW_CORES = 1 / 4, 1 / 8
 
 
-class Claimant(NamedTuple):
-    """What decides whether a shared container's claim on its span gives way to another container."""
+class SharerKind(NamedTuple):
+    """What decides whether a shared container gives way on its span to another container."""
 
     namespace: str
     trusted: bool
@@ -36,10 +36,10 @@ class CpuAccounts:
         self.pools = Pools(layout)
         self.requests: Counter[int | None] = Counter()
         """All shared requests, floating or homed, by priority."""
-        self._claims: dict[CpuSet, list[int]] = {}
+        self._spans: dict[CpuSet, list[int]] = {}
         """For each span, how many containers have it, and the sum of their requests."""
-        self._claimants: dict[tuple[CpuSet, Claimant], list[int]] = {}
-        """The same, for each kind of claimant."""
+        self._by_kind: dict[tuple[CpuSet, SharerKind], list[int]] = {}
+        """The same, for each kind of sharer."""
         self._loads: dict[CpuSet, int] = {}
         self._enclosing: dict[CpuSet, list[CpuSet]] = {}
         """For each span, the sets in `_loads` that hold it."""
@@ -48,39 +48,39 @@ class CpuAccounts:
         self._margins_around: dict[CpuSet, list[int]] = {}
         """For a span, the positions in `_watched` of the sets that hold it."""
 
-    def add(self, placement: Placement, claimant: Claimant) -> None:
+    def add(self, placement: Placement, sharer_kind: SharerKind) -> None:
         if placement.held & self.held:
             raise AssertionError("an exclusive CPU would have two owners")
-        self._change(placement, claimant, 1)
+        self._change(placement, sharer_kind, 1)
 
-    def remove(self, placement: Placement, claimant: Claimant) -> None:
-        self._change(placement, claimant, -1)
+    def remove(self, placement: Placement, sharer_kind: SharerKind) -> None:
+        self._change(placement, sharer_kind, -1)
 
-    def _change(self, placement: Placement, claimant: Claimant, sign: int) -> None:
+    def _change(self, placement: Placement, sharer_kind: SharerKind, sign: int) -> None:
         if held := placement.held:
             self.held ^= held
             self.pools.note_held(self.held)
             self._margins = None
         if span := placement.span:
-            part = self._claimants.setdefault((span, claimant), [0, 0])
+            part = self._by_kind.setdefault((span, sharer_kind), [0, 0])
             part[0] += sign
             part[1] += sign * placement.charge
             if not part[0]:
-                del self._claimants[span, claimant]
-            claim = self._claims.setdefault(span, [0, 0])
-            was_claimed = claim[0] > 0
-            claim[0] += sign
-            claim[1] += sign * placement.charge
+                del self._by_kind[span, sharer_kind]
+            totals = self._spans.setdefault(span, [0, 0])
+            was_used = totals[0] > 0
+            totals[0] += sign
+            totals[1] += sign * placement.charge
             if placement.charge:
                 self._margins = None
                 if span not in self._enclosing:
                     self._enclosing[span] = [cpus for cpus in self._loads if span | cpus == cpus]
                 for cpus in self._enclosing[span]:
                     self._loads[cpus] += sign * placement.charge
-            if not (was_claimed and claim[0]):
+            if not (was_used and totals[0]):
                 self._margins = self._watched = None
-            if not claim[0]:
-                del self._claims[span]
+            if not totals[0]:
+                del self._spans[span]
                 self._enclosing.pop(span, None)
 
     def with_layout(self, layout: Layout) -> "CpuAccounts":
@@ -96,34 +96,34 @@ class CpuAccounts:
         view._min_shared, view._loads, view._enclosing = 0, {}, {}
         return view
 
-    def has_claimant(self, test: Callable[[Claimant], bool]) -> bool:
-        return any(test(claimant) for span, claimant in self._claimants if span != self._layout.untainted)
+    def has_sharer(self, test: Callable[[SharerKind], bool]) -> bool:
+        return any(test(sharer_kind) for span, sharer_kind in self._by_kind if span != self._layout.untainted)
 
     def without(
-        self, moving: Callable[[Claimant], bool], rounded: Callable[[Claimant], bool]
+        self, moving: Callable[[SharerKind], bool], rounded: Callable[[SharerKind], bool]
     ) -> "CpuAccounts":
-        """Return a view in which some claims are gone, and others keep only their whole CPUs."""
-        self._steps.taken += len(self._claimants) // 4
-        claims: dict[CpuSet, list[int]] = {}
+        """Return a view in which some sharers are gone, and others keep only their whole CPUs."""
+        self._steps.taken += len(self._by_kind) // 4
+        spans: dict[CpuSet, list[int]] = {}
         paid: Counter[CpuSet] = Counter()
-        for (span, claimant), (count, load) in self._claimants.items():
-            if moving(claimant):
+        for (span, sharer_kind), (count, load) in self._by_kind.items():
+            if moving(sharer_kind):
                 continue
-            if rounded(claimant):
+            if rounded(sharer_kind):
                 paid[span] += load
             else:
-                claim = claims.setdefault(span, [0, 0])
-                claim[0] += count
-                claim[1] += load
+                totals = spans.setdefault(span, [0, 0])
+                totals[0] += count
+                totals[1] += load
         for span, load in paid.items():
             if load >= MILLI:
-                claims.setdefault(span, [1, 0])[1] += load - load % MILLI
+                spans.setdefault(span, [1, 0])[1] += load - load % MILLI
         view = self.with_layout(self._layout)
-        view._claims, view._loads, view._enclosing = claims, {}, {}
+        view._spans, view._loads, view._enclosing = spans, {}, {}
         return view
 
     def spans_touching(self, cpus: CpuSet) -> list[CpuSet]:
-        return [span for span in self._claims if span & cpus]
+        return [span for span in self._spans if span & cpus]
 
     def load(self, cpus: CpuSet) -> int:
         """Return the requests that are homed inside these CPUs."""
@@ -132,7 +132,7 @@ class CpuAccounts:
             if len(self._loads) >= _CACHED_LOADS:
                 self._loads.clear()
             self._enclosing.clear()
-            load = self._loads[cpus] = sum(x[1] for span, x in self._claims.items() if span | cpus == cpus)
+            load = self._loads[cpus] = sum(x[1] for span, x in self._spans.items() if span | cpus == cpus)
         return load
 
     def margins(self) -> list[Margin]:
@@ -151,30 +151,30 @@ class CpuAccounts:
         """List those sets, smallest first, and how many CPUs each must keep even with no request."""
         if self._watched is None:
             layout, self._margins_around = self._layout, {}
-            floors = dict.fromkeys(self._claims, 1)
+            floors = dict.fromkeys(self._spans, 1)
             # These keep CPUs while nobody is there, for the shared containers to come.
             floors[layout.ordinary] = floors[layout.untainted] = max(self._min_shared, 1)
             zones = {zone for grade in layout.grades for zone in grade.domains} - floors.keys()
-            self._steps.taken += len(self._claims) * len(zones) // 100
+            self._steps.taken += len(self._spans) * len(zones) // 100
             # Zones that nest cannot overlap in part.
-            uneven = [span for span in self._claims if span not in layout.nested_spans]
-            overlapping = {x for span in uneven for x in self._claims if span & x not in (0, span, x)}
+            uneven = [span for span in self._spans if span not in layout.nested_spans]
+            overlapping = {x for span in uneven for x in self._spans if span & x not in (0, span, x)}
             pairs = {both for span in {*uneven, *overlapping} for both in self._overlaps(span)}
-            watched = {*floors, *pairs, *filter(self._splits_claims, zones), layout.cpus} - {0}
+            watched = {*floors, *pairs, *filter(self._has_overlaps, zones), layout.cpus} - {0}
             self._watched = [(x, floors.get(x, 0)) for x in sorted(watched, key=lambda x: (x.bit_count(), x))]
         return self._watched
 
     def _overlaps(self, span: CpuSet) -> list[CpuSet]:
         """Join a span with each that it overlaps only in part: the two compete for CPUs."""
-        self._steps.taken += len(self._claims) // 50
-        return [span | other for other in self._claims if span & other not in (0, span, other)][
+        self._steps.taken += len(self._spans) // 50
+        return [span | other for other in self._spans if span & other not in (0, span, other)][
             :_MOST_OVERLAPS
         ]
 
-    def _splits_claims(self, zone: CpuSet) -> bool:
-        """Whether spans overlap inside a zone, so that together they could claim more than it has."""
+    def _has_overlaps(self, zone: CpuSet) -> bool:
+        """Whether spans overlap inside a zone, so that together they could request more than it has."""
         seen = 0
-        for span in self._claims:
+        for span in self._spans:
             if span | zone == zone:
                 if span & seen:
                     return True
@@ -193,7 +193,7 @@ class CpuAccounts:
             ]
         for index in around:
             room = min(room, margins[index].room)
-        if span not in self._claims:
+        if span not in self._spans:
             for both in self._overlaps(span):
                 room = min(room, self.pools.count_in(both) * MILLI - self.load(both))
         return room

@@ -1,4 +1,4 @@
-"""How the kernel would spread measured demand over the CPUs. A cgroup does not tell its use by CPU."""
+"""How the kernel would spread the measured load over the CPUs. A cgroup does not tell its use by CPU."""
 
 from collections.abc import Mapping
 
@@ -13,12 +13,12 @@ class CpuLoad:
         self.groups = groups or [(0.0, -1)]
         """Disjoint sets of equally loaded CPUs, the least loaded first."""
 
-    def plus(self, demands: Mapping[CpuSet, int]) -> "CpuLoad":
+    def plus(self, wants: Mapping[CpuSet, int]) -> "CpuLoad":
         """Add thousandths of a CPU, by the CPUs that they may use. Those with less choice go first."""
         groups = self.groups
-        for cpus in sorted(demands, key=int.bit_count):
-            if cpus and demands[cpus] > 0:
-                groups = _balanced(groups, cpus, demands[cpus] / MILLI)
+        for cpus in sorted(wants, key=int.bit_count):
+            if cpus and wants[cpus] > 0:
+                groups = _balanced(groups, cpus, wants[cpus] / MILLI)
         return CpuLoad(groups)
 
     def mean(self, cpus: CpuSet) -> float:

@@ -17,7 +17,7 @@ class Waits(NamedTuple):
 class Measurements:
     count: int = 0
     """How many observations there have been."""
-    demand: dict[str, int] = field(default_factory=dict)
+    wants: dict[str, int] = field(default_factory=dict)
     """By container id, the thousandths of a CPU that it would use if it never waited. Smoothed."""
     waits: dict[str, Waits] = field(default_factory=dict)
     """Kept only for the strategy `contention`."""
@@ -29,7 +29,7 @@ class Measurements:
     """For each home, the longest wait of a container there."""
     population: dict[CpuSet, int] = field(default_factory=dict)
     """For each near domain, how many measured containers were in it."""
-    mean_demand: float = 0.0
+    mean_want: float = 0.0
     """Of those, in CPUs."""
     _zones: dict[CpuSet, tuple[float, float | None]] = field(default_factory=dict)
 

@@ -140,10 +140,12 @@ class MemoryAccounts:
 
     def nearest(self, cpus: CpuSet, among: NodeSet) -> NodeSet:
         """Return, for each node of these CPUs, the closest of `among`, ties included."""
+        if not among:
+            return 0
         found = self._nearest.get((cpus, among))
         if found is None:
             found, rest = 0, cpus
-            for origin in self._origins(cpus) if among else ():
+            for origin in self._origins(cpus):
                 distances = {node: _distance(origin, node) for node in members(among)}
                 least = min(distances.values())
                 found |= mask_of(node for node, distance in distances.items() if distance == least)

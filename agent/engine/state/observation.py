@@ -12,32 +12,33 @@ from agent.engine.state.state import State
 from topology.cpuset import CpuSet, members
 
 _LONGEST_WAIT = 0.9
-"""Beyond it, use says too little about demand."""
+"""Beyond it, use says too little about what a container wants."""
 
 
 def observe(state: State, use: Mapping[str, Use]) -> None:
     last = state.lasting.measurements
     measured = [(x, use[key]) for key, x in state.containers.items() if key in use]
-    demand = {x.spec.id: _demand(state, x, each, last.demand.get(x.spec.id)) for x, each in measured}
+    wants = {x.spec.id: _want(state, x, each, last.wants.get(x.spec.id)) for x, each in measured}
     waits = _waits(state, measured, last.waits)
     home_waits: dict[CpuSet, float] = {}
     for container, each in measured:
         if each.wait is not None and (home := home_of(state, container)):
             home_waits[home] = max(each.wait, home_waits.get(home, 0.0))
-    busy = _busy(state, demand) if demand else {}
+    busy = _busy(state, wants) if wants else {}
     by_zone = {
-        zone: [demand[x.spec.id] for x in placed if x.spec.id in demand]
+        zone: [wants[x.spec.id] for x in placed if x.spec.id in wants]
         for zone, placed in state.by_zone.items()
     }
-    population = {zone: len(demands) for zone, demands in by_zone.items()}
+    population = {zone: len(wants) for zone, wants in by_zone.items()}
     mean = sum(map(sum, by_zone.values())) / MILLI / (sum(population.values()) or 1)
     new = Measurements(
-        last.count + 1, demand, waits, _waiters(state, waits), busy, home_waits, population, mean
+        last.count + 1, wants, waits, _waiters(state, waits), busy, home_waits, population, mean
     )
-    # So that no reply has to add them up.
-    for zone in (*state.layout.cells.domains, *state.layout.near.domains) if demand else ():
-        new.of_zone(zone)
-        new.of_zone(state.pools.cpus_in(zone))
+    if wants:
+        # Each zone's load is added up now, so that no reply has to.
+        for zone in (*state.layout.cells.domains, *state.layout.near.domains):
+            new.of_zone(zone)
+            new.of_zone(state.pools.cpus_in(zone))
     state.lasting.use, state.lasting.measurements = dict(use), new
 
 
@@ -47,25 +48,25 @@ def home_of(state: State, container: ContainerState) -> CpuSet:
     return state.pools.cpus_in(placement.span) if placement and container.has_home else 0
 
 
-def shared_demand(container: ContainerState, demand: Mapping[str, int]) -> int:
+def shared_want(container: ContainerState, wants: Mapping[str, int]) -> int:
     """Return what its exclusive CPUs do not cover. Its request stands in until it is measured."""
     own = container.placement.exclusive.bit_count() * MILLI if container.placement else 0
-    return max(demand.get(container.spec.id, container.demand.total) - own, 0)
+    return max(wants.get(container.spec.id, container.demand.total) - own, 0)
 
 
-def shared_demands(state: State, demand: Mapping[str, int]) -> tuple[Counter[CpuSet], Counter[CpuSet]]:
-    """Sum the demands for each set of shared CPUs: of the containers with a home, and of those that float."""
+def shared_wants(state: State, wants: Mapping[str, int]) -> tuple[Counter[CpuSet], Counter[CpuSet]]:
+    """Sum the wants for each set of shared CPUs: of the containers with a home, and of those that float."""
     homed: Counter[CpuSet] = Counter()
     floating: Counter[CpuSet] = Counter()
     for span, sharers in state.by_span.items():
         cpus = state.pools.cpus_in(span)
         for container in sharers:
             sums = floating if container.is_floating else homed
-            sums[cpus] += shared_demand(container, demand)
+            sums[cpus] += shared_want(container, wants)
     return homed, floating
 
 
-def _demand(state: State, container: ContainerState, use: Use, before: int | None) -> int:
+def _want(state: State, container: ContainerState, use: Use, before: int | None) -> int:
     """A container that waits half the time would use twice as much, if its CPUs and its limit allowed."""
     most = state.running_on(container.placement).bit_count() * MILLI if container.placement else 0
     most = min(most, container.spec.resources.cpu_limit or most)
@@ -76,10 +77,13 @@ def _demand(state: State, container: ContainerState, use: Use, before: int | Non
 def _waits(
     state: State, measured: list[tuple[ContainerState, Use]], last: Mapping[str, Waits]
 ) -> dict[str, Waits]:
-    strategy, waits = state.settings.rebalancer.strategies.contention, {}
-    for container, use in measured if strategy.enabled else ():
+    strategy = state.settings.rebalancer.strategies.contention
+    if not strategy.enabled:
+        return {}
+    waits = {}
+    for container, use in measured:
         if use.wait is not None:
-            # The interval in which it came here tells partly of another place.
+            # The interval in which a container moved is dropped: it partly measures the old place.
             before, here = last.get(container.spec.id), container.footprint
             samples = (*before.samples, use.wait) if before and before.footprint == here else ()
             waits[container.spec.id] = Waits(here, samples[-strategy.samples :])
@@ -97,10 +101,10 @@ def _waiters(state: State, waits: Mapping[str, Waits]) -> tuple[str, ...]:
     )
 
 
-def _busy(state: State, demand: Mapping[str, int]) -> dict[int, float]:
-    homed, floating = shared_demands(state, demand)
+def _busy(state: State, wants: Mapping[str, int]) -> dict[int, float]:
+    homed, floating = shared_wants(state, wants)
     loads = [x for x in CpuLoad().plus(homed).plus(floating).groups if x[0]]
-    for key, milli in demand.items():
+    for key, milli in wants.items():
         if milli and (placement := state.containers[key].placement) and (own := placement.exclusive):
             loads.append((milli / MILLI / own.bit_count(), own))
     return {cpu: min(load, 1.0) for load, cpus in loads for cpu in members(cpus)}

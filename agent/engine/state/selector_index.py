@@ -42,7 +42,7 @@ class SelectorIndex:
     def add(self, container: ContainerState) -> None:
         container.own_rules, container.matched_by = [], {}
         if container.demand.preserved:
-            # Its CPUs are not ours to know or change, so rules do not see it.
+            # nearfar neither knows nor changes the CPUs of a preserved container, so rules do not see it.
             return
         self._everyone[container] = None
         candidates = list(self._anchored.get(None, ()))
@@ -174,6 +174,11 @@ def rules_matching(target: ContainerState) -> Iterator[tuple[ContainerState, Pee
             for rule in rules:
                 if _applies(rule, owner, target):
                     yield owner, rule, group
+
+
+def repelled_by(target: ContainerState) -> list[ContainerState]:
+    """Return the containers whose required anti-affinity binds this one."""
+    return [x for x, rule, _ in hard_rules_matching(target) if not rule.attracts and x.may_constrain(target)]
 
 
 def hard_rules_matching(target: ContainerState) -> list[tuple[ContainerState, PeerRule, SelectorGroup]]:

@@ -348,7 +348,7 @@ class State:
     def _set(self, container: ContainerState, placement: Placement | None) -> None:
         self.steps.taken += 1
         if old := container.placement:
-            self.capacity.remove(old, container.claimant)
+            self.capacity.remove(old, container.sharer_kind)
             self.memory.charge(old.memory, -1)
             self.waiting.pop(container, None)
             if container.history.vacant:
@@ -360,7 +360,7 @@ class State:
                     index_remove(self.by_zone, zone, container)
         container.placement = None
         if placement:
-            self.capacity.add(placement, container.claimant)
+            self.capacity.add(placement, container.sharer_kind)
             self.memory.charge(placement.memory, 1)
             container.placement = placement
             if container.history.vacant:

@@ -57,9 +57,7 @@ def add_measurements(state: State, container: ContainerState, views: Iterable[Zo
         if around not in unmeasured:
             # Otherwise all that arrive within one interval would go to the same zone.
             known = sum(measurements.population.get(zone, 0) for zone in near.split(around))
-            unmeasured[around] = (
-                max(view.containers - known, 0) * measurements.mean_demand / around.bit_count()
-            )
+            unmeasured[around] = max(view.containers - known, 0) * measurements.mean_want / around.bit_count()
         load, view.measured_wait = measurements.of_zone(view.cpus & usable)
         view.measured_load = min(load + unmeasured[around], 1.0)
 

@@ -1,4 +1,4 @@
-"""The load to expect on the shared CPUs, from measured demand and the present placement."""
+"""The load to expect on the shared CPUs, from what each container wants and the present placement."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from agent.config.model import Contention
 from agent.demand.cpus import MILLI
 from agent.engine.state.container import ContainerState
 from agent.engine.state.cpu_load import CpuLoad
-from agent.engine.state.observation import home_of, shared_demand, shared_demands
+from agent.engine.state.observation import home_of, shared_want, shared_wants
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet
 
@@ -25,14 +25,14 @@ class Forecast:
     def __init__(self, state: State) -> None:
         self._state = state
         self.settings = state.settings.rebalancer.strategies.contention
-        self._homed, self._floating = shared_demands(state, state.lasting.measurements.demand)
+        self._homed, self._floating = shared_wants(state, state.lasting.measurements.wants)
         state.steps.taken += len(state.containers) // 4 + len(state.by_span)
         self.confined = CpuLoad().plus(self._homed)
         """From the containers with a home. The kernel moves floating ones out of their way."""
         self.total = self.confined.plus(self._floating)
 
-    def demand_of(self, container: ContainerState) -> int:
-        return shared_demand(container, self._state.lasting.measurements.demand)
+    def want_of(self, container: ContainerState) -> int:
+        return shared_want(container, self._state.lasting.measurements.wants)
 
     def calmer_than(self, home: CpuSet) -> CpuSet:
         """Return the shared CPUs with clearly less load. On a node that is busy everywhere there are none."""
@@ -43,11 +43,11 @@ class Forecast:
 
     def departure(self, mover: ContainerState) -> "Departure":
         state, homed = self._state, self._homed.copy()
-        home, demand = home_of(state, mover), self.demand_of(mover)
-        homed[home] -= demand
+        home, want = home_of(state, mover), self.want_of(mover)
+        homed[home] -= want
         state.steps.taken += len(homed)
         use = state.lasting.use.get(mover.spec.id)
-        return Departure(self, home, demand, use.cpu if use else 0, CpuLoad().plus(homed))
+        return Departure(self, home, want, use.cpu if use else 0, CpuLoad().plus(homed))
 
     def with_floaters(self, confined: CpuLoad) -> CpuLoad:
         self._state.steps.taken += len(self._floating)
@@ -59,7 +59,7 @@ class Departure(NamedTuple):
 
     forecast: Forecast
     home: CpuSet
-    demand: int
+    want: int
     use: int
     others: CpuLoad
     """From the other containers with a home."""
@@ -70,6 +70,6 @@ class Departure(NamedTuple):
         share = 1 - forecast.settings.relief_percent / 100
         if size < self.use or self.others.mean(cpus) >= share * self.others.mean(self.home):
             return False
-        after = forecast.with_floaters(self.others.plus({cpus: min(self.demand, size)})).mean(cpus)
+        after = forecast.with_floaters(self.others.plus({cpus: min(self.want, size)})).mean(cpus)
         escape = min(share * forecast.total.mean(self.home), _MOST_LOAD_TO_ESCAPE)
         return after <= max(bearable_load(forecast.settings), escape)

@@ -18,7 +18,7 @@ def brings_contention(
         return False
     if any(_rejoins(state, container, earlier) for container in earlier):
         return True
-    if not state.lasting.measurements.demand:
+    if not state.lasting.measurements.wants:
         return False
     after = Forecast(state).confined.peak(region)
     with state.trial():

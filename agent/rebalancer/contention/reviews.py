@@ -124,7 +124,9 @@ class Reviews:
 
     def closed_to(self, state: State, container: ContainerState) -> CpuSet:
         record, cpus = self._records.get(container.spec.id), 0
-        for home, until in record.closed_until.items() if record else ():
+        if record is None:
+            return 0
+        for home, until in record.closed_until.items():
             cpus |= home if until > state.now else 0
         return cpus
 

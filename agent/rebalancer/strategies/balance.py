@@ -10,7 +10,7 @@ from agent.engine.state.move_policy import move_order
 from agent.engine.state.state import State
 from agent.engine.state.zone_load import replica_counts
 from agent.rebalancer.measures import excess, fragments, is_below, zone_load
-from agent.rebalancer.proposal import Context, Nominations, Proposal, each
+from agent.rebalancer.proposal import Nominations, Proposal, Round, each
 from topology.cpuset import CpuSet, union
 
 
@@ -40,26 +40,28 @@ def _relieve(idle: CpuSet, state: State, container: ContainerState) -> bool:
     )
 
 
-def _spreads(context: Context, container: ContainerState) -> bool:
+def _spreads(this_round: Round, container: ContainerState) -> bool:
     """Those that chose to be packed are left packed."""
     anchored = container.has_home
     return (
         bool(anchored)
         and not container.profile.packs
-        and context.may_move(container)
-        and context.has_budget()
+        and this_round.may_move(container)
+        and this_round.has_budget()
     )
 
 
-def spread_duplicates(context: Context) -> Nominations:
-    state = context.state
+def spread_duplicates(this_round: Round) -> Nominations:
+    state = this_round.state
     zones, tolerated = state.layout.near, state.settings.rebalancer.strategies.duplicates.tolerated
     for key in list(state.replicas):
         counts = replica_counts(state, key)
-        for container in each(state, sorted(state.replicas.get(key, ()), key=move_order)) if counts else ():
+        if not counts:
+            continue
+        for container in each(state, sorted(state.replicas.get(key, ()), key=move_order)):
             here = counts[zones.holder(container.footprint)]
             emptier = union(zone for zone in zones.domains if here - counts[zone] > tolerated)
-            if emptier and _spreads(context, container):
+            if emptier and _spreads(this_round, container):
                 yield Proposal(
                     container,
                     "its zone holds more of its replicas than another",
@@ -69,8 +71,8 @@ def spread_duplicates(context: Context) -> Nominations:
         yield None
 
 
-def even_out_load(context: Context) -> Nominations:
-    state = context.state
+def even_out_load(this_round: Round) -> Nominations:
+    state = this_round.state
     zones, limits = state.layout.near.domains, state.settings.rebalancer.strategies.utilization
     for zone in zones:
         for container in each(state, sorted(state.by_zone.get(zone, ()), key=move_order)):
@@ -79,20 +81,20 @@ def even_out_load(context: Context) -> Nominations:
             idle = union(other for other in zones if is_below(zone_load(state, other), limits.low))
             if not idle:
                 return
-            if container.footprint & zone and _spreads(context, container):
+            if container.footprint & zone and _spreads(this_round, container):
                 cause = f"{state.layout.name(zone)} is above its high threshold"
                 yield Proposal(container, cause, partial(_relieve, idle), repeatable=limits.by == "use")
         yield None
 
 
-def defragment(context: Context) -> Nominations:
-    state = context.state
+def defragment(this_round: Round) -> Nominations:
+    state = this_round.state
     for node in state.layout.nodes.domains:
         holders = [x for x in state.placed_in(node) if x.demand.exclusive and x.movable]
         for container in each(state, sorted(holders, key=lambda x: (x.demand.exclusive, move_order(x)))):
             for cache in state.layout.caches.split(node):
-                ready = state.holds(container) and fragments(state, node) and context.may_move(container)
-                if ready and cache & state.capacity.held and context.has_budget():
+                ready = state.holds(container) and fragments(state, node) and this_round.may_move(container)
+                if ready and cache & state.capacity.held and this_round.has_budget():
                     yield Proposal(
                         container, "that frees a whole core or cache", partial(move_into, cache & node)
                     )

@@ -16,14 +16,14 @@ from agent.engine.state.placement import Reason
 from agent.engine.state.state import State
 from agent.rebalancer.contention.forecast import Forecast, bearable_load
 from agent.rebalancer.contention.reviews import Review, Reviews, mean_wait, verdict_on
-from agent.rebalancer.proposal import Context, Nominations, Proposal, each
+from agent.rebalancer.proposal import Nominations, Proposal, Round, each
 from agent.rebalancer.strategies.balance import move_into
 from topology.cpuset import CpuSet
 
 _BUSY_LOAD = 0.6
 """In a home with less load than this, a wait has some other cause than the containers there."""
 _CULPRIT_SHARE = 0.25
-"""A container is moved for another only with this much of the demand of that one's busiest neighbour."""
+"""A container is moved for another only if it wants this share of what the other's busiest neighbour does."""
 _MOST_TRIES = 4
 _MOST_PARTED = 8
 _OBSERVATIONS_BETWEEN_SEARCHES = 6
@@ -37,13 +37,13 @@ class _Crowd(NamedTuple):
     """The longest first."""
 
 
-def relieve_contention(context: Context) -> Nominations:
-    state, reviews = context.state, context.reviews
+def relieve_contention(this_round: Round) -> Nominations:
+    state, reviews = this_round.state, this_round.reviews
     reviews.catch_up(state)
-    yield from _review_moves(context)
+    yield from _review_moves(this_round)
     for crowd in _crowds(state, reviews):
         if not crowd.home & reviews.under_review(state):
-            yield from _thin_out(context, crowd)
+            yield from _thin_out(this_round, crowd)
         yield None
 
 
@@ -74,9 +74,9 @@ def _crowds(state: State, reviews: Reviews) -> list[_Crowd]:
     return list(crowds.values())
 
 
-def _thin_out(context: Context, crowd: _Crowd) -> Nominations:
+def _thin_out(this_round: Round, crowd: _Crowd) -> Nominations:
     """Move one container, and more for as long as the rest would still overload the home."""
-    state, reviews = context.state, context.reviews
+    state, reviews = this_round.state, this_round.reviews
     forecast, commits = Forecast(state), state.commits
     if not forecast.calmer_than(crowd.home):
         return
@@ -90,8 +90,10 @@ def _thin_out(context: Context, crowd: _Crowd) -> Nominations:
         if ready and not reviews.is_paused(state, mover):
             # Load changes with no event, so a search that found nothing is repeated now and then.
             period = state.lasting.measurements.count // _OBSERVATIONS_BETWEEN_SEARCHES
-            facts = context.repair_facts(mover), crowd.home, period
-            yield from context.once(mover, "contention", facts, _nominate(context, forecast, crowd, mover))
+            facts = this_round.repair_facts(mover), crowd.home, period
+            yield from this_round.once(
+                mover, "contention", facts, _nominate(this_round, forecast, crowd, mover)
+            )
         yield None
 
 
@@ -103,34 +105,34 @@ def _in_moving_order(state: State, forecast: Forecast, home: CpuSet) -> list[Con
     """The lowest priority goes first, and among equals the one that takes most beyond its request."""
     return sorted(
         _neighbours(state, home),
-        key=lambda x: (x.priority or 0, move_order(x), x.demand.shared - forecast.demand_of(x)),
+        key=lambda x: (x.priority or 0, move_order(x), x.demand.shared - forecast.want_of(x)),
     )
 
 
-def _nominate(context: Context, forecast: Forecast, crowd: _Crowd, mover: ContainerState) -> Nominations:
-    state = context.state
-    demands = {x: forecast.demand_of(x) for x in _neighbours(state, crowd.home)}
-    busiest = sorted(demands, key=lambda x: -demands[x])
-    state.steps.taken += len(demands) // 4
+def _nominate(this_round: Round, forecast: Forecast, crowd: _Crowd, mover: ContainerState) -> Nominations:
+    state = this_round.state
+    wants = {x: forecast.want_of(x) for x in _neighbours(state, crowd.home)}
+    busiest = sorted(wants, key=lambda x: -wants[x])
+    state.steps.taken += len(wants) // 4
     load = forecast.confined.mean(crowd.home)
 
     def gains(waiter: ContainerState) -> bool:
-        strangers = load - demands[waiter] / MILLI / crowd.home.bit_count()
+        strangers = load - wants[waiter] / MILLI / crowd.home.bit_count()
         if strangers < forecast.settings.wait_percent / 200:
             return False
         rival = next((x for x in busiest if x is not waiter), waiter)
-        to_blame = demands[mover] >= _CULPRIT_SHARE * demands[rival]
+        to_blame = wants[mover] >= _CULPRIT_SHARE * wants[rival]
         return waiter is mover or (to_blame and _may_displace(waiter, mover))
 
-    if waiters := {x: wait for x, wait in crowd.waits.items() if x in demands and gains(x)}:
+    if waiters := {x: wait for x, wait in crowd.waits.items() if x in wants and gains(x)}:
         parted = [x.spec.id for x in dict.fromkeys([*busiest[:2], *waiters]) if x is not mover]
         yield Proposal(
             mover,
             _cause(state, mover, waiters, crowd.home),
-            partial(_move_away, context.reviews, crowd.home),
+            partial(_move_away, this_round.reviews, crowd.home),
             repeatable=True,
             measured=True,
-            done=partial(_note_move, context.reviews, mover.footprint, waiters, parted),
+            done=partial(_note_move, this_round.reviews, mover.footprint, waiters, parted),
         )
 
 
@@ -196,9 +198,9 @@ def _note_move(
     mover.history.parted_from = tuple(dict.fromkeys([*parted, *still_here]))[:_MOST_PARTED]
 
 
-def _review_moves(context: Context) -> Nominations:
+def _review_moves(this_round: Round) -> Nominations:
     """A useless move is kept, because going back would cost as much again. A harmful one is undone."""
-    state, reviews = context.state, context.reviews
+    state, reviews = this_round.state, this_round.reviews
     for review in list(reviews.pending.values()):
         if not review.harmful and (verdict := verdict_on(state, review)):
             reviews.conclude(state, review, verdict)

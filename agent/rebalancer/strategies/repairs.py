@@ -14,27 +14,30 @@ from agent.engine.state.container import ContainerState
 from agent.engine.state.move_policy import move_order
 from agent.engine.state.state import State
 from agent.rebalancer.loop_guard import LoopGuard
-from agent.rebalancer.proposal import Context, Nominations, Proposal, each
+from agent.rebalancer.proposal import Nominations, Proposal, Round, each
 
 # Tenants whose rules contradict each other must not be able to spin the agent.
 _PAUSE_SECONDS = 1.0
 
 
-def maintain(context: Context) -> Nominations:
-    state = context.state
+def maintain(this_round: Round) -> Nominations:
+    state = this_round.state
     for container in each(state, sorted(state.containers.values(), key=urgency)):
-        context.has_come(cold_until(container))
-        for taint in state.layout.taints if container.history.tainted_at else ():
-            context.has_come(toleration_ends(container, taint))
+        this_round.has_come(cold_until(container))
+        if container.history.tainted_at:
+            for taint in state.layout.taints:
+                this_round.has_come(toleration_ends(container, taint))
         for step in MAINTENANCE:
             if state.holds(container) and step.needed(state, container):
                 proposal = Proposal(container, step.cause, step.do, optional=False)
-                yield from context.once(container, step.cause, context.repair_facts(container), [proposal])
+                yield from this_round.once(
+                    container, step.cause, this_round.repair_facts(container), [proposal]
+                )
         yield None
 
 
-def promote_waiting(context: Context) -> Nominations:
-    state = context.state
+def promote_waiting(this_round: Round) -> Nominations:
+    state = this_round.state
     act = partial(_promote_in_turn, state.commits)
     for container in each(state, sorted(state.waiting, key=lambda container: container.seniority)):
         if container in state.waiting:
@@ -56,48 +59,50 @@ def _could_promote(state: State, container: ContainerState) -> bool:
         return promote(state, container)
 
 
-def repair_anti_affinity(context: Context) -> Nominations:
-    return _repair(context, (Kind.ANTI_AFFINITY,), context.state.settings.rebalancer.strategies.anti_affinity)
-
-
-def repair_node_affinity(context: Context) -> Nominations:
+def repair_anti_affinity(this_round: Round) -> Nominations:
     return _repair(
-        context, (Kind.CPUS, Kind.AFFINITY), context.state.settings.rebalancer.strategies.node_affinity
+        this_round, (Kind.ANTI_AFFINITY,), this_round.state.settings.rebalancer.strategies.anti_affinity
     )
 
 
-def _repair(context: Context, kinds: tuple[Kind, ...], settings: Repair) -> Nominations:
-    state = context.state
-    context.loop_guard.catch_up(state)
+def repair_node_affinity(this_round: Round) -> Nominations:
+    return _repair(
+        this_round, (Kind.CPUS, Kind.AFFINITY), this_round.state.settings.rebalancer.strategies.node_affinity
+    )
+
+
+def _repair(this_round: Round, kinds: tuple[Kind, ...], settings: Repair) -> Nominations:
+    state = this_round.state
+    this_round.loop_guard.catch_up(state)
     owners = sorted((x for x in state.containers.values() if x.has_hard_rules), key=move_order)
     for owner in each(state, owners):
-        proposals = _repairs_for(context, owner, kinds, settings)
-        yield from context.once(owner, kinds[0].value, context.repair_facts(owner), proposals)
+        proposals = _repairs_for(this_round, owner, kinds, settings)
+        yield from this_round.once(owner, kinds[0].value, this_round.repair_facts(owner), proposals)
         yield None
 
 
 def _repairs_for(
-    context: Context, owner: ContainerState, kinds: tuple[Kind, ...], settings: Repair
+    this_round: Round, owner: ContainerState, kinds: tuple[Kind, ...], settings: Repair
 ) -> Nominations:
-    state = context.state
+    state = this_round.state
     due = [
         x
         for x in violations_of(state, owner)
         if x.kind in kinds
         and (settings.include_ignored or _must_hold(x))
-        and not context.loop_guard.is_hopeless(x)
+        and not this_round.loop_guard.is_hopeless(x)
     ]
     tried: dict[ContainerState, int] = {}
     for violation in due:
         cause = f"a rule of {owner.spec.path} no longer held: {describe_rule(state, violation.rule)}"
         for mover in _movers(violation):
-            # One that found no place within its rules finds none for the next violation either.
+            # A container that found no place within its rules finds none for its next violation either.
             if tried.get(mover) == state.commits or not (state.holds(owner) and state.holds(mover)):
                 continue
             rested = (mover.history.moved_at or -_PAUSE_SECONDS) + _PAUSE_SECONDS
-            if violation in violations_of(state, owner) and context.has_come(rested):
+            if violation in violations_of(state, owner) and this_round.has_come(rested):
                 tried[mover] = state.commits if mover is owner else -1
-                yield Proposal(mover, cause, partial(_mend, context.loop_guard, violation), optional=False)
+                yield Proposal(mover, cause, partial(_mend, this_round.loop_guard, violation), optional=False)
 
 
 def _must_hold(violation: Violation) -> bool:

@@ -30,7 +30,7 @@ class NodeAffinity(Constraint):
         ]
 
     def reports(self, state: State, container: ContainerState) -> Iterable[RuleReport]:
-        # They are listed among the preferred ones, in the order in which they were written.
+        # rule_status.py lists these rules with the preferred ones, in the order of the annotation.
         return ()
 
 

@@ -55,7 +55,7 @@ class PodAffinity(Constraint):
         ]
 
     def reports(self, state: State, container: ContainerState) -> Iterable[RuleReport]:
-        # They are listed among the preferred ones, in the order in which they were written.
+        # rule_status.py lists these rules with the preferred ones, in the order of the annotation.
         return ()
 
 
@@ -69,7 +69,7 @@ class OthersAntiAffinity(Constraint):
         return True
 
     def restrict(self, state: State, container: ContainerState, allowed: AllowedCpus) -> None:
-        for owner, rule, _ in hard_rules_matching(container) if container.matched_by else ():
+        for owner, rule, _ in hard_rules_matching(container):
             if rule.attracts or not owner.placement or not owner.may_constrain(container):
                 continue
             level = state.layout.domains_for(rule.topology_key)

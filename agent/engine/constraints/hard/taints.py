@@ -18,8 +18,9 @@ class Taints(Constraint):
         return True
 
     def restrict(self, state: State, container: ContainerState, allowed: AllowedCpus) -> None:
-        for taint, cpus in closing_taints(state, container).items() if state.layout.taints else ():
-            allowed.exclude(cpus, f"have the taint {taint_text(taint)}")
+        if state.layout.taints:
+            for taint, cpus in closing_taints(state, container).items():
+                allowed.exclude(cpus, f"have the taint {taint_text(taint)}")
 
     def holds(self, state: State, container: ContainerState, cpus: CpuSet) -> bool:
         return not (state.layout.taints and cpus & evicting(state, container))

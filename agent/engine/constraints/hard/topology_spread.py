@@ -39,7 +39,7 @@ class TopologySpread(Constraint):
         return [Violation(container, Kind.CPUS, rule) for rule in broken]
 
     def reports(self, state: State, container: ContainerState) -> Iterable[RuleReport]:
-        # They are listed among the preferred ones, in the order in which they were written.
+        # rule_status.py lists these rules with the preferred ones, in the order of the annotation.
         return ()
 
 
@@ -60,8 +60,9 @@ def pod_counts(state: State, container: ContainerState, rule: SpreadRule) -> dic
     """Count the other matching pods of its namespace in each eligible zone."""
     layout, spec = state.layout, container.spec
     level, eligible = layout.domains_for(rule.topology_key), layout.cpus
-    for each in container.rules.cpus if rule.honours_affinity else ():
-        eligible &= -1 if each.strength is Strength.PREFERRED else layout.select(each)
+    if rule.honours_affinity:
+        for each in container.rules.cpus:
+            eligible &= -1 if each.strength is Strength.PREFERRED else layout.select(each)
     if rule.honours_taints:
         eligible &= ~union(closing_taints(state, container).values())
     eligible &= _zones_that_could_hold(layout, container, level, eligible)
