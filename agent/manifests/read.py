@@ -18,7 +18,7 @@ from agent.manifests.to_run import WorkloadsToRun, uid_of, workloads_to_run
 from agent.manifests.workloads import Replica
 from agent.rules.compile import compile_pod
 from agent.rules.container_names import unknown_names
-from agent.workload import kubelet_labels
+from agent.workload.build import build_container, build_pod
 from agent.workload.model import Container, Pod, Resources
 from topology.machine import Device, Machine
 
@@ -110,14 +110,14 @@ class PodBuilder:
         uid = uid_of(namespace, replica.name)
         labels = template.labels | replica.labels
         budgets = tuple(budget.path for budget in self._budgets if budget.selects(namespace, labels))
-        pod = Pod(
-            id=_runtime_id(uid),
-            uid=uid,
-            namespace=namespace,
-            name=replica.name,
+        pod = build_pod(
+            namespace,
+            replica.name,
+            uid,
+            runtime_id=_runtime_id(uid),
             qos=template.shape.qos,
             rules=compile_pod(template.annotations, labels),
-            labels=labels | kubelet_labels.pod_labels(namespace, replica.name, uid),
+            labels=labels,
             total=template.shape.total,
             info=replace(template.info, budgets=budgets),
         )
@@ -145,18 +145,17 @@ class PodBuilder:
     def _container(
         self, pod: Pod, name: str, resources: Resources, gpus: list[Device], lack: TooFewGpus | None
     ) -> Container:
-        rules = pod_rules_under(Container("", name, pod, resources), self._settings).for_container(name)
+        rules = pod_rules_under(build_container(pod, name, resources), self._settings).for_container(name)
         request = self._template.devices.gpus.get(name)
         hints = Hints()
         if self._machine and (rules.near_devices or gpus):
             seen = sightings_of(request.resource, gpus) if request and gpus else ()
             hints = hints_from(self._machine, seen, rules.preferences.hints, rules.near_devices)
-        return Container(
-            id=_runtime_id(f"{pod.uid}/{name}"),
-            name=name,
-            pod=pod,
-            resources=resources,
-            labels=kubelet_labels.container_labels(pod.namespace, pod.name, pod.uid, name),
+        return build_container(
+            pod,
+            name,
+            resources,
+            runtime_id=_runtime_id(f"{pod.uid}/{name}"),
             devices=hints.devices,
             warnings=(
                 *hints.warnings,

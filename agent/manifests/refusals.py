@@ -26,7 +26,8 @@ from agent.rules.model import ContainerRules, CpuRule, PeerRule, Reach
 from agent.rules.policy import policy_source
 from agent.rules.satisfiable import Values, pinned_values
 from agent.text import quoted
-from agent.workload.model import Container, Pod, PodInfo, Qos, Resources
+from agent.workload.build import build_container, build_pod
+from agent.workload.model import Container, PodInfo, Qos, Resources
 from topology.machine import Level
 
 _MOST_THREADS = 8
@@ -59,9 +60,9 @@ def _container_in(template: Template, rules: CompiledPod, name: str, qos: Qos) -
     labels = template.labels | (first.labels if first else {})
     info = PodInfo(init_containers=shape.init)
     pod_name = first.name if first else workload.name
-    pod = Pod("", "", workload.source.namespace, pod_name, qos, rules, labels, info=info)
+    pod = build_pod(workload.source.namespace, pod_name, "", qos=qos, rules=rules, labels=labels, info=info)
     # One whose size is not known must not pass for an ephemeral container.
-    return Container("", name, pod, (shape.init | shape.containers).get(name, Resources(cpu_request=1)))
+    return build_container(pod, name, (shape.init | shape.containers).get(name, Resources(cpu_request=1)))
 
 
 def demand_in(template: Template, rules: CompiledPod, name: str, settings: Settings, qos: Qos) -> Demand:
