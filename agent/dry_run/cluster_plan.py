@@ -54,7 +54,7 @@ def plan_cluster(workloads: WorkloadsToRun, specs: Sequence[NodeSpec]) -> Cluste
     manifests = build_pods(workloads, None, Settings())
     nodes = {spec.name: _Node(spec, workloads, manifests) for spec in specs}
     samples = [(x, pod_of(x, replicas[0])) for x, replicas in workloads.replicas if replicas]
-    supplies = {name: _supplies(nodes, name) for _, x in samples for name in x.demands.footprint.requests}
+    supplies = {name: _supplies(nodes, name) for _, x in samples for name in x.demands.use.requests}
     facts = [node.facts({name: x[node.name] for name, x in supplies.items()}) for node in nodes.values()]
     origins = {
         pod.pod.uid: (pod, template, replica)

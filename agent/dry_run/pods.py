@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import msgspec
 
 from agent.documents.node import DocumentError, Node
+from agent.kube.objects import LightPod
 from agent.manifests.objects import located
 from agent.manifests.templates import Template
 from agent.manifests.to_run import uid_of
 from agent.manifests.workloads import Replica
 from agent.scheduler.node_fit.filters import why_not
 from agent.scheduler.node_fit.nodes import NodeFacts
-from agent.scheduler.node_fit.pods import NodeRequirements, NodeUse, read_demands
-from agent.scheduler.pods import ClusterPod, PodObject, read_pod
+from agent.scheduler.node_fit.pods import NodeRequirements, NodeUse, read_requirements
+from agent.scheduler.pods import ClusterPod, read_pod
 
 _NOTHING = NodeUse("", {}, {}, (), ())
 _TYPED_FIELDS = ("containerPort", "hostPort", "hostNetwork", "tolerationSeconds")
@@ -36,11 +37,11 @@ class NewPod(NamedTuple):
 def new_pod(item: bytes) -> NewPod:
     """Read a Pod object. Raises DocumentError."""
     try:
-        pod = read_pod(msgspec.json.decode(item, type=PodObject))
+        pod = read_pod(msgspec.json.decode(item, type=LightPod))
     except msgspec.DecodeError as error:
         raise DocumentError(0, str(error)) from None
     pod.containers()
-    return NewPod(pod, read_demands(item))
+    return NewPod(pod, read_requirements(item))
 
 
 def is_daemon_set(template: Template) -> bool:
@@ -54,7 +55,7 @@ def pods_of(
     if not replicas:
         return
     if is_daemon_set(template):
-        demands = pod_of(template, replicas[0]).demands._replace(footprint=_NOTHING)
+        demands = pod_of(template, replicas[0]).demands._replace(use=_NOTHING)
         for node in nodes:
             if not why_not(demands, node):
                 replica = replicas[0]._replace(name=f"{template.workload.name}-{node.name}")

@@ -100,7 +100,7 @@ class Scheduler:
                 choice = known or self.choose(pod, thorough=pod.pod.uid in thorough)
                 yield pod, choice
                 if choice.best:
-                    self._residents[choice.best].append(pod.demands.footprint)
+                    self._residents[choice.best].append(pod.demands.use)
                     failed = None
                 else:
                     failed = likeness, choice
@@ -111,7 +111,7 @@ class Scheduler:
 
     def _share_left(self, pod: NewPod, name: str) -> float:
         """The scheduler's LeastAllocated: the mean share of CPU and memory that would stay free."""
-        allocatable, pods = self.nodes[name].allocatable, [*self._residents[name], pod.demands.footprint]
+        allocatable, pods = self.nodes[name].allocatable, [*self._residents[name], pod.demands.use]
         used = (
             sum(x.requests.get(key, 0) for x in pods) / (allocatable.get(key) or 1)
             for key in ("cpu", "memory")

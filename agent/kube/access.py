@@ -89,7 +89,9 @@ def _current_access(config: object, folder: Path, node: str) -> Access:
 
 def _entry(config: dict[str, Any], kind: str, name: object) -> dict[str, Any]:
     entries = config.get(f"{kind}s")
-    for entry in entries if isinstance(entries, list) else ():
+    if not isinstance(entries, list):
+        entries = []
+    for entry in entries:
         if isinstance(entry, dict) and entry.get("name") == name and isinstance(entry.get(kind), dict):
             found: dict[str, Any] = entry[kind]
             for key in _UNSUPPORTED.get(kind, ()):

@@ -1,4 +1,4 @@
-"""The agent's one door to Kubernetes. Only wait_for_pod_info ever waits, and only up to its deadline."""
+"""The agent's link to the API server. Only wait_for_pod_info ever waits, and only up to its deadline."""
 
 import asyncio
 from collections.abc import Iterable, Mapping
@@ -18,7 +18,7 @@ from agent.kube.node import NodeStore
 from agent.kube.pods import PodInfos
 from agent.kube.publisher import Publisher
 from agent.kube.topology_object import topology_body, why_unpublishable
-from agent.kube.watch import Watch
+from agent.kube.watch import Watch, by_namespace_and_name
 from agent.workload.model import PodInfo
 from topology.machine import Machine
 
@@ -66,10 +66,10 @@ class Cluster:
             self._api, node_placement.KIND, access.node, lambda: self._node.uid, self._node_placement
         )
         self._has_node_placement = settings.node_placement
-        """It is or was switched on. An agent that never had the object does not ask for it."""
+        """Whether the NodePlacement is or was switched on. If it never was, no request is made for it."""
         self._placed = False
         self._pods_were_current = False
-        """When the NodeResourceTopology was last worked out."""
+        """Whether the watch on pods was current when the NodeResourceTopology was last worked out."""
         self._unpublishable: str | None = None
         self._waits: dict[str, asyncio.Event] = {}
         self._priorities_switched = asyncio.Event()
@@ -96,8 +96,9 @@ class Cluster:
             async with asyncio.timeout(seconds):
                 await self._node_watch.tried.wait()
                 # The labels may have switched priorities on or off.
-                for watch in self._pod_watches() if self._settings.priorities else ():
-                    await watch.tried.wait()
+                if self._settings.priorities:
+                    for watch in self._pod_watches():
+                        await watch.tried.wait()
 
     def configure(self, settings: Kubernetes) -> None:
         before, self._settings = self._settings, settings
@@ -127,7 +128,9 @@ class Cluster:
         return self.info(uid)
 
     def record(self, notices: Iterable[Notice]) -> None:
-        for notice in notices if self._settings.events else ():
+        if not self._settings.events:
+            return
+        for notice in notices:
             if notice.kind is not NoticeKind.PLACED or self._settings.placed_events:
                 self._recorder.record(
                     notice, is_init=self._pod_infos.is_init_container(notice.pod_uid, notice.name)
@@ -169,7 +172,9 @@ class Cluster:
         self._pods.on_failure = self._pod_watch_failed
         self._pods.on_open = self._note_pod_watch
         budgets = "/apis/policy/v1/poddisruptionbudgets"
-        self._budgets = Watch(self._api, "PodDisruptionBudgets", budgets, {}, pod_infos.budgets)
+        self._budgets = Watch(
+            self._api, "PodDisruptionBudgets", budgets, {}, pod_infos.budgets, key_of=by_namespace_and_name
+        )
 
     def _give_up_priorities(self) -> None:
         uids = self._pod_infos.uids() | self._waits.keys()
@@ -211,8 +216,9 @@ class Cluster:
         return [self._publisher, *([self._placement_publisher] if self._has_node_placement else [])]
 
     def _republish(self) -> None:
-        for publisher in self._publishers() if self._placed else ():
-            publisher.changed()
+        if self._placed:
+            for publisher in self._publishers():
+                publisher.changed()
 
     def _republish_topology(self) -> None:
         if self._placed:
@@ -232,7 +238,7 @@ class Cluster:
         return topology_body(*placement, self._settings.topology_policy, self._fingerprint())
 
     def _fingerprint(self) -> str:
-        """The scheduler takes it as a promise that the zones include these pods. Empty if they may not."""
+        """A fingerprint promises the scheduler that the zones count these pods. Empty if they may not."""
         pods, self._pods_were_current = self._pod_infos.pods.counted, self._pods.is_current
         return (
             pods.fingerprint() if self._pods.is_current and self._listener.knows_pods(pods.running()) else ""

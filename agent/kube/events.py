@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from agent.engine.outcomes import Notice, NoticeKind
 from agent.kube.api import Api, ApiError
+from agent.kube.objects import Identity
 from agent.kube.retry import RetryState
 from agent.text import shortened
 
@@ -225,27 +226,43 @@ def _event(series: Series, node: str) -> dict[str, Any]:
     group = "initContainers" if series.is_init else "containers"
     # A name made from the content lets a restarted agent find the Event instead of repeating it.
     digest = hashlib.sha256(f"{notice.pod_uid} {reason} {series.message}".encode()).hexdigest()[:16]
+    event = pod_event(
+        Identity(notice.namespace, notice.pod, notice.pod_uid),
+        name_suffix=digest,
+        component="nearfar",
+        kind=kind,
+        reason=reason,
+        message=series.message,
+        at=series.first_at,
+    )
+    event["involvedObject"]["fieldPath"] = f"spec.{group}{{{notice.name}}}"
+    event["source"]["host"] = event["reportingInstance"] = node
+    return event | {"lastTimestamp": _timestamp(series.last_at), "count": series.count}
+
+
+def pod_event(
+    pod: Identity, *, name_suffix: str, component: str, kind: str, reason: str, message: str, at: float
+) -> dict[str, Any]:
+    """Return an Event object for something that happened to a pod once. `kind` is Normal or Warning."""
     return {
         "apiVersion": "v1",
         "kind": "Event",
-        "metadata": {"namespace": notice.namespace, "name": f"{notice.pod[:200].rstrip('.-')}.{digest}"},
+        "metadata": {"namespace": pod.namespace, "name": f"{pod.name[:200].rstrip('.-')}.{name_suffix}"},
         "involvedObject": {
             "apiVersion": "v1",
             "kind": "Pod",
-            "namespace": notice.namespace,
-            "name": notice.pod,
-            "uid": notice.pod_uid,
-            "fieldPath": f"spec.{group}{{{notice.name}}}",
+            "namespace": pod.namespace,
+            "name": pod.name,
+            "uid": pod.uid,
         },
         "type": kind,
         "reason": reason,
-        "message": series.message,
-        "source": {"component": "nearfar", "host": node},
-        "reportingComponent": "nearfar",
-        "reportingInstance": node,
-        "firstTimestamp": _timestamp(series.first_at),
-        "lastTimestamp": _timestamp(series.last_at),
-        "count": series.count,
+        "message": shortened(message, _LONGEST_MESSAGE),
+        "source": {"component": component},
+        "reportingComponent": component,
+        "firstTimestamp": _timestamp(at),
+        "lastTimestamp": _timestamp(at),
+        "count": 1,
     }
 
 

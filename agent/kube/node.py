@@ -4,15 +4,7 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-
-class _Metadata(msgspec.Struct):
-    name: str
-    uid: str = ""
-    labels: dict[str, str] = {}
-
-
-class _Node(msgspec.Struct):
-    metadata: _Metadata
+from agent.kube.objects import LightNode
 
 
 class NodeStore:
@@ -30,8 +22,8 @@ class NodeStore:
     def deleted(self) -> bool:
         return self._labels is not None and not self.uid
 
-    def put(self, item: msgspec.Raw) -> None:
-        metadata = msgspec.json.decode(item, type=_Node).metadata
+    def put(self, key: str, item: msgspec.Raw) -> None:
+        metadata = msgspec.json.decode(item, type=LightNode).metadata
         if metadata.uid != self.uid:
             self.uid = metadata.uid
             self._uid_changed()
@@ -43,9 +35,3 @@ class NodeStore:
         if key == self.uid:
             self.uid = ""
             self._uid_changed()
-
-    def keys(self) -> set[str]:
-        return {self.uid} - {""}
-
-    def key_of(self, item: msgspec.Raw) -> str:
-        return msgspec.json.decode(item, type=_Node).metadata.uid

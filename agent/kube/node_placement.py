@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 from agent.config.model import Settings
 from agent.engine.forecast.snapshot import PodSnapshot, Problem
 from agent.engine.report import Report
+from agent.kube.objects import Name
 from agent.kube.publisher import Kind
 from agent.text import shortened
 from topology.cpuset import parse_list
@@ -18,7 +19,7 @@ from topology.describe import describe
 from topology.machine import Level, Machine
 
 KIND = Kind("nearfar.internal/v1alpha1", "NodePlacement", "nodeplacements", "nodePlacement", wait_scale=0.2)
-"""Until a pod is published, the extender cannot know which hole it took, and has to hold others back."""
+"""Writes wait less than usual: the extender holds pods back until it knows which CPUs the last one took."""
 FORMAT = 1
 """It rises only when a reader of the one before would decide wrongly. New fields do not change it."""
 
@@ -74,12 +75,8 @@ class Contents(Struct, frozen=True, rename="camel"):
     """By namespace/pod/container."""
 
 
-class Metadata(Struct, frozen=True):
-    name: str
-
-
 class NodePlacement(Struct, frozen=True):
-    metadata: Metadata
+    metadata: Name
     format: int = 0
     agent: Agent = Agent()
     summary: Summary = Summary()

@@ -1,81 +1,28 @@
 """This node's pods and the cluster's disruption budgets, reduced to a PodInfo for each pod."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 import msgspec
 import structlog
 
 from agent.documents.node import DocumentError
 from agent.kube.fingerprint import BoundPod, CountedPods
+from agent.kube.objects import ENDED_PHASES, LightPod, PodStatus, is_static_uid
 from agent.rules.selectors import Selector
+from agent.sharing import shared
 from agent.text import printable
 from agent.workload.model import PodInfo
 from agent.workload.pod_info import pod_info_of, selector_of
 from agent.workload.quantity import QuantityError, parse_bytes
 
+_POD = msgspec.json.Decoder(LightPod)
+
 log = structlog.get_logger()
-
-_MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
-# The API server's own uids have dashes, so a pod cannot pass for one of those by annotating itself.
-_STATIC_UID = re.compile("[0-9a-f]{32}")
-
-
-class Metadata(msgspec.Struct, rename="camel"):
-    namespace: str
-    name: str
-    uid: str
-    labels: dict[str, str] = {}
-    annotations: dict[str, msgspec.Raw] = {}
-    owner_references: list[dict[str, Any]] = []
-    resource_version: str = ""
-    deletion_timestamp: str | None = None
-
-
-class _Named(msgspec.Struct):
-    metadata: Metadata
-
-
-class _Container(TypedDict, total=False):
-    name: str
-    restartPolicy: str
-    resources: Any
-
-
-class _Volume(TypedDict, total=False):
-    emptyDir: Any
-    hostPath: Any
-
-
-class PodSpec(TypedDict, total=False):
-    priority: int
-    preemptionPolicy: str
-    initContainers: list[_Container]
-    containers: list[_Container]
-    volumes: list[_Volume]
-    resources: Any
-    overhead: Any
-
-
-class _ContainerStatus(msgspec.Struct, rename="camel"):
-    name: str = ""
-    allocated_resources: dict[str, str] = {}
-
-
-class _PodStatus(msgspec.Struct, rename="camel"):
-    phase: str = "Pending"
-    init_container_statuses: list[_ContainerStatus] = []
-    container_statuses: list[_ContainerStatus] = []
-
-
-class _Pod(_Named):
-    spec: PodSpec
-    status: _PodStatus = msgspec.field(default_factory=_PodStatus)
 
 
 class _BudgetSpec(msgspec.Struct):
@@ -86,7 +33,7 @@ class _BudgetStatus(msgspec.Struct, rename="camel"):
     disruptions_allowed: int = 0
 
 
-class _BudgetObject(_Named):
+class _BudgetObject(msgspec.Struct):
     spec: _BudgetSpec = msgspec.field(default_factory=_BudgetSpec)
     status: _BudgetStatus = msgspec.field(default_factory=_BudgetStatus)
 
@@ -117,41 +64,36 @@ class PodStore:
         self.by_uid: dict[str, KnownPod] = {}
         """Those that have not finished."""
 
-    def put(self, item: msgspec.Raw) -> None:
-        pod = msgspec.json.decode(item, type=_Pod)
-        metadata, uid = pod.metadata, runtime_uid(pod.metadata)
-        self.counted.set(metadata.uid, BoundPod(metadata.namespace, metadata.name, uid, pod.status.phase))
-        if pod.status.phase in ("Succeeded", "Failed"):
-            self._changed(self.by_uid.pop(metadata.uid, None), None)
+    def put(self, key: str, item: msgspec.Raw) -> None:
+        pod = _POD.decode(item)
+        metadata, phase = pod.metadata, shared(pod.status.phase)
+        metadata.uid = key  # They are equal, and the watch keeps `key` in memory anyway.
+        namespace, runtime_uid = shared(metadata.namespace), pod.runtime_uid
+        self.counted.set(key, BoundPod(namespace, metadata.name, runtime_uid, phase))
+        if phase in ENDED_PHASES:
+            self._changed(self.by_uid.pop(key, None), None)
             return
         init_names = tuple(x.get("name", "") for x in pod.spec.get("initContainers", ()))
-        known = KnownPod(metadata.namespace, uid, metadata.labels, _read(pod), init_names)
-        before = self.by_uid.get(metadata.uid)
-        self.by_uid[metadata.uid] = known
+        known = KnownPod(namespace, runtime_uid, metadata.labels, _read(pod), init_names)
+        before = self.by_uid.get(key)
+        self.by_uid[key] = known
         self._changed(before, known)
 
     def drop(self, key: str) -> None:
         self.counted.set(key, None)
         self._changed(self.by_uid.pop(key, None), None)
 
-    def keys(self) -> set[str]:
-        return self.by_uid.keys() | self.counted.by_uid.keys()
-
-    def key_of(self, item: msgspec.Raw) -> str:
-        return msgspec.json.decode(item, type=_Named).metadata.uid
-
 
 class BudgetStore:
     def __init__(self, changed: Callable[[str, bool], None]) -> None:
-        """`changed` gets a budget's key, and whether it may now select other pods."""
+        """A key is namespace/name. `changed` gets one, and whether that budget may now select other pods."""
         self._changed = changed
         self.by_namespace: defaultdict[str, dict[str, Budget]] = defaultdict(dict)
 
-    def put(self, item: msgspec.Raw) -> None:
+    def put(self, key: str, item: msgspec.Raw) -> None:
         budget = msgspec.json.decode(item, type=_BudgetObject)
-        namespace = budget.metadata.namespace
+        namespace = key.partition("/")[0]
         kept = Budget(msgspec.json.encode(budget.spec.selector), budget.status.disruptions_allowed)
-        key = f"{namespace}/{budget.metadata.name}"
         before = self.by_namespace[namespace].get(key)
         self.by_namespace[namespace][key] = kept
         if kept != before:
@@ -164,16 +106,9 @@ class BudgetStore:
             del self.by_namespace[namespace]
         self._changed(key, True)
 
-    def keys(self) -> set[str]:
-        return {key for budgets in self.by_namespace.values() for key in budgets}
-
-    def key_of(self, item: msgspec.Raw) -> str:
-        metadata = msgspec.json.decode(item, type=_Named).metadata
-        return f"{metadata.namespace}/{metadata.name}"
-
 
 class PodInfos:
-    """Joins the two stores, and announces only what differs from its last word."""
+    """Joins pods with their budgets, and calls back only when a pod's info or a budget has changed."""
 
     def __init__(
         self,
@@ -212,14 +147,14 @@ class PodInfos:
             budgets = before.info.budgets if before and same else self._budgets_of(after)
             after.info = replace(after.info, budgets=budgets)
         for uid in dict.fromkeys(pod.runtime_uid for pod in (before, after) if pod):
-            self._assign(uid, self._claimant(uid))
+            self._assign(uid, self._pod_known_as(uid))
 
-    def _claimant(self, uid: str) -> KnownPod | None:
-        """Any pod can claim to mirror a static one. The highest priority wins, so none can lower it."""
-        if not _STATIC_UID.fullmatch(uid):
+    def _pod_known_as(self, uid: str) -> KnownPod | None:
+        """Any pod can pose as a static pod's mirror. The highest priority wins, so none can lower it."""
+        if not is_static_uid(uid):
             return self.pods.by_uid.get(uid)
-        claimants = (pod for pod in self.pods.by_uid.values() if pod.runtime_uid == uid)
-        return max(claimants, key=lambda pod: pod.info.priority or 0, default=None)
+        mirrors = (pod for pod in self.pods.by_uid.values() if pod.runtime_uid == uid)
+        return max(mirrors, key=lambda pod: pod.info.priority or 0, default=None)
 
     def _assign(self, uid: str, after: KnownPod | None) -> None:
         before = self._by_runtime_uid.pop(uid, None)
@@ -267,13 +202,7 @@ class PodInfos:
             self._budgets_changed(allowed)
 
 
-def runtime_uid(metadata: Metadata) -> str:
-    mirrored = metadata.annotations.get(_MIRROR_ANNOTATION)
-    uid = msgspec.json.decode(mirrored, type=str) if mirrored is not None else ""
-    return uid if _STATIC_UID.fullmatch(uid) else metadata.uid
-
-
-def _read(pod: _Pod) -> PodInfo:
+def _read(pod: LightPod) -> PodInfo:
     try:
         info = pod_info_of({"spec": pod.spec, "metadata": {"ownerReferences": pod.metadata.owner_references}})
     except DocumentError as error:
@@ -283,10 +212,10 @@ def _read(pod: _Pod) -> PodInfo:
     return _as_allocated(info, pod.status)
 
 
-def _as_allocated(info: PodInfo, status: _PodStatus) -> PodInfo:
-    """The spec can ask for a resize that the kubelet has not granted, and never will."""
+def _as_allocated(info: PodInfo, status: PodStatus) -> PodInfo:
+    """Prefer the memory in the status: the spec may ask for a resize that the kubelet never grants."""
     containers = dict(info.containers)
-    for each in (*status.init_container_statuses, *status.container_statuses):
+    for each in status.all_containers:
         if each.name in containers and (memory := each.allocated_resources.get("memory")):
             with suppress(QuantityError):
                 containers[each.name] = replace(containers[each.name], memory_request=parse_bytes(memory))

@@ -6,6 +6,7 @@ from typing import Any
 
 from agent.engine.report import Amounts, CapacityReport
 from agent.kube.publisher import Kind
+from agent.workload.quantity import format_bytes, format_cpu
 from topology.cpuset import members, parse_list
 from topology.machine import Machine, MemoryNode
 
@@ -15,7 +16,6 @@ KIND = Kind(
 MOST_ZONES = 16
 """The plugin's LeastNUMANodes strategy may try every combination of zones, for each pod."""
 _NOTHING = Amounts(0, 0, 0)
-_SUFFIXES = (("Ti", 1 << 40), ("Gi", 1 << 30), ("Mi", 1 << 20), ("Ki", 1 << 10))
 
 
 def why_unpublishable(machine: Machine) -> str | None:
@@ -42,14 +42,14 @@ def topology_body(
     names = {node.id: f"node-{index}" for index, node in enumerate(nodes)}
     zones = [_zone(node, names) for node in nodes]
     taken = _hugepages_taken(machine, report)
-    # It passes over a zone that does not list a resource, even where others would make up for it.
+    # The plugin skips a zone that does not list a resource, even where others would make up for it.
     sizes = sorted({size for node in nodes for size, pool in node.hugepages.items() if pool})
     reports = [reported.get(f"numa/{node.id}") for node in nodes]
     with_memory = any(each and each.memory for each in reports)
     for node, zone, each in zip(nodes, zones, reports, strict=True):
-        zone["resources"] = [_resource("cpu", _cpus, each.cpu if each else _NOTHING)]
+        zone["resources"] = [_resource("cpu", format_cpu, each.cpu if each else _NOTHING)]
         if with_memory:
-            zone["resources"].append(_resource("memory", _bytes, (each and each.memory) or _NOTHING))
+            zone["resources"].append(_resource("memory", format_bytes, (each and each.memory) or _NOTHING))
         zone["resources"] += [_hugepages(node, size, taken[node.id, size]) for size in sizes]
     attributes = {
         "topologyManagerPolicy": policy,
@@ -82,17 +82,17 @@ def _zone(node: MemoryNode, names: Mapping[int, str]) -> dict[str, Any]:
 
 def _hugepages(node: MemoryNode, size: int, taken: int) -> dict[str, str]:
     pool = node.hugepages.get(size, 0)
-    return _resource(f"hugepages-{_bytes(size)}", _bytes, Amounts(pool, pool, pool - taken))
+    return _resource(f"hugepages-{format_bytes(size)}", format_bytes, Amounts(pool, pool, pool - taken))
 
 
 def _hugepages_taken(machine: Machine, report: CapacityReport) -> Counter[tuple[int, int]]:
     """By node and page size. A limit is spread evenly over the container's nodes that have such pages."""
     taken: Counter[tuple[int, int]] = Counter()
-    for claim in report.hugepages:
-        allowed = [machine.nodes[id] for id in members(parse_list(claim.mems)) if id in machine.nodes]
-        nodes = [node.id for node in allowed if node.hugepages.get(claim.page_size)]
+    for pages in report.hugepages:
+        allowed = [machine.nodes[id] for id in members(parse_list(pages.mems)) if id in machine.nodes]
+        nodes = [node.id for node in allowed if node.hugepages.get(pages.page_size)]
         for node in nodes:
-            taken[node, claim.page_size] += claim.limit // len(nodes)
+            taken[node, pages.page_size] += pages.limit // len(nodes)
     return taken
 
 
@@ -103,14 +103,3 @@ def _resource(name: str, spell: Callable[[int], str], amounts: Amounts) -> dict[
         "allocatable": spell(amounts.allocatable),
         "available": spell(max(amounts.available, 0)),
     }
-
-
-def _cpus(milli: int) -> str:
-    return f"{milli}m" if milli % 1000 else str(milli // 1000)
-
-
-def _bytes(count: int) -> str:
-    for suffix, unit in _SUFFIXES:
-        if count and count % unit == 0:
-            return f"{count // unit}{suffix}"
-    return str(count)

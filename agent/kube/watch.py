@@ -8,6 +8,7 @@ from typing import Protocol
 import msgspec
 
 from agent.kube.api import REQUEST_SECONDS, Api, ApiError, failure
+from agent.kube.objects import AnyObject, Identity, ObjectList
 from agent.kube.retry import RetryState
 
 _WATCH_SECONDS = (300, 600)
@@ -17,31 +18,28 @@ _GONE = 410
 PAGE_SIZE = 500
 # Two versions have a meaning of their own in a list: whatever the server's cache holds, and what etcd holds.
 _CACHED, _LATEST = "0", ""
+_OBJECT = msgspec.json.Decoder(AnyObject)
 
 
 class Store(Protocol):
     """Keeps what it needs of each object. Objects arrive as JSON, so that it decodes no more than that."""
 
-    def put(self, item: msgspec.Raw) -> None: ...
+    def put(self, key: str, item: msgspec.Raw) -> None: ...
 
-    def drop(self, key: str) -> None: ...
-
-    def keys(self) -> set[str]: ...
-
-    def key_of(self, item: msgspec.Raw) -> str: ...
+    def drop(self, key: str) -> None:
+        """The store may never have kept anything under this key."""
 
 
-class _Metadata(msgspec.Struct, rename="camel"):
-    resource_version: str = ""
-    next_page: str = msgspec.field(default="", name="continue")
+def by_uid(identity: Identity) -> str:
+    return identity.uid
 
 
-class _Versioned(msgspec.Struct):
-    metadata: _Metadata
+def by_name(identity: Identity) -> str:
+    return identity.name
 
 
-class _List(_Versioned):
-    items: list[msgspec.Raw] | None = None
+def by_namespace_and_name(identity: Identity) -> str:
+    return f"{identity.namespace}/{identity.name}"
 
 
 class _Change(msgspec.Struct):
@@ -51,7 +49,15 @@ class _Change(msgspec.Struct):
 
 class Watch:
     def __init__(
-        self, api: Api, what: str, path: str, query: Mapping[str, str], store: Store, *, large: bool = False
+        self,
+        api: Api,
+        what: str,
+        path: str,
+        query: Mapping[str, str],
+        store: Store,
+        *,
+        key_of: Callable[[Identity], str] = by_uid,
+        large: bool = False,
     ) -> None:
         """A `large` collection is always listed in pages, since the server's cache would send it whole."""
         self._large = large
@@ -59,6 +65,9 @@ class Watch:
         self._path = path
         self._query = query
         self._store = store
+        self._key_of = key_of
+        self._keys: set[str] = set()
+        """Those that were put and not dropped. A new list shows which of them were deleted meanwhile."""
         self._version = _CACHED
         """The store is at least as new as this."""
         self._must_list = True
@@ -118,19 +127,22 @@ class Watch:
         options = {"resourceVersion": version} if version else {}
         # With any other version, a limit would send the request to etcd.
         options |= paged if version in (_CACHED, _LATEST) else {}
-        gone = self._store.keys()
+        gone = set(self._keys)
         while True:
             body = await self._api.request("GET", self._path, query={**self._query, **options})
-            page = msgspec.json.decode(body, type=_List)
+            page = msgspec.json.decode(body, type=ObjectList)
+            if page.metadata is None:
+                raise msgspec.ValidationError("the list has no metadata")
             for item in page.items or ():
-                gone.discard(self._store.key_of(item))
-                self._store.put(item)
+                key = self._key_of(_OBJECT.decode(item).metadata)
+                gone.discard(key)
+                self._put(key, item)
                 await asyncio.sleep(0)  # Replies to the runtime go first.
             if not page.metadata.next_page:
                 break
             options = paged | {"continue": page.metadata.next_page}
         for key in gone:
-            self._store.drop(key)
+            self._drop(key)
         self._version = page.metadata.resource_version
 
     async def _follow(self) -> None:
@@ -152,11 +164,20 @@ class Watch:
     def _apply(self, change: _Change) -> None:
         if change.type == "ERROR":
             raise failure(change.object)
+        identity = _OBJECT.decode(change.object).metadata
         if change.type == "DELETED":
-            self._store.drop(self._store.key_of(change.object))
+            self._drop(self._key_of(identity))
         elif change.type != "BOOKMARK":
-            self._store.put(change.object)
-        self._version = msgspec.json.decode(change.object, type=_Versioned).metadata.resource_version
+            self._put(self._key_of(identity), change.object)
+        self._version = identity.resource_version
+
+    def _put(self, key: str, item: msgspec.Raw) -> None:
+        self._keys.add(key)
+        self._store.put(key, item)
+
+    def _drop(self, key: str) -> None:
+        self._store.drop(key)
+        self._keys.discard(key)
 
 
 def _lacks_version(error: ApiError) -> bool:

@@ -76,10 +76,6 @@ class ClusterModel:
         if node.placement is None and not node.pods:
             self.nodes.pop(node.name, None)
 
-    def refresh_all(self) -> None:
-        for node in list(self.outdated.values()):
-            self.refresh(node)
-
     def why_unknown(self, node: NodeModel | None) -> str:
         """Say why nothing can be promised about a node; empty if something can."""
         if node is None or (placement := node.placement) is None:

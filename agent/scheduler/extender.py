@@ -7,10 +7,11 @@ from functools import partial
 
 import msgspec
 
+from agent.kube.objects import AnyObject, LightPod, ObjectList
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.filter import filter_nodes
 from agent.scheduler.inquiry import Inquiry
-from agent.scheduler.pods import REASON_PREFIX, ClusterPod, PodObject, read_pod
+from agent.scheduler.pods import REASON_PREFIX, ClusterPod, read_pod
 from agent.scheduler.preempt import useful_victims
 from agent.scheduler.prioritize import prioritize
 from agent.scheduler.protocol import (
@@ -18,8 +19,6 @@ from agent.scheduler.protocol import (
     HostPriority,
     MetaPod,
     MetaVictims,
-    Named,
-    NodeList,
     NodesRequest,
     PreemptReply,
     PreemptRequest,
@@ -60,7 +59,7 @@ class Extender:
                 failed[name] = reasons[verdict.refusal]
         if request.node_names is None and request.nodes:
             by_name = dict(zip(names, request.nodes.items or (), strict=True))
-            reply.node_names, reply.nodes = None, NodeList([by_name[name] for name in passed])
+            reply.node_names, reply.nodes = None, ObjectList([by_name[name] for name in passed])
         return reply
 
     async def prioritize(self, request: NodesRequest) -> list[HostPriority]:
@@ -80,7 +79,7 @@ class Extender:
             {x: MetaVictims(list(map(MetaPod, uids)), given[x].budget_violations) for x, uids in kept.items()}
         )
 
-    def _inquiry(self, given: PodObject) -> Inquiry:
+    def _inquiry(self, given: LightPod) -> Inquiry:
         """The calls about one pod come in a row, and the later ones reuse the trials of the first."""
         pod = read_pod(given)
         if self._last is None or self._last.pod != pod:
@@ -118,4 +117,4 @@ def _is_settled(pod: ClusterPod | None) -> bool:
 def _names(request: NodesRequest) -> list[str]:
     if request.node_names is not None or request.nodes is None:
         return request.node_names or []
-    return [msgspec.json.decode(x, type=Named).metadata.name for x in request.nodes.items or ()]
+    return [msgspec.json.decode(x, type=AnyObject).metadata.name for x in request.nodes.items or ()]

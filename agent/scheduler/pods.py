@@ -6,18 +6,19 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 
 from agent.config.model import Settings
 from agent.demand.demand import demand_of
 from agent.devices.found import hints_from
 from agent.documents.node import from_plain
-from agent.kube.pods import Metadata, PodSpec, runtime_uid
+from agent.kube.objects import Condition, ContainerStatus, LightContainer, LightPod
 from agent.rules.annotation_keys import is_ours
 from agent.rules.compile import compile_pod
+from agent.rules.model import PodRules
 from agent.sharing import shared
-from agent.workload import kubelet_labels
-from agent.workload.model import Container, Pod, Resources
+from agent.workload.build import build_container, build_pod
+from agent.workload.model import Container, PodInfo, Qos, Resources
 from agent.workload.pod_info import controller_of, read_pod_info
 from agent.workload.pod_resources import read_shape
 from topology.machine import Machine
@@ -27,53 +28,10 @@ REASON_PREFIX = "nearfar: "
 _NETWORKS = "k8s.v1.cni.cncf.io/networks"
 
 
-class _Spec(PodSpec, total=False):
-    nodeName: str
-    restartPolicy: str
+class Template(Struct):
+    """What a pod's placement depends on."""
 
-
-class _Ended(Struct, rename="camel"):
-    exit_code: int = 0
-
-
-class _State(Struct):
-    running: msgspec.Raw = msgspec.Raw()
-    terminated: _Ended | None = None
-
-
-class _ContainerStatus(Struct):
-    name: str = ""
-    state: _State = field(default_factory=_State)
-
-
-class _Condition(Struct):
-    type: str = ""
-    status: str = ""
-    message: str = ""
-
-
-class _Status(Struct, rename="camel"):
-    nominated_node_name: str = ""
-    conditions: list[_Condition] = []
-    init_container_statuses: list[_ContainerStatus] = []
-    container_statuses: list[_ContainerStatus] = []
-
-
-class _Metadata(Metadata, rename="camel"):
-    # A manifest, and so a request written by hand, may lack these.
-    namespace: str = "default"
-    name: str = ""
-    uid: str = ""
-
-
-class PodObject(Struct):
-    metadata: _Metadata
-    spec: _Spec
-    status: _Status = field(default_factory=_Status)
-
-
-class _Template(Struct):
-    spec: dict[str, Any]
+    spec: msgspec.Raw
     labels: dict[str, str]
     annotations: dict[str, str]
     owners: list[dict[str, Any]]
@@ -87,7 +45,7 @@ class ClusterPod:
     namespace: str
     name: str
     template: bytes
-    """What placement depends on, as JSON. Replicas share it, and most pods' is never read."""
+    """A Template as JSON. Replicas share it, and for most pods it is never parsed."""
     priority: int = 0
     node: str = ""
     nominated: str = ""
@@ -96,9 +54,9 @@ class ClusterPod:
     finished: frozenset[str] = frozenset()
     is_static: bool = False
     is_running: bool = False
-    """The kubelet says that one of its containers is."""
+    """The kubelet says that one of its containers is running."""
     has_started: bool = False
-    """It says so of all the lasting ones."""
+    """The kubelet says that all its lasting containers are running."""
     is_ready: bool = False
     is_deleted: bool = False
     was_turned_down: bool = False
@@ -111,13 +69,18 @@ class ClusterPod:
     def containers(self) -> list[Container]:
         """Return those still to run, in the kubelet's order and without devices. Raises DocumentError."""
         read = _read_template(self.template)
-        place = (self.namespace, self.name, self.uid)
-        labels = {**read.pod.labels, **kubelet_labels.pod_labels(*place)}
-        pod = replace(read.pod, id=self.uid, uid=self.uid, namespace=place[0], name=place[1], labels=labels)
+        pod = build_pod(
+            self.namespace,
+            self.name,
+            self.uid,
+            qos=read.qos,
+            rules=read.rules,
+            labels=read.labels,
+            info=read.info,
+            total=read.total,
+        )
         return [
-            Container(f"{self.uid}/{name}", name, pod, size, kubelet_labels.container_labels(*place, name))
-            for name, size in read.sizes.items()
-            if name not in self.finished
+            build_container(pod, name, size) for name, size in read.sizes.items() if name not in self.finished
         ]
 
     def as_seen_by_agent(self, container: Container, machine: Machine, settings: Settings) -> Container:
@@ -134,17 +97,17 @@ class ClusterPod:
         return replace(container, devices=hints.devices, missing_devices=missing)
 
 
-def read_pod(pod: PodObject) -> ClusterPod:
+def read_pod(pod: LightPod) -> ClusterPod:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
-    uid = runtime_uid(metadata) or f"{metadata.namespace}/{metadata.name}"
+    uid = pod.runtime_uid or f"{metadata.namespace}/{metadata.name}"
     init = spec.get("initContainers", [])
     sidecars = [x for x in init if x.get("restartPolicy") == "Always"]
     lasting = {x.get("name", "") for x in (*sidecars, *spec.get("containers", []))}
-    statuses = (*status.init_container_statuses, *status.container_statuses)
+    statuses = status.all_containers
     finished = {x.name for x in statuses if _is_finished(x, pod, lasting, sidecars)}
     running = {x.name for x in statuses if x.state.running}
     conditions = {x.type: x for x in status.conditions}
-    ready, scheduled = (conditions.get(x, _Condition()) for x in ("Ready", "PodScheduled"))
+    ready, scheduled = (conditions.get(x, Condition()) for x in ("Ready", "PodScheduled"))
     return ClusterPod(
         uid=uid,
         namespace=shared(metadata.namespace),
@@ -164,7 +127,9 @@ def read_pod(pod: PodObject) -> ClusterPod:
     )
 
 
-def _is_finished(status: _ContainerStatus, pod: PodObject, lasting: set[str], sidecars: list[Any]) -> bool:
+def _is_finished(
+    status: ContainerStatus, pod: LightPod, lasting: set[str], sidecars: list[LightContainer]
+) -> bool:
     ended = status.state.terminated
     if ended is None or any(x.get("name") == status.name for x in sidecars):
         return False
@@ -172,39 +137,47 @@ def _is_finished(status: _ContainerStatus, pod: PodObject, lasting: set[str], si
     return policy == "Never" or (policy == "OnFailure" and not ended.exit_code)
 
 
-def _template(pod: PodObject) -> bytes:
+def _template(pod: LightPod) -> bytes:
     metadata = pod.metadata
     spec = {key: value for key, value in pod.spec.items() if key not in ("nodeName", "restartPolicy")}
-    # Each pod has a volume of its own for its token, and only the kinds matter.
+    # Only the volumes' kinds matter. Their details differ between replicas, which must share a template.
     spec["volumes"] = [dict.fromkeys(x, True) for x in pod.spec.get("volumes", ()) if x]
     annotations = {x: msgspec.json.decode(v, type=str) for x, v in metadata.annotations.items() if is_ours(x)}
-    resources = [
-        x.get("resources") or {}
-        for x in (*pod.spec.get("initContainers", ()), *pod.spec.get("containers", ()))
-    ]
+    resources = [x.get("resources") or {} for x in pod.all_containers]
     brings_devices = _NETWORKS in metadata.annotations or any(
         x.get("claims") or any("/" in name for name in x.get("limits") or ()) for x in resources
     )
-    template = _Template(spec, metadata.labels, annotations, metadata.owner_references, brings_devices)
+    encoded_spec = msgspec.Raw(msgspec.json.encode(spec))
+    template = Template(encoded_spec, metadata.labels, annotations, metadata.owner_references, brings_devices)
     return msgspec.json.encode(template)
 
 
 class _Read(NamedTuple):
-    pod: Pod
+    """A template, parsed once for all the pods that share it."""
+
+    qos: Qos
+    rules: PodRules
+    labels: Mapping[str, str]
+    info: PodInfo
+    total: Resources
     sizes: Mapping[str, Resources]
+    """By container name, in the kubelet's order."""
     brings_devices: bool
 
 
 @lru_cache(maxsize=512)
 def _read_template(encoded: bytes) -> _Read:
-    template = msgspec.json.decode(encoded, type=_Template)
-    spec = from_plain(template.spec, "spec")
+    template = msgspec.json.decode(encoded, type=Template)
+    plain_spec = msgspec.json.decode(template.spec)
+    spec = from_plain(plain_spec, "spec")
     shape = read_shape(spec)
-    info = read_pod_info(spec, shape, controller_of(from_plain({"ownerReferences": template.owners})))
-    rules = compile_pod(template.annotations, template.labels)
-    names = [x["name"] for key in ("initContainers", "containers") for x in template.spec.get(key, ())]
+    names = [x["name"] for key in ("initContainers", "containers") for x in plain_spec.get(key, ())]
     return _Read(
-        Pod("", "", "", "", shape.qos, rules, template.labels, shape.total, info),
-        {name: (shape.init | shape.containers)[name] for name in names},
-        template.brings_devices,
+        qos=shape.qos,
+        info=read_pod_info(spec, shape, controller_of(from_plain({"ownerReferences": template.owners}))),
+        rules=compile_pod(template.annotations, template.labels),
+        labels=template.labels,
+        total=shape.total,
+        sizes={name: (shape.init | shape.containers)[name] for name in names},
+        brings_devices=template.brings_devices,
     )

@@ -1,34 +1,21 @@
 """The messages of kube-scheduler's extender protocol. Its Go types have no tags, so keys are capitalized."""
 
-from msgspec import Raw, Struct, field
+from msgspec import Struct, field
 
-from agent.scheduler.pods import PodObject
-
-
-class _Name(Struct):
-    name: str = ""
-    uid: str = ""
-
-
-class Named(Struct):
-    metadata: _Name
-
-
-class NodeList(Struct):
-    items: list[Raw] | None = None
+from agent.kube.objects import AnyObject, LightPod, ObjectList
 
 
 class NodesRequest(Struct, rename="pascal"):
     """With `nodeCacheCapable` it has the nodes' names, and otherwise the whole objects."""
 
-    pod: PodObject
+    pod: LightPod
     node_names: list[str] | None = None
-    nodes: NodeList | None = None
+    nodes: ObjectList | None = None
 
 
 class FilterReply(Struct, rename="pascal"):
     node_names: list[str] | None = None
-    nodes: NodeList | None = None
+    nodes: ObjectList | None = None
     failed_nodes: dict[str, str] = {}
     failed_and_unresolvable_nodes: dict[str, str] = {}
     error: str = ""
@@ -49,12 +36,12 @@ class MetaVictims(Struct):
 
 
 class Victims(Struct):
-    pods: list[Named] | None = field(default=None, name="Pods")
+    pods: list[AnyObject] | None = field(default=None, name="Pods")
     budget_violations: int = field(default=0, name="NumPDBViolations")
 
 
 class PreemptRequest(Struct, rename="pascal"):
-    pod: PodObject
+    pod: LightPod
     node_name_to_meta_victims: dict[str, MetaVictims] | None = None
     node_name_to_victims: dict[str, Victims] | None = None
 

@@ -13,7 +13,8 @@ from aiohttp import web
 from agent.kube import node_placement
 from agent.kube.access import Access
 from agent.kube.api import Api
-from agent.kube.watch import Watch
+from agent.kube.objects import NOT_ENDED
+from agent.kube.watch import Watch, by_name
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.descheduler.descheduler import Descheduler
 from agent.scheduler.descheduler.options import Descheduling
@@ -29,7 +30,7 @@ Address = tuple[str | None, int]
 
 RESTART_SECONDS = 5.0
 COLLECTION_SECONDS = 3600.0
-_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+_UNFINISHED = {"fieldSelector": NOT_ENDED}
 
 log = structlog.get_logger()
 
@@ -59,7 +60,7 @@ class Service:
         self._watches = {
             "pods": Watch(api, "pods", "/api/v1/pods", _UNFINISHED, PodStore(cluster), large=True),
             "nodeplacements": Watch(
-                api, "NodePlacements", placements, {}, PlacementStore(cluster), large=True
+                api, "NodePlacements", placements, {}, PlacementStore(cluster), key_of=by_name, large=True
             ),
         }
         for resource, watch in self._watches.items():
@@ -93,7 +94,7 @@ class Service:
     def _deschedule(self, options: Descheduling, group: asyncio.TaskGroup) -> None:
         """The scheduler's calls do not depend on the watch on Nodes, so neither does being ready."""
         descheduler = Descheduler(options, self._api, self.cluster, self._metrics.registry)
-        nodes = Watch(self._api, "Nodes", "/api/v1/nodes", {}, descheduler.nodes, large=True)
+        nodes = Watch(self._api, "Nodes", "/api/v1/nodes", {}, descheduler.nodes, key_of=by_name, large=True)
         self._report_failures("nodes", nodes)
         watches = (nodes, *self._watches.values())
         descheduler.is_informed = lambda: all(x.listed.is_set() and not x.retry.warning for x in watches)
@@ -117,7 +118,7 @@ class Service:
         cluster = self.cluster
         while True:
             self._outdated.clear()
-            # A busy cluster always has a node that changed meanwhile.
+            # Go through a copy: on a busy cluster, `outdated` is never empty.
             for node in list(cluster.outdated.values()):
                 if node.name in cluster.outdated:
                     cluster.refresh(node)
@@ -151,7 +152,7 @@ async def _keep_running(part: Callable[[], Awaitable[None]]) -> None:
 
 
 async def _collect_garbage() -> None:
-    """A full collection takes seconds on a large cluster, so the command leaves it to this."""
+    """A full collection takes seconds on a large cluster, so the command switches off automatic ones."""
     while True:
         await asyncio.sleep(COLLECTION_SECONDS)
         gc.collect()

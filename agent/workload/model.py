@@ -90,7 +90,7 @@ class Container:
     """The runtime's labels, not the pod's."""
     devices: tuple[DeviceHint, ...] = ()
     warnings: tuple[str, ...] = ()
-    """RetryState met while reading it, such as a device that was not found."""
+    """Problems met while reading it, such as a device that was not found."""
     holds_gpu: bool = False
     """On some machines a GPU's memory is a NUMA node, which its driver must be able to use."""
     hugepages_known: bool = True

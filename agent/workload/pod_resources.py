@@ -1,7 +1,7 @@
 """A pod spec's containers and resources, defaulted and added up as Kubernetes does."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from agent.documents.node import Node
@@ -60,18 +60,37 @@ def read_resources(node: Node) -> Resources:
 
 def read_shape(spec: Node) -> PodShape:
     members = _read_members(spec)
-    own = _pod_level(spec.at("resources"), members)
+    written = _read_as_written(spec.at("resources"))
+    own = _pod_level(written, members)
     deciding = [own] if _has_compute(own) else [member.needs for member in members]
     resources = {member.name: _under(member.needs, own).resources for member in members}
     guaranteed = frozenset(member.name for member in members if _qos([member.needs]) is Qos.GUARANTEED)
     return PodShape(
         qos=_qos(deciding),
-        total=_total(members, own, _read_amounts(spec.at("overhead"))).resources,
+        total=_total(members, written, _read_amounts(spec.at("overhead"))).resources,
         init={member.name: resources[member.name] for member in members if not member.stays},
         containers={member.name: resources[member.name] for member in members if member.stays},
         guaranteed=guaranteed if _has_compute(own) else None,
         gpu_holders=frozenset(member.name for member in members if member.has_gpu),
     )
+
+
+def pod_requests(
+    containers: Iterable[tuple[_Amounts, bool]],
+    *,
+    own_requests: Mapping[str, int],
+    own_limits: Mapping[str, int],
+    overhead: _Amounts,
+) -> _Amounts:
+    """Return what a whole pod requests, by resource name.
+
+    `containers` has, in the order of their start, each one's requests and whether it keeps running.
+    `own_requests` and `own_limits` are the pod-level resources, as they were written.
+    """
+    summed = _peak(containers)
+    # A missing pod-level request is the limit. Only for CPU and memory does the containers' sum come first.
+    defaults = {name: limit for name, limit in own_limits.items() if not (name in _COMPUTE and summed[name])}
+    return Counter({**summed, **defaults, **own_requests}) + overhead
 
 
 def _read_members(spec: Node) -> list[_Member]:
@@ -97,13 +116,19 @@ def _asks_for_gpu(resources: Node) -> bool:
 
 
 def _read_needs(node: Node) -> _Needs:
+    """Read a container's resources. A missing request is the limit."""
+    requests, limits = _read_as_written(node)
+    return _Needs(Counter({**limits, **requests}), limits)
+
+
+def _read_as_written(node: Node) -> _Needs:
     node.fields(("requests", "limits", "claims"))
     requests, limits = _read_amounts(node.at("requests")), _read_amounts(node.at("limits"))
     for name, request in requests.items():
         if request > limits[name] > 0:
             typed, limit = node.at("requests", name), node.at("limits", name)
             raise typed.error(f"the {name} request, {typed.text()}, is above its limit, {limit.text()}")
-    return _Needs(Counter({**limits, **requests}), limits)
+    return _Needs(requests, limits)
 
 
 def _read_amounts(node: Node) -> _Amounts:
@@ -137,15 +162,11 @@ def _has_compute(needs: _Needs) -> bool:
     return any(needs.requests[name] or needs.limits[name] for name in _COMPUTE)
 
 
-def _pod_level(node: Node, members: list[_Member]) -> _Needs:
-    """Read the pod's own resources. A missing request is its containers' sum, or else the limit."""
-    needs = _read_needs(node)
-    if needs.limits:
-        summed = _peak(members, lambda needs: needs.requests)
-        for name in _COMPUTE:
-            if summed[name] and name not in node.at("requests").entries():
-                needs.requests[name] = summed[name]
-    return needs
+def _pod_level(written: _Needs, members: list[_Member]) -> _Needs:
+    """The API server fills in the missing pod-level requests, but only if the pod has a pod-level limit."""
+    if not written.limits:
+        return written
+    return _Needs(_requests(members, written, overhead=Counter()), written.limits)
 
 
 def _under(needs: _Needs, pod: _Needs) -> _Needs:
@@ -161,23 +182,29 @@ def _qos(all_needs: list[_Needs]) -> Qos:
     return Qos.GUARANTEED if all(exact) else Qos.BURSTABLE
 
 
-def _peak(members: Iterable[_Member], pick: Callable[[_Needs], _Amounts]) -> _Amounts:
+def _peak(containers: Iterable[tuple[_Amounts, bool]]) -> _Amounts:
     """Return the most that is ever needed at once: an init container runs beside the sidecars before it."""
     running: _Amounts = Counter()
     peak: _Amounts = Counter()
-    for member in members:
-        together = running + pick(member.needs)
+    for amounts, stays in containers:
+        together = running + amounts
         peak |= together
-        if member.stays:
+        if stays:
             running = together
     return peak
 
 
+def _requests(members: list[_Member], own: _Needs, overhead: _Amounts) -> _Amounts:
+    containers = ((member.needs.requests, member.stays) for member in members)
+    return pod_requests(containers, own_requests=own.requests, own_limits=own.limits, overhead=overhead)
+
+
 def _total(members: list[_Member], own: _Needs, overhead: _Amounts) -> _Needs:
-    requests = _peak(members, lambda needs: needs.requests)
-    limits = _peak(members, lambda needs: needs.limits)
+    limits = _peak((member.needs.limits, member.stays) for member in members)
     for name in _COMPUTE:
         if not all(member.needs.limits[name] for member in members):
             limits[name] = 0
-    requests, limits = Counter({**requests, **own.requests}), Counter({**limits, **own.limits})
-    return _Needs(requests + overhead, limits + Counter({name: overhead[name] for name in +limits}))
+    limits = Counter({**limits, **own.limits})
+    # The overhead raises a limit, but does not make one.
+    limits += Counter({name: overhead[name] for name in +limits})
+    return _Needs(_requests(members, own, overhead), limits)

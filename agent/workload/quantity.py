@@ -14,6 +14,7 @@ _UNITS = {
     **{unit: Fraction(1000) ** power for power, unit in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)},
     **{f"{letter}i": Fraction(1024) ** power for power, letter in enumerate("KMGTPE", 1)},
 }
+_BINARY_UNITS = (("Ti", 1 << 40), ("Gi", 1 << 30), ("Mi", 1 << 20), ("Ki", 1 << 10))
 
 
 class QuantityError(ValueError):
@@ -28,6 +29,18 @@ def parse_cpu(text: str | float) -> int:
 def parse_bytes(text: str | float) -> int:
     """Return bytes, rounded up as Kubernetes does."""
     return _parse(str(text), 1)
+
+
+def format_cpu(milli: int) -> str:
+    return f"{milli}m" if milli % 1000 else str(milli // 1000)
+
+
+def format_bytes(count: int) -> str:
+    """Use the largest unit in which the amount is a whole number."""
+    for suffix, unit in _BINARY_UNITS:
+        if count and count % unit == 0:
+            return f"{count // unit}{suffix}"
+    return str(count)
 
 
 def _parse(text: str, scale: int) -> int:

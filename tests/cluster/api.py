@@ -44,21 +44,15 @@ class Mirror:
     def __iter__(self):
         return iter(self.items.values())
 
-    def put(self, item):
+    def put(self, key, item):
         # The items of a list do not say what they are.
         found = self._type | json.loads(bytes(item))
-        self.items[uid_of(found)] = found
+        self.items[key] = found
         self._tell(found)
 
     def drop(self, key):
         if found := self.items.pop(key, None):
             self._tell(found)
-
-    def keys(self):
-        return set(self.items)
-
-    def key_of(self, item):
-        return uid_of(json.loads(bytes(item)))
 
     def _tell(self, item):
         for listener in self.listeners:

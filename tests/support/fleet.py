@@ -8,9 +8,10 @@ import yaml
 from agent.engine.engine import Engine
 from agent.engine.outcomes import Refused
 from agent.kube.node_placement import Agent, placement_body
+from agent.kube.objects import LightPod
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.extender import Extender
-from agent.scheduler.pods import PodObject, read_pod
+from agent.scheduler.pods import read_pod
 from agent.scheduler.protocol import NodesRequest, PreemptRequest
 from agent.scheduler.stores import PlacementStore, PodStore
 from agent.scheduler.waiting import WaitingPods
@@ -66,7 +67,7 @@ def raw(item):
 
 
 def cluster_pod(item):
-    return read_pod(msgspec.json.decode(raw(item), type=PodObject))
+    return read_pod(msgspec.json.decode(raw(item), type=LightPod))
 
 
 class StandInNode:
@@ -125,12 +126,20 @@ class Fleet:
         self.publish(name)
 
     def publish(self, name):
-        self.placements.put(raw(self.nodes[name].placement()))
-        self.cluster.refresh_all()
+        self.placements.put(name, raw(self.nodes[name].placement()))
+        self.refresh()
+
+    def refresh(self):
+        """Do what the service does between requests."""
+        for node in list(self.cluster.outdated.values()):
+            self.cluster.refresh(node)
+
+    def put_pod(self, item):
+        self.pods.put(item["metadata"]["uid"], raw(item))
 
     def bind(self, item, name, *, running=False):
         """The API server knows, and the node does not yet."""
-        self.pods.put(raw(bound(item, name, running=running)))
+        self.put_pod(bound(item, name, running=running))
 
     def run(self, item, name):
         assert self.nodes[name].start(item) is None

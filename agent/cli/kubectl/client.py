@@ -11,6 +11,7 @@ import click
 import msgspec
 
 from agent.cli.errors import UnusableInput
+from agent.kube.objects import ObjectList
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,10 +34,6 @@ class Forbidden(UnusableInput):
     """The user lacks a right."""
 
 
-class _List(msgspec.Struct):
-    items: list[msgspec.Raw] | None = None
-
-
 def connection_options(command: F) -> F:
     """Accept kubectl's flags. Those before the subcommand and those after it add up."""
     for names in (*_WITH_VALUE, *reversed(_SHOWN)):
@@ -48,9 +45,9 @@ def connection_options(command: F) -> F:
 
 
 def _passed_on(names: str, **details: Any) -> Callable[[F], F]:
-    def note(context: click.Context, _: click.Parameter, given: bool | Sequence[str]) -> None:
+    def note(ctx: click.Context, _: click.Parameter, given: bool | Sequence[str]) -> None:
         values = ["true"] * given if isinstance(given, bool) else given
-        context.meta.setdefault(_FLAGS, []).extend(f"{names.split()[0]}={value}" for value in values)
+        ctx.meta.setdefault(_FLAGS, []).extend(f"{names.split()[0]}={value}" for value in values)
 
     return click.option(*names.split(), expose_value=False, callback=note, **details)
 
@@ -68,7 +65,7 @@ class Kubectl:
 
     def items(self, resource: str, *selectors: str) -> list[msgspec.Raw]:
         answer = self._get(f"list {resource}", resource, *selectors)
-        return decoded(answer, _List, f"list of {resource}").items or []
+        return decoded(answer, ObjectList, f"list of {resource}").items or []
 
     def get(self, resource: str, name: str, *options: str) -> bytes | None:
         """Return None if there is no such object."""

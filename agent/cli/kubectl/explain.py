@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import click
-from msgspec import Struct, field, structs
+from msgspec import Struct, structs
 from rich.text import Text
 
 from agent.cli import options
@@ -22,34 +22,11 @@ from agent.dry_run.pods import NewPod, new_pod
 from agent.dry_run.published import PublishedNode
 from agent.engine.outcomes import Refused
 from agent.engine.report import Explanation
+from agent.kube.objects import ENDED_PHASES, LightPod, PodStatus
 from agent.scheduler.arrivals import arrival_at
 from agent.scheduler.pods import ClusterPod
 from agent.text import quoted, suggestion
 from topology.machine import Machine
-
-
-class _Condition(Struct):
-    type: str = ""
-    message: str = ""
-
-
-class _Status(Struct):
-    phase: str = ""
-    conditions: list[_Condition] = []
-
-
-class _Named(Struct):
-    name: str
-
-
-class _Spec(Struct, rename="camel"):
-    containers: list[_Named]
-    init_containers: list[_Named] = []
-
-
-class _Pod(Struct):
-    spec: _Spec
-    status: _Status = field(default_factory=_Status)
 
 
 class PodExplanation(Struct, frozen=True):
@@ -92,15 +69,15 @@ def _explain(kubectl: Kubectl, namespace: str, name: str, only: str) -> tuple[Po
     """Return its node's machine too, if it runs on one."""
     if (item := kubectl.get("pods", name, f"--namespace={namespace}")) is None:
         raise UnusableInput(f"no pod {quoted(name)} in the namespace {quoted(namespace)}")
-    given = decoded(item, _Pod, "pod")
-    names = [x.name for x in (*given.spec.init_containers, *given.spec.containers)]
+    given = decoded(item, LightPod, "pod")
+    names = [x.get("name", "") for x in given.all_containers]
     if only and only not in names:
         raise UnusableInput(f"the pod {name} has no container {quoted(only)}{suggestion(only, names)}")
     try:
         pod = new_pod(item)
     except DocumentError as error:
         raise UnusableInput(f"cannot read the pod {name}: {error.cause}") from error
-    if given.status.phase in ("Succeeded", "Failed"):
+    if given.status.phase in ENDED_PHASES:
         return PodExplanation(
             namespace, name, pod.pod.node, notes=("It has ended, and holds no CPUs.",)
         ), None
@@ -109,7 +86,7 @@ def _explain(kubectl: Kubectl, namespace: str, name: str, only: str) -> tuple[Po
     return _bound(kubectl, pod.pod, [only] if only else [x for x in names if x not in pod.pod.finished])
 
 
-def _pending(kubectl: Kubectl, pod: NewPod, status: _Status) -> PodExplanation:
+def _pending(kubectl: Kubectl, pod: NewPod, status: PodStatus) -> PodExplanation:
     notes = [
         f"The scheduler says: {x.message}"
         for x in status.conditions

@@ -5,51 +5,28 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import datetime
 
 import msgspec
-from msgspec import Struct, field, structs
+from msgspec import structs
 
 from agent.cli.errors import UnusableInput, warn
 from agent.cli.kubectl.client import PLACEMENTS, Forbidden, Kubectl, decoded
 from agent.documents.node import DocumentError
 from agent.dry_run.published import PublishedNode
 from agent.dry_run.scheduler import Scheduler
-from agent.kube.node_placement import FORMAT, Metadata, NodePlacement, Unreadable
+from agent.kube.node_placement import FORMAT, NodePlacement, Unreadable
+from agent.kube.objects import NOT_ENDED, AnyObject, LightPod, Name, PodStatus
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.node_fit.nodes import NodeFacts, read_node
-from agent.scheduler.node_fit.pods import NodeUse, read_footprint
-from agent.scheduler.pods import PodObject, read_pod
-from agent.scheduler.protocol import Named
+from agent.scheduler.node_fit.pods import NodeUse, read_node_use
+from agent.scheduler.pods import read_pod
 from agent.text import did_you_mean, quoted
 
 NO_OBJECT = "the node has no NodePlacement"
 NO_OBJECT_CAUSES = (
     "it has no agent, kubernetes.nodePlacement is off, or the agent is released or only observes"
 )
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _CHART_LABEL = "app.kubernetes.io/name=nearfar"
-
-
-class _Running(Struct, rename="camel"):
-    started_at: datetime | None = None
-
-
-class _State(Struct):
-    running: _Running = field(default_factory=_Running)
-
-
-class _ContainerStatus(Struct):
-    state: _State = field(default_factory=_State)
-
-
-class _Status(Struct, rename="camel"):
-    init_container_statuses: list[_ContainerStatus] = []
-    container_statuses: list[_ContainerStatus] = []
-
-
-class _Started(Struct):
-    status: _Status
 
 
 class ClusterReading:
@@ -83,18 +60,19 @@ class ClusterReading:
 
     def list_pods(self, fields: str = "", *options: str) -> list[msgspec.Raw]:
         return self._kubectl.items(
-            "pods", "--all-namespaces", f"--field-selector={_UNFINISHED}{fields}", *options
+            "pods", "--all-namespaces", f"--field-selector={NOT_ENDED}{fields}", *options
         )
 
     def add_pods(self, items: Iterable[msgspec.Raw]) -> dict[str, list[msgspec.Raw]]:
         """Return those that are bound, by node."""
         bound = defaultdict(list)
         for item in items:
-            pod = read_pod(decoded(item, PodObject, "pod"))
+            given = decoded(item, LightPod, "pod")
+            pod = read_pod(given)
             placement = self.placements.get(pod.node)
-            # The model counts how long a pod has been missing from an object, and has seen nothing before.
+            # The model times how long a pod is missing from its NodePlacement. Count from the pod's start.
             is_missing = pod.is_running and placement and pod.uid not in placement.pods
-            self._now = _running_since(item, self._began) if is_missing else self._began
+            self._now = _running_since(given.status, self._began) if is_missing else self._began
             self.model.set_pod(pod)
             bound[pod.node].append(item)
         self._now = self._began
@@ -154,16 +132,16 @@ def read_scheduler(kubectl: Kubectl, selector: str | None = None, without: str =
     nodes = read_nodes(kubectl, selector)
     bound = reading.add_pods(reading.list_pods())
     reading.model.remove_pod(without)
-    return Scheduler(reading.model, nodes, {x.name: _footprints(bound.get(x.name, ())) for x in nodes})
+    return Scheduler(reading.model, nodes, {x.name: _node_uses(bound.get(x.name, ())) for x in nodes})
 
 
-def _footprints(items: Iterable[msgspec.Raw]) -> list[NodeUse]:
+def _node_uses(items: Iterable[msgspec.Raw]) -> list[NodeUse]:
     found = []
     for item in items:
         try:
-            found.append(read_footprint(item))
+            found.append(read_node_use(item))
         except DocumentError as error:
-            name = decoded(item, Named, "pod").metadata.name
+            name = decoded(item, AnyObject, "pod").metadata.name
             warn(f"the requests of the pod {name} are not counted: {error.cause}")
     return found
 
@@ -172,13 +150,11 @@ def _placement(item: bytes | msgspec.Raw) -> NodePlacement:
     """One that cannot be read has no format, and must not hide the other nodes."""
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(item, type=NodePlacement)
-    return NodePlacement(Metadata(decoded(item, Named, "NodePlacement").metadata.name))
+    return NodePlacement(Name(decoded(item, AnyObject, "NodePlacement").metadata.name))
 
 
-def _running_since(item: msgspec.Raw, default: float) -> float:
-    status = decoded(item, _Started, "pod").status
-    containers = (*status.init_container_statuses, *status.container_statuses)
-    starts = (x.state.running.started_at for x in containers)
+def _running_since(status: PodStatus, default: float) -> float:
+    starts = (x.state.running.started_at for x in status.all_containers if x.state.running)
     return min((start.timestamp() for start in starts if start), default=default)
 
 

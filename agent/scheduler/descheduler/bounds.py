@@ -74,5 +74,5 @@ class Bounds:
         return (await replicas_of(Owner(*key.split("/", 2)), self._cluster, self._pace)).bound < entry.bound
 
     def _age(self, entry: Entry) -> float:
-        """A time far ahead, from a replica with a wrong clock, must not stop evictions until then."""
+        """A time far ahead, from an extender with a wrong clock, must not stop evictions until then."""
         return abs(self._wall() - entry.at)

@@ -1,22 +1,22 @@
 """What descheduling asks of the API server about one pod. Each call raises ApiError."""
 
+import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct, field
 
 from agent.kube.api import Api
+from agent.kube.events import pod_event
+from agent.kube.objects import NOT_ENDED, Identity, ObjectList
 from agent.scheduler.descheduler.stranded import State, Stays
 from agent.scheduler.node_fit.nodes import Volume, read_volume
-from agent.scheduler.node_fit.pods import read_demands
+from agent.scheduler.node_fit.pods import read_requirements
 from agent.scheduler.pods import ClusterPod
-from agent.text import shortened
 
 EVENT_REASON = "Descheduled"
 _COMPONENT = "nearfar-scheduler"
-_LONGEST_MESSAGE = 1000
 
 
 class _ClaimSpec(Struct, rename="camel"):
@@ -28,10 +28,6 @@ class _Claim(Struct):
     spec: _ClaimSpec = field(default_factory=_ClaimSpec)
 
 
-class _List(Struct):
-    items: list[msgspec.Raw] | None = None
-
-
 class Calls:
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -41,10 +37,10 @@ class Calls:
 
     async def pods_on(self, node: str) -> list[msgspec.Raw]:
         """The server's cache answers, from its index by node."""
-        selector = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
+        selector = f"spec.nodeName={node},{NOT_ENDED}"
         query = {"fieldSelector": selector, "resourceVersion": "0"}
         body = await self._api.request("GET", "/api/v1/pods", query=query)
-        return msgspec.json.decode(body, type=_List).items or []
+        return msgspec.json.decode(body, type=ObjectList).items or []
 
     async def volumes(self, pod: ClusterPod, claims: Sequence[str]) -> list[Volume]:
         """Raises Stays if one of them cannot follow the pod."""
@@ -60,14 +56,14 @@ class Calls:
             volumes.append(read_volume(await self._api.request("GET", path)))
         if of_one_node:
             mentions = [x for x in await self.pods_on(pod.node) if b"persistentVolumeClaim" in bytes(x)]
-            users = [x for x in map(read_demands, mentions) if x.footprint.namespace == pod.namespace]
+            users = [x for x in map(read_requirements, mentions) if x.use.namespace == pod.namespace]
             for name in sorted(of_one_node):
                 if sum(name in x.claims for x in users) > 1:
                     raise Stays(State.SPARED, f"another pod keeps its claim {name} attached to the node")
         return volumes
 
     async def evict(self, pod: ClusterPod, *, dry_run: bool) -> None:
-        """The uid keeps it from a StatefulSet's new pod of the same name."""
+        """The precondition on the uid spares a StatefulSet's new pod of the same name."""
         options = {"preconditions": {"uid": pod.uid}} | ({"dryRun": ["All"]} if dry_run else {})
         eviction = {
             "apiVersion": "policy/v1",
@@ -79,22 +75,15 @@ class Calls:
         await self._api.request("POST", f"{_path(pod, 'pods', pod.name)}/eviction", eviction, query)
 
     async def write_event(self, pod: ClusterPod, message: str) -> None:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        about = {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name}
-        event = {
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"namespace": pod.namespace, "name": f"{pod.name[:200].rstrip('.-')}.{pod.uid}"},
-            "involvedObject": about | {"uid": pod.uid},
-            "type": "Warning",
-            "reason": EVENT_REASON,
-            "message": shortened(message, _LONGEST_MESSAGE),
-            "source": {"component": _COMPONENT},
-            "reportingComponent": _COMPONENT,
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
+        event = pod_event(
+            Identity(pod.namespace, pod.name, pod.uid),
+            name_suffix=pod.uid,
+            component=_COMPONENT,
+            kind="Warning",
+            reason=EVENT_REASON,
+            message=message,
+            at=time.time(),
+        )
         await self._api.request("POST", _path(pod, "events"), event)
 
 

@@ -13,6 +13,7 @@ from prometheus_client import CollectorRegistry
 
 from agent.documents.node import DocumentError
 from agent.kube.api import Api, ApiError
+from agent.kube.objects import LightPod
 from agent.kube.retry import RetryState
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.descheduler.bounds import Bounds
@@ -26,8 +27,8 @@ from agent.scheduler.descheduler.pace import Pace
 from agent.scheduler.descheduler.search import Replacement, Search
 from agent.scheduler.descheduler.spared import why_spared
 from agent.scheduler.descheduler.stranded import State, Stays, Stranded, StrandedPods
-from agent.scheduler.node_fit.pods import read_demands
-from agent.scheduler.pods import ClusterPod, PodObject, read_pod
+from agent.scheduler.node_fit.pods import read_requirements
+from agent.scheduler.pods import ClusterPod, read_pod
 
 LOOK_SECONDS = 1.0
 PAUSE_SECONDS = 0.1
@@ -99,13 +100,17 @@ class Descheduler:
         if bounds.entries != ledger.entries and not self._options.dry_run:
             await ledger.write(bounds.entries)
         self._next_tidying = now + TIDY_SECONDS
+        if not bounds.must_wait:
+            await self._evict_one_of(due)
+        self._retry.succeeded()
+
+    async def _evict_one_of(self, due: list[Stranded]) -> None:
         counts = Counter(x.owner for x in self._stranded)
-        for stranded in () if bounds.must_wait else due:
+        for stranded in due:
             if await self._consider(stranded, counts[stranded.owner]):
                 self._next_eviction = self._cluster.clock() + self._options.interval
-                break
+                return
             await asyncio.sleep(PAUSE_SECONDS)
-        self._retry.succeeded()
 
     async def _consider(self, stranded: Stranded, of_its_owner: int) -> bool:
         """Say whether the pod may have been evicted, or would have been."""
@@ -126,15 +131,15 @@ class Descheduler:
     async def _plan(self, stranded: Stranded, of_its_owner: int) -> Entry:
         """Raises Stays, and whatever reading the pod does."""
         pod, body = stranded.pod, await self._calls.get(stranded.pod)
-        given, demands = msgspec.json.decode(body, type=PodObject), read_demands(body)
-        if why := why_spared(given, demands):
+        given, requirements = msgspec.json.decode(body, type=LightPod), read_requirements(body)
+        if why := why_spared(given, requirements):
             raise Stays(State.SPARED, why)
         owner = controller_in(pod.namespace, given.metadata.owner_references)
         if owner is None or owner != stranded.owner or given.metadata.uid != pod.uid:
             stranded.owner = owner
             raise Stays(State.WAITING, "it has just changed")
         retries = self._bounds.retries_of(owner, of_its_owner)
-        new = Replacement(_unbound(given), demands, await self._calls.volumes(pod, demands.claims))
+        new = Replacement(_unbound(given), requirements, await self._calls.volumes(pod, requirements.claims))
         node = await self._search.node_for(stranded, new, self._bounds.promised_nodes)
         replicas = await replicas_of(owner, self._cluster, self._pace)
         if replicas.unbound:
@@ -185,8 +190,8 @@ def _state_after(error: Exception) -> State:
     return State.BUDGET if isinstance(error, ApiError) and error.status == 429 else State.FAILED
 
 
-def _unbound(pod: PodObject) -> ClusterPod:
+def _unbound(pod: LightPod) -> ClusterPod:
     """Without its status, the containers that have finished here are still to run."""
     spec = pod.spec.copy()
     spec.pop("nodeName", None)
-    return read_pod(PodObject(pod.metadata, spec))
+    return read_pod(LightPod(pod.metadata, spec))

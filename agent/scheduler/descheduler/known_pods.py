@@ -8,20 +8,14 @@ import msgspec
 
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.descheduler.pace import Pace
-from agent.scheduler.node_fit.pods import NodeUse, read_footprint
-from agent.scheduler.pods import ClusterPod
+from agent.scheduler.node_fit.pods import NodeUse, read_node_use
+from agent.scheduler.pods import ClusterPod, Template
 
 _CHUNK, _STEPS_A_CHUNK = 1000, 20
 
 
-class _Template(msgspec.Struct):
-    spec: msgspec.Raw
-    labels: dict[str, str]
-    owners: list[dict[str, Any]]
-
-
 class Owner(NamedTuple):
-    """It goes by name, since some operators answer an eviction by making the owner anew."""
+    """An owner is known by name, not by uid: some operators answer an eviction by making it anew."""
 
     namespace: str
     kind: str
@@ -43,19 +37,19 @@ def controller_in(namespace: str, references: Iterable[Mapping[str, Any]]) -> Ow
 
 
 def owner_of(pod: ClusterPod) -> Owner | None:
-    return controller_in(pod.namespace, msgspec.json.decode(pod.template, type=_Template).owners)
+    return controller_in(pod.namespace, msgspec.json.decode(pod.template, type=Template).owners)
 
 
-def footprint_of(pod: ClusterPod) -> NodeUse:
-    """It lacks the pod's host ports and anti-affinity, which the model does not keep."""
-    return _footprint(pod.namespace, pod.template)
+def node_use_of(pod: ClusterPod) -> NodeUse:
+    """The result lacks the pod's host ports and anti-affinity, which the model does not keep."""
+    return _node_use(pod.namespace, pod.template)
 
 
 @lru_cache(maxsize=4096)
-def _footprint(namespace: str, encoded: bytes) -> NodeUse:
-    template = msgspec.json.decode(encoded, type=_Template)
+def _node_use(namespace: str, encoded: bytes) -> NodeUse:
+    template = msgspec.json.decode(encoded, type=Template)
     metadata = {"namespace": namespace, "labels": template.labels}
-    return read_footprint(msgspec.json.encode({"metadata": metadata, "spec": template.spec}))
+    return read_node_use(msgspec.json.encode({"metadata": metadata, "spec": template.spec}))
 
 
 async def replicas_of(owner: Owner, cluster: ClusterModel, pace: Pace) -> Replicas:

@@ -1,7 +1,7 @@
-"""Each owner's last eviction, kept in a Lease so that restarts and other replicas know of it.
+"""Each owner's last eviction, kept in a Lease so that restarts and other extenders know of it.
 
 An eviction is written before it is made, and only over the version that was read before it was planned. So
-of two replicas that plan one at the same time, one fails. That needs no leader and no agreement on the time.
+of two extenders that plan one at the same time, one fails. That needs no leader and no common clock.
 """
 
 from collections.abc import Mapping

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from agent.documents.node import DocumentError
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.descheduler.calls import Calls
-from agent.scheduler.descheduler.known_pods import footprint_of
+from agent.scheduler.descheduler.known_pods import node_use_of
 from agent.scheduler.descheduler.nodes import NodeStore
 from agent.scheduler.descheduler.pace import Pace
 from agent.scheduler.descheduler.stranded import State, Stays, Stranded
 from agent.scheduler.inquiry import Inquiry
 from agent.scheduler.node_fit.filters import why_not
 from agent.scheduler.node_fit.nodes import NodeFacts, Volume
-from agent.scheduler.node_fit.pods import NodeRequirements, read_footprint
+from agent.scheduler.node_fit.pods import NodeRequirements, read_node_use
 from agent.scheduler.pods import ClusterPod
 
 MOST_LISTS = 8
@@ -26,7 +26,7 @@ class Replacement(NamedTuple):
     """The pod that the owner will make: like the evicted one, with all its containers still to run."""
 
     pod: ClusterPod
-    demands: NodeRequirements
+    requirements: NodeRequirements
     volumes: Sequence[Volume]
 
 
@@ -62,18 +62,19 @@ class Search:
 
     async def _by_the_model(self, inquiry: Inquiry, new: Replacement, node: NodeFacts) -> str:
         """The cheapest checks come first."""
-        if reason := why_not(new.demands, node, (), new.volumes) or await self._ask_engine(
+        if reason := why_not(new.requirements, node, (), new.volumes) or await self._ask_engine(
             inquiry, node.name
         ):
             return reason
         model, residents = self._cluster.nodes.get(node.name), []
-        for pod in list(model.pods.values()) if model else ():
+        pods = list(model.pods.values()) if model else []
+        for pod in pods:
             try:
-                residents.append(footprint_of(pod))
+                residents.append(node_use_of(pod))
             except DocumentError as error:
                 return f"a pod on the node cannot be read: {error.cause}"
             await self._pace.spend(_STEPS_A_POD)
-        return why_not(new.demands, node, residents)
+        return why_not(new.requirements, node, residents)
 
     async def _ask_engine(self, inquiry: Inquiry, name: str) -> str:
         # The filter lets a pod without hard rules onto a node that it knows nothing of. That is no promise.
@@ -91,8 +92,8 @@ class Search:
         residents = []
         for item in await self._calls.pods_on(node.name):
             try:
-                residents.append(read_footprint(item))
+                residents.append(read_node_use(item))
             except DocumentError as error:
                 return f"a pod on the node cannot be read: {error.cause}"
             await self._pace.spend(_STEPS_A_WHOLE_POD)
-        return why_not(new.demands, self._nodes.by_name.get(node.name, node), residents)
+        return why_not(new.requirements, self._nodes.by_name.get(node.name, node), residents)

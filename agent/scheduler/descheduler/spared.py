@@ -1,11 +1,8 @@
 """The pods that are never evicted."""
 
-import msgspec
-
-from agent.kube.pods import runtime_uid
+from agent.kube.objects import LightPod
 from agent.scheduler.descheduler.known_pods import controller_in
 from agent.scheduler.node_fit.pods import NodeRequirements
-from agent.scheduler.pods import PodObject
 from agent.workload.model import CRITICAL_PRIORITY
 
 _OPT_OUTS = {
@@ -16,11 +13,11 @@ _OPT_OUTS = {
 """The annotations by which other tools are told to leave a pod. None stands for any value."""
 
 
-def why_spared(pod: PodObject, demands: NodeRequirements) -> str:
+def why_spared(pod: LightPod, requirements: NodeRequirements) -> str:
     """Return nothing for a pod that may be evicted."""
     metadata = pod.metadata
     owner = controller_in(metadata.namespace, metadata.owner_references)
-    if runtime_uid(metadata) != metadata.uid or (owner and owner.kind == "Node"):
+    if pod.runtime_uid != metadata.uid or (owner and owner.kind == "Node"):
         return "it is a static pod"
     if owner is None:
         return "no controller would replace it"
@@ -31,9 +28,9 @@ def why_spared(pod: PodObject, demands: NodeRequirements) -> str:
     if any("emptyDir" in x or "hostPath" in x for x in pod.spec.get("volumes", ())):
         return "it has local storage"
     for key, wanted in _OPT_OUTS.items():
-        given = metadata.annotations.get(key)
-        if given is not None and wanted in (None, msgspec.json.decode(given)):
+        given = metadata.annotation(key)
+        if given is not None and wanted in (None, given):
             return f"it has the annotation {key}"
-    if demands.unjudged:
-        return f"it has {demands.unjudged[0]}, so only the scheduler knows where it fits"
+    if requirements.unjudged:
+        return f"it has {requirements.unjudged[0]}, so only the scheduler knows where it fits"
     return ""

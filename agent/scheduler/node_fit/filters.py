@@ -2,20 +2,23 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from agent.kube.objects import NodeSelector, Taint
 from agent.rules.model import TaintEffect
 from agent.rules.wording import describe_test
-from agent.scheduler.node_fit.nodes import NodeFacts, NodeSelector, Taint, Volume
+from agent.scheduler.node_fit.nodes import NodeFacts, Volume, selects
 from agent.scheduler.node_fit.pods import NodeRequirements, NodeUse
 from agent.text import shortened
+from agent.workload.quantity import format_bytes, format_cpu
 
 _CORDON = "node.kubernetes.io/unschedulable"
+_MIB = 1 << 20
 
 
 def why_not(
     pod: NodeRequirements, node: NodeFacts, residents: Sequence[NodeUse] = (), volumes: Iterable[Volume] = ()
 ) -> str:
     """Return the first objection, or nothing. `residents` are the node's pods that have not finished."""
-    objections = (_to_node(pod, node, volumes), _to_room(pod.footprint, node, residents))
+    objections = (_to_node(pod, node, volumes), _to_room(pod.use, node, residents))
     return shortened(next((x for group in objections for x in group), ""), 300)
 
 
@@ -30,14 +33,14 @@ def _to_node(pod: NodeRequirements, node: NodeFacts, volumes: Iterable[Volume]) 
     for key, value in pod.node_selector.items():
         if node.labels.get(key) != value:
             yield f"the pod's nodeSelector needs the label {key}={value}"
-    if pod.node_affinity and not pod.node_affinity.selects(node):
+    if pod.node_affinity and not selects(pod.node_affinity, node):
         yield f"the pod's node affinity needs {_words(pod.node_affinity)}"
     for taint in node.taints:
         if taint.effect is not TaintEffect.PREFER_NO_SCHEDULE and not tolerates(taint):
             pair = f"{taint.key}={taint.value}" if taint.value else taint.key
             yield f"the pod does not tolerate the taint {pair}:{taint.effect}"
     for volume in volumes:
-        if volume.nodes and not volume.nodes.selects(node):
+        if volume.nodes and not selects(volume.nodes, node):
             yield f"the volume {volume.name} needs {_words(volume.nodes)}"
 
 
@@ -47,8 +50,8 @@ def _to_room(pod: NodeUse, node: NodeFacts, residents: Sequence[NodeUse]) -> Ite
     for name, wanted in pod.requests.items():
         free = node.allocatable.get(name, 0) - sum(x.requests.get(name, 0) for x in residents)
         if wanted > free:
-            amounts = _amount_words(name, wanted), _amount_words(name, max(free, 0))
-            yield f"too little {name}: the pod requests {amounts[0]}, and the node has {amounts[1]} left"
+            requested, left = _amount_words(name, wanted), _amount_words(name, max(free, 0))
+            yield f"too little {name}: the pod requests {requested}, and the node has {left} left"
     for other in residents:
         for port in pod.ports:
             if any(map(port.collides_with, other.ports)):
@@ -61,10 +64,11 @@ def _to_room(pod: NodeUse, node: NodeFacts, residents: Sequence[NodeUse]) -> Ite
 
 def _amount_words(name: str, amount: int) -> str:
     if name == "cpu":
-        return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if "/" in name or amount < 1 << 20:
+        return format_cpu(amount)
+    if "/" in name or amount < _MIB:
         return str(amount)
-    return f"{amount >> 20}Mi" if amount % (1 << 30) else f"{amount >> 30}Gi"
+    # A node's memory is seldom a round number, so what is left of it is rounded down.
+    return format_bytes(amount - amount % _MIB)
 
 
 def _words(selector: NodeSelector) -> str:

@@ -1,44 +1,25 @@
 """Nodes, and the selectors by which pods and volumes choose among them."""
 
 import operator
+import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from agent.rules.model import TaintEffect
+from agent.kube.objects import (
+    FullNode,
+    Identity,
+    NodeSelector,
+    NodeSelectorRequirement,
+    NodeSelectorTerm,
+    Taint,
+)
 from agent.rules.selectors import LABEL_OPERATORS, Requirement
-from agent.scheduler.node_fit.reading import Amounts, Given, Metadata, read_amounts, read_as
+from agent.scheduler.node_fit.reading import Json, read_amounts, read_as
 
 _COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt}
-
-
-class Taint(Struct, frozen=True):
-    key: str
-    effect: TaintEffect
-    value: str = ""
-
-
-class _NodeSpec(Struct):
-    unschedulable: bool = False
-    taints: tuple[Taint, ...] = ()
-
-
-class _Condition(Struct):
-    type: str = ""
-    status: str = ""
-
-
-class _NodeStatus(Struct):
-    allocatable: Amounts = {}
-    conditions: tuple[_Condition, ...] = ()
-
-
-class _NodeObject(Struct):
-    metadata: Metadata
-    spec: _NodeSpec = field(default_factory=_NodeSpec)
-    status: _NodeStatus = field(default_factory=_NodeStatus)
+_INTEGER = re.compile("[-+]?[0-9]{1,19}")
 
 
 class NodeFacts(NamedTuple):
@@ -50,37 +31,6 @@ class NodeFacts(NamedTuple):
     is_cordoned: bool
 
 
-class _Test(Struct, frozen=True):
-    key: str
-    operator: str
-    values: tuple[str, ...] = ()
-
-    def holds(self, labels: Mapping[str, str]) -> bool:
-        if self.operator in LABEL_OPERATORS:
-            return Requirement(self.key, self.operator, self.values, 0).holds(labels)
-        with suppress(LookupError, ValueError):
-            return bool(_COMPARISONS[self.operator](int(labels[self.key]), int(self.values[0])))
-        return False
-
-
-class _NodeTerm(Struct, frozen=True, rename="camel"):
-    match_expressions: tuple[_Test, ...] = ()
-    match_fields: tuple[_Test, ...] = ()
-
-    def holds(self, node: NodeFacts) -> bool:
-        """An empty term matches no node."""
-        results = [x.holds(node.labels) for x in self.match_expressions]
-        results += [x.holds({"metadata.name": node.name}) for x in self.match_fields]
-        return bool(results) and all(results)
-
-
-class NodeSelector(Struct, frozen=True, rename="camel"):
-    node_selector_terms: tuple[_NodeTerm, ...] = ()
-
-    def selects(self, node: NodeFacts) -> bool:
-        return any(term.holds(node) for term in self.node_selector_terms)
-
-
 class _VolumeAffinity(Struct):
     required: NodeSelector | None = None
 
@@ -90,7 +40,7 @@ class _VolumeSpec(Struct, rename="camel"):
 
 
 class _VolumeObject(Struct):
-    metadata: Metadata
+    metadata: Identity
     spec: _VolumeSpec = field(default_factory=_VolumeSpec)
 
 
@@ -99,16 +49,41 @@ class Volume(NamedTuple):
     nodes: NodeSelector | None
 
 
-def read_node(node: Given) -> NodeFacts:
-    read = read_as(node, _NodeObject)
+def read_node(node: Json) -> NodeFacts:
+    read = read_as(node, FullNode)
     is_ready = any(x.type == "Ready" and x.status == "True" for x in read.status.conditions)
-    labels, allocatable = read.metadata.labels or {}, read_amounts(read.status.allocatable)
+    labels, allocatable = read.metadata.labels, read_amounts(read.status.allocatable)
     return NodeFacts(
         read.metadata.name, labels, read.spec.taints, allocatable, is_ready, read.spec.unschedulable
     )
 
 
-def read_volume(volume: Given) -> Volume:
+def read_volume(volume: Json) -> Volume:
     """Read a PersistentVolume."""
     read = read_as(volume, _VolumeObject)
     return Volume(read.metadata.name, read.spec.node_affinity.required)
+
+
+def selects(selector: NodeSelector, node: NodeFacts) -> bool:
+    return any(_matches(term, node) for term in selector.node_selector_terms)
+
+
+def _matches(term: NodeSelectorTerm, node: NodeFacts) -> bool:
+    """An empty term matches no node."""
+    results = [_holds(x, node.labels) for x in term.match_expressions]
+    results += [_holds(x, {"metadata.name": node.name}) for x in term.match_fields]
+    return bool(results) and all(results)
+
+
+def _holds(test: NodeSelectorRequirement, labels: Mapping[str, str]) -> bool:
+    if test.operator in LABEL_OPERATORS:
+        return Requirement(test.key, test.operator, test.values, 0).holds(labels)
+    if test.operator not in _COMPARISONS or len(test.values) != 1:
+        return False
+    value, bound = _number(labels.get(test.key, "")), _number(test.values[0])
+    return value is not None and bound is not None and bool(_COMPARISONS[test.operator](value, bound))
+
+
+def _number(text: str) -> int | None:
+    """Kubernetes compares only decimal integers of 64 bits. Python's int() would also read 1_0."""
+    return int(text) if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None

@@ -2,79 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
-
-from msgspec import Struct, field
+from typing import NamedTuple
 
 from agent.documents.node import from_plain
+from agent.kube.objects import (
+    Affinity,
+    FullContainer,
+    FullPod,
+    FullPodSpec,
+    NodeSelector,
+    ResourceRequirements,
+)
 from agent.rules.model import Toleration
 from agent.rules.selectors import Selector
 from agent.rules.tolerations import read_toleration
-from agent.scheduler.node_fit.nodes import NodeFacts, NodeSelector
-from agent.scheduler.node_fit.reading import Amounts, Given, Metadata, read_amounts, read_as
+from agent.scheduler.node_fit.nodes import NodeFacts
+from agent.scheduler.node_fit.reading import Json, read_amounts, read_as
 from agent.workload.pod_info import selector_of
+from agent.workload.pod_resources import pod_requests
 
 _HOSTNAME = "kubernetes.io/hostname"
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _EVERY_ADDRESS = "0.0.0.0"
-
-
-class _NodeAffinity(Struct):
-    required: NodeSelector | None = field(default=None, name=_REQUIRED)
-
-
-class _PodTerm(Struct, rename="camel"):
-    topology_key: str = ""
-    label_selector: dict[str, Any] | None = None
-    namespaces: tuple[str, ...] = ()
-    namespace_selector: dict[str, Any] | None = None
-
-
-class _PodAffinity(Struct):
-    required: tuple[_PodTerm, ...] = field(default=(), name=_REQUIRED)
-
-
-class _Affinity(Struct, rename="camel"):
-    node_affinity: _NodeAffinity = field(default_factory=_NodeAffinity)
-    pod_affinity: _PodAffinity = field(default_factory=_PodAffinity)
-    pod_anti_affinity: _PodAffinity = field(default_factory=_PodAffinity)
-
-
-class _Port(Struct, rename="camel"):
-    container_port: int = 0
-    host_port: int = 0
-    protocol: str = "TCP"
-    host_ip: str = field(default="", name="hostIP")
-
-
-class _Resources(Struct):
-    requests: Amounts | None = None
-    limits: Amounts | None = None
-
-
-class _Container(Struct, rename="camel"):
-    restart_policy: str = ""
-    resources: _Resources | None = None
-    ports: tuple[_Port, ...] | None = None
-
-
-class _PodSpec(Struct, rename="camel"):
-    containers: tuple[_Container, ...] = ()
-    init_containers: tuple[_Container, ...] | None = None
-    resources: _Resources | None = None
-    overhead: Amounts | None = None
-    host_network: bool = False
-    node_selector: dict[str, str] | None = None
-    affinity: _Affinity | None = None
-    tolerations: list[dict[str, Any]] | None = None
-    topology_spread_constraints: list[dict[str, Any]] | None = None
-    resource_claims: list[Any] | None = None
-    volumes: list[dict[str, Any]] | None = None
-
-
-class _PodObject(Struct):
-    spec: _PodSpec
-    metadata: Metadata = field(default_factory=Metadata)
 
 
 class _HostPort(NamedTuple):
@@ -111,7 +59,7 @@ class NodeUse(NamedTuple):
 class NodeRequirements(NamedTuple):
     """What a pod asks of a node. Its `nodeName` is ignored."""
 
-    footprint: NodeUse
+    use: NodeUse
     node_selector: Mapping[str, str]
     node_affinity: NodeSelector | None
     tolerations: tuple[Toleration, ...]
@@ -121,17 +69,17 @@ class NodeRequirements(NamedTuple):
     """What else the scheduler would check and `why_not` does not. Each completes "the pod has ..."."""
 
 
-def read_footprint(pod: Given) -> NodeUse:
-    return _footprint(read_as(pod, _PodObject))
+def read_node_use(pod: Json) -> NodeUse:
+    return _node_use(read_as(pod, FullPod))
 
 
-def read_demands(pod: Given) -> NodeRequirements:
+def read_requirements(pod: Json) -> NodeRequirements:
     """Read a Pod, or a workload's template."""
-    read = read_as(pod, _PodObject)
+    read = read_as(pod, FullPod)
     spec = read.spec
     claims = (x.get("persistentVolumeClaim") for x in spec.volumes or ())
     return NodeRequirements(
-        footprint=_footprint(read),
+        use=_node_use(read),
         node_selector=spec.node_selector or {},
         node_affinity=spec.affinity.node_affinity.required if spec.affinity else None,
         tolerations=tuple(read_toleration(from_plain(x, "tolerations")) for x in spec.tolerations or ()),
@@ -140,8 +88,8 @@ def read_demands(pod: Given) -> NodeRequirements:
     )
 
 
-def _unjudged(spec: _PodSpec) -> Iterator[str]:
-    affinity = spec.affinity or _Affinity()
+def _unjudged(spec: FullPodSpec) -> Iterator[str]:
+    affinity = spec.affinity or Affinity()
     if affinity.pod_affinity.required:
         yield "a required pod affinity"
     if any(x.topology_key != _HOSTNAME for x in affinity.pod_anti_affinity.required):
@@ -154,7 +102,7 @@ def _unjudged(spec: _PodSpec) -> Iterator[str]:
         yield "an ephemeral volume"
 
 
-def _footprint(pod: _PodObject) -> NodeUse:
+def _node_use(pod: FullPod) -> NodeUse:
     spec, namespace = pod.spec, pod.metadata.namespace
     lasting = [*(x for x in spec.init_containers or () if x.restart_policy == "Always"), *spec.containers]
     ports = tuple(
@@ -169,22 +117,24 @@ def _footprint(pod: _PodObject) -> NodeUse:
             selector_of(x.label_selector),
             (x.namespaces or (namespace,)) if x.namespace_selector is None else None,
         )
-        for x in (spec.affinity.pod_anti_affinity.required if spec.affinity else ())
+        for x in (spec.affinity or Affinity()).pod_anti_affinity.required
     )
-    return NodeUse(namespace, pod.metadata.labels or {}, _requests(spec), ports, anti_affinity)
+    return NodeUse(namespace, pod.metadata.labels, _requests(spec), ports, anti_affinity)
 
 
-def _requests(spec: _PodSpec) -> Counter[str]:
-    """The most that is ever needed at once. A missing request is its limit."""
-    running: Counter[str] = Counter()
-    peak: Counter[str] = Counter()
-    members = [(x, x.restart_policy == "Always") for x in spec.init_containers or ()]
-    for container, stays in (*members, *((x, True) for x in spec.containers)):
-        given = container.resources or _Resources()
-        together = running + Counter(read_amounts(given.limits) | read_amounts(given.requests))
-        peak |= together
-        running = together if stays else running
-    own = spec.resources or _Resources()
-    return Counter(read_amounts(own.limits) | peak | read_amounts(own.requests)) + Counter(
-        read_amounts(spec.overhead)
+def _requests(spec: FullPodSpec) -> Counter[str]:
+    containers = [(_container_requests(x), x.restart_policy == "Always") for x in spec.init_containers or ()]
+    containers += [(_container_requests(x), True) for x in spec.containers]
+    own = spec.resources or ResourceRequirements()
+    return pod_requests(
+        containers,
+        own_requests=read_amounts(own.requests),
+        own_limits=read_amounts(own.limits),
+        overhead=Counter(read_amounts(spec.overhead)),
     )
+
+
+def _container_requests(container: FullContainer) -> Counter[str]:
+    """A missing request is the limit."""
+    given = container.resources or ResourceRequirements()
+    return Counter(read_amounts(given.limits) | read_amounts(given.requests))

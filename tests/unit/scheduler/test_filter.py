@@ -119,7 +119,7 @@ def run_a_pod_unseen(fleet):
 
 
 def write(**fields):
-    return lambda fleet: fleet.placements.put(raw(fleet.nodes["a"].placement() | fields))
+    return lambda fleet: fleet.placements.put("a", raw(fleet.nodes["a"].placement() | fields))
 
 
 @pytest.mark.parametrize(
@@ -200,11 +200,11 @@ async def test_nodes_that_change_and_go_leave_no_cycles_for_the_collector():
     gc.disable()
     try:
         for item in (*objects, objects[0], objects[2]):
-            fleet.placements.put(item)
-            fleet.pods.put(raw(bound(pods[3], "a")))
-            fleet.cluster.refresh_all()
+            fleet.placements.put("a", item)
+            fleet.put_pod(bound(pods[3], "a"))
+            fleet.refresh()
         fleet.placements.drop("a")
-        fleet.cluster.refresh_all()
+        fleet.refresh()
         gc.set_debug(gc.DEBUG_SAVEALL)
         gc.collect()
         assert not [x for x in gc.garbage if type(x).__name__ in ("State", "Container")]

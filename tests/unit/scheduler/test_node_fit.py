@@ -1,14 +1,12 @@
 """Kubernetes' own filters, one by one."""
 
-import json
-
 import pytest
 
 from agent.documents.node import DocumentError
 from agent.scheduler.node_fit.filters import why_not
 from agent.scheduler.node_fit.nodes import read_node, read_volume
-from agent.scheduler.node_fit.pods import read_demands, read_footprint
-from tests.support.fleet import container, kube_node, pod
+from agent.scheduler.node_fit.pods import read_node_use, read_requirements
+from tests.support.fleet import container, kube_node, pod, raw
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 HOSTNAME = "kubernetes.io/hostname"
@@ -16,8 +14,10 @@ NODE = kube_node("a", labels={"zone": "east", "generation": "5"}, allocatable={"
 
 
 def objection(item, node=NODE, residents=(), volumes=()):
-    others = [read_footprint(x) for x in residents]
-    return why_not(read_demands(item), read_node(node), others, map(read_volume, volumes))
+    others = [read_node_use(raw(x)) for x in residents]
+    return why_not(
+        read_requirements(raw(item)), read_node(raw(node)), others, map(read_volume, map(raw, volumes))
+    )
 
 
 def term(key, operator, *values, kind="matchExpressions"):
@@ -31,11 +31,6 @@ def avoiding(app, key=HOSTNAME, **more):
 
 def asking(**limits):
     return [{"name": "main", "resources": {"limits": limits}}]
-
-
-def test_json_and_plain_values_are_read_alike():
-    assert read_node(json.dumps(NODE).encode()) == read_node(NODE)
-    assert objection(json.dumps(pod("p")).encode()) == ""
 
 
 def test_a_node_must_be_ready_and_not_cordoned():
@@ -67,6 +62,21 @@ def test_node_selector():
 def test_required_node_affinity(terms, fits):
     reason = objection(pod("p", affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}))
     assert reason == "" if fits else reason.startswith("the pod's node affinity needs ")
+
+
+@pytest.mark.parametrize(
+    ("label", "bound", "fits"),
+    [
+        pytest.param("10", "9", True, id="plain"),
+        pytest.param("010", "09", True, id="leading zeros"),
+        pytest.param("1_0", "9", False, id="an underscore in the label"),
+        pytest.param("11", "1_0", False, id="an underscore in the bound"),
+        pytest.param(str(2**63), "9", False, id="beyond 64 bits"),
+    ],
+)
+def test_only_what_kubernetes_reads_as_a_number_is_compared(label, bound, fits):
+    item = pod("p", affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term("rack", "Gt", bound)]}}})
+    assert (objection(item, kube_node("a", labels={"rack": label})) == "") is fits
 
 
 def test_taints():
@@ -113,7 +123,16 @@ def test_a_resource_that_the_pod_does_not_ask_for_may_be_overdrawn():
     ],
 )
 def test_a_pod_requests_its_peak(spec, cpu):
-    assert read_footprint(pod("p", 2, **spec)).requests["cpu"] == cpu
+    assert read_node_use(raw(pod("p", 2, **spec))).requests["cpu"] == cpu
+
+
+def test_a_pod_level_limit_of_huge_pages_is_requested_whole():
+    containers = asking(cpu=1, **{"hugepages-2Mi": "100Mi"})
+    item = pod("p", containers=containers, resources={"limits": {"cpu": "2", "hugepages-2Mi": "1Gi"}})
+    assert read_node_use(raw(item)).requests == {"cpu": 1000, "hugepages-2Mi": 1 << 30}
+    assert objection(item, kube_node("a", allocatable={"hugepages-2Mi": "512Mi"})) == (
+        "too little hugepages-2Mi: the pod requests 1Gi, and the node has 512Mi left"
+    )
 
 
 def test_host_ports():
@@ -141,7 +160,7 @@ def test_a_volume_keeps_its_pod_on_its_nodes():
         return {"metadata": {"name": "pv"}, "spec": {"nodeAffinity": {"required": required}}}
 
     item = pod("p", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data-0"}}])
-    assert read_demands(item).claims == ("data-0",)
+    assert read_requirements(raw(item)).claims == ("data-0",)
     assert objection(item, volumes=[volume("east"), {"metadata": {"name": "anywhere"}}]) == ""
     assert objection(item, volumes=[volume("west")]).startswith("the volume pv needs zone")
 
@@ -158,7 +177,7 @@ def test_a_volume_keeps_its_pod_on_its_nodes():
     ],
 )
 def test_it_says_what_it_does_not_judge(spec, count):
-    assert len(read_demands(pod("p", **spec)).unjudged) == count
+    assert len(read_requirements(raw(pod("p", **spec))).unjudged) == count
 
 
 @pytest.mark.parametrize(
@@ -166,4 +185,4 @@ def test_it_says_what_it_does_not_judge(spec, count):
 )
 def test_a_bad_pod_gets_an_error_that_names_the_place(spec, place):
     with pytest.raises(DocumentError, match=place):
-        read_demands(pod("p", **spec))
+        read_requirements(raw(pod("p", **spec)))

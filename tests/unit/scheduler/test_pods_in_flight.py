@@ -5,7 +5,7 @@ import pytest
 
 from agent.scheduler import extender
 from agent.scheduler.offers import LIFETIME_SECONDS
-from tests.support.fleet import WITHIN_NUMA, Fleet, bound, container, pod, raw
+from tests.support.fleet import WITHIN_NUMA, Fleet, bound, container, pod
 
 
 def replica(number, cpu=5):
@@ -26,7 +26,7 @@ async def test_a_deleted_pod_frees_its_room_before_the_agent_says_so():
     fleet = Fleet("a")
     first = fleet.run(replica(0), "a")
     fleet.run(replica(1), "a")
-    fleet.pods.put(raw(bound(pod("db0", 5, WITHIN_NUMA, metadata={"deletionTimestamp": "x"}), "a")))
+    fleet.put_pod(bound(pod("db0", 5, WITHIN_NUMA, metadata={"deletionTimestamp": "x"}), "a"))
     assert await fleet.passed(replica(2)) == []
     fleet.delete(first)
     assert await fleet.passed(replica(2)) == ["a"]
@@ -51,7 +51,7 @@ async def test_a_container_keeps_its_room_between_restarts(policy, code, passed)
     fleet.nodes["a"].engine.remove("uid-job/main")
     job["spec"]["restartPolicy"] = policy
     job["status"]["containerStatuses"] = [{"name": "main", "state": {"terminated": {"exitCode": code}}}]
-    fleet.pods.put(raw(job))
+    fleet.put_pod(job)
     fleet.publish("a")
     assert await fleet.passed(replica(1)) == passed
 
@@ -61,7 +61,7 @@ async def test_a_nominated_pod_keeps_the_room_from_others_but_not_from_itself():
     fleet.run(replica(0), "a")
     nominated = replica(1)
     nominated["status"]["nominatedNodeName"] = "a"
-    fleet.pods.put(raw(nominated))
+    fleet.put_pod(nominated)
     assert await fleet.passed(replica(2)) == []
     assert await fleet.passed(nominated) == ["a"]
 
@@ -86,7 +86,7 @@ async def test_a_pod_that_the_kubelet_has_started_keeps_its_hole_before_the_obje
     fleet.bind(needs_the_second, "a")
     assert await fleet.passed(pod("plain", 3)) == []
     fleet.bind(needs_the_second, "a", running=True)
-    fleet.cluster.refresh_all()
+    fleet.refresh()
     assert list(map(fleet.waiting.search, fleet.waiting.in_turn())) == [True]
     assert await fleet.passed(pod("plain", 3)) == ["a"]
 

@@ -62,7 +62,7 @@ async def test_a_pod_is_sent_back_once_the_evictions_that_were_dropped_would_hel
     fleet.nodes["a"].stop(in_the_way)
     fleet.publish("a")
     fleet.delete(in_the_way)
-    fleet.cluster.refresh_all()
+    fleet.refresh()
     assert [x for x in fleet.waiting.in_turn() if fleet.waiting.search(x)] == ["uid-urgent"]
     assert await fleet.preempt(URGENT, a=["low"]) == {"a": ["low"]}
     fleet.run(pod("web", 0.1), "a")

@@ -91,7 +91,7 @@ def test_a_resize_that_the_kubelet_has_not_granted_is_not_charged(allocated, cha
         "spec": spec_of({"requests": {"memory": "1Ti"}}),
         "status": {"containerStatuses": [{"name": "app", "allocatedResources": allocated}]},
     }
-    store.put(msgspec.Raw(json.dumps(pod).encode()))
+    store.put("uid", msgspec.Raw(json.dumps(pod).encode()))
     assert store.by_uid["uid"].info.containers["app"].memory_request == charged
 
 

@@ -23,6 +23,7 @@ class World:
     """The node `tiny` refuses the pods that `owned` makes."""
 
     def __init__(self, server):
+        self._keys = {}
         self.server = server
         self.api = Api(Access(server.url, "-", token=TOKEN.encode()))
         self.fleet = Fleet()
@@ -70,12 +71,14 @@ class World:
         """Do what the watches do."""
         stores = [("pods", self.fleet.pods), ("nodeplacements", self.fleet.placements)]
         for resource, store in (*stores, *(("nodes", x.nodes) for x in self.replicas)):
-            items = [raw(x) for x in self.server.objects(resource)]
-            for key in store.keys() - set(map(store.key_of, items)):
+            field = "uid" if resource == "pods" else "name"
+            items = {x["metadata"][field]: raw(x) for x in self.server.objects(resource)}
+            for key in self._keys.get(store, set()) - items.keys():
                 store.drop(key)
-            for item in items:
-                store.put(item)
-        self.fleet.cluster.refresh_all()
+            for key, item in items.items():
+                store.put(key, item)
+            self._keys[store] = set(items)
+        self.fleet.refresh()
 
     async def wait(self, seconds=AFTER):
         """Look now and after `seconds`. Return the pods that were evicted meanwhile."""
