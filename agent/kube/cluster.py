@@ -232,10 +232,14 @@ class Cluster:
         # An object that outlived its Node would have no owner, and nobody would delete it.
         wanted = self._settings.node_resource_topology and not self._node.deleted
         placement = self._listener.placement() if wanted else None
-        self._unpublishable = None if placement is None else why_unpublishable(placement[0])
-        if placement is None or self._unpublishable:
+        if placement is None:
+            self._unpublishable = None
             return None
-        return topology_body(*placement, self._settings.topology_policy, self._fingerprint())
+        machine, report = placement
+        self._unpublishable = why_unpublishable(machine)
+        if self._unpublishable:
+            return None
+        return topology_body(machine, report, self._settings.topology_policy, self._fingerprint())
 
     def _fingerprint(self) -> str:
         """A fingerprint promises the scheduler that the zones count these pods. Empty if they may not."""

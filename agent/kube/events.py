@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from agent.engine.outcomes import Notice, NoticeKind
@@ -49,7 +49,7 @@ class Bucket:
         self._full_at = float("-inf")
 
     def next_at(self, *, sparing: bool) -> float:
-        """One that is `sparing` leaves half of the burst to the others."""
+        """Return when the next Event may go. If `sparing`, half of the burst is left for other Events."""
         return self._full_at - (self._slack / 2 if sparing else self._slack)
 
     def take(self, now: float) -> None:
@@ -78,6 +78,17 @@ class Series:
         return self.sent < self.count and not self.is_routine
 
 
+class Turn(NamedTuple):
+    due: float
+    series: Series
+
+
+class _PodEvents(NamedTuple):
+    bucket: Bucket
+    series: dict[tuple[str, NoticeKind, str], Series]
+    """By container, kind and message."""
+
+
 class Backlog:
     """Decides which Event may go next. Pods take turns, so a noisy one cannot silence the others.
 
@@ -86,15 +97,15 @@ class Backlog:
 
     def __init__(self) -> None:
         self._node = Bucket(NODE_BURST, NODE_SECONDS)
-        self._pods: OrderedDict[str, tuple[Bucket, dict[tuple[str, NoticeKind, str], Series]]] = OrderedDict()
+        self._pods: OrderedDict[str, _PodEvents] = OrderedDict()
         self._waiting: dict[str, None] = {}
 
     def add(self, notice: Notice, *, is_init: bool = False) -> None:
         uid = notice.pod_uid
         if uid not in self._pods:
-            self._pods[uid] = (Bucket(POD_BURST, POD_SECONDS), {})
+            self._pods[uid] = _PodEvents(Bucket(POD_BURST, POD_SECONDS), {})
         self._pods.move_to_end(uid)
-        known = self._pods[uid][1]
+        known = self._pods[uid].series
         message = _message(notice)
         key = (notice.name, notice.kind, message)
         if series := known.pop(key, None):
@@ -114,9 +125,9 @@ class Backlog:
             del self._pods[dropped]
             self._waiting.pop(dropped, None)
 
-    def next(self, now: float) -> tuple[float, Series] | None:
+    def next(self, now: float) -> Turn | None:
         """Return the series whose turn comes first, and when. A time up to `now` means at once."""
-        turns: list[tuple[float, Series]] = []
+        turns: list[Turn] = []
         for uid in list(self._waiting):
             bucket, known = self._pods[uid]
             unsent = [series for series in known.values() if series.sent < series.count]
@@ -126,9 +137,9 @@ class Backlog:
                 node_at = self._node.next_at(sparing=series.is_routine)
                 due = max(series.next_at, bucket.next_at(sparing=series.is_routine), node_at)
                 if due <= max(now, node_at) and not series.is_routine:
-                    return due, series
-                turns.append((due, series))
-        return min(turns, key=lambda turn: max(turn[0], now), default=None)
+                    return Turn(due, series)
+                turns.append(Turn(due, series))
+        return min(turns, key=lambda turn: max(turn.due, now), default=None)
 
     def done(self, series: Series, count: int, now: float) -> None:
         series.sent = count
@@ -136,7 +147,7 @@ class Backlog:
         self._node.take(now)
         uid = series.notice.pod_uid
         if uid in self._waiting:
-            self._pods[uid][0].take(now)
+            self._pods[uid].bucket.take(now)
         self.end_turn(uid)
 
     def end_turn(self, uid: str) -> None:
@@ -163,11 +174,11 @@ class Recorder:
             self._added.clear()
             now = self._clock()
             turn = self._backlog.next(now)
-            if turn is not None and turn[0] <= now:
-                await self._deliver(turn[1])
+            if turn is not None and turn.due <= now:
+                await self._deliver(turn.series)
                 continue
             with suppress(TimeoutError):
-                async with asyncio.timeout(None if turn is None else turn[0] - now):
+                async with asyncio.timeout(None if turn is None else turn.due - now):
                     await self._added.wait()
 
     async def _deliver(self, series: Series) -> None:

@@ -62,7 +62,7 @@ class Publisher:
         self._changed.set()
 
     async def run(self) -> None:
-        # Until the first placement is known, the object of the agent before this one stands.
+        # Until the first placement is known, the previous agent's object is left as it is.
         await self._changed.wait()
         clock = asyncio.get_running_loop().time
         recheck_at = clock() + RECHECK_SECONDS
@@ -161,7 +161,7 @@ class Publisher:
     def _object(self, body: Object, metadata: Object) -> Object:
         metadata = {"name": self._node, "labels": {MANAGER_LABEL: "nearfar"}, **metadata}
         if uid := self._node_uid():
-            # So that it goes when the node does.
+            # Kubernetes then deletes the object with its Node.
             metadata["ownerReferences"] = [
                 {"apiVersion": "v1", "kind": "Node", "name": self._node, "uid": uid}
             ]

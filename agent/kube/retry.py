@@ -9,7 +9,7 @@ from agent.kube.api import ApiError
 
 FIRST_DELAY = 0.5
 LONGEST_DELAY = 30.0
-# A refusal needs someone to mend it, and meanwhile every node of the cluster is asking.
+# A refused request fails until someone mends the cause, and every node of the cluster repeats it.
 LONGEST_DELAY_IF_REFUSED = 300.0
 
 log = structlog.get_logger()

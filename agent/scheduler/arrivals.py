@@ -14,7 +14,8 @@ class Arrival(NamedTuple):
     containers: Sequence[Container]
     """Those that the node does not have yet."""
     is_hard: bool
-    claims: bool
+    competes: bool
+    """It can take room that another pod needs."""
 
 
 def arrival_at(node_copy: NodeCopy, pod: ClusterPod) -> Arrival:

@@ -106,7 +106,7 @@ class Extender:
             return
         if not passed:
             self._waiting.add(inquiry, names, untried)
-        elif inquiry.claims:
+        elif inquiry.competes:
             offers.make(pod, passed, is_hard=inquiry.is_hard)
 
 

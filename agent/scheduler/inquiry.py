@@ -39,7 +39,9 @@ class Inquiry:
         self._on_empty: dict[Kind, str | None] = {}
         self._outcomes: dict[str, tuple[object, PodOutcome]] = {}
         self.rivals: list[Offer] = []
-        self.is_hard = self.claims = self.has_preferences = False
+        self.is_hard = self.has_preferences = False
+        self.competes = False
+        """The pod can take room that another pod needs."""
 
     def needs(self, kind: Kind) -> Needs:
         return self._needs.get(kind) or self._needs.setdefault(kind, kind.empty.needs_of(self._containers))
@@ -49,9 +51,9 @@ class Inquiry:
         nodes = filter(None, map(self._cluster.nodes.get, names))
         needs = [self.needs(kind) for kind in {node.kind for node in nodes} if kind]
         self.is_hard = any(x.is_hard for x in needs)
-        self.claims = any(x.claims for x in needs)
+        self.competes = any(x.claims for x in needs)
         self.has_preferences = any(x.has_preferences for x in needs)
-        self.rivals = self._cluster.offers.rivals_of(self.pod, is_hard=self.is_hard) if self.claims else []
+        self.rivals = self._cluster.offers.rivals_of(self.pod, is_hard=self.is_hard) if self.competes else []
 
     def at_a_glance(self, name: str) -> Verdict | None:
         """Return None if only a trial can tell."""
@@ -124,7 +126,7 @@ class Inquiry:
         return node
 
     def is_hard_on(self, name: str) -> bool:
-        """Policies belong to nodes, so a node that never had an agent goes by the annotations alone."""
+        """Whether the pod has a hard rule there. A node without an agent has no policies to add one."""
         node = self._cluster.nodes.get(name)
         return (
             self.needs(node.kind).is_hard if node and node.kind and node.placement else self._is_hard_anywhere

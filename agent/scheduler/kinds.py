@@ -35,8 +35,9 @@ def empty_node_copy(contents: Contents) -> tuple[Kind, NodeCopy]:
     try:
         machine = from_description(msgspec.json.decode(contents.machine, type=dict[str, Any]))
         general = _general(machine)
-        key = (msgspec.json.encode(describe(general)), bytes(contents.settings))
-        kind = _kinds.get(key) or _kinds.setdefault(key, Kind(general, _settings(key[1])))
+        settings = bytes(contents.settings)
+        key = (msgspec.json.encode(describe(general)), settings)
+        kind = _kinds.get(key) or _kinds.setdefault(key, Kind(general, _settings(settings)))
     except (TopologyError, msgspec.DecodeError, ValueError, KeyError) as error:
         raise Unreadable(f"is damaged: {error}") from None
     except (ConfigError, DocumentError) as error:
@@ -54,7 +55,7 @@ def _settings(encoded: bytes) -> Settings:
 
 
 def _general(machine: Machine) -> Machine:
-    """Machines of one model differ by a few megabytes, and in the names of their interfaces."""
+    """Leave out what differs between machines of one model: exact memory sizes, and devices."""
     nodes = {
         number: replace(
             node,

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import msgspec
 import structlog
@@ -29,6 +30,11 @@ _POD = msgspec.json.Decoder(PodSnapshot)
 log = structlog.get_logger()
 
 
+class PossibleVictim(NamedTuple):
+    pod: ClusterPod
+    budgets: tuple[str, ...]
+
+
 class NodeModel:
     """Changes are only noted. `refresh` does the work, and the other methods need that to have been done."""
 
@@ -50,12 +56,12 @@ class NodeModel:
         self.steps = 0
         self._node_copy: NodeCopy | None = None
         self._assumed: Trial | None = None
-        """It stays open, and holds the difference between the object and the pods."""
+        """A trial that stays open. It removes the pods that have left, and adds those that are arriving."""
         self._difference: object = None
         self._left: set[str] = set()
         """The uids of the pods that have gone, but are in the object."""
         self._short_lived: deque[ClusterPod] = deque(maxlen=_MOST_SHORT_LIVED)
-        """Those that came and went since the object. They may have changed which holes others took."""
+        """The pods that came and went since the object. They may have changed which CPUs others got."""
         self._is_loaded = True
         self._loaded: dict[str, int] = {}
         """A hash of each pod's snapshot, by uid. The node's own is under the empty key."""
@@ -111,15 +117,15 @@ class NodeModel:
             self.set_placement(self.placement)
             return PodOutcome("the extender failed while trying it; its log has the cause")
 
-    def possible_victims(self, pod: ClusterPod) -> list[tuple[ClusterPod, tuple[str, ...]]]:
-        """List the lower priorities that may be in a pod's way, lowest first, each with its budgets."""
+    def possible_victims(self, pod: ClusterPod) -> list[PossibleVictim]:
+        """List the pods of lower priority that may be in a pod's way, lowest first."""
         assert self._node_copy
         found = [
-            (other, placed.info.budgets)
+            PossibleVictim(other, placed.info.budgets)
             for uid, placed in self._node_copy.pods_in_place().items()
             if (other := self.pods.get(uid)) and other.node and not other.is_static
         ]
-        return sorted((x for x in found if x[0].priority < pod.priority), key=lambda x: x[0].priority)
+        return sorted((x for x in found if x.pod.priority < pod.priority), key=lambda x: x.pod.priority)
 
     def budgets(self) -> dict[str, int]:
         return dict(self._node_copy.budgets) if self._node_copy else {}
@@ -136,7 +142,8 @@ class NodeModel:
             outcome = trial.add_pod(newcomer.containers)
             if outcome.refusal or not (guarded := guarded_from(newcomer, ahead)):
                 return outcome
-            # Where the orders are too many to try: none is likely to waste as much as the largest pod takes.
+            # In case there are too many orders to try, see whether the largest pod would fit once more.
+            # No order is likely to waste that much room.
             largest = max(guarded, key=size_of).pod
             one_more = arrival_at(node_copy, replace(largest, uid=f"{largest.uid}+"))
             has_spare_room = not trial.add_pod(one_more.containers).refusal
@@ -152,8 +159,8 @@ class NodeModel:
         ending, counted = [x for x in self.pods.values() if x.is_deleted], {x.pod.uid for x in ahead}
         others = [x for x in (*ending, *self._short_lived) if x.uid not in counted]
         unpublished = [x for x in others if not node_copy.names_in(x.uid)]
-        visitors = [x for x in _arrivals(node_copy, unpublished) if x.claims]
-        holders = node_copy.pods_in_place().keys() | {x.pod.uid for x in (*ahead, *visitors) if x.claims}
+        visitors = [x for x in _arrivals(node_copy, unpublished) if x.competes]
+        holders = node_copy.pods_in_place().keys() | {x.pod.uid for x in (*ahead, *visitors) if x.competes}
         gone = self._left | without | {x.uid for x in self._short_lived}
         leaving = holders & (gone | {x.uid for x in ending})
         return visitors, [Departure(uid, is_past=uid in gone) for uid in sorted(leaving)]
@@ -188,10 +195,8 @@ class NodeModel:
     def _load_pods(self, node_copy: NodeCopy, uids: Sequence[str], contents: Contents) -> None:
         """Most writes change one pod, so the others stay as they are."""
         encoded = dict(zip(uids, map(bytes, contents.pods), strict=True))
-        before, self._loaded = (
-            self._loaded,
-            {uid: hash(x) for uid, x in encoded.items()} | {"": self._loaded[""]},
-        )
+        before = self._loaded
+        self._loaded = {uid: hash(x) for uid, x in encoded.items()} | {"": before[""]}
         gone = [uid for uid, digest in before.items() if self._loaded.get(uid) != digest]
         try:
             new = {uid: _POD.decode(x) for uid, x in encoded.items() if before.get(uid) != self._loaded[uid]}
@@ -243,13 +248,8 @@ class NodeModel:
             self._end_assumption()
             if self._node_copy:
                 self._node_copy.load(list(self._loaded), {}, {})
-        self._node_copy, self._assumed, self._difference, self._loaded, self.arriving = (
-            None,
-            None,
-            None,
-            {},
-            [],
-        )
+        self._node_copy = self._assumed = self._difference = None
+        self._loaded, self.arriving = {}, []
 
     @contextmanager
     def _counting(self, node_copy: NodeCopy) -> Iterator[None]:

@@ -17,7 +17,7 @@ class Departure(NamedTuple):
 
 def guarded_from(newcomer: Arrival, ahead: Sequence[Arrival]) -> list[Arrival]:
     """List the pods that another order could strand. A higher priority need not spare a lower one."""
-    if not (newcomer.claims and any(x.claims for x in ahead)):
+    if not (newcomer.competes and any(x.competes for x in ahead)):
         return []
     staying = (x for x in (*ahead, newcomer) if not x.pod.is_deleted)
     return [x for x in staying if x.is_hard and x.pod.priority >= newcomer.pod.priority]
@@ -27,10 +27,10 @@ def fit_in_any_order(
     node_copy: NodeCopy, newcomer: Arrival, ahead: Sequence[Arrival], departures: Sequence[Departure]
 ) -> bool | None:
     """None of these events has happened on the copy. Return None if the steps do not reach every order."""
-    # Small pods that come first do large ones the most harm, so the search begins there.
-    rivals = sorted([newcomer, *(x for x in ahead if x.claims)], key=size_of)
+    # A large pod is most likely to be refused after the small ones, so that order is tried first.
+    rivals = sorted([newcomer, *(x for x in ahead if x.competes)], key=size_of)
     with node_copy.trial() as trial:
-        admit_all(trial, [x for x in ahead if not x.claims])
+        admit_all(trial, [x for x in ahead if not x.competes])
         return _Search(node_copy, newcomer, guarded_from(newcomer, ahead)).all_fit([*rivals, *departures], [])
 
 
@@ -70,7 +70,7 @@ class _Search:
                     trial.remove_pod(event.uid)
                 elif trial.add_pod(event.containers).refusal:
                     if _is_past(event):
-                        continue  # It runs, so this was not the order.
+                        continue  # The pod is running, so the events did not come in this order.
                     late = [] if event.pod.is_deleted else [event]
                 fits = self.all_fit([x for x in rest if x is not event], refused + late)
             if not fits:
@@ -94,7 +94,7 @@ def _is_past(event: Arrival | Departure) -> bool:
 
 
 def _identity(event: Arrival | Departure) -> Hashable:
-    """Replicas stand in for each other, unless one is leaving."""
+    """Replicas of one workload count as the same event, unless one is leaving."""
     if isinstance(event, Departure):
         return event.uid
     return event.pod.template, event.pod.has_started, event.pod.is_deleted and event.pod.uid

@@ -26,8 +26,10 @@ def useful_victims(
             kept[name] = list(proposed[name])
         elif not verdict.is_final:
             lacking.append(name)
-    # Nobody more is evicted while the scheduler's own choice will do somewhere.
-    for name in () if kept else lacking:
+    if kept:
+        # The scheduler's own victims are enough on some node, so no others are added.
+        return kept
+    for name in lacking:
         if more := _more_victims(inquiry, cluster.nodes[name], proposed[name], end):
             kept[name] = [*proposed[name], *more]
     return kept
@@ -37,10 +39,12 @@ def _more_victims(inquiry: Inquiry, node: NodeModel, victims: Sequence[str], end
     """As the scheduler does, take all the lower priorities and then spare each that is not needed."""
     allowed, candidates = node.budgets(), node.possible_victims(inquiry.pod)
     more: list[str] = []
-    for pod, budgets in sorted(candidates, key=lambda x: x[0].uid not in victims):
+    # The scheduler's own victims come first, since they use up their budgets in any case.
+    for pod, budgets in sorted(candidates, key=lambda x: x.pod.uid not in victims):
         if pod.uid in victims or all(allowed.get(x, 0) > 0 for x in budgets):
             allowed |= {x: allowed.get(x, 0) - 1 for x in budgets}
-            more += [] if pod.uid in victims else [pod.uid]
+            if pod.uid not in victims:
+                more.append(pod.uid)
 
     def is_enough(uids: Sequence[str]) -> bool:
         return inquiry.steps < end and not inquiry.by_trial(node.name, [*victims, *uids]).refusal

@@ -9,15 +9,15 @@ BEST_SCORE = 10
 STEPS = 3000
 _MOST_TRIALS = 24
 _UNTRIED = 0.97
-"""A guess is of the best case, so a node that was tried and did as well comes first."""
-# They add up to 1.
+"""An untried node's merit is its best case. This factor puts it behind a tried node of equal merit."""
+# The weights of a merit's parts. They add up to 1.
 _RULES, _FIT, _MEMORY, _UNDISTURBED = 0.55, 0.25, 0.08, 0.12
 
 
 def prioritize(inquiry: Inquiry, names: Sequence[str]) -> dict[str, int]:
     """A node that would not give the pod its CPUs gets 0. So do all, for a pod that asks nothing of us."""
     inquiry.meet(names)
-    if not (inquiry.claims or inquiry.has_preferences):
+    if not (inquiry.competes or inquiry.has_preferences):
         return dict.fromkeys(names, 0)
     promises = {name: promise(inquiry, name) for name in names}
     merits = {name: _UNTRIED * x for name, x in promises.items()}
@@ -25,7 +25,7 @@ def prioritize(inquiry: Inquiry, names: Sequence[str]) -> dict[str, int]:
     for name in sorted(names, key=promises.__getitem__, reverse=True)[:_MOST_TRIALS]:
         if inquiry.steps - began < STEPS:
             merits[name] = merit(inquiry, name)
-    # The scheduler has only eleven scores, so the differences that there are get all of them.
+    # The scheduler has only eleven scores, so the merits are spread over all of them.
     low, high = min(filter(None, merits.values()), default=0), max(merits.values(), default=0)
     scale = (BEST_SCORE - 1) / (high - low) if high > low else 0
     return {name: round(BEST_SCORE - (high - x) * scale) if x else 0 for name, x in merits.items()}

@@ -14,7 +14,7 @@ from agent.scheduler.waiting import WaitingPods
 ANNOTATION = "nearfar.internal/room-found-at"
 IDLE_SECONDS = 0.5
 PAUSE_SECONDS = 0.05
-"""It limits the writes, and lets one pod take the room before it is offered to the next."""
+"""The pause limits the writes, and lets one pod take the room before it is offered to the next."""
 
 
 class Requeuer:
@@ -27,7 +27,7 @@ class Requeuer:
 
     async def run(self) -> None:
         """Start it once the cluster is known."""
-        # The extender before this one turned these down, and the scheduler will not ask again for minutes.
+        # An earlier extender turned these pods down, and the scheduler will not ask again for minutes.
         for pod in [x for x in self._cluster.pods.values() if x.was_turned_down and not x.node]:
             if pod.uid not in self._waiting:
                 await self._requeue(pod)
@@ -41,7 +41,7 @@ class Requeuer:
             await asyncio.sleep(PAUSE_SECONDS if due else IDLE_SECONDS)
 
     async def _requeue(self, pod: ClusterPod) -> None:
-        """Any change to the pod does it. Through its status, that needs no right beyond a scheduler's own."""
+        """Any change makes the scheduler try a pod again. A scheduler's rights cover the pod's status."""
         path = f"/api/v1/namespaces/{quote(pod.namespace, safe='')}/pods/{quote(pod.name, safe='')}/status"
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         while (current := self._cluster.pods.get(pod.uid)) and not current.node:

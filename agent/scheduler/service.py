@@ -152,7 +152,7 @@ async def _keep_running(part: Callable[[], Awaitable[None]]) -> None:
 
 
 async def _collect_garbage() -> None:
-    """A full collection takes seconds on a large cluster, so the command switches off automatic ones."""
+    """A full collection takes seconds on a large cluster, so none runs but this one."""
     while True:
         await asyncio.sleep(COLLECTION_SECONDS)
         gc.collect()

@@ -60,7 +60,7 @@ class WaitingPods:
             self._changed.add(name)
 
     def node_found_for(self, uid: str) -> str:
-        """The next filter tries it first, since it may not have the steps to come upon it again."""
+        """The next filter tries this node first, since it may run out of steps before reaching it."""
         return waiter.found if (waiter := self._by_uid.get(uid)) else ""
 
     def in_turn(self) -> Sequence[str]:

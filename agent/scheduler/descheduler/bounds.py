@@ -25,10 +25,10 @@ class Bounds:
         self._pace = pace
         self._wall = wall
         self.entries: dict[str, Entry] = {}
-        """The ledger's, less what is past."""
+        """The ledger's entries, without those that have expired."""
 
     async def update(self, entries: Mapping[str, Entry], troubled: Collection[Owner | None]) -> None:
-        """An owner is remembered for as long as it has a stranded pod, or else a loop would only be slow."""
+        """Keep an owner while it has a stranded pod. Forgetting its retries would let evictions repeat."""
         before, self.entries = self.entries, {}
         remembered = set(map(str, troubled))
         for key, entry in entries.items():

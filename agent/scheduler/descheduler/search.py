@@ -77,7 +77,7 @@ class Search:
         return why_not(new.requirements, node, residents)
 
     async def _ask_engine(self, inquiry: Inquiry, name: str) -> str:
-        # The filter lets a pod without hard rules onto a node that it knows nothing of. That is no promise.
+        # The filter passes an unknown node for a pod without hard rules. An eviction needs a sure place.
         if unknown := self._cluster.why_unknown(self._cluster.nodes.get(name)):
             return unknown
         before = inquiry.steps
