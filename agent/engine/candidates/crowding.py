@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from agent.demand.cpus import MILLI
-from agent.engine.candidates.shared_room import SMALL_PART, SharedRoom
+from agent.engine.candidates.shared_room import SMALL_PART, is_squeezed_at_home
 from agent.engine.state.container import ContainerState
 from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
@@ -21,19 +21,23 @@ class Crowding:
         self._promised = [x for pod, rooms in state.lasting.promised.items() if pod != uid for x in rooms]
         self._replica_room = -1 if container.demand.exclusive else _most_room_of_a_replica(state, container)
         self._narrowed = list(narrowed_floaters(state)) if container.demand.exclusive else []
+        self._concerns_others = bool(
+            container.demand.exclusive or self._companions or self._promised or self._replica_room >= 0
+        )
         self._known: dict[CpuSet, tuple[str, ...]] = {}
 
-    def of(self, around: CpuSet) -> tuple[str, ...]:
+    def of(self, around: CpuSet, holds_memory: bool) -> tuple[str, ...]:
         """Each item completes "no room for ..."."""
+        lacks = () if holds_memory else ("its memory limit",)
+        if not self._concerns_others:
+            return lacks
         if around not in self._known:
             self._known[around] = tuple(self._find(around))
-        return self._known[around]
+        return lacks + self._known[around]
 
     def _find(self, around: CpuSet) -> Iterator[str]:
         state, container = self._state, self._container
         own, span = container.demand.total, state.pools.shared.span_in(around)
-        if not state.memory.holds(state.memory.local(around), container.spec.resources):
-            yield "its memory limit"
         if self._companions and state.capacity.room(span) < own + self._companions:
             yield "its partners"
         promised = sum(milli for cpus, milli in self._promised if cpus & around) if self._promised else 0
@@ -67,12 +71,16 @@ def narrowed_floaters(state: State) -> Iterator[tuple[CpuSet, int]]:
 
 
 def _squeezes_others(state: State, span: CpuSet, taken: int) -> bool:
-    left = (state.pools.shared.count_in(span) - taken) * MILLI
-    homed = [x for x in state.by_span.get(span, ()) if x.has_home and not x.exclusive]
-    if any(x.spec.resources.cpu_limit > left for x in homed):
-        return True
+    left, oldest = state.pools.shared.count_in(span) - taken, None
+    for other in state.by_span.get(span, ()):
+        if (placement := other.placement) and placement.home is not None and not placement.exclusive:
+            if other.spec.resources.cpu_limit > left * MILLI:
+                return True
+            oldest = oldest or other
+    if oldest is None or oldest.placement is None:
+        return False
     # These containers have the same CPUs, so one stands for all.
-    return bool(homed) and SharedRoom(state, homed[0]).is_squeezed(span, taken)
+    return is_squeezed_at_home(state, oldest, oldest.placement, taken)
 
 
 def _companions(container: ContainerState) -> int:

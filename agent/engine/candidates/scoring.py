@@ -7,11 +7,12 @@ from typing import NamedTuple
 from agent.engine.candidates.crowding import Crowding
 from agent.engine.candidates.fit import ExclusiveFit, Fit
 from agent.engine.constraints.weights import UNIT, RuleWeights, missed
-from agent.engine.nearness.memory import expected_memory_distance
+from agent.engine.nearness.memory import expected_memory_distance, wanted_nodes
 from agent.engine.profiles import SPARE_CACHES, ZoneView
 from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
+from agent.engine.state.zone_facts import ZoneFacts
 from agent.engine.state.zone_load import ZoneViews, spare_caches
 from agent.engine.zones.domains import Domains
 from topology.cpuset import CpuSet
@@ -108,6 +109,11 @@ class Scoring:
         self._home = home
         self._views = ZoneViews(state, container)
         self._crowding = Crowding(state, container)
+        resources = container.spec.resources
+        self._memory_wanted = resources.memory_limit or resources.memory_request
+        self._has_plain_memory = not (resources.hugepages or container.history.pages) and wanted_nodes(
+            state, container
+        ) == [state.memory.default]
         self._memory_distances: dict[CpuSet, int] = {}
         confined = within if within and len(within.domains) > 1 and container.demand.exclusive else None
         self._within = confined
@@ -122,7 +128,8 @@ class Scoring:
     def candidate(self, zone: CpuSet, area: CpuSet, cpus: CpuSet, fit: Fit) -> Candidate:
         layout, weights = self._state.layout, self._weights
         view = self._views.view(zone if zone == cpus else layout.cells.cover(cpus) & zone)
-        lacks = self._crowding.of(layout.near.cover(cpus))
+        around = layout.near.cover(cpus)
+        lacks = self._crowding.of(around, self._holds_memory(self._views.facts(around)))
         shared_cores = 0
         if isinstance(fit, ExclusiveFit):
             self._add_shape(view, cpus, fit)
@@ -161,7 +168,16 @@ class Scoring:
         if self._within:
             view.zone_fill = fit.fill(self._within.cover(cpus), self._within.largest)
 
+    def _holds_memory(self, facts: ZoneFacts) -> bool:
+        resources = self._container.spec.resources
+        if resources.hugepages:
+            return self._state.memory.holds(facts.nodes, resources)
+        return facts.memory_free >= self._memory_wanted
+
     def _memory_distance(self, nodes: CpuSet) -> int:
+        facts = self._views.facts(nodes)
+        if self._has_plain_memory and facts.has_own_memory and facts.memory_free >= self._memory_wanted:
+            return 0
         if nodes not in self._memory_distances:
             self._memory_distances[nodes] = expected_memory_distance(self._state, self._container, nodes)
         return self._memory_distances[nodes]

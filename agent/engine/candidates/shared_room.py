@@ -5,6 +5,7 @@ from functools import cached_property
 from agent.demand.cpus import MILLI
 from agent.engine.candidates.home_level import home_level
 from agent.engine.state.container import ContainerState
+from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import hard_peer_rules, hard_rules_matching, targets
 from agent.engine.state.state import State
 from agent.engine.zones.domains import Domains
@@ -15,6 +16,17 @@ SMALL_PART = 4
 """It is squeezed with no more than one part in so many."""
 _IDLE_SHARE = 0.75
 """A zone is idle while so much of it is neither granted nor requested."""
+
+
+def is_squeezed_at_home(
+    state: State, container: ContainerState, placement: Placement, taken: int = 0
+) -> bool:
+    """Judge a placed container, once `taken` more of its CPUs are exclusive."""
+    home = state.layout.regions.get(placement.home_name, state.layout.cpus)
+    has = state.pools.grantable_in(placement.span).bit_count() - taken
+    if has * SMALL_PART > home.bit_count():
+        return False
+    return SharedRoom(state, container).is_squeezed(placement.span, taken, home)
 
 
 class SharedRoom:

@@ -8,7 +8,7 @@ from agent.demand.cpus import MILLI
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.candidates.home_level import avoided_cpus, home_level
 from agent.engine.candidates.memory_nodes import refresh_memory, with_memory
-from agent.engine.candidates.shared_room import SharedRoom
+from agent.engine.candidates.shared_room import SharedRoom, is_squeezed_at_home
 from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.hard.taints import evicting
 from agent.engine.constraints.violations import breaks_a_rule, violations_of
@@ -86,8 +86,7 @@ def has_too_little_room(state: State, container: ContainerState) -> bool:
     placement = container.placement
     if not placement or placement.is_floating or container.demand.exclusive or placement.is_reserved:
         return False
-    home = state.layout.regions.get(placement.home_name, -1)
-    return SharedRoom(state, container).is_squeezed(placement.span, home=home)
+    return is_squeezed_at_home(state, container, placement)
 
 
 def is_crowded_out(state: State, container: ContainerState) -> bool:

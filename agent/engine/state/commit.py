@@ -14,7 +14,7 @@ from agent.engine.state.state import PodNotes, State
 from agent.engine.zones.layout import taint_text
 from agent.rules.model import TaintEffect
 from agent.workload.model import Container
-from topology.cpuset import CpuSet, format_list
+from topology.cpuset import CpuSet, NodeSet, format_list
 
 _MOST_NOTICES = 20_000
 _RECENT_MOVES = 50
@@ -151,17 +151,29 @@ class Committer:
     def take_changes(self, state: State) -> dict[str, Assignment]:
         ruled = [x.spec.id for x in ruled_borrowers(state)] if state.lent else []
         ids = (*self._changed, *self._ruled_borrowers, *ruled)
-        changed = [state.containers[x] for x in ids if x in state.containers]
+        changes = {x: assignment_of(state, state.containers[x]) for x in ids if x in state.containers}
         pool = state.pools.cpus_in() | state.lent
         if flipped := self._pool ^ pool:
-            changed += [
-                container
-                for span, sharers in state.by_span.items()
-                if span & flipped
-                for container in sharers
-            ]
+            for span, sharers in state.by_span.items():
+                if span & flipped:
+                    _add_sharers(state, sharers, changes)
         self._changed, self._pool, self._ruled_borrowers = {}, pool, ruled
-        return {container.spec.id: assignment_of(state, container) for container in changed}
+        return changes
+
+
+def _add_sharers(state: State, sharers: Iterable[ContainerState], changes: dict[str, Assignment]) -> None:
+    """Hundreds can have one span, and most of them the same assignment."""
+    by_mems: dict[NodeSet, Assignment] = {}
+    for container in sharers:
+        key, placement = container.spec.id, container.committed
+        if key in changes:
+            continue
+        if not (placement and container.takes_all_it_gets) or placement.exclusive:
+            changes[key] = assignment_of(state, container)
+        elif known := by_mems.get(placement.mems):
+            changes[key] = known
+        else:
+            changes[key] = by_mems[placement.mems] = assignment_of(state, container)
 
 
 def _describe_change(

@@ -81,6 +81,7 @@ class ContainerState:
         "rules",
         "sharer_kind",
         "spec",
+        "takes_all_it_gets",
         "weights_dropped",
         "width",
     )
@@ -102,6 +103,9 @@ class ContainerState:
         # Searches read these most often.
         self.rules, self.width, self.priority = demand.rules, demand.width, demand.priority
         self.movable = demand.movable
+        hides_threads = self.rules.preferences.hide_hyperthreads
+        self.takes_all_it_gets = not (demand.preserved or hides_threads or self.preserves_memory)
+        """Its cpuset is exactly its place."""
         self.profile = profiles.named(self.rules.profile)
         self.peers = () if demand.preserved else self.rules.peers or _implicit_rules(settings)
         self.facts = _facts(spec, self.rules.tags, settings)

@@ -53,6 +53,11 @@ class MemoryAccounts:
         self._usable = usable
         return True
 
+    @property
+    def figures(self) -> object:
+        """Another object whenever the kernel's figures change."""
+        return self._usable
+
     def credit(self, pages: Iterable[MemoryCharge]) -> None:
         """These pages are about to be charged, so the kernel's figures must not count them a second time."""
         usable = dict(self._usable)
@@ -125,10 +130,13 @@ class MemoryAccounts:
     def is_local_for_sure(self, among: NodeSet, cpus: CpuSet, resources: Resources) -> bool:
         """A quick test for the usual case: the CPUs' own nodes hold it all."""
         nodes = self.nearest(cpus, among)
-        for node in _ids(nodes):
-            if not self._all[node].cpus & cpus:
-                return False
-        return self.holds(nodes, resources)
+        return self.are_own(nodes, cpus) and self.holds(nodes, resources)
+
+    def are_own(self, nodes: NodeSet, cpus: CpuSet) -> bool:
+        return all(self._all[node].cpus & cpus for node in _ids(nodes))
+
+    def free_on(self, nodes: NodeSet) -> int:
+        return sum(map(self.free, _ids(nodes)))
 
     def extra_distance(self, cpus: CpuSet, node: int) -> int:
         """Return how much farther a node is from the nearest of these CPUs than their own memory is."""

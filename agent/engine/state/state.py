@@ -21,6 +21,7 @@ from agent.engine.state.memory_accounts import MemoryAccounts
 from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import SelectorIndex, hard_peer_rules, index_add, index_remove
 from agent.engine.state.steps import Steps
+from agent.engine.state.zone_facts import KnownZones
 from agent.engine.zones.layout import Layout
 from agent.workload.model import Container
 from topology.cpuset import CpuSet
@@ -91,6 +92,7 @@ class State:
         self.capacity = CpuAccounts(self.layout, self.steps)
         self.pools = self.capacity.pools
         self.memory = MemoryAccounts(machine, settings.reserved.memory_mib << 20)
+        self.known_zones = KnownZones()
         self.containers: dict[str, ContainerState] = {}
         self.by_pod: dict[str, dict[ContainerState, None]] = {}
         self.by_span: dict[CpuSet, dict[ContainerState, None]] = {}
@@ -348,6 +350,7 @@ class State:
     def _set(self, container: ContainerState, placement: Placement | None) -> None:
         self.steps.taken += 1
         if old := container.placement:
+            self.known_zones.forget_around(old)
             self.capacity.remove(old, container.sharer_kind)
             self.memory.charge(old.memory, -1)
             self.waiting.pop(container, None)
@@ -360,6 +363,7 @@ class State:
                     index_remove(self.by_zone, zone, container)
         container.placement = None
         if placement:
+            self.known_zones.forget_around(placement)
             self.capacity.add(placement, container.sharer_kind)
             self.memory.charge(placement.memory, 1)
             container.placement = placement

@@ -8,6 +8,7 @@ from agent.engine.profiles import ZoneView
 from agent.engine.state.container import ContainerState
 from agent.engine.state.memory_accounts import charged_size
 from agent.engine.state.state import State
+from agent.engine.state.zone_facts import ZoneFacts
 from topology.cpuset import CpuSet
 
 # A zone's load is mostly its NUMA node's. Its socket's and its own decide among nodes and caches alike.
@@ -63,50 +64,58 @@ def add_measurements(state: State, container: ContainerState, views: Iterable[Zo
 
 
 class ZoneViews:
+    """Valid for the state as it is when made."""
+
     def __init__(self, state: State, container: ContainerState) -> None:
         self._state = state
-        self._container = container
-        self._usable = (
-            state.layout.unreserved() if container.demand.exclusive else state.pools.shared.span_in()
+        self._resources = container.spec.resources
+        self._request = container.demand.total
+        exclusive = container.demand.exclusive
+        self._usable = state.layout.unreserved() if exclusive else state.pools.shared.span_in()
+        self._replicas = (
+            replica_counts(state, container.replica_of, but=container) if container.replica_of else None
         )
-        self._replicas = replica_counts(state, container.replica_of, but=container)
-        self._surroundings: dict[CpuSet, tuple[float, float, int, int]] = {}
-        self._socket_loads: dict[CpuSet, float] = {}
+        self._known = state.known_zones.under(state.memory.figures)
+
+    def facts(self, cpus: CpuSet) -> ZoneFacts:
+        facts = self._known.get(cpus)
+        if facts is None:
+            facts = self._known[cpus] = _facts_of(self._state, cpus)
+        return facts
 
     def view(self, cpus: CpuSet) -> ZoneView:
-        layout = self._state.layout
+        layout, resources = self._state.layout, self._resources
         around = layout.near.cover(cpus)
-        if around not in self._surroundings:
-            self._surroundings[around] = self._measure(around)
-        cpu_load, memory_load, containers, replicas = self._surroundings[around]
+        facts = self.facts(around)
+        load, socket = self._cpu_load(around, facts.requested), layout.sockets.cover(around)
+        load += _SMALL_SHARE * (self._cpu_load(socket, requested(self._state, socket)) - load)
         if cpus != around:
-            cpu_load += _SMALL_SHARE * (self._cpu_load(cpus) - cpu_load)
+            load += _SMALL_SHARE * (self._cpu_load(cpus, requested(self._state, cpus)) - load)
+        charged = facts.memory_charged + charged_size(resources)
+        memory_load = charged / facts.memory_size if facts.memory_size else 0.0
+        replicas = sum(self._replicas[x] for x in layout.near.split(around)) if self._replicas else 0
         name, labels = layout.describe(cpus)
-        view = ZoneView(name, cpus, labels, cpu_load, memory_load, containers, replicas)
-        if hugepages := self._container.spec.resources.hugepages:
+        view = ZoneView(name, cpus, labels, load, memory_load, facts.containers, replicas)
+        if resources.hugepages:
             memory = self._state.memory
-            view.huge_page_load = max(memory.pool_load(memory.local(around), *x) for x in hugepages)
+            view.huge_page_load = max(memory.pool_load(facts.nodes, *x) for x in resources.hugepages)
         return view
 
-    def _cpu_load(self, cpus: CpuSet) -> float:
-        wanted = requested(self._state, cpus) + self._container.demand.total
-        return min(wanted / ((cpus & self._usable).bit_count() * MILLI or 1), 1.0)
+    def _cpu_load(self, cpus: CpuSet, requested: int) -> float:
+        load = (requested + self._request) / ((cpus & self._usable).bit_count() * MILLI or 1)
+        return load if load < 1 else 1.0
 
-    def _measure(self, around: CpuSet) -> tuple[float, float, int, int]:
-        state = self._state
-        totals = state.memory.totals(state.memory.local(around))
-        size = charged_size(self._container.spec.resources)
-        zones = state.layout.near.split(around)
-        load = self._cpu_load(around)
-        sockets = state.layout.sockets.cover(around)
-        if sockets not in self._socket_loads:
-            self._socket_loads[sockets] = self._cpu_load(sockets)
-        containers = 0
-        for zone in zones:
-            containers += len(state.by_zone.get(zone, ()))
-        return (
-            load + _SMALL_SHARE * (self._socket_loads[sockets] - load),
-            (totals[1] + size) / totals[0] if totals else 0.0,
-            containers,
-            sum(self._replicas[zone] for zone in zones) if self._replicas else 0,
-        )
+
+def _facts_of(state: State, cpus: CpuSet) -> ZoneFacts:
+    memory, nodes = state.memory, state.memory.local(cpus)
+    size, charged = memory.totals(nodes) or (0, 0)
+    containers = sum(len(state.by_zone.get(zone, ())) for zone in state.layout.near.split(cpus))
+    return ZoneFacts(
+        requested(state, cpus),
+        containers,
+        nodes,
+        memory.are_own(nodes, cpus),
+        size,
+        charged,
+        memory.free_on(nodes),
+    )
