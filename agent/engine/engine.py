@@ -126,6 +126,8 @@ class Engine:
         state, spec = self.state, container.spec
         rules = tuple(rule_reports(state, container, with_names=True))
         state.rollback(0)
+        # The pod cannot go on, so no room is kept for its later containers.
+        state.lasting.promised.pop(spec.pod.uid, None)
         self._refusals.add(Refusal(spec, why, container.profile.name, rules, self.version if lasting else -1))
         self._report = None
         self.committer.notify(state, spec, NoticeKind.REFUSED, why.reason)
