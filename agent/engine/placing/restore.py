@@ -9,6 +9,7 @@ from agent.engine.candidates.memory_nodes import nodes_with_room, with_memory
 from agent.engine.nearness.memory import wanted_nodes
 from agent.engine.placing.admit import place_running, place_safely
 from agent.engine.placing.batch import Batch
+from agent.engine.placing.floaters import Floaters
 from agent.engine.placing.joint_search import JointSearch, tied_order
 from agent.engine.placing.single import keep_cpus, place_directly
 from agent.engine.state.container import ContainerState
@@ -42,14 +43,15 @@ def adopt(
         in_order.remove(container)
 
     float_for_now = sum(not container.placement for container in in_order) > _MOST_TO_HOME
-    batch = Batch(state)
+    batch, floaters = Batch(state), Floaters(state)
     kept_cpus = {container: container.held for container in in_order if _lacks_a_place(container)}
     for container in _in_turn(state, kept_cpus):
         try:
             with state.attempt() as attempt:
                 # A pod mate may have placed it already.
-                if _lacks_a_place(container):
-                    _place(state, container, former_places[container], batch, float_for_now=float_for_now)
+                in_a_hurry = float_for_now or state.steps.spent
+                if _lacks_a_place(container) and not (in_a_hurry and floaters.place(container)):
+                    _place(state, container, former_places[container], batch)
                 batch.add(container, kept_cpus[container])
                 attempt.succeed()
         except Exception as error:
@@ -156,16 +158,8 @@ def _in_turn(state: State, due: Collection[ContainerState]) -> list[ContainerSta
     return exclusive + [x for x in due if not x.demand.exclusive]
 
 
-def _place(
-    state: State, container: ContainerState, former: Placement | None, batch: Batch, *, float_for_now: bool
-) -> None:
+def _place(state: State, container: ContainerState, former: Placement | None, batch: Batch) -> None:
     if former is None and container.demand.exclusive and _place_with_mates(state, container):
-        return
-    if (
-        (float_for_now or state.steps.spent)
-        and not (container.demand.exclusive or container.has_hard_rules)
-        and place_directly(state, container, SearchOptions(float_for_now=True))
-    ):
         return
     options, kept = (
         SearchOptions(urgent=bool(former and former.exclusive)),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Protocol, TypeAlias
 
 from agent.config.model import Settings, Taint
-from agent.demand.demand import demand_of
+from agent.demand.demand import Demand
 from agent.engine.profiles import Profiles
 from agent.engine.state.cpu_accounts import SharerKind
 from agent.engine.state.placement import MemoryCharge, Placement
@@ -89,17 +89,15 @@ class ContainerState:
     def __init__(
         self,
         spec: Container,
+        demand: Demand,
         settings: Settings,
         profiles: Profiles,
         history: History,
         committed: Placement | None,
-        *,
-        under_crio: bool,
     ) -> None:
         self.spec = spec
         self.history = history
-        runs_shared = history.started_at is not None and history.shared_request == spec.resources.cpu_request
-        self.demand = demand = demand_of(spec, settings, runs_shared=runs_shared, under_crio=under_crio)
+        self.demand = demand
         # Searches read these most often.
         self.rules, self.width, self.priority = demand.rules, demand.width, demand.priority
         self.movable = demand.movable

@@ -11,6 +11,7 @@ from typing import TypeVar
 from msgspec import structs
 
 from agent.config.model import Settings
+from agent.demand.shared_demands import SharedDemands
 from agent.engine.outcomes import Use
 from agent.engine.profiles import Extensions, Profiles
 from agent.engine.state.container import ContainerState, HardRule, History
@@ -89,6 +90,7 @@ class State:
         """Called often during a search, and may raise to give it up."""
         self.layout = layout or Layout(machine, settings)
         self.profiles = Profiles(settings, extensions)
+        self._demands = SharedDemands(settings)
         self.capacity = CpuAccounts(self.layout, self.steps)
         self.pools = self.capacity.pools
         self.memory = MemoryAccounts(machine, settings.reserved.memory_mib << 20)
@@ -113,10 +115,10 @@ class State:
     ) -> ContainerState:
         if spec.pod.info.containers:
             spec = spec.as_specified()
-        history, under_crio = history or History(self.now), self.lasting.under_crio
-        container = ContainerState(
-            spec, self.settings, self.profiles, history, committed, under_crio=under_crio
-        )
+        history = history or History(self.now)
+        runs_shared = history.started_at is not None and history.shared_request == spec.resources.cpu_request
+        demand = self._demands.of(spec, runs_shared=runs_shared, under_crio=self.lasting.under_crio)
+        container = ContainerState(spec, demand, self.settings, self.profiles, history, committed)
         container.choose_constraints(self.layout, self.constraints)
         return container
 
@@ -284,7 +286,7 @@ class State:
         """Return an empty state for a machine that differs only in its amounts of memory and its devices."""
         layout, lasting = self.layout.for_twin(machine), LastingState(steps=self.steps)
         twin = State(machine, self.settings, self.extensions, self.constraints, lasting, layout)
-        twin.profiles = self.profiles
+        twin.profiles, twin._demands = self.profiles, self._demands
         return twin
 
     def can_take(self, settings: Settings, extensions: Extensions) -> bool:
