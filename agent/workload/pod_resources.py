@@ -62,15 +62,18 @@ def read_shape(spec: Node) -> PodShape:
     members = _read_members(spec)
     written = _read_as_written(spec.at("resources"))
     own = _pod_level(written, members)
-    deciding = [own] if _has_compute(own) else [member.needs for member in members]
+    if _has_compute(own):
+        qos = _qos([own])
+        guaranteed = frozenset(member.name for member in members if _qos([member.needs]) is Qos.GUARANTEED)
+    else:
+        qos, guaranteed = _qos([member.needs for member in members]), None
     resources = {member.name: _under(member.needs, own).resources for member in members}
-    guaranteed = frozenset(member.name for member in members if _qos([member.needs]) is Qos.GUARANTEED)
     return PodShape(
-        qos=_qos(deciding),
+        qos=qos,
         total=_total(members, written, _read_amounts(spec.at("overhead"))).resources,
         init={member.name: resources[member.name] for member in members if not member.stays},
         containers={member.name: resources[member.name] for member in members if member.stays},
-        guaranteed=guaranteed if _has_compute(own) else None,
+        guaranteed=guaranteed,
         gpu_holders=frozenset(member.name for member in members if member.has_gpu),
     )
 
@@ -171,6 +174,8 @@ def _pod_level(written: _Needs, members: list[_Member]) -> _Needs:
 
 def _under(needs: _Needs, pod: _Needs) -> _Needs:
     """The kubelet gives a container without a limit that of its pod."""
+    if not pod.limits:
+        return needs
     inherited = {name: limit for name, limit in pod.limits.items() if not needs.limits[name]}
     return _Needs(needs.requests, Counter({**needs.limits, **inherited}))
 
