@@ -27,8 +27,9 @@ from agent.engine.forecast.trial import PodOutcome, Trial
 from agent.engine.nearness.memory import notable_pages
 from agent.engine.outcomes import Assignment, Found, Memo, NodeAssignment, Notice, NoticeKind, Refused, Use
 from agent.engine.placing.admit import PROMOTION, place_safely
-from agent.engine.placing.infer import PlacementInference, history_of, memo_of
+from agent.engine.placing.infer import memo_of
 from agent.engine.placing.maintenance import EVICTION, URGENT_MAINTENANCE, drain, urgency
+from agent.engine.placing.rebuild import FormerPlaces, with_configuration, with_population
 from agent.engine.placing.resize import resize, swap_in
 from agent.engine.placing.restarts import HOLD_SECONDS, keeps_its_place
 from agent.engine.placing.restore import adopt
@@ -37,7 +38,7 @@ from agent.engine.report import CapacityReport, Explanation, Report
 from agent.engine.state.commit import Committer, assignment_of, assume_in_force, note_place
 from agent.engine.state.container import ContainerState
 from agent.engine.state.observation import observe
-from agent.engine.state.placement import Placement, Reason
+from agent.engine.state.placement import Reason
 from agent.engine.state.state import LastingState, State
 from agent.workload.model import Container, PodInfo
 from topology.cpuset import CpuSet, NodeSet
@@ -212,23 +213,13 @@ class Engine:
 
     def synchronize(self, found: Iterable[Found], now: float, *, keep_mems: bool = True) -> None:
         """Replace the whole population, keeping every placement that is valid."""
-        old, state = self.state, self.state.emptied()
-        state.now = now
-        newest = {x.container.id: x for x in found}.values()
-        population = [(state.new_container(x.container, history_of(x, now)), x) for x in newest]
-        for container, _ in population:
-            state.add(container)
-            if known := old.containers.get(container.spec.id):
-                container.history.pages = known.history.pages
-            elif container.demand.exclusive:
-                state.memory.credit(container.history.pages or ())
-        reading = PlacementInference(state, population)
-        former_places = {container: reading.of(container, x) for container, x in population}
+        old, newest = self.state, {x.container.id: x for x in found}.values()
+        state, former_places = with_population(old, newest, now)
         names = {(x.container.pod.uid, x.container.name) for x in newest}
         self._refusals.forget_all(lambda x: x.pod.uid not in state.by_pod or (x.pod.uid, x.name) in names)
         cause = "its CPUs were not valid when the agent connected"
         self._adopt(state, former_places, cause, SYNCHRONIZE_STEPS, keep_mems=keep_mems)
-        for container, x in population:
+        for container, x in zip(former_places, newest, strict=True):
             if x.memo is None:
                 self._check_unrecorded(container, x.container.id in old.containers)
 
@@ -250,20 +241,7 @@ class Engine:
         if machine == self.machine and old.can_take(settings, extensions or old.extensions):
             self._relabel(settings, now)
             return
-        state = State(machine, settings, extensions or old.extensions, CONSTRAINTS, old.lasting)
-        state.now = now
-        state.memory.take_figures(old.memory)
-        if settings == old.settings:
-            state.profiles = old.profiles
-            former_places = {x.anew(): x.committed for x in old.containers.values()}
-            for container in former_places:
-                container.choose_constraints(state.layout, CONSTRAINTS)
-        else:
-            former_places = {
-                state.new_container(x.spec, x.history): x.committed for x in old.containers.values()
-            }
-        for container in former_places:
-            state.add(container)
+        state, former_places = with_configuration(old, machine, settings, extensions or old.extensions, now)
         cause = (
             "the configuration changed" if machine == self.machine else "the machine's CPUs or memory changed"
         )
@@ -291,7 +269,7 @@ class Engine:
     def _adopt(
         self,
         state: State,
-        former_places: Mapping[ContainerState, Placement | None],
+        former_places: FormerPlaces,
         cause: str,
         steps: int,
         *,
