@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
 
 from agent.engine.engine import Engine
-from agent.engine.forecast.needs import Claim, Needs, claim_of
+from agent.engine.forecast.needs import Needs, Stake, stake_of
 from agent.engine.forecast.outline import Outline
 from agent.engine.forecast.snapshot import PodSnapshot, load_pod
 from agent.engine.forecast.trial import Trial
@@ -55,8 +55,8 @@ class NodeCopy(Engine):
     def needs_of(self, containers: Sequence[Container]) -> Needs:
         return Needs(self.state, containers)
 
-    def claim_of(self, containers: Sequence[Container]) -> Claim:
-        return claim_of([self.state.new_container(x) for x in containers])
+    def stake_of(self, containers: Sequence[Container]) -> Stake:
+        return stake_of([self.state.new_container(x) for x in containers])
 
     def pods_in_place(self) -> dict[str, Pod]:
         """Return by uid the pods that could be in another's way: not all their containers float."""

@@ -165,7 +165,7 @@ class Report(Struct, frozen=True):
     held: tuple[HeldReport, ...] = ()
 
 
-class HugePageClaim(Struct, frozen=True):
+class HugePageUse(Struct, frozen=True):
     mems: str
     page_size: int
     limit: int
@@ -176,7 +176,7 @@ class CapacityReport(Struct, frozen=True):
 
     zones: tuple[ZoneReport, ...]
     """Each NUMA node, or the machine if it has none."""
-    hugepages: tuple[HugePageClaim, ...]
+    hugepages: tuple[HugePageUse, ...]
 
 
 class CandidateReport(Struct, frozen=True):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from agent.rules.labels import ARCH_KEYS, OS_KEYS
 from agent.rules.model import ZONE_NAME, CpuOperator, CpuRequirement, CpuRule
+from agent.rules.selectors import label_meets
 from topology.arch import ARCHITECTURES
 from topology.machine import Level
 
@@ -91,16 +92,4 @@ def _worth_trying(key: str, requirements: Sequence[CpuRequirement]) -> list[str 
 
 
 def _meets(value: str | None, requirement: CpuRequirement) -> bool:
-    match requirement.operator:
-        case CpuOperator.IN:
-            return value in requirement.values
-        case CpuOperator.NOT_IN:
-            return value not in requirement.values
-        case CpuOperator.EXISTS:
-            return value is not None
-        case CpuOperator.DOES_NOT_EXIST:
-            return value is None
-    if value is None or not value.removeprefix("-").isdecimal():
-        return False
-    bound = int(requirement.values[0])
-    return int(value) > bound if requirement.operator is CpuOperator.GT else int(value) < bound
+    return label_meets(value, requirement.operator, requirement.values)

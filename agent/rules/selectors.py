@@ -1,6 +1,7 @@
 """Kubernetes' label selectors and their requirements."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from agent.documents.node import Node
@@ -10,6 +11,30 @@ from agent.rules.labels import label_key, label_value
 from agent.rules.wording import describe_test
 
 LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+_INTEGER = re.compile("[-+]?[0-9]{1,19}")
+
+
+def label_meets(value: str | None, operator: str, values: Sequence[str]) -> bool:
+    """Test a label as Kubernetes does. `value` is None if the label is missing."""
+    match operator:
+        case "In":
+            return value in values
+        case "NotIn":
+            return value not in values
+        case "Exists":
+            return value is not None
+        case "DoesNotExist":
+            return value is None
+        case "Gt" | "Lt" if value is not None and len(values) == 1:
+            number, bound = _number(value), _number(values[0])
+            if number is not None and bound is not None:
+                return number > bound if operator == "Gt" else number < bound
+    return False
+
+
+def _number(text: str) -> int | None:
+    """Kubernetes compares only decimal integers of 64 bits. Python's int() would also read 1_0."""
+    return int(text) if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
 
 
 class Requirement(NamedTuple):
@@ -27,7 +52,7 @@ class Requirement(NamedTuple):
         return self.operator in ("NotIn", "DoesNotExist")
 
     def holds(self, labels: Mapping[str, str]) -> bool:
-        return (self.key in labels and (not self.values or labels[self.key] in self.values)) != self.negated
+        return label_meets(labels.get(self.key), self.operator, self.values)
 
     def test_of(self, subject_key: str) -> KeyTest:
         return key_in(subject_key, self.values or None, negated=self.negated)

@@ -28,7 +28,7 @@ def arrival_at(node_copy: NodeCopy, pod: ClusterPod) -> Arrival:
     ]
     if devices := {x.name: x.devices for x in containers if x.devices}:
         containers = [x.with_mates_devices(devices) for x in containers]
-    return Arrival(pod, containers, *node_copy.claim_of(containers))
+    return Arrival(pod, containers, *node_copy.stake_of(containers))
 
 
 def admit_all(trial: Trial, arrivals: Sequence[Arrival]) -> list[Arrival]:

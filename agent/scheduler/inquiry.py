@@ -51,7 +51,7 @@ class Inquiry:
         nodes = filter(None, map(self._cluster.nodes.get, names))
         needs = [self.needs(kind) for kind in {node.kind for node in nodes} if kind]
         self.is_hard = any(x.is_hard for x in needs)
-        self.competes = any(x.claims for x in needs)
+        self.competes = any(x.competes for x in needs)
         self.has_preferences = any(x.has_preferences for x in needs)
         self.rivals = self._cluster.offers.rivals_of(self.pod, is_hard=self.is_hard) if self.competes else []
 
@@ -65,10 +65,10 @@ class Inquiry:
         if kind is None or outline is None:
             return None
         needs = self._needs.get(kind) or self.needs(kind)
-        if needs.claims and node.is_outdated:
+        if needs.competes and node.is_outdated:
             return None
         if needs.is_sure(outline):
-            is_contested = needs.claims and (
+            is_contested = needs.competes and (
                 node.expects_hard_rules
                 or (needs.is_hard and node.arriving)
                 or any(name in x.nodes for x in self.rivals)
@@ -134,7 +134,7 @@ class Inquiry:
 
     @cached_property
     def _is_hard_anywhere(self) -> bool:
-        return _plain_node().claim_of(self._containers).is_hard
+        return _plain_node().stake_of(self._containers).is_hard
 
     def _refusal_on_empty(self, kind: Kind) -> str | None:
         if kind not in self._on_empty:

@@ -28,12 +28,12 @@ def _telling(report: Report, machine: Machine) -> Iterator[ZoneReport]:
 
 
 def _row(zone: ZoneReport) -> list[Part]:
-    stranded = [f"{words.cpu_amount(zone.cpu.stranded)} CPU"] if zone.cpu.stranded else []
+    stranded = [f"{words.format_cpu(zone.cpu.stranded)} CPU"] if zone.cpu.stranded else []
     if zone.memory and zone.memory.stranded:
         stranded.append(words.size(zone.memory.stranded))
     return [
         zone.name,
-        f"{words.cpu_amount(zone.cpu.available)} of {words.cpu_amount(zone.cpu.allocatable)}",
+        f"{words.format_cpu(zone.cpu.available)} of {words.format_cpu(zone.cpu.allocatable)}",
         words.size_of(zone.memory.available, zone.memory.allocatable) if zone.memory else "",
         str(zone.containers),
         (", ".join(stranded), WARNING) if stranded else "-",

@@ -56,7 +56,7 @@ def _facts(placed: ContainerReport | None, profile: str) -> Iterator[str]:
         if (allowed := parse_list(placed.mems)) != local_mems(placed):
             yield f"may use {words.memory_nodes(allowed)}"
         yield placed.qos
-        yield f"CPU request {words.cpu_amount(placed.cpu_request)}"
+        yield f"CPU request {words.format_cpu(placed.cpu_request)}"
         if placed.priority is not None:
             yield f"priority {placed.priority}"
         for name in dict.fromkeys(placed.policies.values()):

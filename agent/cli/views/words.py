@@ -21,7 +21,7 @@ def percent(share: float | None) -> str:
     return f"{share or 0:.0%}"
 
 
-def cpu_amount(milli: int) -> str:
+def format_cpu(milli: int) -> str:
     return decimal(milli / 1000, 3)
 
 

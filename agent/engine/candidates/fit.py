@@ -15,7 +15,8 @@ from agent.engine.state.cpu_accounts import CpuAccounts, SharerKind
 from agent.engine.state.placement import Placement
 from agent.engine.state.pools import Margin, Pool, sparable
 from agent.engine.state.state import State
-from agent.engine.state.wording import count_of, cpu_amount
+from agent.engine.state.wording import count_of
+from agent.workload.quantity import format_cpu
 from topology.cpuset import CpuSet
 
 
@@ -115,10 +116,10 @@ class SharedFit:
     @property
     def shortage(self) -> str:
         if self._width > max(self._charge, MILLI):
-            request, limit = cpu_amount(self._charge), cpu_amount(self._width)
+            request, limit = format_cpu(self._charge), format_cpu(self._width)
             return f"have too few shared CPUs for a request of {request} and a limit of {limit}"
         return (
-            f"have less than {cpu_amount(self._charge)} of shared CPU unclaimed"
+            f"have less than {format_cpu(self._charge)} of shared CPU unclaimed"
             if self._charge
             else "have no shared CPU"
         )

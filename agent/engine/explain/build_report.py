@@ -18,7 +18,7 @@ from agent.engine.report import (
     ContainerReport,
     Explanation,
     HeldReport,
-    HugePageClaim,
+    HugePageUse,
     RefusalReport,
     Report,
     RuleReport,
@@ -93,7 +93,7 @@ def capacity_of(state: State) -> CapacityReport:
             for zone in zones[Level.NUMA] or zones[Level.MACHINE]
         ),
         hugepages=tuple(
-            HugePageClaim(format_list(_local_mems(state, container)), size, limit)
+            HugePageUse(format_list(_local_mems(state, container)), size, limit)
             for container in state.containers.values()
             for size, limit in container.spec.resources.hugepages
         ),

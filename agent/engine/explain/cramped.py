@@ -8,8 +8,9 @@ from agent.engine.state.container import ContainerState
 from agent.engine.state.lending import borrowed
 from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
-from agent.engine.state.wording import count_of, cpu_amount, some
+from agent.engine.state.wording import count_of, some
 from agent.engine.zones.layout import taint_text
+from agent.workload.quantity import format_cpu
 from topology.cpuset import CpuSet, format_list, union
 
 
@@ -34,7 +35,7 @@ def cramped_warning(state: State, container: ContainerState) -> str | None:
         held = _held_by_others(state, container, placement.span) if for_request else ""
         return f"{_what_confines_it(state, container, own)}, {lack}{f'; {held}' if held else ''}"
     if is_below_limit(state, container):
-        lack = f"fewer than its limit of {cpu_amount(container.spec.resources.cpu_limit)}"
+        lack = f"fewer than its limit of {format_cpu(container.spec.resources.cpu_limit)}"
     elif is_crowded_out(state, container):
         lack = "while other zones are idle"
     else:

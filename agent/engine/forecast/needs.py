@@ -25,23 +25,23 @@ _Anchors = frozenset[Fact] | None
 """A match has one of these facts. None if an outline cannot tell."""
 
 
-class Claim(NamedTuple):
+class Stake(NamedTuple):
     is_hard: bool
     """The pod has a hard rule, or may turn out to have one when its devices are known."""
-    claims: bool
+    competes: bool
     """It can take room that another pod needs."""
 
 
-def claim_of(containers: Sequence[ContainerState]) -> Claim:
+def stake_of(containers: Sequence[ContainerState]) -> Stake:
     is_hard = any(x.has_hard_rules or x.rules.refusal or x.rules.preferences.hints.strict for x in containers)
-    return Claim(is_hard, is_hard or any(x.demand.exclusive for x in containers))
+    return Stake(is_hard, is_hard or any(x.demand.exclusive for x in containers))
 
 
 class Needs:
     def __init__(self, state: State, specs: Sequence[Container]) -> None:
         """`state` is that of an empty node of the kind."""
         containers = [state.new_container(x) for x in specs]
-        self.is_hard, self.claims = claim_of(containers)
+        self.is_hard, self.competes = stake_of(containers)
         self._filtered = any(x.profile.filters for x in containers)
         self._read_preferences(containers)
         self._priority = max((_preempts_at(x) for x in containers), default=-inf)

@@ -17,6 +17,7 @@ from agent.rules.compile import CompiledPod, compile_pod
 from agent.rules.model import HintSource
 from agent.sharing import shared
 from agent.workload import kubelet_labels
+from agent.workload.build import build_container, build_pod
 from agent.workload.model import Container, DeviceHint, Pod, PodInfo, Qos, Resources
 from topology.cpuset import format_list, parse_list
 
@@ -116,14 +117,13 @@ def load_pod(state: State, uid: str, snapshot: PodSnapshot) -> None:
     """Add a pod exactly where it was. Raises ValueError for a place that this machine cannot have."""
     namespace = shared(snapshot.namespace)
     labels = {shared(key): shared(value) for key, value in snapshot.labels.items()}
-    pod = Pod(
-        id=uid,
-        uid=uid,
-        namespace=namespace,
-        name=snapshot.name,
+    pod = build_pod(
+        namespace,
+        snapshot.name,
+        uid,
         qos=snapshot.qos,
         rules=compile_pod(snapshot.annotations, labels),
-        labels=labels | kubelet_labels.pod_labels(namespace, snapshot.name, uid),
+        labels=labels,
         info=snapshot.info,
     )
     for each in snapshot.containers:
@@ -145,13 +145,11 @@ def load_pod(state: State, uid: str, snapshot: PodSnapshot) -> None:
 
 
 def _container(pod: Pod, snapshot: ContainerSnapshot) -> Container:
-    name = shared(snapshot.name)
-    return Container(
-        id=f"{pod.uid}/{name}",
-        name=name,
-        pod=pod,
-        resources=shared(snapshot.resources),
-        labels=snapshot.labels | kubelet_labels.container_labels(pod.namespace, pod.name, pod.uid, name),
+    return build_container(
+        pod,
+        shared(snapshot.name),
+        shared(snapshot.resources),
+        labels=snapshot.labels,
         devices=tuple(DeviceHint(x, parse_list(cpus), source) for x, cpus, source in snapshot.devices),
         holds_gpu=snapshot.holds_gpu,
         hugepages_known=snapshot.hugepages_known,

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from agent.demand.cpus import MILLI
 from agent.rules.model import EVERY_LEVEL, NEAR_LEVEL
 
 _SINGULAR_VERBS = {"are": "is", "do": "does", "fail": "fails", "have": "has", "hold": "holds"}
@@ -15,10 +14,6 @@ _ZONE_NOUNS = {
 
 def count_of(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
-
-
-def cpu_amount(milli: int) -> str:
-    return f"{milli}m" if milli % MILLI else str(milli // MILLI)
 
 
 def byte_amount(size: int) -> str:

@@ -1,6 +1,6 @@
 """The machine as the configuration divides it: reserved CPUs, labels and taints."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from copy import copy
 from types import MappingProxyType
 from typing import Any, TypeVar, TypeVarTuple
@@ -18,6 +18,7 @@ from agent.rules.model import (
     CpuRule,
     TaintEffect,
 )
+from agent.rules.selectors import label_meets
 from topology.cpuset import CpuSet, first, format_list, mask_of, members, parse_list, union
 from topology.machine import Level, Machine
 
@@ -172,18 +173,11 @@ class Layout(Zones):
                 return union(values.values())
             case CpuOperator.DOES_NOT_EXIST:
                 return ~union(values.values())
-            case CpuOperator.GT:
-                return union(cpus for n, cpus in _numbered(values) if n > int(requirement.values[0]))
-            case CpuOperator.LT:
-                return union(cpus for n, cpus in _numbered(values) if n < int(requirement.values[0]))
+            case CpuOperator.GT | CpuOperator.LT:
+                operator, bounds = requirement.operator, requirement.values
+                return union(cpus for value, cpus in values.items() if label_meets(value, operator, bounds))
 
 
 def _count_of(amount: int | str, whole: int) -> int:
     """A share is rounded up."""
     return amount if isinstance(amount, int) else -(-int(amount.removesuffix("%")) * whole // 100)
-
-
-def _numbered(values: dict[str, CpuSet]) -> Iterator[tuple[int, CpuSet]]:
-    for value, cpus in values.items():
-        if value.isascii() and value.removeprefix("-").isdigit():
-            yield int(value), cpus

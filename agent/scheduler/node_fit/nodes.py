@@ -1,7 +1,5 @@
 """Nodes, and the selectors by which pods and volumes choose among them."""
 
-import operator
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -15,11 +13,8 @@ from agent.kube.objects import (
     NodeSelectorTerm,
     Taint,
 )
-from agent.rules.selectors import LABEL_OPERATORS, Requirement
+from agent.rules.selectors import label_meets
 from agent.scheduler.node_fit.reading import Json, read_amounts, read_as
-
-_COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt}
-_INTEGER = re.compile("[-+]?[0-9]{1,19}")
 
 
 class NodeFacts(NamedTuple):
@@ -76,14 +71,4 @@ def _matches(term: NodeSelectorTerm, node: NodeFacts) -> bool:
 
 
 def _holds(test: NodeSelectorRequirement, labels: Mapping[str, str]) -> bool:
-    if test.operator in LABEL_OPERATORS:
-        return Requirement(test.key, test.operator, test.values, 0).holds(labels)
-    if test.operator not in _COMPARISONS or len(test.values) != 1:
-        return False
-    value, bound = _number(labels.get(test.key, "")), _number(test.values[0])
-    return value is not None and bound is not None and bool(_COMPARISONS[test.operator](value, bound))
-
-
-def _number(text: str) -> int | None:
-    """Kubernetes compares only decimal integers of 64 bits. Python's int() would also read 1_0."""
-    return int(text) if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
+    return label_meets(labels.get(test.key), test.operator, test.values)
