@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
 
 from agent.engine.engine import Engine
-from agent.engine.forecast.needs import Claim, Needs, claim_of
+from agent.engine.forecast.needs import Needs, Stake, stake_of
 from agent.engine.forecast.outline import Outline
 from agent.engine.forecast.snapshot import PodSnapshot, load_pod
 from agent.engine.forecast.trial import Trial
@@ -33,11 +33,10 @@ class NodeCopy(Engine):
         for uid, pod in pods.items():
             load_pod(state, uid, pod)
             if pod.info.containers.keys() - (names := {x.name: 0 for x in pod.containers}).keys():
-                # The containers still to come look ahead to each other, but not to these.
+                # When the pod's other containers come, they must not expect these a second time.
                 state.lasting.pods[uid] = PodNotes(uid, names)
         state.lasting.budgets = budgets
         state.forget_journal()
-        state.left_groups.clear()
         self.committer.note_change()
 
     def trial(self) -> Trial:
@@ -47,7 +46,7 @@ class NodeCopy(Engine):
         return Outline(self.state)
 
     def occupancy(self) -> Hashable:
-        """Count what is held and claimed in each small zone. Equal counts mean about equal room."""
+        """Count what is held and requested in each small zone. Equal counts mean about equal room."""
         capacity = self.state.capacity
         return tuple(
             ((x & capacity.held).bit_count(), capacity.load(x)) for x in self.state.layout.cells.domains
@@ -56,8 +55,8 @@ class NodeCopy(Engine):
     def needs_of(self, containers: Sequence[Container]) -> Needs:
         return Needs(self.state, containers)
 
-    def claim_of(self, containers: Sequence[Container]) -> Claim:
-        return claim_of([self.state.new_container(x) for x in containers])
+    def stake_of(self, containers: Sequence[Container]) -> Stake:
+        return stake_of([self.state.new_container(x) for x in containers])
 
     def pods_in_place(self) -> dict[str, Pod]:
         """Return by uid the pods that could be in another's way: not all their containers float."""

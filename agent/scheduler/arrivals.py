@@ -14,7 +14,8 @@ class Arrival(NamedTuple):
     containers: Sequence[Container]
     """Those that the node does not have yet."""
     is_hard: bool
-    claims: bool
+    competes: bool
+    """It can take room that another pod needs."""
 
 
 def arrival_at(node_copy: NodeCopy, pod: ClusterPod) -> Arrival:
@@ -27,7 +28,7 @@ def arrival_at(node_copy: NodeCopy, pod: ClusterPod) -> Arrival:
     ]
     if devices := {x.name: x.devices for x in containers if x.devices}:
         containers = [x.with_mates_devices(devices) for x in containers]
-    return Arrival(pod, containers, *node_copy.claim_of(containers))
+    return Arrival(pod, containers, *node_copy.stake_of(containers))
 
 
 def admit_all(trial: Trial, arrivals: Sequence[Arrival]) -> list[Arrival]:

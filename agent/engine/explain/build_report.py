@@ -18,7 +18,7 @@ from agent.engine.report import (
     ContainerReport,
     Explanation,
     HeldReport,
-    HugePageClaim,
+    HugePageUse,
     RefusalReport,
     Report,
     RuleReport,
@@ -26,7 +26,7 @@ from agent.engine.report import (
 )
 from agent.engine.state.commit import assignment_of
 from agent.engine.state.container import ContainerState
-from agent.engine.state.placement import RESERVED, Reason
+from agent.engine.state.placement import Reason
 from agent.engine.state.state import State
 from agent.engine.state.zone_load import allocatable, requested
 from agent.engine.zones.layout import taint_text
@@ -71,7 +71,7 @@ def report_of(
         ),
         reserved=format_list(layout.reserved),
         isolated=format_list(layout.isolated),
-        shared=format_list(layout.ordinary & (state.capacity.pool | state.lent)),
+        shared=format_list(state.pools.shared.cpus_in() | state.pools.shared.span_in(state.lent)),
         weight_met=sum(entry.weight_met for entry in entries),
         weight_total=sum(entry.weight_total for entry in entries),
         moves=tuple(moves),
@@ -93,7 +93,7 @@ def capacity_of(state: State) -> CapacityReport:
             for zone in zones[Level.NUMA] or zones[Level.MACHINE]
         ),
         hugepages=tuple(
-            HugePageClaim(format_list(_local_mems(state, container)), size, limit)
+            HugePageUse(format_list(_local_mems(state, container)), size, limit)
             for container in state.containers.values()
             for size, limit in container.spec.resources.hugepages
         ),
@@ -103,18 +103,6 @@ def capacity_of(state: State) -> CapacityReport:
 def _local_mems(state: State, container: ContainerState) -> NodeSet:
     assert container.placement
     return state.memory.nodes if container.preserves_memory else container.placement.local_mems
-
-
-def _mode(container: ContainerState) -> str:
-    placement = container.placement
-    assert placement
-    if container.demand.preserved:
-        return "preserved"
-    if placement.waiting:
-        return "waiting"
-    if placement.exclusive:
-        return "mixed" if placement.span else "exclusive"
-    return "reserved" if placement.home == RESERVED else "shared"
 
 
 def container_report(state: State, container: ContainerState) -> ContainerReport:
@@ -134,7 +122,7 @@ def container_report(state: State, container: ContainerState) -> ContainerReport
         exclusive=format_list(assignment.exclusive),
         warnings=(*ignored_requests(state, container), *shortfalls(state, container, rules)),
         parked=format_list(assignment.parked),
-        mode=_mode(container),
+        mode="preserved" if container.demand.preserved else placement.kind.value,
         home=shown_home(state.layout, placement),
         qos=spec.pod.qos.value,
         priority=container.priority,
@@ -159,27 +147,29 @@ def _zone_report(state: State, zone: Zone, free_on: Callable[[int], int]) -> Zon
     sized = [node for node in nodes if state.memory.totals(1 << node.id & state.memory.nodes)]
     stranded_cpu = sum(_cpu_available(state, node.cpus) for node in sized if not free_on(node.id))
     stranded_memory = sum(free_on(node.id) for node in sized if not _cpu_available(state, node.cpus))
-    own = (
-        state.memory.default
-        if zone.level is Level.MACHINE
-        else mask_of(node.id for node in nodes) & state.memory.nodes
-    )
-    memory = None
-    if zone.level is not Level.L3 and (totals := state.memory.totals(own)):
-        capacity = sum(layout.machine.nodes[node].size or 0 for node in members(own))
-        memory = Amounts(capacity, totals[0], sum(map(free_on, members(own))), stranded_memory)
     return ZoneReport(
         name=zone.name,
         cpus=format_list(cpus),
-        free=format_list(cpus & ~state.capacity.held & ~layout.reserved),
+        free=format_list(layout.unreserved(cpus & ~state.capacity.held)),
         cpu=Amounts(
             cpus.bit_count() * MILLI, allocatable(state, cpus), _cpu_available(state, cpus), stranded_cpu
         ),
-        memory=memory,
+        memory=_memory_amounts(state, zone, mask_of(node.id for node in nodes), free_on, stranded_memory),
         containers=len(state.containers) if zone.level is Level.MACHINE else _running_in(state, cpus),
         labels={key: value for key, value in layout.describe(cpus)[1].items() if key in layout.operator_keys},
         taints=tuple(taint_text(taint) for taint, tainted in layout.taints.items() if not cpus & ~tainted),
     )
+
+
+def _memory_amounts(
+    state: State, zone: Zone, nodes: NodeSet, free_on: Callable[[int], int], stranded: int
+) -> Amounts | None:
+    nodes = state.memory.default if zone.level is Level.MACHINE else nodes & state.memory.nodes
+    if zone.level is Level.L3 or not (totals := state.memory.totals(nodes)):
+        return None
+    usable, _ = totals
+    capacity = sum(state.layout.machine.nodes[node].size or 0 for node in members(nodes))
+    return Amounts(capacity, usable, sum(map(free_on, members(nodes))), stranded)
 
 
 def explain_placed(state: State, container: ContainerState) -> Explanation:

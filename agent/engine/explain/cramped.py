@@ -6,21 +6,21 @@ from agent.engine.constraints.hard.taints import closing_taints
 from agent.engine.placing.maintenance import home_deficit, is_crowded_out
 from agent.engine.state.container import ContainerState
 from agent.engine.state.lending import borrowed
-from agent.engine.state.placement import RESERVED
 from agent.engine.state.selector_index import hard_rules_matching
 from agent.engine.state.state import State
-from agent.engine.state.wording import count_of, cpu_amount, some
+from agent.engine.state.wording import count_of, some
 from agent.engine.zones.layout import taint_text
+from agent.workload.quantity import format_cpu
 from topology.cpuset import CpuSet, format_list, union
 
 
 def is_below_limit(state: State, container: ContainerState) -> bool:
     """Whether it has fewer CPUs than its limit, and would have more without nearfar."""
     placement, limit = container.placement, container.spec.resources.cpu_limit
-    # One that waits for exclusive CPUs is told so already.
+    # A container that waits for exclusive CPUs has a warning for that.
     if not (limit and placement and placement.span) or placement.waiting or container.demand.preserved:
         return False
-    # It still runs on the CPUs that are held for a container that does not run.
+    # It also runs on CPUs that are held for a container without a process.
     has = (state.running_on(placement) | borrowed(state, container, placement)).bit_count()
     return has * MILLI < limit and has < (state.layout.cpus & ~state.layout.isolated).bit_count()
 
@@ -35,7 +35,7 @@ def cramped_warning(state: State, container: ContainerState) -> str | None:
         held = _held_by_others(state, container, placement.span) if for_request else ""
         return f"{_what_confines_it(state, container, own)}, {lack}{f'; {held}' if held else ''}"
     if is_below_limit(state, container):
-        lack = f"fewer than its limit of {cpu_amount(container.spec.resources.cpu_limit)}"
+        lack = f"fewer than its limit of {format_cpu(container.spec.resources.cpu_limit)}"
     elif is_crowded_out(state, container):
         lack = "while other zones are idle"
     else:
@@ -53,7 +53,7 @@ def closed_by_taints(state: State, container: ContainerState, cpus: CpuSet) -> t
 
 
 def _what_confines_it(state: State, container: ContainerState, own: CpuSet) -> str:
-    cpus, elsewhere = format_list(own), state.capacity.pool & state.layout.ordinary & ~own
+    cpus, elsewhere = format_list(own), state.pools.shared.cpus_in(~own)
     if not elsewhere:
         return f"with all the shared CPUs it has only {cpus}"
     closed, taints = closed_by_taints(state, container, elsewhere)
@@ -70,17 +70,17 @@ def _held_by_others(state: State, container: ContainerState, span: CpuSet) -> st
 
 
 def _causes(state: State, container: ContainerState) -> str:
-    layout, placement = state.layout, container.placement
+    placement = container.placement
     assert placement
-    if placement.home == RESERVED:
+    if placement.is_reserved:
         return "it runs on the reserved CPUs"
-    outside = layout.ordinary & ~placement.footprint
+    outside = state.pools.shared.span_in(~placement.footprint)
     tainted, taints = closed_by_taints(state, container, outside)
-    avoided = outside & ~tainted & avoided_cpus(state, container) if placement.floats else 0
+    avoided = outside & ~tainted & avoided_cpus(state, container) if placement.is_floating else 0
     rest = count_of((outside & ~tainted & ~avoided).bit_count(), "CPU")
     repelled = any(not rule.attracts for _, rule, _ in hard_rules_matching(container))
     barrier = "a required anti-affinity keeps it off" if repelled else "its place leaves out"
-    reserved = (layout.reserved & ~layout.ordinary).bit_count()
+    reserved = state.pools.reserved.count_in(~state.pools.shared.span_in())
     causes = (
         _held_by_others(state, container, placement.span),
         tainted and f"it does not tolerate {taints} on {count_of(tainted.bit_count(), 'CPU')}",

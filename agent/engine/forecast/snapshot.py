@@ -11,12 +11,13 @@ from msgspec import Struct, field
 from agent.engine.constraints.violations import describe_rule, is_in_violation, violations_of
 from agent.engine.explain.refusal_log import Refusal
 from agent.engine.state.container import ContainerState, History
-from agent.engine.state.placement import MACHINE, MemoryCharge, Placement, Reason
+from agent.engine.state.placement import MACHINE, MemoryCharge, Placement, Reason, pool_and_home
 from agent.engine.state.state import State
 from agent.rules.compile import CompiledPod, compile_pod
 from agent.rules.model import HintSource
 from agent.sharing import shared
 from agent.workload import kubelet_labels
+from agent.workload.build import build_container, build_pod
 from agent.workload.model import Container, DeviceHint, Pod, PodInfo, Qos, Resources
 from topology.cpuset import format_list, parse_list
 
@@ -97,9 +98,9 @@ def _container_snapshot(container: ContainerState) -> ContainerSnapshot:
         exclusive=format_list(placement.exclusive),
         parked=format_list(placement.parked),
         span=format_list(placement.span),
-        home=placement.home,
+        home=placement.home_name,
         charge=placement.charge,
-        floats=placement.floats,
+        floats=placement.is_floating,
         waiting=placement.waiting,
         relaxed=placement.relaxed,
         demoted=container.history.demoted,
@@ -116,14 +117,13 @@ def load_pod(state: State, uid: str, snapshot: PodSnapshot) -> None:
     """Add a pod exactly where it was. Raises ValueError for a place that this machine cannot have."""
     namespace = shared(snapshot.namespace)
     labels = {shared(key): shared(value) for key, value in snapshot.labels.items()}
-    pod = Pod(
-        id=uid,
-        uid=uid,
-        namespace=namespace,
-        name=snapshot.name,
+    pod = build_pod(
+        namespace,
+        snapshot.name,
+        uid,
         qos=snapshot.qos,
         rules=compile_pod(snapshot.annotations, labels),
-        labels=labels | kubelet_labels.pod_labels(namespace, snapshot.name, uid),
+        labels=labels,
         info=snapshot.info,
     )
     for each in snapshot.containers:
@@ -145,13 +145,11 @@ def load_pod(state: State, uid: str, snapshot: PodSnapshot) -> None:
 
 
 def _container(pod: Pod, snapshot: ContainerSnapshot) -> Container:
-    name = shared(snapshot.name)
-    return Container(
-        id=f"{pod.uid}/{name}",
-        name=name,
-        pod=pod,
-        resources=shared(snapshot.resources),
-        labels=snapshot.labels | kubelet_labels.container_labels(pod.namespace, pod.name, pod.uid, name),
+    return build_container(
+        pod,
+        shared(snapshot.name),
+        shared(snapshot.resources),
+        labels=snapshot.labels,
         devices=tuple(DeviceHint(x, parse_list(cpus), source) for x, cpus, source in snapshot.devices),
         holds_gpu=snapshot.holds_gpu,
         hugepages_known=snapshot.hugepages_known,
@@ -160,13 +158,14 @@ def _container(pod: Pod, snapshot: ContainerSnapshot) -> Container:
 
 
 def _placement(snapshot: ContainerSnapshot) -> Placement:
+    pool, home = pool_and_home(shared(snapshot.home), floats=snapshot.floats)
     return Placement(
         exclusive=parse_list(snapshot.exclusive),
         parked=parse_list(snapshot.parked),
         span=parse_list(snapshot.span),
-        home=shared(snapshot.home),
+        home=home,
         charge=snapshot.charge,
-        floats=snapshot.floats,
+        pool=pool,
         waiting=snapshot.waiting,
         relaxed=snapshot.relaxed,
         mems=parse_list(snapshot.mems),

@@ -9,10 +9,11 @@ from agent.engine.candidates.memory_nodes import nodes_with_room, with_memory
 from agent.engine.nearness.memory import wanted_nodes
 from agent.engine.placing.admit import place_running, place_safely
 from agent.engine.placing.batch import Batch
+from agent.engine.placing.floaters import Floaters
 from agent.engine.placing.joint_search import JointSearch, tied_order
 from agent.engine.placing.single import keep_cpus, place_directly
 from agent.engine.state.container import ContainerState
-from agent.engine.state.placement import RESERVED, Placement
+from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import partners
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet, first, union
@@ -25,7 +26,7 @@ _EFFORT = 24
 
 def adopt(
     state: State,
-    claims: Mapping[ContainerState, Placement | None],
+    former_places: Mapping[ContainerState, Placement | None],
     on_fault: Callable[[ContainerState, Exception], None],
     *,
     keep_mems: bool,
@@ -34,53 +35,59 @@ def adopt(
 
     Without `keep_mems`, those that float get only the memory nodes that the settings give them now.
     """
-    in_order = sorted(claims, key=lambda container: (container in state.stopped, container.seniority))
-    claimed = [(container, claim) for container in in_order if (claim := claims[container])]
-    for container, claim in claimed:
-        if claim.exclusive:
-            keep_cpus(state, container, _grantable(state, claim.exclusive))
-    for container, claim in claimed:
-        # One that could not keep its rules takes no more threads than it has parked since.
-        # Nor does any take the rest of a larger zone from those who are there.
-        siblings = 0 if claim.relaxed else state.layout.with_siblings(claim.exclusive)
-        _park_siblings(state, container, claim.parked | siblings)
-    for container, claim in claimed:
-        _restore(state, container, claim, keep_mems)
+    in_order = sorted(former_places, key=lambda container: (container in state.stopped, container.seniority))
+    _keep_valid_places(state, {x: former for x in in_order if (former := former_places[x])}, keep_mems)
     # A stopped container keeps only a place that is still whole.
-    for container in [x for x in state.stopped if not x.placement or x.placement.loose]:
+    for container in list(filter(_lacks_a_place, state.stopped)):
         state.remove(container)
         in_order.remove(container)
 
-    float_for_now = len([container for container in in_order if not container.placement]) > _MOST_TO_HOME
-    batch = Batch(state)
-    # Each with the CPUs that it keeps.
-    due = {
-        x: x.placement.held if x.placement else 0 for x in in_order if not x.placement or x.placement.loose
-    }
-    for container in _in_turn(state, due):
-        mark = state.mark()
+    float_for_now = sum(not container.placement for container in in_order) > _MOST_TO_HOME
+    batch, floaters = Batch(state), Floaters(state)
+    kept_cpus = {container: container.held for container in in_order if _lacks_a_place(container)}
+    for container in _in_turn(state, kept_cpus):
         try:
-            # A pod mate may have placed it already.
-            if not container.placement or container.placement.loose:
-                _place(state, container, claims[container], batch, float_for_now=float_for_now)
-            batch.add(container, due[container])
+            with state.attempt() as attempt:
+                # A pod mate may have placed it already.
+                in_a_hurry = float_for_now or state.steps.spent
+                if _lacks_a_place(container) and not (in_a_hurry and floaters.place(container)):
+                    _place(state, container, former_places[container], batch)
+                batch.add(container, kept_cpus[container])
+                attempt.succeed()
         except Exception as error:
-            state.rollback(mark)
             place_safely(state, container)
             on_fault(container, error)
-    for container in [x for x in state.with_required_affinity if x in due]:
-        mark = state.mark()
+    for container in [x for x in state.with_required_affinity if x in kept_cpus]:
         try:
-            batch.mend(container)
+            with state.attempt() as attempt:
+                batch.mend(container)
+                attempt.succeed()
         except Exception as error:
-            state.rollback(mark)
             on_fault(container, error)
+
+
+def _lacks_a_place(container: ContainerState) -> bool:
+    return not container.placement or container.placement.loose
+
+
+def _keep_valid_places(
+    state: State, former_places: Mapping[ContainerState, Placement], keep_mems: bool
+) -> None:
+    """All exclusive CPUs are taken first, so that no parked thread or span takes one of them."""
+    for container, former in former_places.items():
+        if former.exclusive:
+            keep_cpus(state, container, _grantable(state, former.exclusive))
+    for container, former in former_places.items():
+        # A container parks what it had parked. It adds sibling threads only if it kept its rules.
+        siblings = 0 if former.relaxed else state.layout.with_siblings(former.exclusive)
+        _park_siblings(state, container, former.parked | siblings)
+    for container, former in former_places.items():
+        _restore(state, container, former, keep_mems)
 
 
 def _grantable(state: State, cpus: CpuSet) -> CpuSet:
-    layout, capacity = state.layout, state.capacity
-    cpus &= layout.cpus & ~layout.reserved & ~capacity.held
-    shared = capacity.pool & layout.ordinary
+    cpus = state.layout.unreserved(cpus & state.layout.cpus & ~state.capacity.held)
+    shared = state.pools.shared.cpus_in()
     # The last shared CPU is never granted.
     return cpus if shared & ~cpus else cpus & ~first(shared, 1)
 
@@ -91,76 +98,72 @@ def _park_siblings(state: State, container: ContainerState, among: CpuSet) -> No
         state.place(container, replace(placement, parked=placement.parked | parked))
 
 
-def _restore(state: State, container: ContainerState, claim: Placement, keep_mems: bool) -> None:
-    """Complete the claim if it is still whole; otherwise the container stays loose or unplaced."""
-    layout, demand, kept = state.layout, container.demand, container.placement or Placement()
-    complete = kept.exclusive.bit_count() == demand.exclusive
-    if demand.preserved or complete == claim.waiting or kept.exclusive != claim.exclusive:
-        return
-    if claim.home == RESERVED and not (demand.reserved and claim.span == layout.reserved):
-        return
-    span = claim.span & (layout.reserved if claim.home == RESERVED else layout.ordinary)
-    # One that waits for more CPUs may be without shared ones, if those would break its rules.
-    shares = (
-        demand.mixed or not demand.exclusive or (claim.waiting and bool(claim.span or not kept.exclusive))
+def _restore(state: State, container: ContainerState, former: Placement, keep_mems: bool) -> None:
+    """Complete its former place if it is still whole; otherwise the container stays loose or unplaced."""
+    demand, kept, pool = (
+        container.demand,
+        container.placement or Placement(),
+        state.pools.by_name[former.pool],
     )
-    if shares != bool(span & state.capacity.pool):
+    complete = kept.exclusive.bit_count() == demand.exclusive
+    if demand.preserved or complete == former.waiting or kept.exclusive != former.exclusive:
+        return
+    if former.is_reserved and not (demand.reserved and former.span == pool.span_in()):
+        return
+    span = pool.span_in(former.span)
+    # A waiting container has no shared CPUs if they would break its rules.
+    shares = (
+        demand.mixed or not demand.exclusive or (former.waiting and bool(former.span or not kept.exclusive))
+    )
+    if shares != bool(pool.cpus_in(span)):
         return
     span = span if shares else 0
-    whole = claim.parked == kept.parked and claim.span == span
-    placement = claim if whole else replace(claim, parked=kept.parked, span=span)
+    whole = former.parked == kept.parked and former.span == span
+    placement = former if whole else replace(former, parked=kept.parked, span=span)
     placement = _with_memory_as_before(state, container, placement, keep_mems)
-    state.place(container, claim if placement is claim or placement == claim else placement)
+    state.place(container, former if placement is former or placement == former else placement)
 
 
 def _with_memory_as_before(
-    state: State, container: ContainerState, claim: Placement, keep_mems: bool
+    state: State, container: ContainerState, former: Placement, keep_mems: bool
 ) -> Placement:
     memory, resources = state.memory, container.spec.resources
-    if claim.floats or not claim.mems or claim.mems & ~memory.nodes:
-        anew = with_memory(state, container, claim)
-        # It may have been widened, or have been too large to migrate.
-        kept = claim.mems & memory.nodes if claim.floats and keep_mems else 0
+    if former.is_floating or not former.mems or former.mems & ~memory.nodes:
+        anew = with_memory(state, container, former)
+        # It keeps extra nodes, since it may have been widened, or have been too large to migrate.
+        kept = former.mems & memory.nodes if former.is_floating and keep_mems else 0
         return anew.with_mems(anew.mems | kept, anew.memory, anew.chosen)
-    if not memory.has_pools_for(claim.mems, resources):
+    if not memory.has_pools_for(former.mems, resources):
         # It was pinned while its huge pages were not known.
-        anew = with_memory(state, container, claim)
-        return anew.with_mems(anew.mems | claim.mems, anew.memory, anew.local_mems)
-    local = claim.local_mems
-    if not (claim.chosen or union(wanted_nodes(state, container)) & ~claim.mems):
+        anew = with_memory(state, container, former)
+        return anew.with_mems(anew.mems | former.mems, anew.memory, anew.local_mems)
+    local = former.local_mems
+    if not (former.chosen or union(wanted_nodes(state, container)) & ~former.mems):
         # The cpuset of an unbound container does not show which nodes were chosen.
-        local = nodes_with_room(state, container, claim) & claim.mems or claim.mems
-    charges = memory.spread_charge(local, claim.footprint, resources)
+        local = nodes_with_room(state, container, former) & former.mems or former.mems
+    charges = memory.spread_charge(local, former.footprint, resources)
     return (
-        claim
-        if (local, charges) == (claim.local_mems, claim.memory)
-        else claim.with_mems(claim.mems, charges, local)
+        former
+        if (local, charges) == (former.local_mems, former.memory)
+        else former.with_mems(former.mems, charges, local)
     )
 
 
 def _in_turn(state: State, due: Collection[ContainerState]) -> list[ContainerState]:
     """Exclusive containers come first. If there are CPUs for all, those with most to lose choose first."""
     exclusive = [x for x in due if x.demand.exclusive]
-    free = state.capacity.headroom(None) // MILLI - state.layout.reserved.bit_count()
+    free = state.capacity.headroom(None) // MILLI - state.pools.reserved.count_in()
     if sum(x.demand.exclusive for x in exclusive) <= free:
         exclusive.sort(key=lambda x: (-(x.priority or 0), -sum(part.size for part in x.history.pages or ())))
     return exclusive + [x for x in due if not x.demand.exclusive]
 
 
-def _place(
-    state: State, container: ContainerState, claim: Placement | None, batch: Batch, *, float_for_now: bool
-) -> None:
-    if claim is None and container.demand.exclusive and _place_with_mates(state, container):
-        return
-    if (
-        (float_for_now or state.steps.spent)
-        and not (container.demand.exclusive or container.has_hard_rules)
-        and place_directly(state, container, SearchOptions(float_for_now=True))
-    ):
+def _place(state: State, container: ContainerState, former: Placement | None, batch: Batch) -> None:
+    if former is None and container.demand.exclusive and _place_with_mates(state, container):
         return
     options, kept = (
-        SearchOptions(urgent=bool(claim and claim.exclusive)),
-        container.placement.held if container.placement else 0,
+        SearchOptions(urgent=bool(former and former.exclusive)),
+        container.held,
     )
     flexible = batch.may_help(container)
     if flexible and (place_directly(state, container, options) or batch.fit_in(container, kept, options)):

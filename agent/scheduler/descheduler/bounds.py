@@ -25,10 +25,10 @@ class Bounds:
         self._pace = pace
         self._wall = wall
         self.entries: dict[str, Entry] = {}
-        """The ledger's, less what is past."""
+        """The ledger's entries, without those that have expired."""
 
     async def update(self, entries: Mapping[str, Entry], troubled: Collection[Owner | None]) -> None:
-        """An owner is remembered for as long as it has a stranded pod, or else a loop would only be slow."""
+        """Keep an owner while it has a stranded pod. Forgetting its retries would let evictions repeat."""
         before, self.entries = self.entries, {}
         remembered = set(map(str, troubled))
         for key, entry in entries.items():
@@ -74,5 +74,5 @@ class Bounds:
         return (await replicas_of(Owner(*key.split("/", 2)), self._cluster, self._pace)).bound < entry.bound
 
     def _age(self, entry: Entry) -> float:
-        """A time far ahead, from a replica with a wrong clock, must not stop evictions until then."""
+        """A time far ahead, from an extender with a wrong clock, must not stop evictions until then."""
         return abs(self._wall() - entry.at)
