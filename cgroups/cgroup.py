@@ -204,7 +204,7 @@ class Cgroup:
         return allowed
 
     def _write(self, name: str, value: str) -> None:
-        for directory in self._directories():
+        for directory in self._levels or self._directories():
             directory.write(name, value)
 
 

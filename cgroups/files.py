@@ -184,7 +184,21 @@ class _MountedDirectory:
         return self._use(name, os.O_RDONLY, self._read)
 
     def write(self, name: str, value: str) -> None:
-        self._use(name, self._TO_WRITE, lambda fd: self._write(fd, name, f"{value}\n".encode()))
+        data = f"{value}\n".encode()
+        # A start may wait for hundreds of writes, so one to an open file takes the shortest way.
+        if (file := self._kept.get(name)) and self._overwrite(file.fd, data):
+            return
+        self._use(name, self._TO_WRITE, lambda fd: self._write(fd, name, data))
+
+    def _overwrite(self, fd: int, data: bytes) -> bool:
+        """Return False if the file is no longer there, or cannot take the value in place."""
+        try:
+            os.write(fd, data)
+        except OSError as error:
+            if error.errno != errno.ENODEV:
+                raise
+            return False
+        return True
 
     def _read(self, fd: int) -> str:
         return os.pread(fd, _LARGEST_FILE, 0).decode("ascii", "replace").strip()
@@ -290,10 +304,16 @@ class _PlainDirectory(_MountedDirectory):
     def _is_current(self, file: _Handle) -> bool:
         return os.fstat(file.fd).st_nlink > 0
 
+    def _overwrite(self, fd: int, data: bytes) -> bool:
+        status = os.fstat(fd)
+        if not status.st_nlink or len(data) > status.st_size:
+            return False
+        # One write covers the old value. Replacing the file would cost a disk flush on ext4.
+        os.pwrite(fd, data.ljust(status.st_size, b"\n"), 0)
+        return True
+
     def _write(self, fd: int, name: str, data: bytes) -> None:
-        if len(data) <= (size := os.lseek(fd, 0, os.SEEK_END)):
-            # One write covers the old value. Replacing the file would cost a disk flush on ext4.
-            os.pwrite(fd, data.ljust(size, b"\n"), 0)
+        if self._overwrite(fd, data):
             return
         # If it grew in place, a reader could join the old value to the end of the new.
         folder, draft = self._handle or self._find(), f".{name}.new"

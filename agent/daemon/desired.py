@@ -48,9 +48,20 @@ class DesiredCpusets:
         self._stale = []
 
     def take_changes(self) -> None:
+        with_other_shared_cpus = []
         for key, assignment in self._engine.take_changes().items():
-            if container := self._containers.get(key):
-                self._assign(container, assignment)
+            if (container := self._containers.get(key)) is None:
+                continue
+            before, after = container.desired, self._target(container, assignment)
+            if after == before:
+                continue
+            container.desired = after
+            if _differ_only_in_cpus(before, after):
+                with_other_shared_cpus.append(container)
+            else:
+                self.announce(container, Change.DESIRED)
+        if with_other_shared_cpus:
+            self._reconcilers.shared_cpus_changed(with_other_shared_cpus)
 
     def set_first(self, container: TrackedContainer, assignment: Assignment) -> None:
         container.desired = self._target(container, assignment)
@@ -85,16 +96,14 @@ class DesiredCpusets:
         mems = None if _is_unset(container.mems, container.stored.mems) else assignment.mems
         return Assignment(cpus and config.machine.cpus, mems and config.memory_nodes)
 
-    def _assign(self, container: TrackedContainer, assignment: Assignment) -> None:
-        before, after = container.desired, self._target(container, assignment)
-        if after == before:
-            return
-        container.desired = after
-        # The CPUs are the first field.
-        if after[1:] == before[1:]:
-            self._reconcilers.container_changed(container, Change.SHARED_CPUS)
-        else:
-            self.announce(container, Change.DESIRED)
+
+def _differ_only_in_cpus(before: Assignment, after: Assignment) -> bool:
+    return (
+        before.mems == after.mems
+        and before.exclusive == after.exclusive
+        and before.parked == after.parked
+        and before.unthrottled == after.unthrottled
+    )
 
 
 def _is_unset(file_state: CpusetFileState, stored: int) -> bool:

@@ -1,6 +1,6 @@
 """The interface of a reconciler, which keeps one kind of kernel setting or file as it should be."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from pathlib import Path
@@ -29,9 +29,7 @@ class Change(Enum):
 
     CREATED = auto()
     DESIRED = auto()
-    """Its `desired` assignment has changed."""
-    SHARED_CPUS = auto()
-    """Only the shared CPUs in `desired` have changed. This happens to hundreds of containers at a time."""
+    """Its `desired` assignment has changed, in more than its shared CPUs."""
     REFRESHED = auto()
     """Anything may have changed: the machine, the settings, the mode, or whether its cpuset can be set."""
     STARTED = auto()
@@ -115,8 +113,6 @@ class Reconciler:
     """The key of its originals in the record. It must not change after a release."""
     subject: ClassVar[str]
     """What it writes, for messages such as "a pod's quota is not back yet"."""
-    follows_shared_cpus: ClassVar[bool] = True
-    """False if it has no use for `Change.SHARED_CPUS`."""
 
     def __init__(self, services: Services) -> None:
         self._services = services
@@ -132,6 +128,9 @@ class Reconciler:
         """`Change.REFRESHED` follows for every container."""
 
     def container_changed(self, container: TrackedContainer, change: Change) -> None: ...
+
+    def shared_cpus_changed(self, containers: Sequence[TrackedContainer]) -> None:
+        """Only the shared CPUs in their `desired` have changed. This happens to hundreds at a time."""
 
     def adjust_creation(self, container: TrackedContainer, reply: CreationReply) -> None:
         """Add to the reply for a container that is being created. This follows `Change.CREATED`."""

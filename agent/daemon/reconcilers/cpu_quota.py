@@ -38,7 +38,6 @@ class _LiftedQuota:
 class QuotaReconciler(Reconciler):
     name = "quotas"
     subject = "a pod's quota"
-    follows_shared_cpus = False
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)

@@ -1,6 +1,6 @@
 """Passes each event on to every reconciler, in the order of their list."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import structlog
@@ -21,7 +21,6 @@ class Reconcilers:
         self.members = tuple(members)
         if len({each.name for each in self.members}) < len(self.members):
             raise ValueError("two reconcilers have the same name")
-        self._cpu_followers = tuple(each for each in self.members if each.follows_shared_cpus)
         self._gate = StartGate(clock, metrics, self._blocks_start)
         self._start_wait = 0.0
         self._unknown_originals: dict[str, Mapping[str, object]] = {}
@@ -47,8 +46,12 @@ class Reconcilers:
             each.configure(config)
 
     def container_changed(self, container: TrackedContainer, change: Change) -> None:
-        for each in self._cpu_followers if change is Change.SHARED_CPUS else self.members:
+        for each in self.members:
             each.container_changed(container, change)
+
+    def shared_cpus_changed(self, containers: Sequence[TrackedContainer]) -> None:
+        for each in self.members:
+            each.shared_cpus_changed(containers)
 
     def adjust_creation(self, container: TrackedContainer, reply: CreationReply) -> None:
         for each in self.members:

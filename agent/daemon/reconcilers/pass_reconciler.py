@@ -21,7 +21,6 @@ class PassReconciler(Reconciler):
 
     awaited: ClassVar[str]
     """What such a container's start waits for."""
-    follows_shared_cpus = False
     config: NodeConfig
 
     def __init__(self, services: Services) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -61,8 +62,13 @@ class PlacementFileReconciler(Reconciler):
     def container_changed(self, container: TrackedContainer, change: Change) -> None:
         if container.gone:
             self._forget(container, change is Change.ENDED)
-        elif change in (Change.SHARED_CPUS, Change.DESIRED, Change.REFRESHED):
+        elif change in (Change.DESIRED, Change.REFRESHED):
             self._mark_stale(container)
+
+    def shared_cpus_changed(self, containers: Sequence[TrackedContainer]) -> None:
+        for container in containers:
+            if container.id in self._with_file:
+                self._mark_stale(container)
 
     def synchronized(self) -> None:
         self._tidy()

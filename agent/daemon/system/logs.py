@@ -19,6 +19,9 @@ from agent.text import printable
 MOST_WAITING = 10_000
 GATHER_SECONDS = 0.02
 """A line waits this long, so that rendering it does not compete with the reply that caused it."""
+BURST = 32
+"""Lines. One decision can log thousands, and rendering them all at once would hold up the cgroup writes."""
+BURST_GAP_SECONDS = 0.005
 
 
 class LogWriter:
@@ -68,13 +71,20 @@ class LogWriter:
             self._woken.wait()
             time.sleep(GATHER_SECONDS)
             self._woken.clear()
-            while self._waiting:
-                self._write(self._waiting.popleft())
+            self._write_waiting()
             if dropped := self._dropped:
                 self._dropped -= dropped
                 self.put("warning", {"event": "the log's reader fell behind", "lines_lost": dropped})
             if self._closing:
                 self._woken.set()
+
+    def _write_waiting(self) -> None:
+        written = 0
+        while self._waiting:
+            self._write(self._waiting.popleft())
+            written += 1
+            if written % BURST == 0 and not self._closing:
+                time.sleep(BURST_GAP_SECONDS)
 
     def _write(self, event: EventDict) -> None:
         # Neither a value that cannot be shown nor a reader that has gone may end this thread.

@@ -43,7 +43,7 @@ class CpuWriter:
         self.reserved: CpuSet = 0
         """These are never exclusive, so a container can wait on them during a swap."""
         self.enforced: CpuSet = 0
-        """The CPUs of partitions. A sharer's file may name them, since the kernel keeps it off them."""
+        """The CPUs of partitions. A shared container's file may name them: the kernel keeps it off them."""
         self._enforced_by_pod: Mapping[Parts, CpuSet] = {}
         self._writes = writes
         self._clock = clock
@@ -68,7 +68,7 @@ class CpuWriter:
             self._exclusive[key] = exclusive
         if file_state.holds(wanted, self.online):
             return
-        if harmless := self._harmless(container):
+        if harmless := self.enforced and self._harmless(container):
             known = file_state.sure and not file_state.writing
             named = self.online if file_state.held == EVERY else file_state.held
             if known and named & ~harmless == wanted:
@@ -83,8 +83,9 @@ class CpuWriter:
     def set_enforced(self, cpus: CpuSet, by_pod: Mapping[Parts, CpuSet]) -> None:
         """If any CPU is no longer enforced, the caller must `consider` every container."""
         gained, self.enforced, self._enforced_by_pod = cpus & ~self.enforced, cpus, by_pod
-        for container in list(self._shrinking.values()) if gained else ():
-            self.consider(container)
+        if gained:
+            for container in list(self._shrinking.values()):
+                self.consider(container)
 
     def is_pending(self, container: TrackedContainer) -> bool:
         return container.id in self._shrinking or container.id in self._growing
@@ -146,9 +147,12 @@ class CpuWriter:
                     continue
                 first_overdue = min(first_overdue, overdue_at)
                 state.moving = True
-            leaving = _leaving(container) & ~self._harmless(container)
+            leaving = _leaving(container)
+            if self.enforced:
+                leaving &= ~self._harmless(container)
             state.leaving |= leaving
-            state.leaving_exclusive |= leaving & self._exclusive.get(key, 0)
+            if key in self._exclusive:
+                state.leaving_exclusive |= leaving & self._exclusive[key]
         if state.leaving:
             self._alarm.within(first_overdue - state.now)
         return state
@@ -161,13 +165,16 @@ class CpuWriter:
         if file_state.failures and file_state.retry_at > state.now:
             self._alarm.within(file_state.retry_at - state.now)
             return False
-        contested = state.contested(container)
-        free = (container.desired.cpus or 0) & ~contested
-        if contested and not (free and _leaving(container)):
-            state.blocked.append(container)
-            return False
-        # What stays in the file needs no write when its partition ends.
-        self._send(container, free | file_state.held & self._harmless(container))
+        cpus = container.desired.cpus or 0
+        if contested := state.contested(container):
+            cpus &= ~contested
+            if not (cpus and _leaving(container)):
+                state.blocked.append(container)
+                return False
+        if self.enforced:
+            # What stays in the file needs no write when its partition ends.
+            cpus |= file_state.held & self._harmless(container)
+        self._send(container, cpus)
         return True
 
     def _break_cycle(self, state: _Round) -> None:

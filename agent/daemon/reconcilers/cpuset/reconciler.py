@@ -1,6 +1,6 @@
 """Gives each container its cpuset: by writing its cgroup, or else through the replies to the runtime."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import structlog
 
@@ -69,14 +69,8 @@ class CpusetReconciler(Reconciler):
 
     def container_changed(self, container: TrackedContainer, change: Change) -> None:
         match change:
-            case Change.SHARED_CPUS if container.writable:
-                self._cpus.consider(container)
-                if container in self._stored.on_slivers:
-                    self._stored.consider(container)
-            case Change.SHARED_CPUS | Change.DESIRED:
-                # Its cgroup may have been made since the last try.
-                container.awaits_cgroup = False
-                self._consider(container)
+            case Change.DESIRED:
+                self._desired_changed(container)
             case Change.CREATED:
                 # `adjust_creation` or `creation_missed` follows.
                 self._choose_route(container)
@@ -97,11 +91,19 @@ class CpusetReconciler(Reconciler):
             case Change.ENDED | Change.MISSING:
                 self._drift.forget(container)
                 self._consider(container)
-        if change is not Change.SHARED_CPUS:
-            self._partitions.consider(container)
-            self._write_back.consider(container)
+        self._partitions.consider(container)
+        self._write_back.consider(container)
         if change is Change.STARTED or change is Change.RESIZED:
             self._read_back(container)
+
+    def shared_cpus_changed(self, containers: Sequence[TrackedContainer]) -> None:
+        for container in containers:
+            if not container.writable:
+                self._desired_changed(container)
+                continue
+            self._cpus.consider(container)
+            if container in self._stored.on_slivers:
+                self._stored.consider(container)
 
     def adjust_creation(self, container: TrackedContainer, reply: CreationReply) -> None:
         reply.pinning = self.answer_update(container) if reply.repeated else self._answer_create(container)
@@ -264,6 +266,11 @@ class CpusetReconciler(Reconciler):
     def _choose_route(self, container: TrackedContainer) -> None:
         reachable = container.cgroup is not None and not (container.unwritable_reason or container.own)
         container.direct = self._writes_cgroups and reachable
+
+    def _desired_changed(self, container: TrackedContainer) -> None:
+        # Its cgroup may have been made since the last try.
+        container.awaits_cgroup = False
+        self._consider(container)
 
     def _consider(self, container: TrackedContainer) -> None:
         if container.cpus.may_lie_outside(self._cpus.online):

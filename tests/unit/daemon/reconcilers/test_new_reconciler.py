@@ -40,6 +40,9 @@ class Recorder(Reconciler):
     def container_changed(self, container, change):
         self.changes.append((container.spec.pod.name, change))
 
+    def shared_cpus_changed(self, containers):
+        self.changes += [(each.spec.pod.name, "shared CPUs") for each in containers]
+
     def blocks_start(self, container):
         return self.blocking
 
@@ -61,9 +64,9 @@ async def test_it_is_told_of_settings_and_containers(monkeypatch):
     assert recorder.changes == [
         *(("web", change) for change in (Change.CREATED, Change.STARTED, Change.RUNNING)),
         ("db", Change.CREATED),
-        ("web", Change.SHARED_CPUS),
+        ("web", "shared CPUs"),
         *(("db", change) for change in (Change.STARTED, Change.RUNNING, Change.ENDED)),
-        ("web", Change.SHARED_CPUS),
+        ("web", "shared CPUs"),
     ]
     assert node.warnings(web) == "web is recorded"
     node.configure("apply: observe")
