@@ -1,6 +1,7 @@
 """`nearfar run`."""
 
 import asyncio
+import ctypes
 import fcntl
 import gc
 import os
@@ -24,6 +25,7 @@ from nri_proto.client import LaunchError
 from topology.errors import TopologyError
 
 DESCRIPTORS = 1 << 14
+_M_ARENA_MAX = -8
 
 
 @click.command("run")
@@ -61,6 +63,9 @@ def _tune_process() -> None:
     gc.freeze()
     # At the default of 700, collections take a third of a large Synchronize.
     gc.set_threshold(10_000)
+    # glibc gives each thread a heap of its own, but the interpreter runs only one thread at a time.
+    with suppress(AttributeError, OSError):
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     # The agent keeps containers' cgroup directories open, as far as the limit allows.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(OSError, ValueError):

@@ -177,7 +177,7 @@ class Controller:
         try:
             with self._faults.time_limit(WHOLE_NODE_TIMEOUTS):
                 if corrected:
-                    # What was decided without the operator's settings must not move anybody.
+                    # Drop the placements made with default settings, so that no container moves to one.
                     self._engine.synchronize([], self._now())
                 self._engine.reconfigure(machine, settings, self._now(), extensions)
                 fault = fault if config_fault is None else config_fault

@@ -29,7 +29,7 @@ class Observations:
         self._now = clock.now
 
     def lend(self, container: TrackedContainer) -> None:
-        """No reply at its start can carry updates, so only a direct write could take the CPUs back."""
+        """Lend a late container's CPUs, if cgroup writes can take them back. A start's reply cannot."""
         if self._controller.mode.writes_cgroups:
             self._controller.decide("lending a container's CPUs", lambda: self._engine.lend(container.id))
 
@@ -54,7 +54,7 @@ class Observations:
         self._engine.observe_pages(container.id, by_node)
 
     def observe(self, use: Mapping[str, Use]) -> None:
-        # A wait on other CPUs than the engine chose says nothing about its choice.
+        # Ignore the wait of a container that is not on the CPUs that the engine chose.
         use = {key: x if self._runs_as_decided(key) else replace(x, wait=None) for key, x in use.items()}
         self._controller.decide("noting measured use", lambda: self._engine.observe(use))
         self._rebalance_loop.measured()

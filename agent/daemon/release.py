@@ -155,7 +155,7 @@ class Release:
         self._follow_late_starts()
 
     def _follow_late_starts(self) -> None:
-        """A container that had not started may start on its old cpuset. One check later that is mended."""
+        """A created container may still start on its old cpuset. Unpin it until one check after its start."""
         late = [each for each in self._registry.containers.values() if each.unpinning]
         if done := [x for x in late if x in self._started_late and not self._reconcilers.is_pending(x)]:
             self._controller.leave_alone(done)

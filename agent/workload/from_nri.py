@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from sys import intern
 
 from agent.rules.compile import CompiledPod, compile_pod, stand_in_rules
 from agent.rules.container_names import name_warnings
@@ -30,7 +31,7 @@ class PodReading:
 
 
 def read_pod(sandbox: nri.PodSandbox, info: PodInfo, *, after_fault: bool = False) -> PodReading:
-    annotations, labels = _copied(sandbox.annotations), _copied(sandbox.labels)
+    annotations, labels = _copied(sandbox.annotations), _labels(sandbox.labels)
     rules = stand_in_rules(annotations) if after_fault else compile_pod(annotations, labels)
     linux = sandbox.linux
     qos = qos_of(parent := linux.cgroup_parent)
@@ -76,7 +77,7 @@ def read_container(
         name=name,
         pod=pod,
         resources=resources,
-        labels=_copied(message.labels),
+        labels=_labels(message.labels),
         warnings=warnings,
         holds_gpu=shows_gpu(message),
         # The kubelet lists every page size, even with a limit of 0. By default, containerd drops the list.
@@ -96,6 +97,11 @@ def _likely_qos(linux: nri.LinuxContainer) -> Qos:
 def _copied(entries: Mapping[str, str]) -> dict[str, str]:
     """For protobuf's maps, this takes two thirds of the time of dict()."""
     return {key: entries[key] for key in entries}
+
+
+def _labels(entries: Mapping[str, str]) -> dict[str, str]:
+    """Labels are kept for a container's life, and most of their texts are the same in many containers."""
+    return {intern(key): intern(entries[key]) for key in entries}
 
 
 def resized(container: nri.Container, requested: nri.LinuxResources) -> nri.Container:

@@ -31,7 +31,7 @@ class Result(NamedTuple):
 
 
 async def run(seed, configuration, load, seconds):
-    """`load` is the expected demand, as a share of the machine."""
+    """`load` is the expected use of CPU, as a share of the machine."""
     machine, rng, loop = catalogue.machine_of(MACHINE), random.Random(seed), asyncio.get_running_loop()
     node = Node(machine, catalogue.settings_of(configuration), seed)
     kernel = node.kernel = LoadedKernel(machine, seed, load * machine.cpus.bit_count() / CONTAINERS)

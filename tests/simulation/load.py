@@ -1,4 +1,4 @@
-"""A kernel whose containers use CPU and wait for each other. Their demand is noisy, and can shift."""
+"""A kernel whose containers use CPU and wait for each other. Their load is noisy, and can shift."""
 
 import asyncio
 import random
@@ -8,17 +8,17 @@ from tests.simulation.kernel import Kernel
 from tests.support.cpu_sharing import share_cpus
 
 NOISE = 0.25
-"""Demand strays this far from its level, either way."""
+"""The load strays this far from its level, either way."""
 NOISE_SECONDS = 5
 _COUNTERS = {"cpu.stat": "usage_usec {use}", "cpu.pressure": "full avg10=0.00 total={wait}"}
 
 
 class LoadedKernel(Kernel):
-    def __init__(self, machine, seed, mean_demand):
+    def __init__(self, machine, seed, mean_load):
         super().__init__(machine)
-        self.mean_demand = mean_demand
+        self.mean_load = mean_load
         self.levels = {}
-        """Each container's demand in CPUs, without the noise."""
+        """Each container's load in CPUs, without the noise."""
         self.used, self.waited = Counter(), Counter()
         """In seconds, by container."""
         self._random = random.Random(seed)
@@ -30,7 +30,7 @@ class LoadedKernel(Kernel):
     def shift(self, parts):
         """Most containers need little, and a few need much."""
         self.advance()
-        self.levels[parts] = self._random.expovariate(1 / self.mean_demand)
+        self.levels[parts] = self._random.expovariate(1 / self.mean_load)
 
     def advance(self):
         """Count the time since the last call, on the cpusets as they are."""
@@ -40,12 +40,12 @@ class LoadedKernel(Kernel):
             return
         # The noise follows from the time alone, so two runs of a seed see the same whatever the agent does.
         noise = random.Random(f"{self._seed} {now // NOISE_SECONDS}")
-        demands = {
+        wanted = {
             parts: (self.cpus(parts), level * noise.uniform(1 - NOISE, 1 + NOISE))
             for parts, level in self.levels.items()
             if parts in self.cgroups
         }
-        for parts, (use, wait) in share_cpus(demands).items():
+        for parts, (use, wait) in share_cpus(wanted).items():
             self.used[parts] += use * seconds
             self.waited[parts] += wait * seconds
 

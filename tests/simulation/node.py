@@ -184,7 +184,9 @@ class Node:
             await self.send("UpdateContainer", pod, container, resources)
         ).update
         self._apply([each for each in updates if each.container_id != container.id])
-        for update in updates if partly and self.has_cgroup(container) else ():
+        if not (partly and self.has_cgroup(container)):
+            return
+        for update in updates:
             if update.container_id == container.id and update.linux.resources.cpu.cpus:
                 self.kernel.overwrite(parts_of(container), "cpuset.cpus", update.linux.resources.cpu.cpus)
 

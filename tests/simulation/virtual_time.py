@@ -1,4 +1,4 @@
-"""An event loop, a clock and lanes on which time passes only when everything waits."""
+"""An event loop, a clock and work queues on which time passes only when everything waits."""
 
 import asyncio
 import selectors
@@ -30,8 +30,8 @@ def run_virtually(coroutine):
     """Run to the end. An exception in any callback fails the run."""
     loop, errors = VirtualLoop(), []
 
-    def failed(_, context):
-        errors.append(context.get("exception") or AssertionError(context["message"]))
+    def failed(_, details):
+        errors.append(details.get("exception") or AssertionError(details["message"]))
         task.cancel()
 
     loop.set_exception_handler(failed)

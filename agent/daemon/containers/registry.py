@@ -9,6 +9,7 @@ from functools import lru_cache
 from agent.config.model import Settings
 from agent.daemon.containers.container import EVERY, CpusetFileState, RuntimeSpec, TrackedContainer
 from agent.demand.demand import Demand, demand_of
+from agent.demand.shared_demands import SharedDemands
 from agent.demand.trust import is_trusted
 from agent.devices.query import NO_HINTS, Hints
 from agent.text import quoted
@@ -56,6 +57,7 @@ class ContainerRegistry:
         self.page_sizes: tuple[int, ...] = ()
         """The sizes of huge pages for which the machine has a pool."""
         self._settings = Settings()
+        self._demands = SharedDemands(self._settings)
         self.under_crio = False
         self._machine_memory = 0
         self._tree = tree
@@ -66,7 +68,7 @@ class ContainerRegistry:
 
     def configure(self, machine: Machine, settings: Settings) -> None:
         if settings is not self._settings:
-            self._settings = settings
+            self._settings, self._demands = settings, SharedDemands(settings)
             _forget_demands(self.containers.values())
         self._machine_memory = sum(node.size or 0 for node in machine.nodes.values())
         sizes = {size for node in machine.nodes.values() for size, pool in node.hugepages.items() if pool}
@@ -203,22 +205,24 @@ class ContainerRegistry:
         return spec if hints is NO_HINTS or hints == NO_HINTS else hints.added_to(spec)
 
     def demand(self, container: TrackedContainer) -> Demand:
-        """Return what it is due. Few containers are ever asked about, so this is worked out at first use."""
+        """Return what it is due. Replies need that for few containers, so it is worked out at first use."""
         if container.demand is None:
-            container.demand = self._work_out_demand(container)
+            spec = self.describe(container).as_specified()
+            container.demand = self._demands.of(spec, runs_shared=False, under_crio=self.under_crio)
         return container.demand
 
     def may_hold_cpus(self, container: TrackedContainer) -> bool:
-        """Any container of a Guaranteed pod may be resized to whole CPUs. A worker thread may ask this."""
+        """Any container of a Guaranteed pod may be resized to whole CPUs.
+
+        A worker thread may ask, so nothing is kept.
+        """
         spec = container.spec
         if spec.pod.qos is Qos.GUARANTEED:
             return True
         if spec.resources.cpu_request < 1000:
             return False
-        return bool((container.demand or self._work_out_demand(container)).exclusive)
-
-    def _work_out_demand(self, container: TrackedContainer) -> Demand:
-        return demand_of(self.describe(container).as_specified(), self._settings, under_crio=self.under_crio)
+        demand = container.demand or demand_of(self.describe(container).as_specified(), self._settings)
+        return bool(demand.exclusive)
 
     def _read_spec(self, message: nri.Container, reading: PodReading) -> Container:
         trusted = is_trusted(reading.pod.namespace, self._settings)

@@ -32,7 +32,7 @@ from nri_proto.plugin import Creation, Plugin, RuntimeInfo, Updates
 
 # These two are fractions of the runtime's timeout.
 CGROUP_READ_TIMEOUTS = 0.25
-"""For reads that have stalled. Giving up on one may move its container, since the stored cpuset is stale."""
+"""How long stalled cgroup reads are awaited. An unread container may move: its stored cpuset is stale."""
 LOOKUP_TIMEOUTS = 0.4
 """For a pod's spec and its devices together, whatever the configuration allows them."""
 HUGEPAGE_READ_SECONDS = 0.1

@@ -108,9 +108,9 @@ class Service:
                 await self._cluster_sync.cluster.warm_up(WARM_UP_SECONDS)
             await self._connection.run()
 
-    def loop_faulted(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    def loop_faulted(self, _: asyncio.AbstractEventLoop, details: dict[str, Any]) -> None:
         self._metrics.count_fault()
-        log.error("a fault was caught", during=context["message"], exc_info=context.get("exception"))
+        log.error("a fault was caught", during=details["message"], exc_info=details.get("exception"))
 
     async def _take_lock(self) -> None:
         if self._try_lock():

@@ -47,8 +47,9 @@ class MemoryWriter:
         """Call after any change to what it wants or holds."""
         wanted = container.desired.mems
         if wanted is None or not container.writable or container.mems.holds(wanted, self.online):
-            for waiting in (self._pending, self._due, self._queued) if container.id in self._pending else ():
-                waiting.pop(container.id, None)
+            if self._pending.pop(container.id, None):
+                self._due.pop(container.id, None)
+                self._queued.pop(container.id, None)
             if wanted and wanted != self.online and container.writable:
                 self._bound_to[container.id] = wanted
             else:

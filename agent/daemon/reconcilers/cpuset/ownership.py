@@ -17,7 +17,7 @@ from topology.cpuset import CpuSet, ListSyntaxError, format_list, parse_list
 _STATE, _LIST = "partition", "exclusive"
 _ATTRIBUTES = {_STATE: "user.nearfar.partition", _LIST: "user.nearfar.exclusive"}
 MOST_LEVELS = 16
-"""Far deeper than any container lies. One that may write its cgroup can nest marked ones without end."""
+"""The search for marks stops at this depth. A container that may write its cgroup could nest without end."""
 
 
 class Ownership:
@@ -100,8 +100,10 @@ def is_recorded(parts: Parts, originals: Mapping[str, str]) -> bool:
 def find_marks(tree: Tree, parent: Parts = ()) -> dict[str, str]:
     """Return them as the record would have them. Only a cgroup with a mark or a list has any below it."""
     found: dict[str, str] = {}
+    if len(parent) >= MOST_LEVELS:
+        return found
     with suppress(OSError):
-        for parts in tree.children(parent) if len(parent) < MOST_LEVELS else ():
+        for parts in tree.children(parent):
             # A cgroup may end at any time.
             with suppress(OSError):
                 marks = {_key(kind, parts): tree.attribute(parts, name) for kind, name in _ATTRIBUTES.items()}

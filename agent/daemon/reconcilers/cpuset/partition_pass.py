@@ -63,34 +63,49 @@ def _chain(parts: Parts) -> list[Parts]:
 
 def _withdraw(tree: Tree, wanted: Mapping[Parts, Wanted], ours: Ownership) -> str:
     """Dissolve and shrink, from the bottom up. A CPU must leave its old chain before it joins another."""
-    faults: dict[Parts, OSError] = {}
+    faults = _dissolve_partitions(tree, wanted, ours)
+    _shrink_lists(tree, wanted, ours, faults)
+    return next((f"{parts[-1]}: {describe_error(error)}" for parts, error in faults.items()), "")
+
+
+def _dissolve_partitions(tree: Tree, wanted: Mapping[Parts, Wanted], ours: Ownership) -> dict[Parts, OSError]:
+    """Dissolve those that keep none of their CPUs, and return the failures."""
+    faults = {}
+    added = ours.lists()
+    for parts in ours.partitions():
+        if parts in wanted and wanted[parts].cpus & added.get(parts, 0):
+            continue
+        try:
+            with suppress(Absent, NoController):
+                if (files := PartitionFiles(tree, parts)).state() != MEMBER:
+                    files.set_state(MEMBER)
+            if parts not in wanted:
+                ours.disown_partition(parts)
+        except OSError as error:
+            faults[parts] = error
+    return faults
+
+
+def _shrink_lists(
+    tree: Tree, wanted: Mapping[Parts, Wanted], ours: Ownership, faults: dict[Parts, OSError]
+) -> None:
+    """Take the CPUs that no partition needs out of the exclusive lists. Failures are added to `faults`."""
     needed: dict[Parts, CpuSet] = {}
     for parts, each in wanted.items():
         for level in _chain(parts):
             needed[level] = needed.get(level, 0) | each.cpus | each.planned
     added = ours.lists()
-    for parts in ours.partitions():
-        if parts not in wanted or not wanted[parts].cpus & added.get(parts, 0):
-            try:
-                with suppress(Absent, NoController):
-                    if (files := PartitionFiles(tree, parts)).state() != MEMBER:
-                        files.set_state(MEMBER)
-                if parts not in wanted:
-                    ours.disown_partition(parts)
-            except OSError as error:
-                faults[parts] = error
     for parts in sorted(added, key=len, reverse=True):
         if surplus := added[parts] & ~needed.get(parts, 0):
             try:
                 with suppress(Absent, NoController):
                     if (listed := (files := PartitionFiles(tree, parts)).exclusive()) & surplus:
                         files.set_exclusive(listed & ~surplus)
-                # Its mark leads the next agent to what is left below it.
+                # Above a failure the mark must stay, so that the next agent finds what is left.
                 if not any(parts in _chain(stuck) for stuck in faults):
                     ours.shrink_list(parts, added[parts] & ~surplus)
             except OSError as error:
                 faults[parts] = error
-    return next((f"{parts[-1]}: {describe_error(error)}" for parts, error in faults.items()), "")
 
 
 def _establish(tree: Tree, parts: Parts, wanted: Wanted, ours: Ownership) -> Outcome:

@@ -26,7 +26,7 @@ log = structlog.get_logger()
 
 
 class Partitions:
-    """It sets `container.partition`, and tells the CpuWriter which CPUs the sharers need not be moved off."""
+    """It sets `container.partition`, and tells the CpuWriter which CPUs the kernel keeps clear by itself."""
 
     def __init__(self, services: Services, cpus: CpuWriter, reconsider_all: Callable[[], None]) -> None:
         self.passes = Passes("cpuset.cpus.partition", services, services.queues.cpus, self._plan)
@@ -134,7 +134,7 @@ class Partitions:
         return Partition(cpus, ISOLATED if isolated else ROOT)
 
     def _wanted(self, container: TrackedContainer) -> "Wanted | None":
-        """It gives up CPUs at once, and gains them once the cpusets are in order."""
+        """A partition gives up CPUs at once. It gains CPUs only once its pod's cpusets have been written."""
         from agent.daemon.reconcilers.cpuset.partition_pass import Wanted
 
         if container.gone:
@@ -145,7 +145,7 @@ class Partitions:
             mates = self._services.registry.others_in_pod(container)
             waits = self._cpus.is_pending(container) or self._cpus.intruder(container, among=mates)
             return Wanted(target.cpus if container.started and not waits else kept, *target)
-        # The sharers' files must leave its CPUs out before the kernel stops doing so.
+        # The partition stays until no shared container's cpuset names its CPUs.
         return (
             Wanted(kept, 0, partition.kind) if partition and kept and self._cpus.intruder(container) else None
         )
@@ -202,8 +202,8 @@ class Partitions:
         """Return the CPUs that the kernel keeps others off, or will before the container's program runs."""
         target, partition = self._targets.get(container), container.partition
         if container.gone:
-            # The sharers are about to get these CPUs. Until they have, they must not be moved off them.
-            # That does not hold for those that have a new holder: the ended partition does not protect it.
+            # Shared containers are about to get these CPUs back, so do not move them off first.
+            # CPUs that already have a new holder are left out: the ended partition does not protect them.
             others = self._services.registry.containers.values()
             return partition.cpus & ~union(x.held_cpus for x in others if not x.gone) if partition else 0
         if target is None:

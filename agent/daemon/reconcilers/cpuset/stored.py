@@ -1,8 +1,8 @@
 """Keeps the cpusets that the runtime stores harmless, where systemd writes them back.
 
 systemd gets a container's cpuset from the runtime, and may write it to the cgroup again at any later time,
-also while the agent is dead. So the runtime is not told of a sliver of the CPUs, or of only some of the
-memory nodes. The agent writes those itself.
+also while the agent is dead. So the runtime is not told of a sliver (under half of the CPUs, or fewer than
+the container's limit), or of only some of the memory nodes. The agent writes those itself.
 """
 
 from collections.abc import Callable
@@ -20,7 +20,7 @@ MOST_RENEWALS = 4
 class StoredCpusets:
     def __init__(self, services: Services) -> None:
         self.on_slivers: set[TrackedContainer] = set()
-        """Those that have a sliver stored. A change of the shared CPUs matters only for them."""
+        """The containers whose stored CPUs are a sliver. Only for them do changes of shared CPUs matter."""
         self._tree = services.tree
         self._registry = services.registry
         self._online: CpuSet = 0
