@@ -117,7 +117,7 @@ def placement_body(
     budgets: Mapping[str, int],
 ) -> dict[str, Any]:
     """Return the object without its metadata. Equal nodes give equal objects, so no write is needless."""
-    pods, stripped = _within_size(pods)
+    pods, stripped = within_size(pods)
     note = [f"the labels and annotations of {stripped} pods are too large to publish"] if stripped else []
     contents = Contents(
         machine=msgspec.Raw(_encode(describe(machine))),
@@ -178,7 +178,7 @@ def _changed(given: dict[str, Any], defaults: Mapping[str, Any]) -> dict[str, An
     }
 
 
-def _within_size(pods: Mapping[str, PodSnapshot]) -> tuple[Mapping[str, PodSnapshot], int]:
+def within_size(pods: Mapping[str, PodSnapshot]) -> tuple[Mapping[str, PodSnapshot], int]:
     """Leave out the largest labels and annotations, and count the pods that lose theirs."""
     sizes = {
         uid: sum(len(key) + len(value) for key, value in (*pod.labels.items(), *pod.annotations.items()))

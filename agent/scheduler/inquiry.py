@@ -1,6 +1,6 @@
 """What each node would do with one pod: from the node's outline where that is enough, or else by a trial."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -100,11 +100,17 @@ class Inquiry:
         key = (node, node.version, [x.uid for x in ahead], set(without))
         known, outcome = self._outcomes.get(name, (None, None))
         if outcome is None or known != key:
-            steps = node.steps
-            outcome = node.try_pod(self.pod, ahead, without)
-            self.steps += node.steps - steps + _STEPS_AROUND_A_TRIAL
+            outcome, steps = self._try_on(node, ahead, without)
+            self.steps += steps + _STEPS_AROUND_A_TRIAL
             self._outcomes[name] = key, outcome
         return outcome
+
+    def _try_on(
+        self, node: NodeModel, ahead: Sequence[ClusterPod], without: Collection[str]
+    ) -> tuple[PodOutcome, int]:
+        """Return the outcome of a trial, and the steps that it took."""
+        before = node.steps
+        return node.try_pod(self.pod, ahead, without), node.steps - before
 
     def forget_trials(self) -> None:
         self._outcomes.clear()
@@ -136,10 +142,13 @@ class Inquiry:
 
     def _refusal_on_empty(self, kind: Kind) -> str | None:
         if kind not in self._on_empty:
-            steps = kind.empty.steps
-            self._on_empty[kind] = kind.empty.try_pod(self._containers).refusal
-            self.steps += kind.empty.steps - steps
+            self._on_empty[kind], steps = self._try_on_empty(kind)
+            self.steps += steps
         return self._on_empty[kind]
+
+    def _try_on_empty(self, kind: Kind) -> tuple[str | None, int]:
+        before = kind.empty.steps
+        return kind.empty.try_pod(self._containers).refusal, kind.empty.steps - before
 
 
 @cache
