@@ -1,5 +1,6 @@
 """`nearfar plan --nodes`."""
 
+import gc
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -29,9 +30,12 @@ from agent.manifests.templates import survey_manifests
 from agent.manifests.to_run import workloads_to_run
 from agent.status.source import Status, status_of
 from agent.text import quoted, suggestion
-from topology.describe import describe, from_description
+from topology.describe import describe
+from topology.machine import Machine
 
 MOST_NODES = 1000
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+"""Nearly all that a plan makes lives until its end, so frequent collections would find little."""
 _POOL = re.compile(r"(?:(?P<name>[a-z0-9][a-z0-9.-]{0,56})=)?(?P<count>[0-9]{1,9})(?::(?P<machine>.+))?")
 
 
@@ -43,6 +47,7 @@ class Pool(NamedTuple):
 
 class _Shown(NamedTuple):
     row: NodeRow
+    machine: Machine
     status: Status
     explanations: list[Explanation]
 
@@ -73,6 +78,7 @@ def planned(
             raise click.BadParameter(
                 f"no pool {quoted(name)}{suggestion(name, known)}", param_hint="--node-label"
             )
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     nodes: list[NodeSpec] = []
     counts = dict.fromkeys(known, 0)
     with unusable_on(ConfigError, ManifestError):
@@ -108,6 +114,7 @@ def show(result: ClusterPlan, explain: bool, only: Sequence[str], as_json: bool,
         nodes.append(
             _Shown(
                 NodeRow(name, summary_of(engine.machine, report)),
+                engine.machine,
                 status_of(report, describe(engine.machine)),
                 [found for each in names if (found := engine.explain(*each))],
             )
@@ -136,6 +143,5 @@ def _as_json(node: _Shown, explained: bool) -> dict[str, object]:
 
 def _node_lines(node: _Shown, page: Page, with_map: bool) -> Iterator[Text]:
     yield line((node.row.node, HEADING))
-    machine = from_description(node.status.machine)
-    parts = [explanation_lines(x, page, machine) for x in node.explanations]
+    parts = [explanation_lines(x, page, node.machine) for x in node.explanations]
     yield from ruled([placement_lines(node.status, page), *parts] if with_map else parts, page)

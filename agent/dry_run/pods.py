@@ -1,6 +1,7 @@
 """Pods that are still to be scheduled, as the API server would hold them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -63,8 +64,14 @@ def pods_of(
     # The output of `kubectl get pods` names the nodes of another cluster.
     named = template.workload.template.at("spec", "nodeName").value
     only = next((node.name for node in nodes if node.name == named), "")
-    for replica in replicas:
-        yield replica, pod_of(template, replica)._replace(only=only)
+    first = pod_of(template, replicas[0])._replace(only=only)
+    yield replicas[0], first
+    for replica in replicas[1:]:
+        if replica.labels == replicas[0].labels:
+            uid = uid_of(first.pod.namespace, replica.name)
+            yield replica, first._replace(pod=replace(first.pod, name=replica.name, uid=uid))
+        else:
+            yield replica, pod_of(template, replica)._replace(only=only)
 
 
 def pod_of(template: Template, replica: Replica) -> NewPod:

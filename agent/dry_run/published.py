@@ -1,5 +1,7 @@
 """Between an engine and its NodePlacement, with no API server."""
 
+from collections.abc import Mapping
+
 import msgspec
 from msgspec import structs
 
@@ -7,7 +9,16 @@ from agent.engine.engine import Engine
 from agent.engine.forecast.snapshot import PodSnapshot
 from agent.engine.node_copy import NodeCopy
 from agent.engine.report import ContainerReport, Explanation, RefusalReport, Report
-from agent.kube.node_placement import Agent, NodePlacement, Unreadable, placement_body
+from agent.kube.node_placement import (
+    FORMAT,
+    Agent,
+    Contents,
+    Metadata,
+    NodePlacement,
+    Unreadable,
+    placement_body,
+    within_size,
+)
 from agent.scheduler.kinds import empty_node_copy
 
 
@@ -22,6 +33,25 @@ def placement_of(name: str, engine: Engine) -> NodePlacement:
         budgets=engine.budgets,
     )
     return msgspec.convert({"metadata": {"name": name}, **body}, NodePlacement)
+
+
+class _UnpackedPlacement(NodePlacement, frozen=True, kw_only=True):
+    unpacked: Contents
+
+    def contents(self) -> Contents:
+        return self.unpacked
+
+
+def placement_with(
+    empty: Contents, name: str, pods: Mapping[str, PodSnapshot], budgets: Mapping[str, int]
+) -> NodePlacement:
+    """Return only what the extender reads, for a node whose object had the contents `empty`.
+
+    It stays in this process, so it is not packed. It has no summary and no warnings, which need a report.
+    """
+    encoded = [msgspec.Raw(msgspec.json.encode(pod)) for pod in within_size(pods)[0].values()]
+    contents = Contents(empty.machine, empty.settings, encoded, dict(budgets))
+    return _UnpackedPlacement(Metadata(name), FORMAT, pods=tuple(pods), unpacked=contents)
 
 
 class PublishedNode:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from agent.dry_run.pods import NewPod
+from agent.dry_run.shared_trials import SharedTrials
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.filter import filter_nodes
 from agent.scheduler.inquiry import Inquiry
 from agent.scheduler.node_fit.filters import why_not
 from agent.scheduler.node_fit.nodes import NodeFacts
-from agent.scheduler.node_fit.pods import NodeUse
+from agent.scheduler.node_fit.pods import NodeRequirements, NodeUse
 from agent.scheduler.prioritize import prioritize
 
 _POINTS_A_SCORE = 50
@@ -49,25 +50,44 @@ class Choice(NamedTuple):
         return tuple(found)
 
 
+class _Room(NamedTuple):
+    """What Kubernetes' own filters and scores say of one pod on one node."""
+
+    refusal: str
+    points: float
+
+
 class Scheduler:
     def __init__(
         self,
         cluster: ClusterModel,
         nodes: Iterable[NodeFacts],
         residents: Mapping[str, Sequence[NodeUse]] | None = None,
+        shared: SharedTrials | None = None,
     ) -> None:
         self.cluster = cluster
         self.nodes = {node.name: node for node in nodes}
         self._residents = {name: list((residents or {}).get(name, ())) for name in self.nodes}
+        self._shared = shared
+        self._last_asked: NodeRequirements | None = None
+        self._rooms: dict[str, _Room] = {}
+        """By node, for `_last_asked`. The next replica finds all but one of them unchanged."""
 
     def choose(self, pod: NewPod, *, thorough: bool) -> Choice:
         """Unless it is `thorough`, nodes may stay untried once some take the pod, as in the extender."""
-        names = [pod.only] if pod.only else self.nodes
-        refusals = {x: why_not(pod.demands, self.nodes[x], self._residents[x]) for x in names}
+        if self._shared:
+            choice = self._choose(pod, self._shared.inquiry(self.cluster, pod.pod), thorough)
+            if choice.best:
+                return choice
+        # The reasons why a pod stays Pending are shown, so they must come from its own trials.
+        return self._choose(pod, Inquiry(self.cluster, pod.pod), thorough)
+
+    def _choose(self, pod: NewPod, inquiry: Inquiry, thorough: bool) -> Choice:
+        rooms = self._rooms_for(pod)
+        refusals = {name: room.refusal for name, room in rooms.items()}
         eligible = [name for name, refusal in refusals.items() if not refusal]
         for node in [self.cluster.outdated[name] for name in eligible if name in self.cluster.outdated]:
             self.cluster.refresh(node)
-        inquiry = Inquiry(self.cluster, pod.pod)
         filtered = filter_nodes(inquiry, eligible, bounded=not thorough)
         if filtered.untried and not filtered.passed:
             filtered = filter_nodes(inquiry, eligible, bounded=False)
@@ -75,11 +95,21 @@ class Scheduler:
         scores = prioritize(inquiry, filtered.passed)
 
         def rank(name: str) -> tuple[float, int]:
-            points = _POINTS_A_SCORE * scores[name] + _POINTS_FOR_AN_EMPTY_NODE * self._share_left(pod, name)
-            return -points, len(self._residents[name])
+            return -(_POINTS_A_SCORE * scores[name] + rooms[name].points), len(self._residents[name])
 
         ranked = {name: scores[name] for name in sorted(scores, key=rank)}
         return Choice(ranked, {name: why for name, why in refusals.items() if why}, inquiry)
+
+    def _rooms_for(self, pod: NewPod) -> dict[str, _Room]:
+        if pod.demands != self._last_asked:
+            self._last_asked, self._rooms = pod.demands, {}
+        names = [pod.only] if pod.only else self.nodes
+        return {name: self._rooms.get(name) or self._measure_room(pod, name) for name in names}
+
+    def _measure_room(self, pod: NewPod, name: str) -> _Room:
+        refusal = why_not(pod.demands, self.nodes[name], self._residents[name])
+        self._rooms[name] = _Room(refusal, _POINTS_FOR_AN_EMPTY_NODE * self._share_left(pod, name))
+        return self._rooms[name]
 
     def attempts(
         self, pods: Iterable[NewPod], thorough: Collection[str] = ()
@@ -101,6 +131,7 @@ class Scheduler:
                 yield pod, choice
                 if choice.best:
                     self._residents[choice.best].append(pod.demands.footprint)
+                    self._rooms.pop(choice.best, None)
                     failed = None
                 else:
                     failed = likeness, choice

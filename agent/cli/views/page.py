@@ -55,6 +55,9 @@ class Page:
         start, body = line(lead), line(*parts)
         indent = line(" " * start.cell_len if hang is None else hang)
         room = self.width - start.cell_len
+        if body.cell_len <= room:
+            body.rstrip()
+            return [start + body]
         breaks, used = [], 0
         for word in _WORD.finditer(body.plain):
             if used and used + cell_len(word[0]) > room:
@@ -128,9 +131,13 @@ class Screen:
         return Text("\n").join(lines if self._unicode else map(_in_ascii, lines))
 
     def show(self, lines: Iterable[Text]) -> None:
+        text = self.joined(lines)
+        if self.console.color_system is None:
+            click.echo(text.plain, color=True)
+            return
         # rich would answer a broken pipe with exit status 1, which here means a refusal.
         with self.console.capture() as captured:
-            self.console.print(self.joined(lines), soft_wrap=True)
+            self.console.print(text, soft_wrap=True)
         click.echo(captured.get(), nl=False, color=True)
 
 
