@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import product
 
 from agent.config.model import Settings
-from agent.engine.admission import EVENT_STEPS, STEPS_FOR_THOSE_AHEAD, admit_or_refuse
+from agent.engine.admission import EVENT_STEPS, admit_or_refuse
 from agent.engine.candidates.memory_nodes import add_nearest_node, low_on_memory, refresh_memory
 from agent.engine.constraints.registry import CONSTRAINTS
 from agent.engine.constraints.violations import violations_of
@@ -26,7 +26,7 @@ from agent.engine.forecast.snapshot import PodSnapshot, Problem, problems_of, sn
 from agent.engine.forecast.trial import PodOutcome, Trial
 from agent.engine.nearness.memory import notable_pages
 from agent.engine.outcomes import Assignment, Found, Memo, NodeAssignment, Notice, NoticeKind, Refused, Use
-from agent.engine.placing.admit import PROMOTION, place_safely, promote, waiting_ahead_of
+from agent.engine.placing.admit import PROMOTION, place_safely
 from agent.engine.placing.infer import PlacementInference, history_of, memo_of
 from agent.engine.placing.maintenance import EVICTION, URGENT_MAINTENANCE, drain, urgency
 from agent.engine.placing.resize import resize, swap_in
@@ -98,22 +98,19 @@ class Engine:
     def _admit(self, spec: Container) -> ContainerState:
         state = self.state
         container = state.new_container(spec)
-        if container.rules.refusal:
-            raise self._refuse(container, Reason(container.rules.refusal))
         if before := self._refusals.still_standing(container, self.committer):
             self.committer.notify(state, spec, NoticeKind.REFUSED, before.why.reason)
             raise Refused(before.why.reason)
-        if container.demand.exclusive:
-            with state.steps.at_most(STEPS_FOR_THOSE_AHEAD):
-                for other in waiting_ahead_of(state, container):
-                    self._attempt(promote, other, PROMOTION, "promote")
-        if why := admit_or_refuse(state, container):
+        if why := admit_or_refuse(state, container, self._commit_promotion):
             raise self._refuse(container, why)
         warnings = list(ignored_requests(state, container))
         self.committer.commit(state, subject=container)
         for warning in warnings:
             self.committer.notify(state, spec, NoticeKind.BAD_ANNOTATION, warning)
         return container
+
+    def _commit_promotion(self, container: ContainerState, _mark: int) -> None:
+        self.committer.commit(self.state, PROMOTION, strategy="promote", subject=container)
 
     def _admit_after_fault(self, spec: Container) -> ContainerState:
         container = self.state.new_container(spec)
@@ -129,6 +126,8 @@ class Engine:
         state, spec = self.state, container.spec
         rules = tuple(rule_reports(state, container, with_names=True))
         state.rollback(0)
+        # The pod cannot go on, so no room is kept for its later containers.
+        state.lasting.promised.pop(spec.pod.uid, None)
         self._refusals.add(Refusal(spec, why, container.profile.name, rules, self.version if lasting else -1))
         self._report = None
         self.committer.notify(state, spec, NoticeKind.REFUSED, why.reason)
@@ -146,22 +145,12 @@ class Engine:
     def _note_fault(self, state: State, container: Container, error: Exception) -> None:
         self.committer.notify(state, container, NoticeKind.FAULT, describe_fault(error))
 
-    def _attempt(
-        self,
-        step: Callable[[State, ContainerState], bool],
-        container: ContainerState,
-        cause: str,
-        strategy: str = "",
-    ) -> None:
-        if step(self.state, container):
-            self.committer.commit(self.state, cause, strategy=strategy, subject=container)
-        else:
-            self.state.rollback(0)
-
     def _guarded(self, step: Callable[[State, ContainerState], bool], container_id: str, cause: str) -> None:
         container = self.state.containers[container_id]
         try:
-            self._attempt(step, container, cause)
+            with self.state.attempt() as attempt:
+                if attempt.succeed(step(self.state, container)):
+                    self.committer.commit(self.state, cause, subject=container)
         except Exception as error:
             self.recover(container.spec, error)
 
@@ -234,11 +223,11 @@ class Engine:
             elif container.demand.exclusive:
                 state.memory.credit(container.history.pages or ())
         reading = PlacementInference(state, population)
-        claims = {container: reading.of(container, x) for container, x in population}
+        former_places = {container: reading.of(container, x) for container, x in population}
         names = {(x.container.pod.uid, x.container.name) for x in newest}
         self._refusals.forget_all(lambda x: x.pod.uid not in state.by_pod or (x.pod.uid, x.name) in names)
         cause = "its CPUs were not valid when the agent connected"
-        self._adopt(state, claims, cause, SYNCHRONIZE_STEPS, keep_mems=keep_mems)
+        self._adopt(state, former_places, cause, SYNCHRONIZE_STEPS, keep_mems=keep_mems)
         for container, x in population:
             if x.memo is None:
                 self._check_unrecorded(container, x.container.id in old.containers)
@@ -266,20 +255,25 @@ class Engine:
         state.memory.take_figures(old.memory)
         if settings == old.settings:
             state.profiles = old.profiles
-            claims = {x.anew(): x.committed for x in old.containers.values()}
-            for container in claims:
+            former_places = {x.anew(): x.committed for x in old.containers.values()}
+            for container in former_places:
                 container.choose_constraints(state.layout, CONSTRAINTS)
         else:
-            claims = {state.new_container(x.spec, x.history): x.committed for x in old.containers.values()}
-        for container in claims:
+            former_places = {
+                state.new_container(x.spec, x.history): x.committed for x in old.containers.values()
+            }
+        for container in former_places:
             state.add(container)
         cause = (
             "the configuration changed" if machine == self.machine else "the machine's CPUs or memory changed"
         )
-        self._adopt(state, claims, cause, EVENT_STEPS, keep_mems=settings.memory == old.settings.memory)
+        self._adopt(
+            state, former_places, cause, EVENT_STEPS, keep_mems=settings.memory == old.settings.memory
+        )
         before, after = ((x.memory.nodes, x.memory.default, x.settings.memory) for x in (old, state))
-        for container_id in self.ids() if before != after else ():
-            self._guarded(refresh_memory, container_id, cause)
+        if before != after:
+            for container_id in self.ids():
+                self._guarded(refresh_memory, container_id, cause)
 
     def _relabel(self, settings: Settings, now: float) -> None:
         """A drain comes this way, and need not look at the containers that it leaves alone."""
@@ -297,7 +291,7 @@ class Engine:
     def _adopt(
         self,
         state: State,
-        claims: Mapping[ContainerState, Placement | None],
+        former_places: Mapping[ContainerState, Placement | None],
         cause: str,
         steps: int,
         *,
@@ -306,10 +300,10 @@ class Engine:
         def note_fault(container: ContainerState, error: Exception) -> None:
             self._note_fault(state, container.spec, error)
 
-        for container, claim in claims.items():
-            assume_in_force(container, claim)
-        with state.steps.at_most(steps + _STEPS_TO_RESTORE * len(claims)):
-            adopt(state, claims, note_fault, keep_mems=keep_mems)
+        for container, former in former_places.items():
+            assume_in_force(container, former)
+        with state.steps.at_most(steps + _STEPS_TO_RESTORE * len(former_places)):
+            adopt(state, former_places, note_fault, keep_mems=keep_mems)
             self.committer.commit(state, cause)
             self.committer.note_change()
             self.state = state
@@ -406,7 +400,7 @@ class Engine:
     def node_assignment(self) -> NodeAssignment:
         layout, capacity, lent = self.state.layout, self.state.capacity, self.state.lent
         return NodeAssignment(
-            capacity.held & ~lent, (capacity.pool | lent) & layout.ordinary, layout.reserved
+            capacity.held & ~lent, (self.state.pools.cpus_in() | lent) & layout.ordinary, layout.reserved
         )
 
     def take_changes(self) -> dict[str, Assignment]:

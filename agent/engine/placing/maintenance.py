@@ -8,7 +8,7 @@ from agent.demand.cpus import MILLI
 from agent.engine.candidates.fit import SearchOptions
 from agent.engine.candidates.home_level import avoided_cpus, home_level
 from agent.engine.candidates.memory_nodes import refresh_memory, with_memory
-from agent.engine.candidates.shared_room import SharedRoom
+from agent.engine.candidates.shared_room import SharedRoom, is_squeezed_at_home
 from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.hard.taints import evicting
 from agent.engine.constraints.violations import breaks_a_rule, violations_of
@@ -21,8 +21,7 @@ from agent.engine.placing.make_way import can_park, unpark
 from agent.engine.placing.single import loosen, place_directly
 from agent.engine.state.container import ContainerState
 from agent.engine.state.move_policy import left_out
-from agent.engine.state.placement import RESERVED
-from agent.engine.state.selector_index import hard_rules_matching
+from agent.engine.state.selector_index import repelled_by
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet
 
@@ -30,9 +29,9 @@ from topology.cpuset import CpuSet
 def missing_cpus(state: State, container: ContainerState) -> CpuSet:
     """Return the CPUs of its home that its span leaves out."""
     placement = container.placement
-    if not placement or not placement.span:
+    if not placement or not placement.span or placement.is_reserved:
         return 0
-    return state.layout.regions.get(placement.home, 0) & state.layout.ordinary & ~placement.span
+    return state.pools.shared.span_in(state.layout.regions.get(placement.home_name, 0) & ~placement.span)
 
 
 def regrow(state: State, container: ContainerState) -> bool:
@@ -45,7 +44,7 @@ def regrow(state: State, container: ContainerState) -> bool:
     extra = missing_cpus(state, container) & (allowed.cpus if not container.demand.preserved else -1)
     if allowed.within:
         extra &= allowed.within.holder(old.footprint)
-    if old.floats:
+    if old.is_floating:
         extra &= ~avoided_cpus(state, container)
     elif extra:
         weights = weights_of(state, container)
@@ -57,7 +56,7 @@ def regrow(state: State, container: ContainerState) -> bool:
         return False
     grown = replace(old, span=old.span | extra)
     # Beside the same memory, more CPUs are no reason to choose its nodes again.
-    if old.floats or state.memory.local(grown.footprint) != state.memory.local(old.footprint):
+    if old.is_floating or state.memory.local(grown.footprint) != state.memory.local(old.footprint):
         state.place(container, None)
         grown = with_memory(state, container, grown)
     state.place(container, replace(grown, mems=grown.mems | old.mems))
@@ -75,36 +74,29 @@ def _harmless_part(state: State, weights: RuleWeights, cpus: CpuSet, extra: CpuS
 def home_deficit(state: State, container: ContainerState) -> int:
     """Return the thousandths of a CPU that its home lacks, for the requests there and for its own limit."""
     placement = container.placement
-    if not placement or not placement.span or placement.floats or placement.waiting:
+    if not placement or not placement.span or placement.is_floating or placement.waiting:
         return 0
     overfull = max(-state.capacity.room(placement.span), 0) if placement.charge else 0
-    limit = 0 if placement.exclusive or placement.home == RESERVED else container.spec.resources.cpu_limit
-    deficit = overfull + max(limit - (placement.span & state.capacity.pool).bit_count() * MILLI, 0)
+    limit = 0 if placement.exclusive or placement.is_reserved else container.spec.resources.cpu_limit
+    deficit = overfull + max(limit - state.pools.count_in(placement.span) * MILLI, 0)
     return deficit or MILLI * has_too_little_room(state, container)
 
 
 def has_too_little_room(state: State, container: ContainerState) -> bool:
     placement = container.placement
-    if not placement or placement.floats or container.demand.exclusive or placement.home == RESERVED:
+    if not placement or placement.is_floating or container.demand.exclusive or placement.is_reserved:
         return False
-    home = state.layout.regions.get(placement.home, -1)
-    return SharedRoom(state, container).is_squeezed(placement.span, home=home)
+    return is_squeezed_at_home(state, container, placement)
 
 
 def is_crowded_out(state: State, container: ContainerState) -> bool:
     placement = container.placement
-    if not (placement and placement.floats and container.matched_by) or container.demand.exclusive:
+    if not (placement and placement.is_floating and container.matched_by) or container.demand.exclusive:
         return False
-    return _is_repelled(container) and SharedRoom(state, container).is_crowded_out(placement.span)
+    return bool(repelled_by(container)) and SharedRoom(state, container).is_crowded_out(placement.span)
 
 
-def _is_repelled(container: ContainerState) -> bool:
-    return any(
-        not rule.attracts and x.may_constrain(container) for x, rule, _ in hard_rules_matching(container)
-    )
-
-
-def claim_a_share(state: State, container: ContainerState) -> bool:
+def take_a_share(state: State, container: ContainerState) -> bool:
     """Let a floating container take cores back from those whose anti-affinity keeps it away."""
     old, mark = container.placement, state.mark()
     assert old
@@ -119,14 +111,15 @@ def widen(state: State, container: ContainerState) -> bool:
     old = container.placement
     assert old
     overfull = bool(old.charge) and state.capacity.room(old.span) < 0
-    squeezed, mark = has_too_little_room(state, container), state.mark()
-    if squeezed and container.has_hard_rules and container.movable:
-        # Its rules may let it move and not widen.
-        state.place(container, None)
-        moved = place_directly(state, container, SearchOptions()) and not breaks_a_rule(state, mark)
-        if moved and not has_too_little_room(state, container):
-            return True
-        state.rollback(mark)
+    if has_too_little_room(state, container) and container.has_hard_rules and container.movable:
+        # Its hard rules may allow another zone, but not a wider one.
+        with state.attempt() as attempt:
+            state.place(container, None)
+            moved = place_directly(state, container, SearchOptions()) and not breaks_a_rule(
+                state, attempt.mark
+            )
+            if attempt.succeed(moved and not has_too_little_room(state, container)):
+                return True
     loosen(state, container)
     if place_directly(state, container, SearchOptions(around=old.footprint)):
         new = container.placement
@@ -143,10 +136,10 @@ def wrong_shape(state: State, container: ContainerState) -> bool:
     One that an anti-affinity keeps away may have either, so it stays as it is.
     """
     placement, demand = container.placement, container.demand
-    if not placement or demand.exclusive or demand.preserved or placement.home == RESERVED:
+    if not placement or demand.exclusive or demand.preserved or placement.is_reserved:
         return False
-    if not placement.floats:
-        return home_level(state, container) is None and not _is_repelled(container)
+    if not placement.is_floating:
+        return home_level(state, container) is None and not repelled_by(container)
     if not container.movable:
         return False
     own_cause = (
@@ -168,8 +161,8 @@ def reshape(state: State, container: ContainerState) -> bool:
     if not place_directly(state, container, SearchOptions()) or breaks_a_rule(state, mark):
         return False
     # A home that meets less weight would only be given up again.
-    worse = old.floats and cost_of(state, container).loss > loss
-    return bool(container.placement and container.placement.floats != old.floats and not worse)
+    worse = old.is_floating and cost_of(state, container).loss > loss
+    return bool(container.is_floating != old.is_floating and not worse)
 
 
 def is_evicted(state: State, container: ContainerState) -> bool:
@@ -182,19 +175,19 @@ def is_evicted(state: State, container: ContainerState) -> bool:
 
 def evict(state: State, container: ContainerState) -> bool:
     """Take a container off NoExecute CPUs. To it they have vanished, so it goes even if it is not movable."""
-    old, mark = container.placement, state.mark()
+    old = container.placement
     assert old
     tainted = evicting(state, container)
-    if old.span and not old.exclusive & tainted and (span := old.span & ~tainted) & state.capacity.pool:
+    if not old.exclusive & tainted and state.pools.cpus_in(span := old.span & ~tainted):
         # What is left of its home may be too small; then it widens in its turn.
         state.place(container, None)
         state.place(container, with_memory(state, container, replace(old, span=span)))
         return True
     for keep in (~tainted, 0):
-        loosen(state, container, keep)
-        if acquire(state, container, SearchOptions(urgent=True)):
-            return True
-        state.rollback(mark)
+        with state.attempt() as attempt:
+            loosen(state, container, keep)
+            if attempt.succeed(acquire(state, container, SearchOptions(urgent=True))):
+                return True
     loosen(state, container, ~tainted)
     return bool(container.demand.exclusive) and place_directly(state, container, SearchOptions(waiting=True))
 
@@ -208,20 +201,22 @@ def drain(state: State, in_order: list[ContainerState]) -> None:
             return
         if not (old and old.exclusive & tainted):
             continue
-        mark, kept = state.mark(), old.held & ~tainted
-        loosen(state, container, kept)
-        if place_directly(state, container, options) or batch.fit_in(container, kept, options):
-            batch.add(container, kept)
-            continue
-        state.rollback(mark)
+        kept = old.held & ~tainted
+        with state.attempt() as attempt:
+            loosen(state, container, kept)
+            if attempt.succeed(
+                place_directly(state, container, options) or batch.fit_in(container, kept, options)
+            ):
+                batch.add(container, kept)
+                continue
         if allowed_cpus(state, container).cpus & state.layout.cpus:
-            # It may have to preempt or wait, and those behind it must not take what is left first.
+            # This container may have to preempt or wait. Those behind it must not take its room first.
             return
 
 
 def relocate(state: State, container: ContainerState, *, displacing: bool) -> bool:
     """Place a container anew, within all its hard rules."""
-    waiting = bool(container.placement and container.placement.waiting)
+    waiting = container.is_waiting
     state.place(container, None)
     return (acquire if displacing else place_directly)(
         state, container, SearchOptions(waiting=waiting, urgent=True)
@@ -245,27 +240,20 @@ def unparked_siblings(state: State, container: ContainerState) -> CpuSet:
         return 0
     layout, held = state.layout, state.capacity.held
     wanted = container.held_around(layout, placement.exclusive)
-    if container.demand.shape.own:
+    if own := container.demand.shape.own:
         # To hold a part of a zone would gain it nothing.
-        wanted &= ~layout.domains_for(container.demand.shape.own).cover(
-            held & ~placement.held | layout.reserved
-        )
-    return wanted & ~held & ~layout.reserved
+        wanted &= ~layout.domains_for(own).cover(held & ~placement.held | state.pools.reserved.span_in())
+    return layout.unreserved(wanted & ~held)
 
 
 def park_siblings(state: State, container: ContainerState) -> bool:
     siblings = unparked_siblings(state, container)
     spared = (
-        state.capacity.can_spare(siblings & state.capacity.pool)
-        if container.demand.binds_others
-        else can_park(state, siblings)
+        state.capacity.can_spare(siblings) if container.demand.binds_others else can_park(state, siblings)
     )
     if not (container.placement and spared):
         return False
-    if (
-        container.demand.shape.own
-        and state.capacity.headroom(None) < (siblings & state.capacity.pool).bit_count() * MILLI
-    ):
+    if container.demand.shape.own and state.capacity.headroom(None) < state.pools.count_in(siblings) * MILLI:
         return False
     state.place(container, replace(container.placement, parked=container.placement.parked | siblings))
     return True
@@ -303,7 +291,7 @@ URGENT_MAINTENANCE = (
 """Those that hotplug and a new configuration do not leave to the rebalancer."""
 MAINTENANCE = (
     *URGENT_MAINTENANCE,
-    MaintenanceStep(is_crowded_out, claim_a_share, "an anti-affinity left it too few CPUs"),
+    MaintenanceStep(is_crowded_out, take_a_share, "an anti-affinity left it too few CPUs"),
     MaintenanceStep(unparked_siblings, park_siblings, "its sibling threads can be parked"),
     MaintenanceStep(parks_too_much, give_up_parked, "other namespaces need the threads that it held idle"),
     MaintenanceStep(wrong_shape, reshape, "the rules that match it changed"),

@@ -1,6 +1,7 @@
 """Search for the containers that could be moved or preempted, at the least cost, to make room for one."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from math import inf
 from typing import NamedTuple
 
@@ -9,17 +10,17 @@ from agent.engine.candidates.finder import CandidateFinder
 from agent.engine.candidates.fit import SearchOptions, Yielding, is_tenant_to, moves_for
 from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.violations import breaks_a_rule
-from agent.engine.placing.disruption_budgets import cheaper_sets, over_budget
+from agent.engine.placing.disruption_budgets import Harm, cheaper_sets, over_budget
 from agent.engine.placing.joint_search import Arrangement, can_stay, cost_of
 from agent.engine.placing.make_way import make_way
 from agent.engine.placing.single import loosen, place_directly
 from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Placement
-from agent.engine.state.selector_index import hard_rules_matching, required_targets
+from agent.engine.state.selector_index import hard_rules_matching, repelled_by, required_targets
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet
 
-# Moving the movable is cheap to get slightly wrong, so only the likeliest zones are compared.
+# A second-best choice of movable containers costs little, so only the likeliest zones are compared.
 _ZONES_TRIED_WITHOUT_PREEMPTION = 6
 _TRIES_IN_A_ZONE = 6
 _CHEAPER_SETS_TRIED = 2
@@ -58,11 +59,7 @@ class VictimSearch:
         )
         self._needed = required_targets(container, attracting=True)
         self._repelled = required_targets(container, attracting=False)
-        self._repelling = {
-            x: None
-            for x, rule, _ in hard_rules_matching(container)
-            if not rule.attracts and x.may_constrain(container)
-        }
+        self._repelling = dict.fromkeys(repelled_by(container))
 
     def _preemptible(self, other: ContainerState) -> bool:
         container = self._container
@@ -71,7 +68,7 @@ class VictimSearch:
 
     def _may_shift(self, other: ContainerState) -> bool:
         container = self._container
-        if other is container or other in self._needed or not other.placement or other.placement.floats:
+        if other is container or other in self._needed or not other.placement or other.placement.is_floating:
             return False
         if other in self._repelled and not container.may_constrain(other):
             return False
@@ -81,7 +78,7 @@ class VictimSearch:
             and other not in self._repelling
         ):
             return False
-        # One that would only have the same problem is no help.
+        # Moving a container that is just like the newcomer would only pass the problem on.
         if (
             container.has_same_rules(other)
             if self._has_no_cpu
@@ -99,9 +96,9 @@ class VictimSearch:
 
     def _yields(self, other: ContainerState, placement: Placement) -> bool:
         container, yielding = self._container, self._options.yielding
-        if Yielding.SOFT in yielding and moves_for(container, other.claimant):
+        if Yielding.SOFT in yielding and moves_for(container, other.sharer_kind):
             return True
-        tenant = Yielding.TENANTS in yielding and is_tenant_to(container, other.claimant)
+        tenant = Yielding.TENANTS in yielding and is_tenant_to(container, other.sharer_kind)
         return tenant and not placement.exclusive and self._state.capacity.load(placement.span) < MILLI
 
     def suspects(self, region: CpuSet) -> list[ContainerState]:
@@ -144,7 +141,7 @@ class VictimSearch:
         """Count CPUs to find how high the victims' priority must go. Infinity if all of them are too few."""
         state, container = self._state, self._container
         state.steps.taken += len(holders) // 32
-        free = region & ~state.layout.reserved & (~state.capacity.held | container.footprint)
+        free = state.layout.unreserved(region & (~state.capacity.held | container.footprint))
         priority = _NOBODY
         for other in holders:
             if free.bit_count() >= container.demand.exclusive:
@@ -183,14 +180,15 @@ class VictimSearch:
     ) -> Iterator[tuple[PreemptionCost, Arrangement]]:
         """Victims are picked one at a time, which can miss a smaller set, or one that keeps a budget."""
         state, container = self._state, self._container
-        area = region & self._options.region & ~state.layout.reserved
+        area = state.layout.unreserved(region & self._options.region)
         sizes = {
             x: (x.placement.held & area).bit_count()
             for x in self.suspects(region)
             if x.placement and x.placement.exclusive and self._preemptible(x)
         }
-        lacking = container.demand.exclusive - (area & state.capacity.pool | container.footprint).bit_count()
-        for chosen in cheaper_sets(state, sizes, lacking, to_beat[:3])[:_CHEAPER_SETS_TRIED]:
+        lacking = container.demand.exclusive - (state.pools.cpus_in(area) | container.footprint).bit_count()
+        harm = Harm(to_beat.budgets_broken, to_beat.top_priority, to_beat.victims)
+        for chosen in cheaper_sets(state, sizes, lacking, harm)[:_CHEAPER_SETS_TRIED]:
             if state.steps.spent:
                 return
             with state.trial() as mark:
@@ -214,21 +212,29 @@ class VictimSearch:
             return None
         for victim in sorted(victims, key=lambda victim: victim.seniority):
             if not self._place_again(victim, victims[victim]):
-                spared.append(victim)
-                if victim.demand.exclusive and not self._preemptible(victim):
-                    # There are no spare CPUs to move to, so the same goes for its like.
-                    spared += [
-                        x for x in suspects if x.movable and x.demand.exclusive and not self._preemptible(x)
-                    ]
+                spared += self._as_stuck_as(victim, suspects)
                 return None
         if breaks_a_rule(state, mark):
-            spared += [x for x in victims if x.has_hard_rules or hard_rules_matching(x)][:1]
+            spared += islice((x for x in victims if x.has_hard_rules or hard_rules_matching(x)), 1)
             return None
-        victims = {x: old for x, old in state.placed_at(mark).items() if old and x is not container}
-        moved = [
-            x for x, old in victims.items() if not old.floats or x.placement is None or x.placement.relaxed
+        return self._cost_since(mark)
+
+    def _as_stuck_as(self, victim: ContainerState, suspects: list[ContainerState]) -> list[ContainerState]:
+        """If one exclusive container finds no spare CPUs to move to, no other will that must keep its own."""
+        if not victim.demand.exclusive or self._preemptible(victim):
+            return [victim]
+        return [
+            victim,
+            *(x for x in suspects if x.movable and x.demand.exclusive and not self._preemptible(x)),
         ]
-        demoted = [x for x in moved if x.placement and x.placement.waiting and not victims[x].waiting]
+
+    def _cost_since(self, mark: int) -> PreemptionCost:
+        state, container = self._state, self._container
+        before = {x: old for x, old in state.placed_at(mark).items() if old and x is not container}
+        moved = [
+            x for x, old in before.items() if not old.is_floating or not x.placement or x.placement.relaxed
+        ]
+        demoted = [x for x in moved if x.is_waiting and not before[x].waiting]
         priority = max((x.priority or 0 for x in moved if self._preemptible(x)), default=_NOBODY)
         own = cost_of(state, container)
         return PreemptionCost(
@@ -251,12 +257,12 @@ class VictimSearch:
         order.sort(key=lambda x: (not (before[x].exclusive and self._preemptible(x)), x not in protected))
         victims, batches = {}, [order] if order else []
         while batches:
-            batch, mark = batches.pop(), state.mark()
-            for other in batch:
-                state.place(other, before[other])
-            if CandidateFinder(state, self._container, options).fits():
-                continue
-            state.rollback(mark)
+            batch = batches.pop()
+            with state.attempt() as attempt:
+                for other in batch:
+                    state.place(other, before[other])
+                if attempt.succeed(CandidateFinder(state, self._container, options).fits()):
+                    continue
             if len(batch) > 1:
                 # Halving finds the same victims as going one by one, with far fewer checks.
                 batches += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]

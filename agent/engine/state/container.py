@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol, TypeAlias
 from agent.config.model import Settings, Taint
 from agent.demand.demand import demand_of
 from agent.engine.profiles import Profiles
-from agent.engine.state.cpu_accounts import Claimant
+from agent.engine.state.cpu_accounts import SharerKind
 from agent.engine.state.placement import MemoryCharge, Placement
 from agent.engine.zones.layout import Layout
 from agent.rules.glob import glob_matches
@@ -62,7 +62,6 @@ class HardRule(Protocol):
 class ContainerState:
     __slots__ = (
         "changed_at",
-        "claimant",
         "committed",
         "constraints",
         "demand",
@@ -80,7 +79,9 @@ class ContainerState:
         "profile",
         "replica_of",
         "rules",
+        "sharer_kind",
         "spec",
+        "takes_all_it_gets",
         "weights_dropped",
         "width",
     )
@@ -102,6 +103,9 @@ class ContainerState:
         # Searches read these most often.
         self.rules, self.width, self.priority = demand.rules, demand.width, demand.priority
         self.movable = demand.movable
+        hides_threads = self.rules.preferences.hide_hyperthreads
+        self.takes_all_it_gets = not (demand.preserved or hides_threads or self.preserves_memory)
+        """Its cpuset is exactly its place."""
         self.profile = profiles.named(self.rules.profile)
         self.peers = () if demand.preserved else self.rules.peers or _implicit_rules(settings)
         self.facts = _facts(spec, self.rules.tags, settings)
@@ -140,7 +144,7 @@ class ContainerState:
         )
         self.has_hard_rules = any(x.own for x in self.constraints)
         fixed = self.has_hard_rules or self.demand.exclusive or self.rules.preferences.movable is False
-        self.claimant = Claimant(self.spec.pod.namespace, self.demand.binds_others, not fixed)
+        self.sharer_kind = SharerKind(self.spec.pod.namespace, self.demand.binds_others, not fixed)
 
     def lookup(self, key: str) -> str | None:
         return self.facts.get(key)
@@ -148,6 +152,26 @@ class ContainerState:
     @property
     def footprint(self) -> int:
         return self.placement.footprint if self.placement else 0
+
+    @property
+    def held(self) -> int:
+        return self.placement.held if self.placement else 0
+
+    @property
+    def exclusive(self) -> int:
+        return self.placement.exclusive if self.placement else 0
+
+    @property
+    def is_floating(self) -> bool:
+        return self.placement is not None and self.placement.home is None
+
+    @property
+    def has_home(self) -> bool:
+        return self.placement is not None and self.placement.home is not None
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.placement is not None and self.placement.waiting
 
     @property
     def preserves_memory(self) -> bool:
@@ -158,6 +182,10 @@ class ContainerState:
         shape = self.demand.shape
         cpus = layout.with_siblings(cpus) if shape.whole_cores else cpus
         return cpus | layout.domains_for(shape.own).cover(cpus) if shape.own else cpus
+
+    def blocked_by_reserved(self, layout: Layout) -> int:
+        """Return the CPUs that it can never have, because it would have to hold a reserved CPU with them."""
+        return self.held_around(layout, layout.reserved)
 
     @property
     def seniority(self) -> tuple[int, float]:
@@ -173,7 +201,7 @@ class ContainerState:
     def has_same_rules(self, other: "ContainerState") -> bool:
         """Whether rules ask the same of both, and of others towards both, as among replicas."""
         return (
-            self.claimant == other.claimant
+            self.sharer_kind == other.sharer_kind
             and self.matched_by.keys() == other.matched_by.keys()
             and [group for _, group in self.own_rules] == [group for _, group in other.own_rules]
             and (self.rules, self.spec.devices) == (other.rules, other.spec.devices)

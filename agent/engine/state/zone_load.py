@@ -8,6 +8,7 @@ from agent.engine.profiles import ZoneView
 from agent.engine.state.container import ContainerState
 from agent.engine.state.memory_accounts import charged_size
 from agent.engine.state.state import State
+from agent.engine.state.zone_facts import ZoneFacts
 from topology.cpuset import CpuSet
 
 # A zone's load is mostly its NUMA node's. Its socket's and its own decide among nodes and caches alike.
@@ -20,7 +21,7 @@ def requested(state: State, cpus: CpuSet) -> int:
 
 
 def allocatable(state: State, cpus: CpuSet) -> int:
-    return (cpus & ~state.layout.reserved).bit_count() * MILLI
+    return state.layout.unreserved(cpus).bit_count() * MILLI
 
 
 def replica_counts(
@@ -28,7 +29,7 @@ def replica_counts(
 ) -> Counter[CpuSet]:
     """Count one owner's replicas in each near domain, leaving out those that float."""
     replicas = state.replicas.get(key, ()) if key else ()
-    anchored = (x for x in replicas if x is not but and x.placement and not x.placement.floats)
+    anchored = (x for x in replicas if x is not but and x.has_home)
     return Counter(zone for container in anchored for zone in state.layout.near.split(container.footprint))
 
 
@@ -38,9 +39,9 @@ def spare_caches(state: State) -> CpuSet:
     While half the machine is free there are enough of them, and an even load matters more.
     """
     layout, spare = state.layout, 0
-    if 2 * (state.capacity.held & layout.ordinary).bit_count() < layout.ordinary.bit_count():
+    if 2 * state.pools.shared.count_in() > state.pools.shared.span_in().bit_count():
         return 0
-    free = layout.cpus & ~layout.cells.cover(layout.cpus & ~state.capacity.pool | layout.reserved)
+    free = layout.cpus & ~layout.cells.cover(layout.cpus & ~state.pools.grantable_in())
     for socket in layout.sockets.domains:
         *others, best = sorted((free & socket & x for x in layout.nodes.split(socket)), key=int.bit_count)
         if others and best.bit_count() > max(others[-1].bit_count(), layout.cells.largest):
@@ -50,63 +51,71 @@ def spare_caches(state: State) -> CpuSet:
 
 def add_measurements(state: State, container: ContainerState, views: Iterable[ZoneView]) -> None:
     measurements, near = state.lasting.measurements, state.layout.near
-    usable = -1 if container.demand.exclusive else state.capacity.pool
+    usable = -1 if container.demand.exclusive else state.pools.cpus_in()
     unmeasured: dict[CpuSet, float] = {}
     for view in views:
         around = near.cover(view.cpus)
         if around not in unmeasured:
             # Otherwise all that arrive within one interval would go to the same zone.
             known = sum(measurements.population.get(zone, 0) for zone in near.split(around))
-            unmeasured[around] = (
-                max(view.containers - known, 0) * measurements.mean_demand / around.bit_count()
-            )
+            unmeasured[around] = max(view.containers - known, 0) * measurements.mean_want / around.bit_count()
         load, view.measured_wait = measurements.of_zone(view.cpus & usable)
         view.measured_load = min(load + unmeasured[around], 1.0)
 
 
 class ZoneViews:
+    """Valid for the state as it is when made."""
+
     def __init__(self, state: State, container: ContainerState) -> None:
         self._state = state
-        self._container = container
-        self._usable = ~state.layout.reserved if container.demand.exclusive else state.layout.ordinary
-        self._replicas = replica_counts(state, container.replica_of, but=container)
-        self._surroundings: dict[CpuSet, tuple[float, float, int, int]] = {}
-        self._socket_loads: dict[CpuSet, float] = {}
+        self._resources = container.spec.resources
+        self._request = container.demand.total
+        exclusive = container.demand.exclusive
+        self._usable = state.layout.unreserved() if exclusive else state.pools.shared.span_in()
+        self._replicas = (
+            replica_counts(state, container.replica_of, but=container) if container.replica_of else None
+        )
+        self._known = state.known_zones.under(state.memory.figures)
+
+    def facts(self, cpus: CpuSet) -> ZoneFacts:
+        facts = self._known.get(cpus)
+        if facts is None:
+            facts = self._known[cpus] = _facts_of(self._state, cpus)
+        return facts
 
     def view(self, cpus: CpuSet) -> ZoneView:
-        layout = self._state.layout
+        layout, resources = self._state.layout, self._resources
         around = layout.near.cover(cpus)
-        if around not in self._surroundings:
-            self._surroundings[around] = self._measure(around)
-        cpu_load, memory_load, containers, replicas = self._surroundings[around]
+        facts = self.facts(around)
+        load, socket = self._cpu_load(around, facts.requested), layout.sockets.cover(around)
+        load += _SMALL_SHARE * (self._cpu_load(socket, requested(self._state, socket)) - load)
         if cpus != around:
-            cpu_load += _SMALL_SHARE * (self._cpu_load(cpus) - cpu_load)
+            load += _SMALL_SHARE * (self._cpu_load(cpus, requested(self._state, cpus)) - load)
+        charged = facts.memory_charged + charged_size(resources)
+        memory_load = charged / facts.memory_size if facts.memory_size else 0.0
+        replicas = sum(self._replicas[x] for x in layout.near.split(around)) if self._replicas else 0
         name, labels = layout.describe(cpus)
-        view = ZoneView(name, cpus, labels, cpu_load, memory_load, containers, replicas)
-        if hugepages := self._container.spec.resources.hugepages:
+        view = ZoneView(name, cpus, labels, load, memory_load, facts.containers, replicas)
+        if resources.hugepages:
             memory = self._state.memory
-            view.huge_page_load = max(memory.pool_load(memory.local(around), *x) for x in hugepages)
+            view.huge_page_load = max(memory.pool_load(facts.nodes, *x) for x in resources.hugepages)
         return view
 
-    def _cpu_load(self, cpus: CpuSet) -> float:
-        wanted = requested(self._state, cpus) + self._container.demand.total
-        return min(wanted / ((cpus & self._usable).bit_count() * MILLI or 1), 1.0)
+    def _cpu_load(self, cpus: CpuSet, requested: int) -> float:
+        load = (requested + self._request) / ((cpus & self._usable).bit_count() * MILLI or 1)
+        return load if load < 1 else 1.0
 
-    def _measure(self, around: CpuSet) -> tuple[float, float, int, int]:
-        state = self._state
-        totals = state.memory.totals(state.memory.local(around))
-        size = charged_size(self._container.spec.resources)
-        zones = state.layout.near.split(around)
-        load = self._cpu_load(around)
-        sockets = state.layout.sockets.cover(around)
-        if sockets not in self._socket_loads:
-            self._socket_loads[sockets] = self._cpu_load(sockets)
-        containers = 0
-        for zone in zones:
-            containers += len(state.by_zone.get(zone, ()))
-        return (
-            load + _SMALL_SHARE * (self._socket_loads[sockets] - load),
-            (totals[1] + size) / totals[0] if totals else 0.0,
-            containers,
-            sum(self._replicas[zone] for zone in zones) if self._replicas else 0,
-        )
+
+def _facts_of(state: State, cpus: CpuSet) -> ZoneFacts:
+    memory, nodes = state.memory, state.memory.local(cpus)
+    size, charged = memory.totals(nodes) or (0, 0)
+    containers = sum(len(state.by_zone.get(zone, ())) for zone in state.layout.near.split(cpus))
+    return ZoneFacts(
+        requested(state, cpus),
+        containers,
+        nodes,
+        memory.are_own(nodes, cpus),
+        size,
+        charged,
+        memory.free_on(nodes),
+    )

@@ -39,7 +39,7 @@ class TopologySpread(Constraint):
         return [Violation(container, Kind.CPUS, rule) for rule in broken]
 
     def reports(self, state: State, container: ContainerState) -> Iterable[RuleReport]:
-        # They are listed among the preferred ones, in the order in which they were written.
+        # rule_status.py lists these rules with the preferred ones, in the order of the annotation.
         return ()
 
 
@@ -60,8 +60,9 @@ def pod_counts(state: State, container: ContainerState, rule: SpreadRule) -> dic
     """Count the other matching pods of its namespace in each eligible zone."""
     layout, spec = state.layout, container.spec
     level, eligible = layout.domains_for(rule.topology_key), layout.cpus
-    for each in container.rules.cpus if rule.honours_affinity else ():
-        eligible &= -1 if each.strength is Strength.PREFERRED else layout.select(each)
+    if rule.honours_affinity:
+        for each in container.rules.cpus:
+            eligible &= -1 if each.strength is Strength.PREFERRED else layout.select(each)
     if rule.honours_taints:
         eligible &= ~union(closing_taints(state, container).values())
     eligible &= _zones_that_could_hold(layout, container, level, eligible)
@@ -70,7 +71,7 @@ def pod_counts(state: State, container: ContainerState, rule: SpreadRule) -> dic
     pods: dict[str, CpuSet] = {}
     for other in state.matches.matching(("namespace", spec.pod.namespace), rule.conditions):
         if other.placement and (uid := other.spec.pod.uid) != spec.pod.uid:
-            cpus = 0 if other.placement.floats else state.running_on(other.placement)
+            cpus = 0 if other.is_floating else state.running_on(other.placement)
             pods[uid] = pods.get(uid, 0) | cpus
             if other.spec.name == spec.name:
                 namesakes[uid] = cpus
@@ -107,7 +108,7 @@ def _usable_cpus(layout: Layout, container: ContainerState) -> list[CpuSet]:
     kinds = [] if demand.isolation is Isolation.REQUIRE else [layout.ordinary]
     if demand.isolation is not Isolation.AVOID or selects_isolated(layout, container):
         kinds.append(layout.isolated)
-    grantable = near & ~container.held_around(layout, layout.reserved)
+    grantable = near & ~container.blocked_by_reserved(layout)
     return [
         layout.one_thread_per_core(x & grantable) if rules.threads_per_core else x & grantable for x in kinds
     ]
