@@ -73,11 +73,11 @@ class PolicySet:
         for position, node in enumerate(documents):
             self._index(position, node.at("select"))
         self._with_labels = lru_cache(_MOST_CACHED)(self._read_with_labels)
+        self.merged = lru_cache(_MOST_CACHED)(CompiledPod.with_policies)
 
     def selects_by_name_or(self, labels: set[str]) -> bool:
         """Whether any policy selects pods by their name, or by one of these labels."""
         return any(x.patterns["pod"] != "*" or labels & x.labels.keys() for x in self._selections)
-        self.merged = lru_cache(_MOST_CACHED)(CompiledPod.with_policies)
 
     def _index(self, position: int, select: Node) -> None:
         patterns = {key: select.at(key).text_or("*") for key in GLOB_KEYS}
