@@ -5,7 +5,8 @@ from typing import Any
 
 from agent.config.load import ConfigError
 from agent.config.model import Settings
-from agent.engine.profiles import FILTERS, RULE_SCORERS, SAFETY_FILTERS, SCORERS, Extensions, Filter, Scorer
+from agent.config.warnings import ALWAYS_ON
+from agent.engine.profiles import FILTERS, RULE_SCORERS, SCORERS, Extensions, Filter, Scorer
 from agent.text import did_you_mean, quoted
 
 FILTER_GROUP = "nearfar.filters"
@@ -16,9 +17,7 @@ def load_extensions(settings: Settings) -> Extensions:
     filters: dict[str, Filter] = {}
     scorers: dict[str, Scorer] = {}
     for name, profile in settings.profiles.items():
-        filters |= _load(
-            FILTER_GROUP, profile.filters, (*SAFETY_FILTERS, *FILTERS), f"profiles.{name}.filters"
-        )
+        filters |= _load(FILTER_GROUP, profile.filters, (*ALWAYS_ON, *FILTERS), f"profiles.{name}.filters")
         scorers |= _load(
             SCORER_GROUP, profile.scorers or (), (*RULE_SCORERS, *SCORERS), f"profiles.{name}.scorers"
         )

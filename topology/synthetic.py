@@ -9,8 +9,6 @@ from topology.machine import Device, Level, Machine, MemoryKind, MemoryNode
 from topology.spec import Spec, parse_spec
 from topology.zones import build_zones
 
-__all__ = ["TopologyError", "synthetic_machine"]
-
 _LEVELS = {
     Level.SOCKET: "sockets",
     Level.DIE: "dies",

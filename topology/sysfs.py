@@ -15,8 +15,6 @@ from topology.memory_kinds import with_kinds
 from topology.pci import read_devices
 from topology.zones import build_zones, known_zones
 
-__all__ = ["TopologyError", "read_machine"]
-
 _ATTEMPTS = 3
 
 

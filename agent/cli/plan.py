@@ -24,7 +24,8 @@ from agent.dry_run.policies import misfits
 from agent.engine.engine import Engine
 from agent.engine.report import Explanation
 from agent.extensions import load_extensions
-from agent.manifests.read import ManifestError, read_manifests
+from agent.manifests.objects import ManifestError
+from agent.manifests.read import read_manifests
 from agent.status.source import Status, status_of
 from topology.describe import describe
 from topology.machine import Machine

@@ -81,12 +81,6 @@ def load_settings(path: Path | None, node_labels: Mapping[str, str] = {}) -> Set
     return Settings() if path is None else read_configuration(path).for_node(node_labels)
 
 
-def settings_from_text(
-    text: str, node_labels: Mapping[str, str] = {}, name: str = "the configuration"
-) -> Settings:
-    return Configuration(text, name).for_node(node_labels)
-
-
 def _only_document(text: str) -> Node:
     document, *others = parse_file(text) or [Node("", 1)]
     if isinstance(document.value, dict) and _is_foreign(document):

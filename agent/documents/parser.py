@@ -13,7 +13,6 @@ import yaml
 from agent.documents.node import DocumentError, Node
 from agent.text import printable, quoted
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _TEMPLATE_ADVICE = "this looks like a template; render it first"
 _ADVICE = {
@@ -69,7 +68,7 @@ class Parser:
     def _documents(self, text: str, first_only: bool) -> list[Node]:
         documents: list[Node] = []
         try:
-            next_event: Callable[[], Any] = _LOADER(text).get_event
+            next_event: Callable[[], Any] = yaml.CBaseLoader(text).get_event
             while event := next_event():
                 if type(event) is not yaml.DocumentStartEvent:
                     continue
@@ -173,7 +172,7 @@ class Parser:
 def verbatim_spans(text: str) -> Iterator[range]:
     """Yield where the quoted and block scalars are, as far as the text is YAML."""
     with suppress(yaml.YAMLError, UnicodeError):
-        for event in iter(_LOADER(text).get_event, None):
+        for event in iter(yaml.CBaseLoader(text).get_event, None):
             if type(event) is yaml.ScalarEvent and event.style and event.start_mark and event.end_mark:
                 yield range(event.start_mark.index, event.end_mark.index)
 

@@ -63,8 +63,6 @@ class Extensions:
     scorers: Mapping[str, Scorer] = field(default_factory=dict)
 
 
-SAFETY_FILTERS = tuple(ALWAYS_ON)
-"""They enforce exclusivity and hard rules, so they run in every profile."""
 FILTERS: dict[str, Filter] = {
     "localMemory": lambda _, zone: (
         "too little local memory"
@@ -141,7 +139,7 @@ class Profiles:
             self.by_name[name] = Profile(
                 name,
                 weights,
-                tuple((x, filters[x]) for x in (own.filters if own else ()) if x not in SAFETY_FILTERS),
+                tuple((x, filters[x]) for x in (own.filters if own else ()) if x not in ALWAYS_ON),
                 tuple(x for x in used if x[0] != _TIGHTEST),
                 tuple(x for x in used if x[0] not in _LOAD_SCORERS or not weights.get(_TIGHTEST)),
                 measuring,

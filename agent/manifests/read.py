@@ -12,7 +12,7 @@ from agent.devices.query import Hints
 from agent.documents.files import collector_paused
 from agent.manifests.budgets import Budget
 from agent.manifests.gpus import GpuPool, TooFewGpus, sightings_of
-from agent.manifests.objects import ManifestError, Remark
+from agent.manifests.objects import Remark
 from agent.manifests.templates import Template, survey_manifests
 from agent.manifests.to_run import WorkloadsToRun, uid_of, workloads_to_run
 from agent.manifests.workloads import Replica
@@ -21,8 +21,6 @@ from agent.rules.container_names import unknown_names
 from agent.workload import kubelet_labels
 from agent.workload.model import Container, Pod, Resources
 from topology.machine import Device, Machine
-
-__all__ = ["ManifestError", "Manifests", "PlannedPod", "read_manifests"]
 
 
 @dataclass(frozen=True, slots=True)

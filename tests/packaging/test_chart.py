@@ -13,8 +13,8 @@ from click.testing import CliRunner
 from agent.cli import run
 from agent.cli.main import nearfar
 from agent.config.checks import SHIPPED_PROFILES
-from agent.config.load import settings_from_text
 from agent.rules.labels import KNOWN_KEYS
+from tests.support.settings import settings_from_text
 
 CHECKOUT = Path(__file__).parents[2]
 CHART = CHECKOUT / "packaging/chart"

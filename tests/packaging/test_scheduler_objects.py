@@ -9,9 +9,9 @@ from click.testing import CliRunner
 from agent.cli import descheduling
 from agent.cli import scheduler as scheduler_command
 from agent.cli.main import nearfar
-from agent.config.load import settings_from_text
 from agent.scheduler.descheduler.options import Descheduling
 from tests.packaging.test_chart import CHART, CHECKOUT, helm, on_pool, render, rights
+from tests.support.settings import settings_from_text
 
 NAME = "nearfar-scheduler"
 ON = {"enabled": True}

@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from agent.config.load import settings_from_text
 from agent.workload.model import PodInfo
 from tests.support.kubelet import GIB, MIB, make_container, make_pod
+from tests.support.settings import settings_from_text
 from topology.synthetic import synthetic_machine
 
 MACHINES = (

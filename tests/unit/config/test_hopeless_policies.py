@@ -4,8 +4,9 @@ import pytest
 from click.testing import CliRunner
 
 from agent.cli.main import nearfar
-from agent.config.load import ConfigError, Configuration, settings_from_text
+from agent.config.load import ConfigError, Configuration
 from agent.dry_run.policies import misfits
+from tests.support.settings import settings_from_text
 from topology.synthetic import synthetic_machine
 
 TWO_SOCKETS = "sockets=2,cores=2,threads=2,memory=4Gi"

@@ -1,7 +1,8 @@
 import pytest
 
-from agent.config.load import ConfigError, load_settings, settings_from_text
+from agent.config.load import ConfigError, load_settings
 from agent.config.model import Reserved, Settings, Taint, ZoneSettings
+from tests.support.settings import settings_from_text
 
 OVERRIDES = """\
 reserved: {cpus: "0,8", strict: true}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent.config.load import ConfigError, settings_from_text
+from agent.config.load import ConfigError
 from agent.config.model import CpuClass
 from agent.demand.quiet import grant_quiet
 from agent.engine.engine import Engine
@@ -10,6 +10,7 @@ from agent.rules.compile import compile_pod
 from agent.workload.from_nri import read_container, read_pod
 from agent.workload.model import PodInfo
 from tests.support.kubelet import make_container, make_pod
+from tests.support.settings import settings_from_text
 from topology.synthetic import synthetic_machine
 
 SETTINGS = """quiet: {default: processes, allowed: interrupts}

@@ -3,10 +3,10 @@
 import asyncio
 import functools
 
-from agent.config.load import settings_from_text
 from tests.simulation.node import Node
 from tests.simulation.virtual_time import run_virtually
 from tests.support.kubelet import make_container, make_pod
+from tests.support.settings import settings_from_text
 from topology.synthetic import synthetic_machine
 
 MACHINE = "sockets=2,cores=2,threads=2,memory=4Gi"

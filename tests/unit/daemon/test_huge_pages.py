@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from agent.config.load import settings_from_text
 from agent.workload.model import PodInfo
 from agent.workload.pod_info import pod_info_of
 from tests.support.kubelet import GIB, MIB, make_container, make_pod
+from tests.support.settings import settings_from_text
 from tests.unit.daemon.scenes import MACHINE, PIN, Scene, now, virtual
 from topology.synthetic import synthetic_machine
 

@@ -11,9 +11,9 @@ import pytest
 from click.testing import CliRunner
 
 from agent.cli.main import nearfar
-from agent.config.load import settings_from_text
 from agent.config.model import Settings
 from tests.support.kubelet import make_container, make_pod
+from tests.support.settings import settings_from_text
 from tests.unit.daemon.rig import Rig, eventually
 from tests.unit.rules.documented import ROOT, page, yaml_blocks
 from topology.cpuset import parse_list

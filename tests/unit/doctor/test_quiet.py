@@ -2,11 +2,11 @@
 
 import pytest
 
-from agent.config.load import settings_from_text
 from agent.doctor.model import Result
 from agent.doctor.quiet import check_quiet
 from agent.engine.report import ContainerReport, QuietReport, Report
 from agent.status.source import status_of
+from tests.support.settings import settings_from_text
 
 ON = settings_from_text("quiet: {allowed: full}")
 

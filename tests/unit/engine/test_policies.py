@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from agent.config.load import ConfigError, settings_from_text
+from agent.config.load import ConfigError
 from agent.engine.outcomes import NoticeKind
 from agent.rules.policy_set import PodFacts
 from agent.workload.model import Container, Qos, Resources
@@ -20,6 +20,7 @@ from tests.support.node import (
     settings,
     term,
 )
+from tests.support.settings import settings_from_text
 
 EXCLUSIVE = {"nearfar/exclusive": "true"}
 

@@ -5,7 +5,8 @@ import json
 import pytest
 import yaml
 
-from agent.manifests.read import ManifestError, read_manifests
+from agent.manifests.objects import ManifestError
+from agent.manifests.read import read_manifests
 
 CLEAN = """\
 apiVersion: v1

@@ -4,7 +4,7 @@ import pytest
 
 from agent.config.model import Settings
 from agent.dry_run.planning import plan
-from agent.manifests.read import ManifestError
+from agent.manifests.objects import ManifestError
 from tests.unit.manifests.samples import container, controller, pod, read, template
 from topology.machine import Device
 from topology.synthetic import synthetic_machine

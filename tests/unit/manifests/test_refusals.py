@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from agent.config.load import settings_from_text
 from agent.config.model import Settings
 from agent.dry_run.planning import plan
+from tests.support.settings import settings_from_text
 from tests.unit.manifests.samples import container, findings, pod, read, required_cpus
 from topology.synthetic import synthetic_machine
 

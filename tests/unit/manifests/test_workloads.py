@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from agent.manifests.read import ManifestError
+from agent.manifests.objects import ManifestError
 from agent.rules.model import HintSource
 from agent.workload.model import DeviceHint
 from tests.unit.manifests.samples import controller, obj, pod, read

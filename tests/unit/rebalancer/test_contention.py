@@ -4,10 +4,11 @@ from itertools import pairwise
 
 import pytest
 
-from agent.config.load import ConfigError, settings_from_text
+from agent.config.load import ConfigError
 from agent.engine.outcomes import Use
 from tests.support.cpu_sharing import share_cpus
 from tests.support.node import LAB, Node, best_effort, burstable, guaranteed, near, placement
+from tests.support.settings import settings_from_text
 
 ON = {"contention": {"enabled": True}}
 ELSEWHERE = [

@@ -1,7 +1,6 @@
 import pytest
 from msgspec import inspect
 
-from agent.config.load import settings_from_text
 from agent.config.model import Settings
 from agent.rules import size_limits
 from agent.rules.annotation_keys import UNSUPPORTED, is_ours
@@ -12,6 +11,7 @@ from agent.rules.placement_annotation import FIELDS
 from agent.rules.pod_terms import TERM_FIELDS
 from agent.rules.preference_values import SYNTAXES
 from agent.rules.strengths import STRENGTHS
+from tests.support.settings import settings_from_text
 from tests.unit.rules.documented import documented_annotations, page, yaml_blocks
 
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from agent.config.load import settings_from_text
 from agent.demand.demand import demand_of
 from agent.rules.compile import compile_pod
 from agent.workload.model import Container, Pod, Qos, Resources
+from tests.support.settings import settings_from_text
 
 OPT_OUTS = {
     "exclusive": "false",

@@ -6,10 +6,11 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from agent.config.load import ConfigError, settings_from_text
+from agent.config.load import ConfigError
 from agent.rules.compile import compile_pod
 from agent.rules.glob import Glob
 from schemas.source.generate import FOLDER, schema_files
+from tests.support.settings import settings_from_text
 from tests.unit.rules.documented import ROOT, documented_annotations, yaml_blocks
 
 

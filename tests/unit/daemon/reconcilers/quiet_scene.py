@@ -2,10 +2,10 @@
 
 import asyncio
 
-from agent.config.load import settings_from_text
 from agent.daemon.containers.quiet import grant_of, quiet_report, quiet_warnings
 from tests.simulation.node import parts_of
 from tests.simulation.quiet_kernel import Host, PartitionKernel
+from tests.support.settings import settings_from_text
 from tests.unit.daemon.scenes import MACHINE, Scene
 from topology.synthetic import synthetic_machine
 
