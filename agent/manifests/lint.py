@@ -16,9 +16,9 @@ from agent.manifests.sidecars import costly_sidecars
 from agent.manifests.templates import Survey, Template
 from agent.rules.compile import CompiledPod, compile_pod
 from agent.rules.container_names import unknown_names
-from agent.rules.context import Finding
 from agent.rules.contradictions import needed_labels
 from agent.rules.labels import KNOWN_KEYS
+from agent.rules.reading import Finding
 from agent.text import closest, did_you_mean, quoted, suggestion
 
 Severity = Literal["error", "warning"]

@@ -9,7 +9,6 @@ from agent.demand.cpus import Isolation
 from agent.demand.demand import Demand, demand_of
 from agent.manifests.templates import Template
 from agent.rules.compile import CompiledPod
-from agent.rules.context import Finding, Mention
 from agent.rules.contradictions import (
     SAME_ON_EVERY_CPU,
     among_cpu_rules,
@@ -18,12 +17,12 @@ from agent.rules.contradictions import (
     hard_cpu_rules,
     hard_peer_rules,
     near_and_apart,
-    place_of,
     why_not_owned,
     with_isolation,
 )
-from agent.rules.model import ContainerRules, CpuRule, PeerRule, Reach
+from agent.rules.model import ContainerRules, CpuRule, Mention, PeerRule, Reach
 from agent.rules.policy import policy_source
+from agent.rules.reading import Finding
 from agent.rules.satisfiable import Values, pinned_values
 from agent.text import quoted
 from agent.workload.model import Container, Pod, PodInfo, Qos, Resources
@@ -107,9 +106,8 @@ def _place_of_field(rules: CompiledPod, member: Member, field: str) -> Mention:
     return Mention(policy_source(policy), 0) if policy else rules.place_of(field, member.name)
 
 
-def _refusal(where: Mention | str, cause: str, member: Member | None = None) -> Finding:
-    """`where` may be a rule's source. Name the member only if the cause is its alone."""
-    where = place_of(where) if isinstance(where, str) else where
+def _refusal(where: Mention, cause: str, member: Member | None = None) -> Finding:
+    """Name the member only if the cause is its alone."""
     whom = f"the container {quoted(member.name)}" if member else "the container"
     return Finding(
         *where, f"{whom} is refused on every machine: {cause}", member.name if member else None, True
@@ -160,7 +158,7 @@ def _cpu_rules(rules: CompiledPod, member: Member, values: Values) -> Iterator[F
         elif (cores := pinned_values(hard, Level.CORE, values)) and demand.total > len(
             cores
         ) * _MOST_THREADS * 1000:
-            yield _refusal(hard[0].source, cause, member)
+            yield _refusal(hard[0].place, cause, member)
 
 
 def _shares(demand: Demand | None) -> bool:
@@ -184,17 +182,17 @@ def _rules_between_mates(owner: Member, mates: list[Member], values: Values) -> 
                 cause = f"both must use {key}={next(iter(own))}"
             else:
                 continue
-            yield _refusal(apart.source, f"it must be apart from {quoted(mate.name)}, and {cause}", owner)
+            yield _refusal(apart.place, f"it must be apart from {quoted(mate.name)}, and {cause}", owner)
     for near in owner.peer_rules(attracting=True):
         partners = _matched(near, others)
         if len(partners) != 1 or not (why := _why_not_near(owner, near, partners[0], values)):
             continue
         # A container that starts before its partner is let in on trust.
         if mates.index(partners[0]) < mates.index(owner):
-            yield _refusal(near.source, why, owner)
+            yield _refusal(near.place, why, owner)
         else:
             cause = f"a required rule of {quoted(owner.name)} can never be met: {why}"
-            yield Finding(*place_of(near.source), cause, owner.name)
+            yield Finding(*near.place, cause, owner.name)
 
 
 def _why_not_near(owner: Member, near: PeerRule, mate: Member, values: Values) -> str | None:

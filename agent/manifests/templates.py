@@ -14,7 +14,7 @@ from agent.manifests.priorities import PriorityClasses
 from agent.manifests.shapes import is_meant_for_us, peek
 from agent.manifests.workloads import Workload, is_built_in_workload, may_hold_pods, read_workload
 from agent.rules.annotation_keys import is_ours
-from agent.rules.context import Finding
+from agent.rules.reading import Finding
 from agent.rules.selectors import read_label_map
 from agent.workload.model import PodInfo, Qos, Resources
 from agent.workload.pod_info import read_pod_info

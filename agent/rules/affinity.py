@@ -5,9 +5,9 @@ from collections import defaultdict
 from agent.documents.node import Node
 from agent.rules import size_limits
 from agent.rules.conditions import key_in
-from agent.rules.context import Reading
 from agent.rules.expressions import read_expression, read_values
 from agent.rules.model import PeerRule, Reach
+from agent.rules.reading import Reading
 from agent.rules.wording import summary
 
 LARGEST_WEIGHT = 1000
@@ -72,7 +72,8 @@ def _read_shorthand(entries: dict[str, Node], reading: Reading, attracts: bool) 
 def _mate_rule(target: str, item: Node, reading: Reading, attracts: bool) -> PeerRule:
     conditions = () if target == "*" else (key_in("name", [target]),)
     words = _EVERY_MATE if target == "*" else summary([f"name={target}"])
-    return reading.admit(PeerRule(Reach.POD, conditions, attracts, 1, reading.source(item), words), item.line)
+    rule = PeerRule(Reach.POD, conditions, attracts, 1, reading.annotation, words, line=item.key_line)
+    return reading.admit(rule, item.line)
 
 
 def read_rule(node: Node, reading: Reading, attracts: bool) -> PeerRule:
@@ -90,7 +91,8 @@ def read_rule(node: Node, reading: Reading, attracts: bool) -> PeerRule:
         conditions=tuple(dict.fromkeys(expression.test for expression in expressions)),
         attracts=attracts == (weight > 0),
         weight=min(abs(weight), LARGEST_WEIGHT),
-        source=reading.source(node),
+        annotation=reading.annotation,
+        line=node.key_line,
         target=summary(
             [expression.words for expression in expressions],
             _EVERY_MATE if reach is Reach.POD else "any container",

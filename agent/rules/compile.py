@@ -8,14 +8,14 @@ from agent.documents.node import DocumentError
 from agent.rules import size_limits
 from agent.rules.affinity import read_affinity
 from agent.rules.annotation_keys import RULE_NAMES, AnnotationKey, might_be_ours, near_miss, parse_key
-from agent.rules.context import Allowance, Finding, Mention, Reading
 from agent.rules.exemptions import for_ephemeral, spared_entry
-from agent.rules.model import ContainerRules, Exemption, PeerRule
+from agent.rules.model import ContainerRules, Exemption, Mention, PeerRule
 from agent.rules.opt_outs import declining, switching_off
 from agent.rules.placement_annotation import Entry, combined, only_fields, read_placement, rules_of
 from agent.rules.policy import HINT_FIELDS, CompiledPolicy, contribution, policy_source
 from agent.rules.preferences import Choice, preferences_of, read_choices, winners
 from agent.rules.quiet_values import CRIO_DOMAIN, crio_findings, is_crio_key, read_crio
+from agent.rules.reading import Allowance, Finding, Reading
 
 _Items = tuple[tuple[str, str], ...]
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from agent.rules import size_limits
 from agent.rules.compile import CompiledPod
-from agent.rules.context import Finding
+from agent.rules.reading import Finding
 from agent.text import closest, quoted
 
 _SHORTEST_WITH_A_SLIP = 4

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from agent.rules.conditions import NOBODY
-from agent.rules.context import Mention
 from agent.rules.labels import PLATFORM_KEYS
 from agent.rules.model import (
     ZONE_NAME,
     ContainerRules,
     CpuOperator,
     CpuRule,
+    Mention,
     PeerRule,
     Reach,
     Strength,
@@ -28,11 +28,6 @@ _NEED_A_LABEL = (CpuOperator.IN, CpuOperator.EXISTS, CpuOperator.GT, CpuOperator
 class Contradiction(NamedTuple):
     where: Mention
     cause: str
-
-
-def place_of(source: str) -> Mention:
-    annotation, _, line = source.rpartition(", line ")
-    return Mention(annotation, int(line)) if annotation else Mention(source, 0)
 
 
 def hard_cpu_rules(rules: ContainerRules) -> list[CpuRule]:
@@ -56,17 +51,14 @@ def needed_labels(rules: ContainerRules, values: Values) -> Iterator[str]:
 def among_cpu_rules(hard: Sequence[CpuRule], values: Values) -> list[Contradiction]:
     """Return the rules that no CPU matches, or else the fewest that exclude each other."""
     if hopeless := [rule for rule in hard if not can_hold([rule], values)]:
-        return [
-            Contradiction(place_of(x.source), f"no CPU can match {x.target}{_advice(x, values)}")
-            for x in hopeless
-        ]
+        return [Contradiction(x.place, f"no CPU can match {x.target}{_advice(x, values)}") for x in hopeless]
     if can_hold(hard, values):
         return []
     needed = list(hard)
     for rule in hard:
         needed = rest if not can_hold(rest := [x for x in needed if x is not rule], values) else needed
     cause = f"no CPU can match {listed((x.target for x in needed), 'and also')}"
-    return [Contradiction(place_of(needed[-1].source), cause)]
+    return [Contradiction(needed[-1].place, cause)]
 
 
 def with_isolation(
@@ -79,7 +71,7 @@ def with_isolation(
     ):
         if applies and not can_hold(hard, {**values, "isolated": (isolated,)}):
             rule = next(x for x in hard if any(each.key == "isolated" for term in x.terms for each in term))
-            yield Contradiction(place_of(rule.source), cause)
+            yield Contradiction(rule.place, cause)
 
 
 def why_not_owned(rules: ContainerRules) -> str:
@@ -91,13 +83,13 @@ def why_not_owned(rules: ContainerRules) -> str:
 def among_peer_rules(rules: ContainerRules, owner: Subject) -> Iterator[Contradiction]:
     for near in hard_peer_rules(rules, attracting=True):
         if NOBODY in near.conditions:
-            yield Contradiction(place_of(near.source), "it must be near a pod, and the term matches none")
+            yield Contradiction(near.place, "it must be near a pod, and the term matches none")
         # The first pod of a group that is affine to itself starts without a partner.
         elif not all(test.matches(owner) for test in near.conditions if test.about_pod):
             for apart in hard_peer_rules(rules, attracting=False):
                 covers = apart.reach in (near.reach, Reach.NODE) and {*apart.conditions} <= {*near.conditions}
                 if covers and excludes(near, apart):
-                    yield Contradiction(place_of(apart.source), near_and_apart(near, apart, near.target))
+                    yield Contradiction(apart.place, near_and_apart(near, apart, near.target))
 
 
 def excludes(near: PeerRule, apart: PeerRule) -> bool:

@@ -4,9 +4,9 @@ import re
 
 from agent.documents.node import DocumentError, Node
 from agent.rules import size_limits
-from agent.rules.context import Reading
 from agent.rules.labels import label_value, zone_name
 from agent.rules.model import ZONE_NAME, CpuOperator, CpuRequirement, CpuRule, Strength
+from agent.rules.reading import Reading
 from agent.rules.selectors import read_requirement
 from agent.rules.strengths import by_strength, weighted
 from agent.rules.wording import describe_test, summary
@@ -88,7 +88,8 @@ def _rule(terms: list[_Term], strength: Strength, weight: int, node: Node, readi
     if not any(terms):
         reading.warn(node.line, "an empty term matches no CPU")
     words = [summary([_words(requirement) for requirement in term], "an empty term") for term in terms]
-    return CpuRule(tuple(terms), strength, weight, reading.source(node), summary(words, joiner=" or "))
+    target = summary(words, joiner=" or ")
+    return CpuRule(tuple(terms), strength, weight, reading.annotation, target, node.key_line)
 
 
 def _words(requirement: CpuRequirement) -> str:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from agent.documents.node import Node
 from agent.rules import size_limits
 from agent.rules.conditions import MISSING, Key, KeyTest
-from agent.rules.context import Reading
 from agent.rules.glob import has_wildcard
+from agent.rules.reading import Reading
 from agent.rules.subject_keys import resolve_key, split_key, unknown_key
 from agent.rules.wording import describe_test
 from agent.text import quoted

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from topology.machine import Level, MemoryKind
 
@@ -54,8 +54,34 @@ class Strength(Enum):
     """Required while it runs, too."""
 
 
+class Mention(NamedTuple):
+    """Where a rule is written, or where a container, a CPU label or a profile is named."""
+
+    annotation: str
+    """Or the policy, or the setting."""
+    line: int
+    """0 if there is none."""
+
+
+class _Written:
+    """A rule that knows where it was written."""
+
+    __slots__ = ()
+    annotation: str
+    line: int
+
+    @property
+    def place(self) -> Mention:
+        return Mention(self.annotation, self.line)
+
+    @property
+    def source(self) -> str:
+        """Its place in words, such as "nearfar/affinity, line 3"."""
+        return f"{self.annotation}, line {self.line}" if self.line else self.annotation
+
+
 @dataclass(frozen=True, slots=True)
-class PeerRule:
+class PeerRule(_Written):
     """Be near to, or far from, the other containers that meet every condition."""
 
     reach: Reach
@@ -63,8 +89,7 @@ class PeerRule:
     attracts: bool
     weight: int
     """1 to 1000 if preferred, else 0."""
-    source: str
-    """Where it was written, such as "nearfar/affinity, line 3"."""
+    annotation: str
     target: str
     """Whom it looks for, in a few words, such as "app=batch"."""
     strength: Strength = Strength.PREFERRED
@@ -72,10 +97,11 @@ class PeerRule:
     """A CPU label, "machine", NEAR_LEVEL or EVERY_LEVEL."""
     skips_own_pod: bool = False
     """As in Kubernetes, a pod's anti-affinity spares the pod itself, unless it names containers."""
+    line: int = 0
 
 
 @dataclass(frozen=True, slots=True)
-class SpreadRule:
+class SpreadRule(_Written):
     """Keep the matching pods of the owner's namespace evenly spread over the zones of a level."""
 
     topology_key: str
@@ -86,8 +112,9 @@ class SpreadRule:
     honours_affinity: bool
     """Only the zones that the owner's required rules on CPUs allow are counted."""
     honours_taints: bool
-    source: str
+    annotation: str
     target: str
+    line: int = 0
 
 
 class CpuOperator(StrEnum):
@@ -109,15 +136,16 @@ class CpuRequirement:
 
 
 @dataclass(frozen=True, slots=True)
-class CpuRule:
+class CpuRule(_Written):
     """Run on CPUs that meet all the requirements of any one term. An empty term matches no CPU."""
 
     terms: tuple[tuple[CpuRequirement, ...], ...]
     strength: Strength
     weight: int
-    source: str
+    annotation: str
     target: str
     """What it asks for, in a few words, such as "disktype=ssd"."""
+    line: int = 0
 
 
 class TaintEffect(StrEnum):

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from agent.documents.node import Node
 from agent.rules import size_limits
-from agent.rules.context import Mention, Reading, short_list
 from agent.rules.cpu_terms import read_node_affinity, read_node_name, read_node_selector
-from agent.rules.model import ContainerRules, CpuRule, PeerRule, SpreadRule, Toleration
+from agent.rules.model import ContainerRules, CpuRule, Mention, PeerRule, SpreadRule, Toleration
 from agent.rules.pod_terms import PodTermReader
+from agent.rules.reading import Reading, short_list
 from agent.rules.spread_terms import read_spread_constraints
 from agent.rules.tolerations import read_toleration
 from agent.text import quoted

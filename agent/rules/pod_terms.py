@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from agent.documents.node import Node
 from agent.rules.conditions import NOBODY, KeyTest, key_in
-from agent.rules.context import Reading
 from agent.rules.expressions import read_values
 from agent.rules.labels import label_key
 from agent.rules.model import EVERY_LEVEL, PeerRule, Reach, Strength
+from agent.rules.reading import Reading
 from agent.rules.selectors import Requirement, read_label_selector
 from agent.rules.strengths import by_strength, weighted
 from agent.rules.wording import describe_test, summary
@@ -54,7 +54,8 @@ class PodTermReader:
                     conditions=tuple(dict.fromkeys(whom.tests)),
                     attracts=attracts,
                     weight=weight,
-                    source=self._reading.source(item),
+                    annotation=self._reading.annotation,
+                    line=item.key_line,
                     target=summary(whom.words, "any container of its pod"),
                     strength=strength,
                     topology_key=topology_key,

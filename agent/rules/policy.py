@@ -7,11 +7,11 @@ from typing import NamedTuple
 from agent.documents.node import DocumentError, Node
 from agent.rules.affinity import read_rule
 from agent.rules.annotation_keys import PREFIXES, AnnotationKey, Form
-from agent.rules.context import Allowance, Mention, Reading
-from agent.rules.model import PeerRule
+from agent.rules.model import Mention, PeerRule
 from agent.rules.placement_annotation import Entry, combined, only_fields, read_entry
 from agent.rules.preference_values import SYNTAXES
 from agent.rules.preferences import Choice
+from agent.rules.reading import Allowance, Reading
 from agent.text import quoted
 
 HINT_FIELDS = {"affinity": True, "anti-affinity": False}

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeVar
 from agent.documents.node import Node
 from agent.rules import size_limits
 from agent.rules.affinity import INT32
-from agent.rules.context import Reading, short_list
 from agent.rules.model import HintSource, PathFilter, QuietLevel
 from agent.rules.quiet_values import read_irq_affinity
+from agent.rules.reading import Reading, short_list
 from agent.rules.selectors import read_label_map
 from agent.text import quoted, suggestion
 from topology.machine import Level, MemoryKind

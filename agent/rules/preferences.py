@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from agent.documents.node import DocumentError, Node
 from agent.rules import size_limits
 from agent.rules.annotation_keys import UNSUPPORTED, AnnotationKey, Form
-from agent.rules.context import Finding, Reading
 from agent.rules.model import HintPolicy, HintSource, Preferences
 from agent.rules.preference_values import SYNTAXES
+from agent.rules.reading import Finding, Reading
 
 
 class Choice(NamedTuple):

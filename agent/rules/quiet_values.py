@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from agent.documents.node import Node
 from agent.rules import size_limits
-from agent.rules.context import Finding, Reading, short_list
 from agent.rules.model import CrioRequest, IrqAffinity
+from agent.rules.reading import Finding, Reading, short_list
 from agent.text import listed, quoted
 
 CRIO_DOMAIN = ".crio.io"

@@ -6,10 +6,10 @@ from agent.documents.node import Node
 from agent.rules import size_limits
 from agent.rules.affinity import INT32
 from agent.rules.conditions import NOBODY
-from agent.rules.context import Reading, short_list
 from agent.rules.expressions import read_values
 from agent.rules.labels import label_key
 from agent.rules.model import SpreadRule, Strength
+from agent.rules.reading import Reading, short_list
 from agent.rules.selectors import Requirement, read_label_selector
 from agent.rules.wording import summary
 
@@ -60,7 +60,8 @@ def _read_constraint(node: Node, reading: Reading, labels: Mapping[str, str]) ->
         strength=strength,
         honours_affinity=honours("nodeAffinityPolicy", True),
         honours_taints=honours("nodeTaintsPolicy", False),
-        source=reading.source(node),
+        annotation=reading.annotation,
+        line=node.key_line,
         target=summary([x.words for x in requirements], "no pod"),
     )
 

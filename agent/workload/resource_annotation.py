@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from agent.documents.node import DocumentError
-from agent.rules.context import Allowance, Finding, Reading
+from agent.rules.reading import Allowance, Finding, Reading
 from agent.workload.model import Resources
 from agent.workload.pod_resources import read_resources
 

@@ -9,7 +9,7 @@ from agent.rules import size_limits
 from agent.rules.conditions import KeyTest
 from agent.rules.glob import Glob, compile_glob
 from agent.rules.labels import KUBERNETES_KEYS, label_key
-from agent.rules.model import PeerRule, Reach
+from agent.rules.model import Mention, PeerRule, Reach
 from agent.text import quoted, shortened
 
 _LONGEST_ANNOTATION_KEY = 317
@@ -39,15 +39,8 @@ def short_list(node: Node) -> list[Node]:
     return node.items()
 
 
-class Mention(NamedTuple):
-    """Where a container of the pod itself, a CPU label or a profile is named."""
-
-    annotation: str
-    line: int
-
-
 class Allowance:
-    """The pod's use of each limit."""
+    """How much of each size limit one pod has used."""
 
     def __init__(self) -> None:
         self.parser = Parser(size_limits.YAML)
@@ -60,7 +53,7 @@ class Allowance:
 
 
 class Reading:
-    """The reading of one annotation."""
+    """What has been found so far in one annotation: its faults, and the names that it uses."""
 
     def __init__(self, annotation: str, allowance: Allowance) -> None:
         self.annotation = annotation
@@ -79,7 +72,7 @@ class Reading:
         return self._allowance.parser.parse(text, first_only=first_only)
 
     def document(self, text: str) -> Node:
-        """Return the first document; like the peers, ignore any other."""
+        """Return the first document; like nri-plugins, ignore any other."""
         first, *others = self.documents(text, first_only=True) or [Node("", 1)]
         if others:
             self.warn(others[0].line, "only the first YAML document is read")
@@ -87,9 +80,6 @@ class Reading:
 
     def spend(self, amount: int, limit: int, what: str, line: int) -> None:
         self._allowance.spend(amount, limit, what, line)
-
-    def source(self, node: Node) -> str:
-        return f"{self.annotation}, line {node.key_line}" if node.key_line else self.annotation
 
     def warn(self, line: int, cause: str) -> None:
         self.findings.append(Finding(self.annotation, line, cause, self.owner))
