@@ -42,7 +42,7 @@ class CompiledPod:
         self._containers: dict[tuple[str | None, Exemption | None], ContainerRules] = {}
         allowance = Allowance()
         for key in self._keys_to_read(annotations):
-            self._read(key, annotations[str(key)], Reading(str(key), allowance), labels)
+            self._read(key, annotations[str(key)], Reading(str(key), allowance, labels))
         self._crio = {key: text for key, text in self.annotations.items() if is_crio_key(key)}
         for text in list(self._crio)[: size_limits.ANNOTATIONS]:
             if container := text.partition("/")[2]:
@@ -89,10 +89,10 @@ class CompiledPod:
             self._findings.append(Finding(str(keys[size_limits.ANNOTATIONS]), 0, cause))
         return keys[: size_limits.ANNOTATIONS]
 
-    def _read(self, key: AnnotationKey, text: str, reading: Reading, labels: Mapping[str, str]) -> None:
+    def _read(self, key: AnnotationKey, text: str, reading: Reading) -> None:
         try:
             if key.name == "placement":
-                self._placement = read_placement(text, reading, labels)
+                self._placement = read_placement(text, reading)
             elif key.name in RULE_NAMES:
                 for owner, rules in read_affinity(text, reading, attracts=key.name == "affinity").items():
                     self._hints.setdefault(owner, []).extend(rules)

@@ -1,7 +1,8 @@
 """The nearfar/placement annotation: an entry for each container, and one under "*" for all."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from agent.documents.node import Node
 from agent.rules import size_limits
@@ -15,23 +16,6 @@ from agent.text import quoted
 
 AFFINITY_FIELDS = ("nodeAffinity", "podAffinity", "podAntiAffinity")
 DISTRIBUTIONS = ("all", "fewest")
-FIELDS = (
-    "nodeName",
-    "nodeSelector",
-    "affinity",
-    *AFFINITY_FIELDS,
-    "tolerations",
-    "within",
-    "wholeCores",
-    "own",
-    "localMemory",
-    "distribute",
-    "distributeOver",
-    "threadsPerCore",
-    "topologySpreadConstraints",
-    "nearDevices",
-    "profile",
-)
 
 
 @dataclass(slots=True)
@@ -55,49 +39,111 @@ class Entry:
     """Where each field stands."""
 
 
-_ATTRIBUTES = {
-    "nodeName": "node_name",
-    "nodeSelector": "node_selector",
-    "nodeAffinity": "node_affinity",
-    "tolerations": "tolerations",
-    "within": "within",
-    "wholeCores": "whole_cores",
-    "own": "own",
-    "localMemory": "local_memory",
-    "distribute": "distribute",
-    "distributeOver": "distribute_over",
-    "threadsPerCore": "threads_per_core",
-    "topologySpreadConstraints": "spread",
-    "nearDevices": "near_devices",
-    "profile": "profile",
+class Field(NamedTuple):
+    attribute: str
+    """Where an Entry keeps it."""
+    read: Callable[[Node, Reading], Any]
+
+
+def _node_name(node: Node, reading: Reading) -> CpuRule | None:
+    return read_node_name(node, reading) if node.text() else None
+
+
+def _pod_affinity(node: Node, reading: Reading) -> list[PeerRule]:
+    return PodTermReader(reading).read(node, attracts=True)
+
+
+def _pod_anti_affinity(node: Node, reading: Reading) -> list[PeerRule]:
+    return PodTermReader(reading).read(node, attracts=False)
+
+
+def _tolerations(node: Node, _: Reading) -> list[Toleration]:
+    return [read_toleration(item) for item in short_list(node)]
+
+
+def _cpu_label(node: Node, reading: Reading) -> str:
+    return reading.cpu_label(node.text(), node.line)
+
+
+def _boolean(node: Node, _: Reading) -> bool:
+    return node.boolean()
+
+
+def _distribution(node: Node, _: Reading) -> str:
+    return node.choice(DISTRIBUTIONS)
+
+
+def _threads_per_core(node: Node, _: Reading) -> int:
+    if node.integer() != 1:
+        raise node.must_be("1")
+    return 1
+
+
+def _device_names(node: Node, _: Reading) -> list[str]:
+    return [_name(item) for item in short_list(node)]
+
+
+def _profile(node: Node, reading: Reading) -> str:
+    name = _name(node)
+    reading.profiles.setdefault(name, Mention(reading.annotation, node.line))
+    return name
+
+
+FIELDS = {
+    "nodeName": Field("node_name", _node_name),
+    "nodeSelector": Field("node_selector", read_node_selector),
+    "nodeAffinity": Field("node_affinity", read_node_affinity),
+    "podAffinity": Field("peers", _pod_affinity),
+    "podAntiAffinity": Field("peers", _pod_anti_affinity),
+    "tolerations": Field("tolerations", _tolerations),
+    "within": Field("within", _cpu_label),
+    "wholeCores": Field("whole_cores", _boolean),
+    "own": Field("own", _cpu_label),
+    "localMemory": Field("local_memory", _boolean),
+    "distribute": Field("distribute", _cpu_label),
+    "distributeOver": Field("distribute_over", _distribution),
+    "threadsPerCore": Field("threads_per_core", _threads_per_core),
+    "topologySpreadConstraints": Field("spread", read_spread_constraints),
+    "nearDevices": Field("near_devices", _device_names),
+    "profile": Field("profile", _profile),
 }
-"""Where an entry keeps each field, but for the two that share `peers`."""
+_KEYS = (*FIELDS, "affinity")
+"""As in a pod's spec, `affinity` may wrap the AFFINITY_FIELDS."""
 
 
 def only_fields(entry: Entry, names: Collection[str]) -> Entry:
-    return Entry(
-        peers=[x for x in entry.peers if ("podAffinity" if x.attracts else "podAntiAffinity") in names],
-        places={name: place for name, place in entry.places.items() if name in names},
-        **{attribute: getattr(entry, attribute) for name, attribute in _ATTRIBUTES.items() if name in names},
-    )
+    kept = Entry(places={name: place for name, place in entry.places.items() if name in names})
+    for name in kept.places:
+        attribute = FIELDS[name].attribute
+        setattr(kept, attribute, getattr(entry, attribute))
+    # Two fields share this list, so that their rules stay in the order in which they were written.
+    kept.peers = [x for x in entry.peers if ("podAffinity" if x.attracts else "podAntiAffinity") in names]
+    return kept
 
 
 def asks_by(entry: Entry, name: str) -> bool:
     """Whether the field is neither false nor empty."""
-    return bool(
-        getattr(entry, _ATTRIBUTES[name]) if name in _ATTRIBUTES else only_fields(entry, {name}).peers
-    )
+    return name in entry.places and bool(getattr(only_fields(entry, {name}), FIELDS[name].attribute))
 
 
 def combined(common: Entry, own: Entry) -> Entry:
-    """Lists and maps add up; of a single value, the container's own wins."""
-    entry = Entry()
-    for attribute in (*_ATTRIBUTES.values(), "peers", "places"):
-        wide, value = getattr(common, attribute), getattr(own, attribute)
-        if isinstance(value, list | dict):
-            value = wide + value if isinstance(value, list) else wide | value
-        setattr(entry, attribute, wide if value is None else value)
+    """Lists and maps add up; of a single value, the container's own wins. It may return one of the two."""
+    if not (common.places and own.places):
+        return own if own.places else common
+    entry = replace(common, places=common.places | own.places)
+    for attribute in {FIELDS[name].attribute for name in own.places}:
+        _add(entry, attribute, getattr(own, attribute))
     return entry
+
+
+def _add(entry: Entry, attribute: str, value: Any) -> None:
+    """It makes a new list or map, since entries share theirs."""
+    if isinstance(value, list):
+        value = getattr(entry, attribute) + value
+    elif isinstance(value, dict):
+        value = getattr(entry, attribute) | value
+    if value is not None:
+        setattr(entry, attribute, value)
 
 
 def rules_of(entry: Entry) -> ContainerRules:
@@ -119,7 +165,7 @@ def rules_of(entry: Entry) -> ContainerRules:
     )
 
 
-def read_placement(text: str, reading: Reading, labels: Mapping[str, str]) -> dict[str, Entry]:
+def read_placement(text: str, reading: Reading) -> dict[str, Entry]:
     document, *others = reading.documents(text) or [Node("", 1)]
     if others:
         raise others[0].error("there is a second YAML document; remove the ---")
@@ -129,7 +175,7 @@ def read_placement(text: str, reading: Reading, labels: Mapping[str, str]) -> di
     for name, node in document.entries().items():
         _check_name(name, node, reading)
         reading.owner = None if name == "*" else name
-        entries[name] = read_entry(node, reading, labels)
+        entries[name] = read_entry(node, reading)
         reading.owner = None
     return entries
 
@@ -137,7 +183,7 @@ def read_placement(text: str, reading: Reading, labels: Mapping[str, str]) -> di
 def _check_name(name: str, node: Node, reading: Reading) -> None:
     """Catch a block that was pasted without a container's name above it."""
     advice = 'put it under a container\'s name, or under "*"'
-    if name in FIELDS and not (name.islower() and isinstance(node.value, dict)):
+    if name in _KEYS and not (name.islower() and isinstance(node.value, dict)):
         raise node.key_error(f"{quoted(name)} is a field, not a container: {advice}")
     if name == "affinity":
         reading.warn(
@@ -146,43 +192,17 @@ def _check_name(name: str, node: Node, reading: Reading) -> None:
     reading.mention(name, node.key_line)
 
 
-def read_entry(node: Node, reading: Reading, labels: Mapping[str, str]) -> Entry:
+def read_entry(node: Node, reading: Reading) -> Entry:
     entry = Entry()
     for name, child in _flat_fields(node).items():
+        attribute, read = FIELDS[name]
         entry.places[name] = Mention(reading.annotation, child.key_line)
-        match name:
-            case "nodeName" if child.text():
-                entry.node_name = read_node_name(child, reading)
-            case "nodeSelector":
-                entry.node_selector = read_node_selector(child, reading)
-            case "nodeAffinity":
-                entry.node_affinity = read_node_affinity(child, reading)
-            case "podAffinity" | "podAntiAffinity":
-                entry.peers += PodTermReader(reading, labels).read(child, attracts=name == "podAffinity")
-            case "tolerations":
-                entry.tolerations = [read_toleration(item) for item in short_list(child)]
-            case "within" | "own" | "distribute":
-                setattr(entry, name, reading.cpu_label(child.text(), child.line))
-            case "wholeCores" | "localMemory":
-                setattr(entry, _ATTRIBUTES[name], child.boolean())
-            case "distributeOver":
-                entry.distribute_over = child.choice(DISTRIBUTIONS)
-            case "threadsPerCore" if child.integer() != 1:
-                raise child.must_be("1")
-            case "threadsPerCore":
-                entry.threads_per_core = 1
-            case "topologySpreadConstraints":
-                entry.spread = read_spread_constraints(child, reading, labels)
-            case "nearDevices":
-                entry.near_devices = [_name(item) for item in short_list(child)]
-            case "profile":
-                entry.profile = _name(child)
-                reading.profiles.setdefault(entry.profile, Mention(reading.annotation, child.line))
+        _add(entry, attribute, read(child, reading))
     return entry
 
 
 def _flat_fields(node: Node) -> dict[str, Node]:
-    fields = node.fields(FIELDS)
+    fields = node.fields(_KEYS)
     if wrapper := fields.pop("affinity", None):
         for name, child in wrapper.fields(AFFINITY_FIELDS).items():
             if fields.setdefault(name, child) is not child:

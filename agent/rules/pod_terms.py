@@ -1,6 +1,5 @@
 """podAffinity and podAntiAffinity, with zones of CPUs for topology domains."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from agent.documents.node import Node
@@ -33,9 +32,8 @@ class _Whom(NamedTuple):
 
 
 class PodTermReader:
-    def __init__(self, reading: Reading, labels: Mapping[str, str]) -> None:
+    def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._labels = labels
 
     def read(self, node: Node, *, attracts: bool) -> list[PeerRule]:
         rules = []
@@ -101,8 +99,8 @@ class PodTermReader:
                 if operators.setdefault(label_key(key, node.line), operator) != operator:
                     raise node.error(f"{quoted(key)} is in both matchLabelKeys and mismatchLabelKeys")
                 self._reading.label_keys.add(key)
-                if key in self._labels:
-                    requirements.append(Requirement(key, operator, (self._labels[key],), node.line))
+                if key in self._reading.labels:
+                    requirements.append(Requirement(key, operator, (self._reading.labels[key],), node.line))
         return requirements
 
     def _namespaces(self, fields: dict[str, Node], preferred: bool) -> _Whom | None:

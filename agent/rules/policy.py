@@ -50,8 +50,8 @@ class CompiledPolicy:
 def read_policy(node: Node, labels: Mapping[str, str]) -> CompiledPolicy:
     """Raise DocumentError even for what is only a warning in an annotation: the operator can mend it."""
     name = node.at("name").text()
-    reading = Reading(policy_source(name), Allowance())
-    entry = read_entry(node.at("placement"), reading, labels)
+    reading = Reading(policy_source(name), Allowance(), labels)
+    entry = read_entry(node.at("placement"), reading)
     hints = {
         field: tuple(read_rule(item, reading, attracts) for item in node.at(field).items())
         for field, attracts in HINT_FIELDS.items()

@@ -1,6 +1,7 @@
 """What the readers of one pod's annotations share: their findings, and what is left of the limits."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from agent.documents.node import DocumentError, Node
@@ -55,8 +56,10 @@ class Allowance:
 class Reading:
     """What has been found so far in one annotation: its faults, and the names that it uses."""
 
-    def __init__(self, annotation: str, allowance: Allowance) -> None:
+    def __init__(self, annotation: str, allowance: Allowance, labels: Mapping[str, str] = {}) -> None:
         self.annotation = annotation
+        self.labels = labels
+        """The pod's own, for matchLabelKeys and mismatchLabelKeys."""
         self.findings: list[Finding] = []
         self.mentions: dict[str, Mention] = {}
         self.owner: str | None = None

@@ -1,7 +1,5 @@
 """topologySpreadConstraints, with zones of CPUs for topology domains."""
 
-from collections.abc import Mapping
-
 from agent.documents.node import Node
 from agent.rules import size_limits
 from agent.rules.affinity import INT32
@@ -26,22 +24,22 @@ ACTIONS = {"DoNotSchedule": Strength.REQUIRED, "ScheduleAnyway": Strength.PREFER
 INCLUSION_POLICIES = ("Honor", "Ignore")
 
 
-def read_spread_constraints(node: Node, reading: Reading, labels: Mapping[str, str]) -> list[SpreadRule]:
+def read_spread_constraints(node: Node, reading: Reading) -> list[SpreadRule]:
     rules, seen = [], set()
     for item in short_list(node):
-        rules.append(_read_constraint(item, reading, labels))
+        rules.append(_read_constraint(item, reading))
         if (pair := (item.at("topologyKey").text(), rules[-1].strength)) in seen:
             raise item.error("an earlier constraint has the same topologyKey and whenUnsatisfiable")
         seen.add(pair)
     return rules
 
 
-def _read_constraint(node: Node, reading: Reading, labels: Mapping[str, str]) -> SpreadRule:
+def _read_constraint(node: Node, reading: Reading) -> SpreadRule:
     fields = node.fields(SPREAD_FIELDS, REQUIRED_FIELDS)
     strength = ACTIONS[fields["whenUnsatisfiable"].choice(ACTIONS)]
     if "minDomains" in fields and strength is Strength.PREFERRED:
         raise fields["minDomains"].key_error("minDomains needs whenUnsatisfiable: DoNotSchedule")
-    requirements = _requirements(fields, reading, labels)
+    requirements = _requirements(fields, reading)
     if "labelSelector" not in fields or not (fields["labelSelector"].entries() or "matchLabelKeys" in fields):
         reading.warn(node.line, "a constraint with no labelSelector, or an empty one, counts no pod")
     reading.spend(1, size_limits.OUTWARD_RULES, "rules that look outside the pod", node.line)
@@ -66,13 +64,13 @@ def _read_constraint(node: Node, reading: Reading, labels: Mapping[str, str]) ->
     )
 
 
-def _requirements(fields: dict[str, Node], reading: Reading, labels: Mapping[str, str]) -> list[Requirement]:
+def _requirements(fields: dict[str, Node], reading: Reading) -> list[Requirement]:
     requirements = read_label_selector(fields["labelSelector"]) if "labelSelector" in fields else []
     for key in read_values(fields.get("matchLabelKeys")):
         node = fields["matchLabelKeys"]
         if "labelSelector" not in fields:
             raise node.key_error("matchLabelKeys needs a labelSelector, even an empty one")
         reading.label_keys.add(label_key(key, node.line))
-        if key in labels:
-            requirements.append(Requirement(key, "In", (labels[key],), node.line))
+        if key in reading.labels:
+            requirements.append(Requirement(key, "In", (reading.labels[key],), node.line))
     return requirements
