@@ -1,7 +1,6 @@
 """Finds the policies that would refuse, on any machine, every container that they apply to."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from agent.config.model import Selection, Settings, ZoneSettings
 from agent.documents.node import DocumentError, Node
@@ -76,7 +75,7 @@ def _contradictions(
     select: Selection, policies: Sequence[CompiledPolicy], values: Values
 ) -> Iterator[Contradiction]:
     given = contribution(policies, set())
-    rules = replace(rules_of(given.entry), preferences=preferences_of(given.choices))
+    rules = rules_of(given.entry, preferences=preferences_of(given.choices))
     hard, wanted = hard_cpu_rules(rules), rules.preferences
     if found := among_cpu_rules(hard, values):
         yield from found

@@ -59,7 +59,7 @@ class Parser:
         try:
             return self._documents(text, first_only)
         except DocumentError:
-            # What a rejected text's aliases would have grown into cost nothing, so others may use it.
+            # The aliases of a rejected text were never expanded, so they do not count against later texts.
             self._values = min(self._values, values_before + len(text))
             raise
         finally:
@@ -89,7 +89,7 @@ class Parser:
     def _node(self, event: Any, next_event: Callable[[], Any], depth: int) -> Node:
         line = event.start_mark.line + self._first_line
         kind = type(event)
-        # Three in four values are such scalars, which need no record of what an anchor holds.
+        # Most values are scalars with no tag and no anchor, so those take a short path.
         if kind is yaml.ScalarEvent and not (event.tag or event.anchor):
             self._grow(1, depth, line)
             if depth > self._deepest:

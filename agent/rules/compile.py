@@ -9,7 +9,7 @@ from agent.rules import size_limits
 from agent.rules.affinity import read_affinity
 from agent.rules.annotation_keys import RULE_NAMES, AnnotationKey, might_be_ours, near_miss, parse_key
 from agent.rules.exemptions import for_ephemeral, spared_entry
-from agent.rules.model import ContainerRules, Exemption, Mention, PeerRule
+from agent.rules.model import ContainerRules, Exemption, Mention, PeerRule, Preferences
 from agent.rules.opt_outs import declining, switching_off
 from agent.rules.placement_annotation import Entry, combined, only_fields, read_placement, rules_of
 from agent.rules.policy import HINT_FIELDS, CompiledPolicy, contribution, policy_source
@@ -23,6 +23,8 @@ _Items = tuple[tuple[str, str], ...]
 _GUESSES = 16
 _MAY_BE_HARD = ("placement", "require-isolated-cpus", "strict.topologyhints")
 _READ_FIRST = (*_MAY_BE_HARD, "affinity", "anti-affinity")
+_NO_PREFERENCES = Preferences()
+_NO_ENTRY = Entry()
 
 
 class CompiledPod:
@@ -30,7 +32,7 @@ class CompiledPod:
 
     def __init__(self, annotations: Mapping[str, str], labels: Mapping[str, str]) -> None:
         self.annotations = {x: annotations[x] for x in annotations if parse_key(x) or is_crio_key(x)}
-        """Those that it was compiled from, apart from slips."""
+        """The annotations that it was compiled from, without those whose keys are misspelt."""
         self.mentions: dict[str, Mention] = {}
         self.label_keys: set[str] = set()
         self.cpu_labels: dict[str, Mention] = {}
@@ -42,7 +44,8 @@ class CompiledPod:
         self._containers: dict[tuple[str | None, Exemption | None], ContainerRules] = {}
         allowance = Allowance()
         for key in self._keys_to_read(annotations):
-            self._read(key, annotations[str(key)], Reading(str(key), allowance, labels))
+            name = str(key)
+            self._read(key, annotations[name], Reading(name, allowance, labels))
         self._crio = {key: text for key, text in self.annotations.items() if is_crio_key(key)}
         for text in list(self._crio)[: size_limits.ANNOTATIONS]:
             if container := text.partition("/")[2]:
@@ -75,9 +78,8 @@ class CompiledPod:
 
     def _keys_to_read(self, annotations: Mapping[str, str]) -> list[AnnotationKey]:
         parsed = {text: parse_key(text) for text in annotations}
-        for text in [text for text, key in parsed.items() if key is None and CRIO_DOMAIN not in text][
-            :_GUESSES
-        ]:
+        unknown = [text for text, key in parsed.items() if key is None and CRIO_DOMAIN not in text]
+        for text in unknown[:_GUESSES]:
             if cause := near_miss(text):
                 self._findings.append(Finding(text, 0, cause))
         distinct: dict[object, AnnotationKey] = {}
@@ -156,27 +158,25 @@ class CompiledPod:
         self, name: str | None, exemption: Exemption | None
     ) -> tuple[Entry, list[PeerRule], dict[str, Choice]]:
         own = self._placement.get(name) if name is not None else None
-        entry = combined(spared_entry(self._placement.get("*") or Entry(), exemption), own or Entry())
+        entry = combined(spared_entry(self._placement.get("*", _NO_ENTRY), exemption), own or _NO_ENTRY)
         return entry, self._hints.get(name, []) if name is not None else [], winners(self._choices, name)
 
     def _assemble(
         self, name: str | None, entry: Entry, hints: list[PeerRule], won: dict[str, Choice]
     ) -> ContainerRules:
-        rules = rules_of(entry)
         findings = [finding for finding in self._findings if finding.container in (None, name)]
         findings += [choice.finding for choice in won.values() if choice.finding]
-        preferences = preferences_of(won) if won else rules.preferences
+        preferences = preferences_of(won) if won else _NO_PREFERENCES
         if self._crio:
             crio, faults = read_crio(self._crio, name)
             preferences, findings = replace(preferences, crio=crio), findings + faults
-        return replace(
-            rules,
-            peers=(*rules.peers, *hints),
+        warnings = [finding.message for finding in findings if not finding.refuses]
+        return rules_of(
+            entry,
+            hints,
             preferences=preferences,
             tags=(won["tags"].value or {}) if "tags" in won else {},
-            warnings=tuple(finding.message for finding in findings if not finding.refuses)[
-                : size_limits.WARNINGS
-            ],
+            warnings=tuple(warnings[: size_limits.WARNINGS]),
             refusal=next((finding.message for finding in findings if finding.refuses), None),
         )
 

@@ -1,6 +1,6 @@
 """The nearfar/placement annotation: an entry for each container, and one under "*" for all."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -146,10 +146,11 @@ def _add(entry: Entry, attribute: str, value: Any) -> None:
         setattr(entry, attribute, value)
 
 
-def rules_of(entry: Entry) -> ContainerRules:
+def rules_of(entry: Entry, hints: Sequence[PeerRule] = (), **others: Any) -> ContainerRules:
+    """`hints` are the rules of the affinity annotations. `others` are fields that no entry has."""
     node_name = [entry.node_name] if entry.node_name else []
     return ContainerRules(
-        peers=tuple(entry.peers),
+        peers=(*entry.peers, *hints),
         cpus=(*node_name, *entry.node_selector.values(), *entry.node_affinity),
         tolerations=tuple(dict.fromkeys(entry.tolerations)),
         within=entry.within,
@@ -162,6 +163,7 @@ def rules_of(entry: Entry) -> ContainerRules:
         over_fewest=entry.distribute_over == "fewest",
         threads_per_core=entry.threads_per_core,
         spread=tuple(entry.spread),
+        **others,
     )
 
 

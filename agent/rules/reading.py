@@ -1,6 +1,5 @@
 """What the readers of one pod's annotations share: their findings, and what is left of the limits."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -45,12 +44,13 @@ class Allowance:
 
     def __init__(self) -> None:
         self.parser = Parser(size_limits.YAML)
-        self._used: Counter[str] = Counter()
+        self._used: dict[str, int] = {}
 
     def spend(self, amount: int, limit: int, what: str, line: int, note: str = "") -> None:
-        if self._used[what] + amount > limit:
+        used = self._used.get(what, 0) + amount
+        if used > limit:
             raise DocumentError(line, f"too many {what}{note}; the limit for one pod is {limit}")
-        self._used[what] += amount
+        self._used[what] = used
 
 
 class Reading:
