@@ -55,7 +55,9 @@ def parse_list(text: str) -> int:
     """Read the kernel's list syntax, such as 0-3,8. Blank text is the empty set."""
     mask = 0
     text = text.strip(" \t\r\n\0")
-    for item in text.split(",") if text else ():
+    if not text:
+        return 0
+    for item in text.split(","):
         start, dash, end = item.partition("-")
         low = _parse_id(start, item)
         high = _parse_id(end, item) if dash else low

@@ -24,12 +24,12 @@ def read_nodes(root: str, cpus: CpuSet) -> dict[int, MemoryNode]:
     with_memory = read_list(f"{folder}/has_memory")
     layouts = (online, list(members(present)), list(members(read_list(f"{folder}/possible") or 0)))
     nodes = {}
-    unclaimed = cpus
+    unassigned = cpus
     for number in online:
         path = f"{folder}/node{number}"
         # Broken firmware and NUMA emulation list one CPU under several nodes: the first keeps it.
-        own = listed_cpus(path) & unclaimed
-        unclaimed &= ~own
+        own = listed_cpus(path) & unassigned
+        unassigned &= ~own
         nodes[number] = MemoryNode(
             id=number,
             cpus=own,

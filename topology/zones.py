@@ -30,21 +30,23 @@ def build_zones(
 
 def known_zones(machine: Machine | None, level: Level) -> dict[int, CpuSet]:
     """Return the CPUs of each zone by index, those that have gone offline included."""
+    if machine is None:
+        return {}
     known: dict[int, CpuSet] = {}
-    for zone in (*machine.zones[level], *machine.offline) if machine else ():
+    for zone in (*machine.zones[level], *machine.offline):
         if zone.level is level:
             known[zone.index] = known.get(zone.index, 0) | zone.cpus
     return known
 
 
 def _number(level: Level, groups: list[CpuSet], known: Mapping[int, CpuSet]) -> tuple[Zone, ...]:
-    unclaimed = dict(known)
+    unmatched = dict(known)
     unused = max(known, default=-1) + 1
     zones = []
     for group in sorted(filter(None, groups), key=lowest):
-        index = next((index for index, had in unclaimed.items() if had & group), None)
+        index = next((index for index, had in unmatched.items() if had & group), None)
         if index is None:
             index, unused = unused, unused + 1
-        unclaimed.pop(index, None)
+        unmatched.pop(index, None)
         zones.append(Zone(level, index, group))
     return tuple(sorted(zones, key=lambda zone: zone.index))

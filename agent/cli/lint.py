@@ -54,12 +54,9 @@ def command(
     on_machine = partial(_misfits, None if spec is None else chosen_machine(None, spec), node_labels)
     with unusable_on(ConfigError):
         configuration = _checked(chosen_configuration(config, files)) if config else None
-        errors_here = on_machine(configuration) if configuration else []
+        problems = _problems_of(configuration, on_machine(configuration)) if configuration else []
     survey = survey_manifests(files) if files else Survey()
-    problems = lint(survey, configuration.variants if configuration else None, on_machine)
-    if configuration:
-        problems[:0] = [Problem(configuration.name, line, "warning", x) for line, x in configuration.warnings]
-        problems[:0] = [Problem(configuration.name, line, "error", x) for line, x in errors_here]
+    problems += lint(survey, configuration.variants if configuration else None, on_machine)
     for remark in survey.skipped:
         warn(str(remark))
     checked = sum(bool(each.container_names or each.annotations) for each in survey.templates)
@@ -69,6 +66,13 @@ def command(
     if errors:
         raise UnusableInput("\n".join(errors))
     ctx.exit(FOUND if problems else 0)
+
+
+def _problems_of(configuration: Configuration, errors: list[tuple[int, str]]) -> list[Problem]:
+    return [
+        *(Problem(configuration.name, line, "error", x) for line, x in errors),
+        *(Problem(configuration.name, line, "warning", x) for line, x in configuration.warnings),
+    ]
 
 
 def _report(

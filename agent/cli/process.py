@@ -15,7 +15,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 class CommandGroup(click.Group):
     def invoke(self, ctx: click.Context) -> object:
-        """Left to click, each of these would end with status 1, which claims that something was refused."""
+        """Left to click, each of these would end with status 1, which means that something was refused."""
         try:
             try:
                 return super().invoke(ctx)

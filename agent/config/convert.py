@@ -37,12 +37,17 @@ def _convert(node: Node, kind: inspect.Type) -> Any:
             raise node.error(f"{node.label} must not be empty")
         case inspect.VarTupleType():
             return tuple(_convert(item, kind.item_type) for item in node.items())
+        case inspect.AnyType():
+            return to_texts(node)
+    return _scalar(node, kind)
+
+
+def _scalar(node: Node, kind: inspect.Type) -> Any:
+    match kind:
         case inspect.LiteralType():
             return node.choice([str(value) for value in kind.values])
         case inspect.EnumType():
             return kind.cls(node.choice([member.value for member in kind.cls]))
-        case inspect.AnyType():
-            return to_texts(node)
         case inspect.BoolType():
             return node.boolean()
         case inspect.IntType():

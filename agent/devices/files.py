@@ -52,8 +52,8 @@ def files_of(query: Query) -> Files | None:
     nodes = tuple(_nodes(query)) if query.devices and HintSource.DEVICES in sources else ()
     mounts = tuple(
         (mount.source, mount.destination)
-        for mount in (query.mounts if HintSource.MOUNTS in sources else ())
-        if _holds_data(mount, query.policy.requested)
+        for mount in query.mounts
+        if HintSource.MOUNTS in sources and _holds_data(mount, query.policy.requested)
     )
     return Files(nodes, mounts) if nodes or mounts else None
 

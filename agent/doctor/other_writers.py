@@ -79,7 +79,9 @@ def _overwritten(node: Node, status: Status) -> Finding | None:
         return None
     time.sleep(_SECOND_LOOK_SECONDS)
     again = node.ask_agent()
-    lasting = first.intersection(_differences(again, _container_cpusets(node.cgroup_root)) if again else ())
+    if not again:
+        return None
+    lasting = first.intersection(_differences(again, _container_cpusets(node.cgroup_root)))
     if not lasting:
         return None
     remedy = f"Look for another NRI plugin, or a tuning daemon, that writes cpuset.cpus. {_REMEDY}"

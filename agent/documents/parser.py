@@ -154,7 +154,8 @@ class Parser:
             if in_braces and node.value == "" and not node.style and node.key[:1].isdigit():
                 raise key.error(f"{quoted(node.key)} stands alone: a comma between braces needs quotes")
             if node.key == "<<" and not key.style:
-                for source in node.value if isinstance(node.value, list) else [node]:
+                sources = node.value if isinstance(node.value, list) else [node]
+                for source in sources:
                     merged = source.entries() | merged
                 continue
             if node.key in entries:

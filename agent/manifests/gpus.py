@@ -29,7 +29,7 @@ class DeviceRequests(NamedTuple):
     gpus: dict[str, GpuRequest]
     """By container."""
     others: dict[str, int]
-    """The line of each other extended resource, and of claims."""
+    """The line of each other extended resource, and of ResourceClaims."""
 
 
 def read_device_requests(spec: Node) -> DeviceRequests:

@@ -130,8 +130,10 @@ def _needed_labels(
     template: Template, rules: CompiledPod, variants: Sequence[Settings], absent: Collection[str]
 ) -> set[str]:
     """Return those of the absent labels for want of which a container is refused on every node."""
+    if not absent:
+        return set()
     needed = set(absent)
-    for settings in variants if absent else ():
+    for settings in variants:
         values = {**label_values(settings.zones), **dict.fromkeys(absent, (None,))}
         members = members_of(template, rules, settings)
         needed &= {label for each in members for label in needed_labels(each.rules, values)}

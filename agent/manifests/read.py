@@ -99,8 +99,9 @@ class PodBuilder:
                 + f"the {workload.source.kind} {workload.name}"
             )
             yield Remark(file, lacking[0].request.line, f"no GPUs for {whom}: {lacking[0]}")
-        for resource, line in template.devices.others.items() if self._machine else ():
-            yield Remark(file, line, f"a plan has no devices for {resource}; name them in nearDevices")
+        if self._machine:
+            for resource, line in template.devices.others.items():
+                yield Remark(file, line, f"a plan has no devices for {resource}; name them in nearDevices")
 
     def build(self, replica: Replica) -> PlannedPod:
         template = self._template

@@ -78,9 +78,11 @@ def members_of(template: Template, rules: CompiledPod, settings: Settings) -> li
         for name, each in (shape.init | shape.containers).items()
         if each.cpu_request or not workload.partial
     }
-    names = [*template.container_names, *(rules.names if workload.partial else ())] or ["*"]
+    names = list(template.container_names)
+    if workload.partial:
+        names += rules.names
     members = []
-    for name in dict.fromkeys(names):
+    for name in dict.fromkeys(names or ["*"]):
         due = demand_of(_container_in(template, rules, name, shape.qos), settings)
         own, demand = due.rules, due if name in sized else None
         if not (demand.preserved if demand else own.preferences.preserve_cpus):
@@ -155,10 +157,9 @@ def _cpu_rules(rules: CompiledPod, member: Member, values: Values) -> Iterator[F
         cause = f"it requests {demand.total / 1000:g} CPUs, and no core has more than {_MOST_THREADS}"
         if member.rules.within == Level.CORE:
             yield _refusal(_place_of_field(rules, member, "within"), cause, member)
-        elif (cores := pinned_values(hard, Level.CORE, values)) and demand.total > len(
-            cores
-        ) * _MOST_THREADS * 1000:
-            yield _refusal(hard[0].place, cause, member)
+        elif cores := pinned_values(hard, Level.CORE, values):
+            if demand.total > len(cores) * _MOST_THREADS * 1000:
+                yield _refusal(hard[0].place, cause, member)
 
 
 def _shares(demand: Demand | None) -> bool:

@@ -60,7 +60,8 @@ def _mappings(path: Path) -> Iterator[Path]:
             continue
         if key in ("containers", "initContainers") and _is_pod_spec(path):
             continue
-        for item in child.value if isinstance(child.value, list) else [child]:
+        items = child.value if isinstance(child.value, list) else [child]
+        for item in items:
             if isinstance(item.value, dict):
                 yield from _mappings((*path, item))
 

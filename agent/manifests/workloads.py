@@ -99,9 +99,11 @@ def read_workload(source: KubeObject, remarks: list[Remark]) -> Workload:
 
 
 def labels_meant_as_annotations(source: KubeObject, labels: Node) -> list[Remark]:
+    if not isinstance(labels.value, dict):
+        return []
     return [
         source.remark(labels.at(key), f"{key} is a label here; it belongs under annotations")
-        for key in (our_keys(labels) if isinstance(labels.value, dict) else ())
+        for key in our_keys(labels)
     ]
 
 

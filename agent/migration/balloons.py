@@ -52,8 +52,11 @@ def translate_balloons(section: Setting, result: Translation) -> None:
     reserved = result.config["reservedPoolNamespaces"] = [
         x for x in reserved_namespaces(section) if x not in named
     ]
-    for namespace in reserved if neutral else ():
-        result.add_policy("reserved", {"namespace": namespace}, preferences={"prefer-reserved-cpus": True})
+    if neutral:
+        for namespace in reserved:
+            result.add_policy(
+                "reserved", {"namespace": namespace}, preferences={"prefer-reserved-cpus": True}
+            )
     for select in _selects(section.at("preserve", "matchExpressions"), result):
         result.add_policy("preserve", select, preferences={"cpu.preserve": True, "memory.preserve": True})
     result.differs(section, "containers without exclusive CPUs share all the others, not one balloon's")

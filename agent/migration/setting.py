@@ -85,5 +85,6 @@ class Setting:
         if self.path and not self._is_touched():
             yield self
             return
-        for child in self.items() if isinstance(self.node.value, list) else self.entries().values():
+        children = self.items() if isinstance(self.node.value, list) else self.entries().values()
+        for child in children:
             yield from child.left_over()

@@ -50,23 +50,35 @@ def _recognise(node: Node, file: str) -> Iterator[Source]:
         yield Source(Program.KUBELET, settings)
     elif kind in (program.value for program in Program):
         yield Source(Program(kind), Setting(node.at("spec"), file), name)
-    elif kind == "ConfigMap" and name.startswith(_RESMGR_MAP):
-        sections = Node({key: _embedded(x) for key, x in node.at("data").entries().items()}, node.line)
-        yield Source(Program.RESOURCE_MANAGER, Setting(sections, file), name.removeprefix(_RESMGR_MAP))
-    elif kind == "ConfigMap" and not node.at("data", "kubelet").is_null:
-        yield from _recognise(_embedded(node.at("data", "kubelet")), file)
-    elif not kind and keys & {"policy", "pools"}:
-        yield Source(Program.RESOURCE_MANAGER, Setting(node, file))
+    elif kind == "ConfigMap":
+        yield from _in_config_map(node, name, file)
     elif kind == "Adjustment":
         yield Source(Program.RESOURCE_MANAGER, Setting(Node({"spec": node.at("spec")}, node.line), file), "")
-    elif not kind and isinstance(config := node.at("config").value, dict) and "reservedResources" in config:
-        # The values of one of nri-plugins' charts.
-        is_balloons = "balloonTypes" in config or "balloons" in node.at("image", "name").text_or("")
-        yield Source(
-            Program.BALLOONS if is_balloons else Program.TOPOLOGY_AWARE, Setting(node.at("config"), file)
-        )
+    elif kind:
+        yield Source(None, Setting(node, file))
+    else:
+        yield _without_kind(node, keys, file)
+
+
+def _in_config_map(node: Node, name: str, file: str) -> Iterator[Source]:
+    if name.startswith(_RESMGR_MAP):
+        sections = Node({key: _embedded(x) for key, x in node.at("data").entries().items()}, node.line)
+        yield Source(Program.RESOURCE_MANAGER, Setting(sections, file), name.removeprefix(_RESMGR_MAP))
+    elif not node.at("data", "kubelet").is_null:
+        yield from _recognise(_embedded(node.at("data", "kubelet")), file)
     else:
         yield Source(None, Setting(node, file))
+
+
+def _without_kind(node: Node, keys: set[str], file: str) -> Source:
+    """Recognise CRI Resource Manager's own file, or the values of one of nri-plugins' charts."""
+    if keys & {"policy", "pools"}:
+        return Source(Program.RESOURCE_MANAGER, Setting(node, file))
+    config = node.at("config")
+    if isinstance(config.value, dict) and "reservedResources" in config.value:
+        is_balloons = "balloonTypes" in config.value or "balloons" in node.at("image", "name").text_or("")
+        return Source(Program.BALLOONS if is_balloons else Program.TOPOLOGY_AWARE, Setting(config, file))
+    return Source(None, Setting(node, file))
 
 
 def _embedded(text: Node) -> Node:

@@ -102,8 +102,8 @@ def _path_filter(node: Node, reading: Reading) -> PathFilter:
     fields = node.fields(("type", "paths"), ("paths",), any_case=True)
     globs = "type" in fields and fields["type"].choice(("prefix", "glob")) == "glob"
     paths = tuple(item.text(size_limits.TEXT_LENGTH) for item in short_list(fields["paths"]))
-    for path in paths if globs else ():
-        if reading.admit_pattern(path, fields["paths"].line).malformed:
+    for path in paths:
+        if globs and reading.admit_pattern(path, fields["paths"].line).malformed:
             raise fields["paths"].error(f"the pattern {quoted(path)} is malformed")
     return PathFilter(paths, globs)
 

@@ -73,7 +73,8 @@ def _is_possible(term: _Term, values: Values) -> bool:
 
 
 def _meeting(key: str, requirements: Sequence[CpuRequirement], values: Values) -> Iterator[str | None]:
-    for value in values[key] if key in values else _worth_trying(key, requirements):
+    possible = values[key] if key in values else _worth_trying(key, requirements)
+    for value in possible:
         if all(_meets(value, each) for each in requirements):
             yield value
 

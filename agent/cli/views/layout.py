@@ -48,8 +48,12 @@ class Box(NamedTuple):
 
 def abreast(boxes: Sequence[Box]) -> Iterator[Text]:
     """Draw boxes side by side, all as high as the highest."""
-    height = max(len(framed(box)) for box in boxes)
-    for parts in zip(*(framed(box, height) for box in boxes), strict=True):
+    drawn = [framed(box) for box in boxes]
+    height = max(map(len, drawn))
+    drawn = [
+        rows if len(rows) == height else framed(box, height) for box, rows in zip(boxes, drawn, strict=True)
+    ]
+    for parts in zip(*drawn, strict=True):
         yield Text(" ").join(parts)
 
 

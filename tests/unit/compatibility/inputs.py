@@ -160,5 +160,6 @@ def _schema_words(schema):
         yield from (f"={value}" for value in schema.get("enum", ()) if isinstance(value, str))
         # What a schema forbids is no promise.
         schema = [value for key, value in schema.items() if key != "not"]
-    for each in schema if isinstance(schema, list) else ():
-        yield from _schema_words(each)
+    if isinstance(schema, list):
+        for each in schema:
+            yield from _schema_words(each)
