@@ -5,7 +5,7 @@ import sys
 
 
 def defer_package(name: str) -> None:
-    """Its __init__ still runs, once somebody asks for a name that only it defines."""
+    """The package's __init__ still runs, when a name that only it defines is first used."""
     spec = None if name in sys.modules else importlib.util.find_spec(name)
     if spec is None or spec.loader is None:
         return

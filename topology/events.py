@@ -37,7 +37,7 @@ class DeviceEvents:
     def __init__(self) -> None:
         import pyudev
 
-        # The default source is udevd, whose events never reach a container, and that without an error.
+        # The default source is udevd, whose events never reach a container. No error would show that.
         self._monitor = pyudev.Monitor.from_netlink(pyudev.Context(), source="kernel")
         for subsystem in _SUBSYSTEMS:
             self._monitor.filter_by(subsystem)

@@ -50,8 +50,8 @@ def _check_root(root: Path) -> None:
 
 
 def _nodes(root: str, cpus: CpuSet, previous: Machine | None) -> dict[int, MemoryNode]:
-    """While a node cannot be read, the last reading stands. Memory that was widened is never narrowed."""
-    # A node whose size was never told has no meminfo to lose.
+    """Keep the last reading of an unreadable node: containers' memory nodes, once widened, stay so."""
+    # A node whose size was always unknown never had a meminfo, so it is not unreadable.
     known = [node.id for node in previous.nodes.values() if node.size] if previous else []
     unreadable = unreadable_nodes(root, known)
     nodes = with_kinds(root, read_nodes(root, cpus), had_cpus=mask_of(known_zones(previous, Level.NUMA)))

@@ -115,7 +115,7 @@ class MachineWatcher:
             machine = await self._read(self.machine)
             if machine != self.machine:
                 self._on_change(machine)
-            # Only now, so that a change whose handler failed is offered again.
+            # Store the machine last, so that a change whose handler failed is offered again.
             self.machine, self._trouble = machine, ""
         except Exception as error:
             if str(error) != self._trouble:

@@ -30,7 +30,7 @@ def follow(socket: Path, interval: float, as_json: bool, everything: bool) -> No
 
 @contextmanager
 def watching(socket: Path, first: Status, interval: float) -> Iterator[Iterator[Status | str]]:
-    """Give the statuses until Ctrl-C or SIGTERM, which too must give the terminal its screen back."""
+    """Yield statuses until Ctrl-C or SIGTERM. Both must restore the terminal's screen."""
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt):

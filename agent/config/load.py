@@ -97,7 +97,7 @@ def _only_document(text: str) -> Node:
 
 
 def _is_foreign(document: Node) -> bool:
-    """A `policy` that is a list is only a slip for `policies`."""
+    """A `policy` that is a list is just a typo for `policies`."""
     kind, keys = document.at("kind").value, document.entries().keys()
     if kind == "ConfigMap":
         return bool(document.at("data").entries().keys() & {"policy", "kubelet"})

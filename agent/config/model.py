@@ -155,7 +155,7 @@ class Defragment(Strategy, frozen=True):
 
 
 class Contention(Strategy, frozen=True):
-    """Parts shared containers that keep each other waiting for a CPU."""
+    """Separates shared containers that keep each other waiting for a CPU."""
 
     enabled: bool = False
     wait_percent: Annotated[int, Meta(ge=1, le=90)] = 10
@@ -260,7 +260,7 @@ class Settings(Section, frozen=True, dict=True):
     preemption: bool = True
     lift_quota: bool = True
     placement_file: Literal["guaranteed", "all", "none"] = "guaranteed"
-    """Which containers get /.nearfar/placement. "guaranteed" takes in any that is due exclusive CPUs."""
+    """Which containers get /.nearfar/placement. "guaranteed" includes any that is due exclusive CPUs."""
     start_wait_seconds: Annotated[float, Meta(ge=0, le=1.5)] = 0.25
     drift_interval_seconds: Interval = 5
     rescan_interval_seconds: Interval = 60

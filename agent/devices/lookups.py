@@ -32,7 +32,7 @@ Found = Mapping[str, list[Sighting]]
 @dataclass(slots=True)
 class Lookup:
     deadline: float
-    """Counted from its start, so that a stalled search costs a pod one wait and not one a container."""
+    """Counted from the search's start, so a stalled search delays a pod once, not once a container."""
     task: "asyncio.Task[None] | None" = None
     """None once it has ended."""
     found: Found | None = None
@@ -56,7 +56,7 @@ class Lookups:
 
     def configure(self, machine: Machine, settings: Devices) -> None:
         self._settings = settings
-        # Where nothing is nearer to some CPUs than to others, nothing is searched or imported.
+        # If every device is equally near to all CPUs, no search is needed, nor its imports.
         self.traces_files = bool(local_devices(machine))
         self._traces_interfaces = has_local_nic(machine)
         self._asks_kubelet = len(machine.zones[Level.NUMA]) > 1

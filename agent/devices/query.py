@@ -9,7 +9,7 @@ from agent.workload.model import Container, DeviceHint
 
 
 class DeviceNode(Protocol):
-    """A device file of a container. NRI's message fits."""
+    """A device file of a container. NRI's own message has these fields."""
 
     @property
     def path(self) -> str: ...
@@ -26,7 +26,7 @@ class DeviceNode(Protocol):
 
 
 class Mount(Protocol):
-    """A mount of a container. NRI's message fits."""
+    """A mount of a container. NRI's own message has these fields."""
 
     @property
     def source(self) -> str: ...

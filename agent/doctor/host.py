@@ -14,7 +14,7 @@ _POLLING = "A lost CPU is noticed within about a second, and other changes at th
 
 def check_cgroups(root: Path, apply: str) -> Finding:
     controllers = read_text(f"{root}/cgroup.controllers")
-    # Observing is the step before placing, and this is the time to learn whether that would work.
+    # Check this in observe mode too, so that the operator learns whether placing would work.
     if apply == "runtime":
         return skipped(f"`apply: {apply}` writes no cgroup")
     if controllers is None and os.path.isdir(root / "cpuset"):

@@ -68,7 +68,7 @@ def _configuration(path: Path | None) -> tuple[Settings, Finding]:
 
 
 def _policies(settings: Settings, machine: Machine, status: Status | None) -> Finding | None:
-    """A running agent knows the node's labels, so then its word counts."""
+    """A running agent knows the node's labels, so its verdict on the configuration wins."""
     found = (
         [x for x in status.warnings if MISFIT in x]
         if status

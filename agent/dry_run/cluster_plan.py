@@ -177,7 +177,7 @@ class _Node:
         self._builders: dict[int, PodBuilder] = {}
 
     def facts(self, supplies: Mapping[str, int]) -> NodeFacts:
-        """Its allocatable is what the agent does not reserve."""
+        """The node's allocatable is all that the agent does not reserve."""
         whole = self._model.whole
         memory = whole.memory.allocatable if whole.memory else _AMPLE
         allocatable = {**supplies, "cpu": whole.cpu.allocatable, "memory": memory, "pods": _MOST_PODS}
@@ -201,7 +201,7 @@ class _Node:
 
 
 def _supplies(nodes: Mapping[str, _Node], resource: str) -> dict[str, int]:
-    """What no machine shows is not counted, since its description may only lack it."""
+    """Return each node's amount. If no machine has any, assume plenty: descriptions may omit devices."""
     found = dict.fromkeys(nodes, 0)
     if resource.startswith("hugepages-"):
         size = parse_bytes(resource.removeprefix("hugepages-"))

@@ -18,7 +18,7 @@ class Applicant(NamedTuple):
     kind: str
     name: str
     sample: NewPod
-    """It stands for all the pods when the nodes are listed."""
+    """The pod that is tried on every node, to list the nodes that would take the workload."""
     pods: Sequence[NewPod]
 
 
@@ -110,7 +110,7 @@ class _Tally:
 
 
 def _start(scheduler: Scheduler, copies: dict[str, NodeCopy], pod: NewPod, name: str) -> None:
-    """Let it start after the pods in flight. Left in flight, it would make the next one wait."""
+    """Start the pod, after those in flight. If it stayed in flight, the next pod would wait for it."""
     cluster = scheduler.cluster
     node = cluster.nodes.get(name)
     if node is None or node.placement is None or cluster.why_unknown(node):

@@ -87,6 +87,6 @@ class Kubelet:
         return True
 
     def _give_homes(self, pod: PlannedPod) -> None:
-        """On a node, the containers that a new rule matches have their homes before the next pod comes."""
+        """Give homes to the containers that this pod's rules match, as an agent does before the next pod."""
         if any(demand_of(x, self._engine.settings).rules.peers for x in pod.containers):
             self._rebalancer.run_maintenance()

@@ -28,7 +28,7 @@ _TRIED_FIELDS = (
     "wholeCores",
     "threadsPerCore",
 )
-"""The others depend on the container's size or on other containers, or never refuse."""
+"""The other fields depend on the container's size or on other containers, or never refuse."""
 _TRIED_PREFERENCES = ("require-isolated-cpus", "prefer-isolated-cpus", "prefer-reserved-cpus", "cpu.preserve")
 _SIZES = (1, 2, 4, 8)
 """In CPUs. A core has at most 8 threads."""

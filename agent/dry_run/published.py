@@ -55,7 +55,7 @@ def placement_with(
 
 
 class PublishedNode:
-    """A node as its object tells it. Warnings and refusals are the agent's own, not those of the copy."""
+    """A node, loaded from its NodePlacement. Warnings and refusals are those that its agent published."""
 
     def __init__(self, placement: NodePlacement) -> None:
         """Raises Unreadable."""

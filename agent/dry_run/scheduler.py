@@ -124,7 +124,7 @@ class Scheduler:
         while True:
             left = []
             for pod in queue:
-                # Replicas come in a row, and what turned one down turns down the next.
+                # Replicas come in a row. If one found no node, the next finds none for the same reasons.
                 likeness = (pod.pod.template, pod.demands, pod.only)
                 known = failed[1] if failed and failed[0] == likeness else None
                 choice = known or self.choose(pod, thorough=pod.pod.uid in thorough)

@@ -30,7 +30,7 @@ class CheckedConfigMap(NamedTuple):
 
 
 def is_our_config_map(source: KubeObject) -> bool:
-    """The chart labels it, whatever the release is called. One from elsewhere may have only the name."""
+    """The chart's ConfigMap is known by its label. Any other is known by its name."""
     if source.kind != "ConfigMap" or source.group:
         return False
     label = peek(source.node, "metadata", "labels", "app.kubernetes.io/name").value

@@ -82,7 +82,7 @@ def _findings(
 ) -> Iterator[Finding]:
     yield from rules.findings
     for finding in unknown_names(rules, template.container_names):
-        # An operator may add containers, so there only a likely slip counts.
+        # An operator may add containers to a custom kind's pods, so only a likely typo is reported.
         if finding.container or not template.workload.partial:
             yield finding
     if not (rules.has_placement or any(each.policies for each in variants or ())):
@@ -97,7 +97,7 @@ def _findings(
 
 
 def _unlikely_labels(template: Template, rules: CompiledPod) -> Iterator[Finding]:
-    """Any label may be the operator's, so only near misses and the labels of nodes count."""
+    """A configuration may define any label, so report only likely typos and the labels of nodes."""
     causes = {}
     for label in rules.cpu_labels.keys() - KNOWN_KEYS:
         if guess := closest(label, KNOWN_KEYS, cutoff=0.86 if "/" in label else 0.75):

@@ -59,7 +59,7 @@ def _container_in(template: Template, rules: CompiledPod, name: str, qos: Qos) -
     info = PodInfo(init_containers=shape.init)
     pod_name = first.name if first else workload.name
     pod = Pod("", "", workload.source.namespace, pod_name, qos, rules, labels, info=info)
-    # One whose size is not known must not pass for an ephemeral container.
+    # A container with no resources would look ephemeral, so one of unknown size gets a tiny request.
     return Container("", name, pod, (shape.init | shape.containers).get(name, Resources(cpu_request=1)))
 
 
@@ -109,7 +109,7 @@ def _place_of_field(rules: CompiledPod, member: Member, field: str) -> Mention:
 
 
 def _refusal(where: Mention, cause: str, member: Member | None = None) -> Finding:
-    """Name the member only if the cause is its alone."""
+    """Pass `member` only if the cause concerns that container alone."""
     whom = f"the container {quoted(member.name)}" if member else "the container"
     return Finding(
         *where, f"{whom} is refused on every machine: {cause}", member.name if member else None, True
@@ -157,9 +157,10 @@ def _cpu_rules(rules: CompiledPod, member: Member, values: Values) -> Iterator[F
         cause = f"it requests {demand.total / 1000:g} CPUs, and no core has more than {_MOST_THREADS}"
         if member.rules.within == Level.CORE:
             yield _refusal(_place_of_field(rules, member, "within"), cause, member)
-        elif cores := pinned_values(hard, Level.CORE, values):
-            if demand.total > len(cores) * _MOST_THREADS * 1000:
-                yield _refusal(hard[0].place, cause, member)
+            return
+        cores = pinned_values(hard, Level.CORE, values)
+        if cores and demand.total > len(cores) * _MOST_THREADS * 1000:
+            yield _refusal(hard[0].place, cause, member)
 
 
 def _shares(demand: Demand | None) -> bool:
@@ -188,7 +189,7 @@ def _rules_between_mates(owner: Member, mates: list[Member], values: Values) -> 
         partners = _matched(near, others)
         if len(partners) != 1 or not (why := _why_not_near(owner, near, partners[0], values)):
             continue
-        # A container that starts before its partner is let in on trust.
+        # A container that starts before its partner is admitted without this check.
         if mates.index(partners[0]) < mates.index(owner):
             yield _refusal(near.place, why, owner)
         else:

@@ -52,7 +52,7 @@ class Survey:
     remarks: list[Remark] = field(default_factory=list)
     """Mistakes in the manifests."""
     skipped: list[Remark] = field(default_factory=list)
-    """What may well be right, but is missing from a plan."""
+    """The objects that a plan leaves out, though they may be valid."""
     errors: list[ManifestError] = field(default_factory=list)
     """One for each file or object that cannot be used."""
 

@@ -66,7 +66,7 @@ def may_hold_pods(source: KubeObject, skipped: list[Remark]) -> bool:
         raise kind.error(f"unknown kind {quoted(source.kind)}; did you mean {quoted(guess)}?")
     if source.kind == "LimitRange":
         skipped.append(source.remark(kind, "the defaults of a LimitRange are not applied"))
-    # The group of a custom kind has a dot, so this one is a slip.
+    # The API group of a custom kind has a dot, so this kind is probably misspelt.
     elif source.kind in _TEMPLATE_PATHS and "." not in source.group:
         skipped.append(source.remark(kind, f"the pods of {source.api_version} {source.kind} are not read"))
     else:

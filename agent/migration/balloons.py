@@ -33,12 +33,12 @@ class _Type(NamedTuple):
 
 
 def translate_balloons(section: Setting, result: Translation) -> None:
-    # The QoS class plays no part there.
+    # The balloons policy ignores the QoS class.
     result.config["preferSharedCPUs"] = True
     result.config["defaultProfile"] = "spread" if section.at("allocatorTopologyBalancing").flag() else "pack"
     translate_pinning(section, result)
     types = [_read_type(item, section, result) for item in section.at("balloonTypes").items()]
-    # There the first type that matches wins, and here the last policy does.
+    # With balloons the first type that matches wins. In nearfar the last policy does.
     neutral: dict[str, Any] = {}
     for each in reversed([x for x in types if x.selects]):
         for select in each.selects:

@@ -158,7 +158,7 @@ def _text(base: dict[str, Any], scoped: dict[tuple[str, str], dict[str, Any]]) -
 
 
 def _replacing(config: dict[str, Any], earlier: list[dict[str, Any]]) -> dict[str, Any]:
-    """Their configurations replace each other whole. Our overrides merge, so null must undo the rest."""
+    """The other program's configurations replace each other, but overrides merge: null removes a key."""
     merged = dict.fromkeys(key for each in earlier for key in each) | config
     for key, value in config.items():
         if isinstance(value, dict):

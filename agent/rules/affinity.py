@@ -62,7 +62,7 @@ def _read_shorthand(entries: dict[str, Node], reading: Reading, attracts: bool) 
         owner: [
             _mate_rule(target, item, reading, attracts)
             for target, item in targets.items()
-            # "*" takes in the named ones, and a pair counts once.
+            # "*" includes the containers that are named, and each pair counts once.
             if target == "*" or "*" not in targets
         ]
         for owner, targets in partners.items()

@@ -24,7 +24,7 @@ _NAMES = (*RULE_NAMES, *SYNTAXES, *UNSUPPORTED)
 _CONTAINER = "container."
 _LONGEST_KEY = 317
 
-# A slip leaves one of these whole.
+# A key with one typo still contains one of these fragments.
 _FRAGMENTS = (
     "near",
     "far.",

@@ -15,7 +15,7 @@ def spared_entry(common: Entry, exemption: Exemption | None) -> Entry:
         return common
     if exemption is Exemption.SHARED_INIT:
         return replace(common, whole_cores=None, own=None, distribute=None, threads_per_core=None)
-    # It still runs where its pod does if it can. Rules about other containers could move those for its sake.
+    # An ephemeral container only prefers its pod's CPUs. Hard rules about others could move them, so they go.
     return Entry(
         node_name=common.node_name and _preferred(common.node_name),
         node_selector={key: _preferred(rule) for key, rule in common.node_selector.items()},

@@ -313,7 +313,7 @@ class ContainerRules:
 
     @property
     def exclusive_only(self) -> str | None:
-        """The name of a rule of its that only exclusive CPUs can meet."""
+        """The name of one of these rules that only exclusive CPUs can meet, if there is one."""
         if self.whole_cores or self.threads_per_core:
             return "wholeCores" if self.whole_cores else "threadsPerCore"
         return "own" if self.own else "distribute" if self.distribute else None
@@ -333,7 +333,7 @@ class Exemption(Enum):
     SHARED_INIT = "shared init"
     """It is due no exclusive CPUs, and ends before the containers that `wholeCores` was meant for."""
     SHARED = "shared"
-    """It is due no exclusive CPUs. Only the rules of policies that need them pass over it."""
+    """It is due no exclusive CPUs. It is spared only the policies' rules that need exclusive CPUs."""
 
 
 class PodRules(Protocol):

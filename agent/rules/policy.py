@@ -17,7 +17,7 @@ from agent.text import quoted
 HINT_FIELDS = {"affinity": True, "anti-affinity": False}
 """Whether each attracts."""
 _RIVALS = (("exclusive", "prefer-shared-cpus"), ("prefer-isolated-cpus", "require-isolated-cpus"))
-"""These decide the same thing, so whoever wins one of a pair wins both."""
+"""The two fields of a pair decide the same thing, so both come from the same policy or pod."""
 
 
 def policy_source(name: str) -> str:
@@ -80,7 +80,7 @@ class Contribution(NamedTuple):
 
 
 def contribution(policies: Iterable[CompiledPolicy], annotated: set[str]) -> Contribution:
-    """A field is the last policy's that has it. If the pod has it too, the policy needs `enforce`."""
+    """The last policy that sets a field wins. It wins over the pod's own value only with `enforce`."""
     last: dict[str, CompiledPolicy] = {}
     for policy in policies:
         for rival in with_rivals(policy.fields).difference(policy.fields):

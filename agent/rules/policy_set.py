@@ -99,7 +99,7 @@ class PolicySet:
             for key, text in prefixes.items()
             if text or not (labels or any(prefixes.values()))
         ]
-        # Any one list would find it. Policies that share a label or a namespace spread over their other keys.
+        # Any one of these lists would find the policy. Using the shortest keeps lookups fast.
         min(lists, key=len).append(position)
 
     def _read_with_labels(self, position: int, labels: tuple[tuple[str, str], ...]) -> CompiledPolicy:

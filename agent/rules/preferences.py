@@ -18,7 +18,7 @@ class Choice(NamedTuple):
     container: str | None
     value: Any
     finding: Finding | None = None
-    """Why it has no value. It still wins over a wider annotation, as it does in the peers."""
+    """Why it has no value. It still wins over a wider annotation, as it does in nri-plugins."""
 
 
 def read_choices(key: AnnotationKey, text: str, reading: Reading) -> list[Choice]:

@@ -44,7 +44,7 @@ def _joint_terms(rules: Iterable[CpuRule], values: Values) -> set[_Term]:
     joint: set[_Term] = {frozenset()}
     for rule in rules:
         own = [each for term in rule.terms if term for each in _by_label(term)]
-        # To leave a rule out can only make the others seem easier.
+        # Skipping a rule is safe: it can hide a contradiction, but never invent one.
         if len(joint) * len(own) <= _MOST_TERMS:
             joint = {both for one in joint for other in own if _is_possible(both := one | other, values)}
     return joint
@@ -83,7 +83,7 @@ def _worth_trying(key: str, requirements: Sequence[CpuRequirement]) -> list[str 
     """Return values of which one meets the requirements if any value does."""
     named = [value for each in requirements for value in each.values]
     bounds = [int(each.values[0]) for each in requirements if each.operator in ("Gt", "Lt")]
-    # The named values can rule out only so many numbers beside a bound.
+    # Each named value excludes at most one number, so a few numbers beside each bound are enough.
     steps = range(-len(named) - 1, len(named) + 2)
     tried = [*named, *(str(bound + step) for bound in (0, *bounds) for step in steps)]
     if key in NUMBERED_KEYS:

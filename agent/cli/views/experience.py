@@ -7,7 +7,7 @@ from agent.text import listed
 from topology.cpuset import parse_list
 
 _LEAST_PART = 0.1
-"""Of the busiest neighbour's use. One that uses less is not worth blaming."""
+"""A share of the busiest neighbour's use. A neighbour that uses less is not named as a cause."""
 _NOTABLE_FOREIGN_CPU = 50
 
 

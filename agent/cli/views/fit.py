@@ -67,7 +67,7 @@ def _takers(result: WorkloadFit, page: Page) -> Iterator[Text]:
 
 
 def _zones(node: NodeFit) -> str:
-    """Containers that may run anywhere say nothing about the place of the others."""
+    """Leave out the containers that may run anywhere, since they do not show where the pod is."""
     zones = [zone for zone in dict.fromkeys(node.zones.values()) if zone != "machine"]
     return shortened(", ".join(zones), _LONGEST_ZONES) or ("anywhere" if node.zones else "not known")
 
