@@ -1,5 +1,6 @@
 """`nearfar plan --nodes`."""
 
+import atexit
 import gc
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -79,6 +80,8 @@ def planned(
                 f"no pool {quoted(name)}{suggestion(name, known)}", param_hint="--node-label"
             )
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Python would otherwise free every node's engine, object by object, just before the process ends.
+    atexit.register(gc.freeze)
     nodes: list[NodeSpec] = []
     counts = dict.fromkeys(known, 0)
     with unusable_on(ConfigError, ManifestError):
