@@ -9,6 +9,7 @@ from msgspec import inspect
 
 from agent.cli.main import nearfar
 from agent.config.model import Settings
+from agent.config.warnings import ALWAYS_ON
 from agent.engine import profiles
 from agent.rules.compile import compile_pod
 from agent.workload.from_nri import read_pod
@@ -64,7 +65,7 @@ def describe_inputs():
             for name in _VARIABLE.findall(path.read_text(encoding="utf-8"))
         ),
         "configuration": describe_section(inspect.type_info(Settings), msgspec.to_builtins(Settings())),
-        "filters": _words([*profiles.SAFETY_FILTERS, *profiles.FILTERS]),
+        "filters": _words([*ALWAYS_ON, *profiles.FILTERS]),
         "scorers": _words([*profiles.RULE_SCORERS, *profiles.SCORERS]),
         "profiles": _words(profiles.SHIPPED),
         "annotations": {key: _effective_names(key) for key in keys},

@@ -18,9 +18,13 @@ def loaded(snapshot):
     return PublishedNode(msgspec.convert(snapshot["nodePlacement"], NodePlacement))
 
 
+def stored_fields(value):
+    return {field.encode_name: getattr(value, field.name) for field in structs.fields(value)}
+
+
 def whole(pod):
     """Encoding would leave out the fields that have their defaults."""
-    return structs.asdict(pod) | {"containers": [structs.asdict(each) for each in pod.containers]}
+    return stored_fields(pod) | {"containers": [stored_fields(each) for each in pod.containers]}
 
 
 def only_fields_of(old, new):
