@@ -108,7 +108,7 @@ def _model_of(spec: NodeSpec, models: list[_Model], manifests: Manifests) -> _Mo
 
 
 def _facts(nodes: Mapping[str, "_Node"], samples: Sequence[NewPod]) -> list[NodeFacts]:
-    resources = dict.fromkeys(name for pod in samples for name in pod.demands.footprint.requests)
+    resources = dict.fromkeys(name for pod in samples for name in pod.demands.use.requests)
     supplies = {name: _supplies(nodes, name) for name in resources}
     return [node.facts({name: x[node.name] for name, x in supplies.items()}) for node in nodes.values()]
 

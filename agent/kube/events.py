@@ -8,11 +8,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from agent.engine.outcomes import Notice, NoticeKind
 from agent.kube.api import Api, ApiError
+from agent.kube.objects import Identity
 from agent.kube.retry import RetryState
 from agent.text import shortened
 
@@ -48,7 +49,7 @@ class Bucket:
         self._full_at = float("-inf")
 
     def next_at(self, *, sparing: bool) -> float:
-        """One that is `sparing` leaves half of the burst to the others."""
+        """Return when the next Event may go. If `sparing`, half of the burst is left for other Events."""
         return self._full_at - (self._slack / 2 if sparing else self._slack)
 
     def take(self, now: float) -> None:
@@ -77,6 +78,17 @@ class Series:
         return self.sent < self.count and not self.is_routine
 
 
+class Turn(NamedTuple):
+    due: float
+    series: Series
+
+
+class _PodEvents(NamedTuple):
+    bucket: Bucket
+    series: dict[tuple[str, NoticeKind, str], Series]
+    """By container, kind and message."""
+
+
 class Backlog:
     """Decides which Event may go next. Pods take turns, so a noisy one cannot silence the others.
 
@@ -85,15 +97,15 @@ class Backlog:
 
     def __init__(self) -> None:
         self._node = Bucket(NODE_BURST, NODE_SECONDS)
-        self._pods: OrderedDict[str, tuple[Bucket, dict[tuple[str, NoticeKind, str], Series]]] = OrderedDict()
+        self._pods: OrderedDict[str, _PodEvents] = OrderedDict()
         self._waiting: dict[str, None] = {}
 
     def add(self, notice: Notice, *, is_init: bool = False) -> None:
         uid = notice.pod_uid
         if uid not in self._pods:
-            self._pods[uid] = (Bucket(POD_BURST, POD_SECONDS), {})
+            self._pods[uid] = _PodEvents(Bucket(POD_BURST, POD_SECONDS), {})
         self._pods.move_to_end(uid)
-        known = self._pods[uid][1]
+        known = self._pods[uid].series
         message = _message(notice)
         key = (notice.name, notice.kind, message)
         if series := known.pop(key, None):
@@ -113,9 +125,9 @@ class Backlog:
             del self._pods[dropped]
             self._waiting.pop(dropped, None)
 
-    def next(self, now: float) -> tuple[float, Series] | None:
+    def next(self, now: float) -> Turn | None:
         """Return the series whose turn comes first, and when. A time up to `now` means at once."""
-        turns: list[tuple[float, Series]] = []
+        turns: list[Turn] = []
         for uid in list(self._waiting):
             bucket, known = self._pods[uid]
             unsent = [series for series in known.values() if series.sent < series.count]
@@ -125,9 +137,9 @@ class Backlog:
                 node_at = self._node.next_at(sparing=series.is_routine)
                 due = max(series.next_at, bucket.next_at(sparing=series.is_routine), node_at)
                 if due <= max(now, node_at) and not series.is_routine:
-                    return due, series
-                turns.append((due, series))
-        return min(turns, key=lambda turn: max(turn[0], now), default=None)
+                    return Turn(due, series)
+                turns.append(Turn(due, series))
+        return min(turns, key=lambda turn: max(turn.due, now), default=None)
 
     def done(self, series: Series, count: int, now: float) -> None:
         series.sent = count
@@ -135,7 +147,7 @@ class Backlog:
         self._node.take(now)
         uid = series.notice.pod_uid
         if uid in self._waiting:
-            self._pods[uid][0].take(now)
+            self._pods[uid].bucket.take(now)
         self.end_turn(uid)
 
     def end_turn(self, uid: str) -> None:
@@ -162,11 +174,11 @@ class Recorder:
             self._added.clear()
             now = self._clock()
             turn = self._backlog.next(now)
-            if turn is not None and turn[0] <= now:
-                await self._deliver(turn[1])
+            if turn is not None and turn.due <= now:
+                await self._deliver(turn.series)
                 continue
             with suppress(TimeoutError):
-                async with asyncio.timeout(None if turn is None else turn[0] - now):
+                async with asyncio.timeout(None if turn is None else turn.due - now):
                     await self._added.wait()
 
     async def _deliver(self, series: Series) -> None:
@@ -225,27 +237,43 @@ def _event(series: Series, node: str) -> dict[str, Any]:
     group = "initContainers" if series.is_init else "containers"
     # A name made from the content lets a restarted agent find the Event instead of repeating it.
     digest = hashlib.sha256(f"{notice.pod_uid} {reason} {series.message}".encode()).hexdigest()[:16]
+    event = pod_event(
+        Identity(notice.namespace, notice.pod, notice.pod_uid),
+        name_suffix=digest,
+        component="nearfar",
+        kind=kind,
+        reason=reason,
+        message=series.message,
+        at=series.first_at,
+    )
+    event["involvedObject"]["fieldPath"] = f"spec.{group}{{{notice.name}}}"
+    event["source"]["host"] = event["reportingInstance"] = node
+    return event | {"lastTimestamp": _timestamp(series.last_at), "count": series.count}
+
+
+def pod_event(
+    pod: Identity, *, name_suffix: str, component: str, kind: str, reason: str, message: str, at: float
+) -> dict[str, Any]:
+    """Return an Event object for something that happened to a pod once. `kind` is Normal or Warning."""
     return {
         "apiVersion": "v1",
         "kind": "Event",
-        "metadata": {"namespace": notice.namespace, "name": f"{notice.pod[:200].rstrip('.-')}.{digest}"},
+        "metadata": {"namespace": pod.namespace, "name": f"{pod.name[:200].rstrip('.-')}.{name_suffix}"},
         "involvedObject": {
             "apiVersion": "v1",
             "kind": "Pod",
-            "namespace": notice.namespace,
-            "name": notice.pod,
-            "uid": notice.pod_uid,
-            "fieldPath": f"spec.{group}{{{notice.name}}}",
+            "namespace": pod.namespace,
+            "name": pod.name,
+            "uid": pod.uid,
         },
         "type": kind,
         "reason": reason,
-        "message": series.message,
-        "source": {"component": "nearfar", "host": node},
-        "reportingComponent": "nearfar",
-        "reportingInstance": node,
-        "firstTimestamp": _timestamp(series.first_at),
-        "lastTimestamp": _timestamp(series.last_at),
-        "count": series.count,
+        "message": shortened(message, _LONGEST_MESSAGE),
+        "source": {"component": component},
+        "reportingComponent": component,
+        "firstTimestamp": _timestamp(at),
+        "lastTimestamp": _timestamp(at),
+        "count": 1,
     }
 
 
