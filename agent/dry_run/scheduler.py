@@ -11,7 +11,7 @@ from agent.dry_run.shared_trials import SharedTrials
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.filter import filter_nodes
 from agent.scheduler.inquiry import Inquiry
-from agent.scheduler.node_fit.filters import why_not
+from agent.scheduler.node_fit.filters import Obstacle, first_obstacle
 from agent.scheduler.node_fit.nodes import NodeFacts
 from agent.scheduler.node_fit.pods import NodeRequirements, NodeUse
 from agent.scheduler.prioritize import prioritize
@@ -19,7 +19,6 @@ from agent.scheduler.prioritize import prioritize
 _POINTS_A_SCORE = 50
 """The scheduler multiplies our score by 10 and by the extender's weight, which is 5."""
 _POINTS_FOR_AN_EMPTY_NODE = 100
-_AMOUNT_LEFT = ", and the node has "
 
 
 class Objection(Struct, frozen=True):
@@ -30,7 +29,7 @@ class Objection(Struct, frozen=True):
 class Choice(NamedTuple):
     scores: dict[str, int]
     """The extender's, for each node that would take the pod. The best comes first."""
-    refusals: dict[str, str]
+    obstacles: dict[str, Obstacle]
     inquiry: Inquiry
 
     @property
@@ -40,20 +39,20 @@ class Choice(NamedTuple):
     def objections(self, among: Collection[str] | None = None) -> tuple[Objection, ...]:
         """Group the nodes by their reason, the most common first. An amount that differs is left out."""
         groups: defaultdict[str, list[str]] = defaultdict(list)
-        for name, reason in self.refusals.items():
+        for name, obstacle in self.obstacles.items():
             if among is None or name in among:
-                groups[reason.partition(_AMOUNT_LEFT)[0]].append(name)
+                groups[obstacle.cause].append(name)
         found = []
-        for gist, names in sorted(groups.items(), key=lambda group: -len(group[1])):
-            whole = {self.refusals[name] for name in names}
-            found.append(Objection(whole.pop() if len(whole) == 1 else gist, tuple(names)))
+        for cause, names in sorted(groups.items(), key=lambda group: -len(group[1])):
+            sentences = {self.obstacles[name].sentence for name in names}
+            found.append(Objection(sentences.pop() if len(sentences) == 1 else cause, tuple(names)))
         return tuple(found)
 
 
 class _Room(NamedTuple):
     """What Kubernetes' own filters and scores say of one pod on one node."""
 
-    refusal: str
+    obstacle: Obstacle | None
     points: float
 
 
@@ -84,21 +83,21 @@ class Scheduler:
 
     def _choose(self, pod: NewPod, inquiry: Inquiry, thorough: bool) -> Choice:
         rooms = self._rooms_for(pod)
-        refusals = {name: room.refusal for name, room in rooms.items()}
-        eligible = [name for name, refusal in refusals.items() if not refusal]
+        obstacles = {name: room.obstacle for name, room in rooms.items()}
+        eligible = [name for name, obstacle in obstacles.items() if not obstacle]
         for node in [self.cluster.outdated[name] for name in eligible if name in self.cluster.outdated]:
             self.cluster.refresh(node)
         filtered = filter_nodes(inquiry, eligible, bounded=not thorough)
         if filtered.untried and not filtered.passed:
             filtered = filter_nodes(inquiry, eligible, bounded=False)
-        refusals |= {name: verdict.refusal or "" for name, verdict in filtered.verdicts.items()}
+        obstacles |= {name: Obstacle(x.refusal) for name, x in filtered.verdicts.items() if x.refusal}
         scores = prioritize(inquiry, filtered.passed)
 
         def rank(name: str) -> tuple[float, int]:
             return -(_POINTS_A_SCORE * scores[name] + rooms[name].points), len(self._residents[name])
 
         ranked = {name: scores[name] for name in sorted(scores, key=rank)}
-        return Choice(ranked, {name: why for name, why in refusals.items() if why}, inquiry)
+        return Choice(ranked, {name: x for name, x in obstacles.items() if x}, inquiry)
 
     def _rooms_for(self, pod: NewPod) -> dict[str, _Room]:
         if pod.demands != self._last_asked:
@@ -107,8 +106,8 @@ class Scheduler:
         return {name: self._rooms.get(name) or self._measure_room(pod, name) for name in names}
 
     def _measure_room(self, pod: NewPod, name: str) -> _Room:
-        refusal = why_not(pod.demands, self.nodes[name], self._residents[name])
-        self._rooms[name] = _Room(refusal, _POINTS_FOR_AN_EMPTY_NODE * self._share_left(pod, name))
+        obstacle = first_obstacle(pod.demands, self.nodes[name], self._residents[name])
+        self._rooms[name] = _Room(obstacle, _POINTS_FOR_AN_EMPTY_NODE * self._share_left(pod, name))
         return self._rooms[name]
 
     def attempts(

@@ -1,6 +1,8 @@
 """Kubernetes' own filters: why they would not let a pod onto a node."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from agent.kube.objects import NodeSelector, Taint
 from agent.rules.model import TaintEffect
@@ -12,14 +14,34 @@ from agent.workload.quantity import format_bytes, format_cpu
 
 _CORDON = "node.kubernetes.io/unschedulable"
 _MIB = 1 << 20
+_LONGEST_CAUSE = 300
+
+
+class Obstacle(NamedTuple):
+    cause: str
+    amount_left: str = ""
+    """If the node has too little of a resource: how much, in words."""
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.cause}, and the node has {self.amount_left} left" if self.amount_left else self.cause
 
 
 def why_not(
     pod: NodeRequirements, node: NodeFacts, residents: Sequence[NodeUse] = (), volumes: Iterable[Volume] = ()
 ) -> str:
-    """Return the first objection, or nothing. `residents` are the node's pods that have not finished."""
-    objections = (_to_node(pod, node, volumes), _to_room(pod.use, node, residents))
-    return shortened(next((x for group in objections for x in group), ""), 300)
+    """Return the first obstacle in words, or nothing."""
+    found = first_obstacle(pod, node, residents, volumes)
+    return found.sentence if found else ""
+
+
+def first_obstacle(
+    pod: NodeRequirements, node: NodeFacts, residents: Sequence[NodeUse] = (), volumes: Iterable[Volume] = ()
+) -> Obstacle | None:
+    """`residents` are the node's pods that have not finished."""
+    obstacles = chain(map(Obstacle, _to_node(pod, node, volumes)), _to_room(pod.use, node, residents))
+    found = next(obstacles, None)
+    return found and found._replace(cause=shortened(found.cause, _LONGEST_CAUSE))
 
 
 def _to_node(pod: NodeRequirements, node: NodeFacts, volumes: Iterable[Volume]) -> Iterator[str]:
@@ -44,22 +66,22 @@ def _to_node(pod: NodeRequirements, node: NodeFacts, volumes: Iterable[Volume]) 
             yield f"the volume {volume.name} needs {_words(volume.nodes)}"
 
 
-def _to_room(pod: NodeUse, node: NodeFacts, residents: Sequence[NodeUse]) -> Iterator[str]:
+def _to_room(pod: NodeUse, node: NodeFacts, residents: Sequence[NodeUse]) -> Iterator[Obstacle]:
     if len(residents) >= (most := node.allocatable.get("pods", 0)):
-        yield f"the node has its limit of {most} pods"
+        yield Obstacle(f"the node has its limit of {most} pods")
     for name, wanted in pod.requests.items():
         free = node.allocatable.get(name, 0) - sum(x.requests.get(name, 0) for x in residents)
         if wanted > free:
             requested, left = _amount_words(name, wanted), _amount_words(name, max(free, 0))
-            yield f"too little {name}: the pod requests {requested}, and the node has {left} left"
+            yield Obstacle(f"too little {name}: the pod requests {requested}", left)
     for other in residents:
         for port in pod.ports:
             if any(map(port.collides_with, other.ports)):
-                yield f"the host port {port.number}/{port.protocol} is in use"
+                yield Obstacle(f"the host port {port.number}/{port.protocol} is in use")
         if any(x.repels(other, node) for x in pod.anti_affinity):
-            yield "the pod has an anti-affinity to a pod on the node"
+            yield Obstacle("the pod has an anti-affinity to a pod on the node")
         if any(x.repels(pod, node) for x in other.anti_affinity):
-            yield "a pod on the node has an anti-affinity to the pod"
+            yield Obstacle("a pod on the node has an anti-affinity to the pod")
 
 
 def _amount_words(name: str, amount: int) -> str:
