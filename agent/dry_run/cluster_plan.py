@@ -108,7 +108,7 @@ def _model_of(spec: NodeSpec, models: list[_Model], manifests: Manifests) -> _Mo
 
 
 def _facts(nodes: Mapping[str, "_Node"], samples: Sequence[NewPod]) -> list[NodeFacts]:
-    resources = dict.fromkeys(name for pod in samples for name in pod.demands.use.requests)
+    resources = dict.fromkeys(name for pod in samples for name in pod.requirements.use.requests)
     supplies = {name: _supplies(nodes, name) for name in resources}
     return [node.facts({name: x[node.name] for name, x in supplies.items()}) for node in nodes.values()]
 
@@ -214,6 +214,6 @@ def _supplies(nodes: Mapping[str, _Node], resource: str) -> dict[str, int]:
 
 def _unchecked(template: Template, pod: NewPod) -> Iterator[Remark]:
     source = template.workload.source
-    if pod.demands.unjudged:
-        cause = f"a plan does not check that the pod has {listed(pod.demands.unjudged, 'and')}"
+    if pod.requirements.unjudged:
+        cause = f"a plan does not check that the pod has {listed(pod.requirements.unjudged, 'and')}"
         yield source.remark(template.workload.template.at("spec"), cause)

@@ -25,14 +25,14 @@ _CORDON_TOLERATION = {"key": "node.kubernetes.io/unschedulable", "operator": "Ex
 
 class NewPod(NamedTuple):
     pod: ClusterPod
-    demands: NodeRequirements
+    requirements: NodeRequirements
     only: str = ""
     """The one node that it can go to, if its spec or its DaemonSet says so."""
 
     @property
     def unchecked(self) -> tuple[str, ...]:
         """What the real scheduler would check as well. Each completes "the pod has ..."."""
-        return (*self.demands.unjudged, *(["a persistent volume"] if self.demands.claims else []))
+        return (*self.requirements.unjudged, *(["a persistent volume"] if self.requirements.claims else []))
 
 
 def new_pod(item: bytes) -> NewPod:
@@ -56,9 +56,9 @@ def pods_of(
     if not replicas:
         return
     if is_daemon_set(template):
-        demands = pod_of(template, replicas[0]).demands._replace(use=_NOTHING)
+        requirements = pod_of(template, replicas[0]).requirements._replace(use=_NOTHING)
         for node in nodes:
-            if not why_not(demands, node):
+            if not why_not(requirements, node):
                 replica = replicas[0]._replace(name=f"{template.workload.name}-{node.name}")
                 yield replica, pod_of(template, replica)._replace(only=node.name)
         return

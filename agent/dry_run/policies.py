@@ -13,7 +13,8 @@ from agent.engine.engine import Engine
 from agent.engine.outcomes import Refused
 from agent.rules.compile import compile_pod
 from agent.rules.policy import policy_source
-from agent.workload.model import Container, Pod, Qos, Resources
+from agent.workload.build import build_container, build_pod
+from agent.workload.model import Container, PodInfo, Qos, Resources
 from topology.machine import Machine
 
 MISFIT = "refuses every container that it is for on this machine"
@@ -114,10 +115,9 @@ def _try(engine: Engine, pod: str) -> tuple[str, bool] | None:
 
 
 def _container(pod: str, qos: Qos, request: int) -> Container:
-    owner = Pod(pod, pod, "default", pod, qos, compile_pod({}))
-    return Container(
-        f"{pod}-{request}", "container", owner, Resources(cpu_request=request, cpu_limit=request)
-    )
+    owner = build_pod("default", pod, pod, qos=qos, rules=compile_pod({}), labels={}, info=PodInfo())
+    resources = Resources(cpu_request=request, cpu_limit=request)
+    return build_container(owner, "container", resources, runtime_id=f"{pod}-{request}")
 
 
 def _refusal(engine: Engine, container: Container) -> str:

@@ -100,13 +100,13 @@ class Scheduler:
         return Choice(ranked, {name: x for name, x in obstacles.items() if x}, inquiry)
 
     def _rooms_for(self, pod: NewPod) -> dict[str, _Room]:
-        if pod.demands != self._last_asked:
-            self._last_asked, self._rooms = pod.demands, {}
+        if pod.requirements != self._last_asked:
+            self._last_asked, self._rooms = pod.requirements, {}
         names = [pod.only] if pod.only else self.nodes
         return {name: self._rooms.get(name) or self._measure_room(pod, name) for name in names}
 
     def _measure_room(self, pod: NewPod, name: str) -> _Room:
-        obstacle = first_obstacle(pod.demands, self.nodes[name], self._residents[name])
+        obstacle = first_obstacle(pod.requirements, self.nodes[name], self._residents[name])
         self._rooms[name] = _Room(obstacle, _POINTS_FOR_AN_EMPTY_NODE * self._share_left(pod, name))
         return self._rooms[name]
 
@@ -124,12 +124,12 @@ class Scheduler:
             left = []
             for pod in queue:
                 # Replicas come in a row. If one found no node, the next finds none for the same reasons.
-                likeness = (pod.pod.template, pod.demands, pod.only)
+                likeness = (pod.pod.template, pod.requirements, pod.only)
                 known = failed[1] if failed and failed[0] == likeness else None
                 choice = known or self.choose(pod, thorough=pod.pod.uid in thorough)
                 yield pod, choice
                 if choice.best:
-                    self._residents[choice.best].append(pod.demands.use)
+                    self._residents[choice.best].append(pod.requirements.use)
                     self._rooms.pop(choice.best, None)
                     failed = None
                 else:
@@ -141,7 +141,7 @@ class Scheduler:
 
     def _share_left(self, pod: NewPod, name: str) -> float:
         """The scheduler's LeastAllocated: the mean share of CPU and memory that would stay free."""
-        allocatable, pods = self.nodes[name].allocatable, [*self._residents[name], pod.demands.use]
+        allocatable, pods = self.nodes[name].allocatable, [*self._residents[name], pod.requirements.use]
         used = (
             sum(x.requests.get(key, 0) for x in pods) / (allocatable.get(key) or 1)
             for key in ("cpu", "memory")
