@@ -18,7 +18,7 @@ from agent.kube.node_placement import (
     placement_body,
     within_size,
 )
-from agent.kube.objects import Metadata
+from agent.kube.objects import Name
 from agent.scheduler.kinds import empty_node_copy
 
 
@@ -51,7 +51,7 @@ def placement_with(
     """
     encoded = [msgspec.Raw(msgspec.json.encode(pod)) for pod in within_size(pods)[0].values()]
     contents = Contents(empty.machine, empty.settings, encoded, dict(budgets))
-    return _UnpackedPlacement(Metadata(name=name), FORMAT, pods=tuple(pods), unpacked=contents)
+    return _UnpackedPlacement(Name(name), FORMAT, pods=tuple(pods), unpacked=contents)
 
 
 class PublishedNode:
