@@ -68,4 +68,5 @@ def _as_a_tenant(rules: ContainerRules, namespace: str) -> ContainerRules:
     cause = (
         f"holds more CPUs than it requests, and the namespace {quoted(namespace)} is not in trustedNamespaces"
     )
-    return replace(rules, refusal=f"nearfar/placement: {causes[0]} {cause}")
+    cause = f"{causes[0]} {cause}"
+    return replace(rules, refusal=f"nearfar/placement: {cause}", needs_trust=cause)

@@ -1,7 +1,7 @@
 """Filters and scorers, and the profiles that choose among them."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
@@ -124,26 +124,34 @@ class Profile:
         return self.weights.get("mostRequested", 0) > self.weights.get("leastRequested", 0)
 
 
+def _profile(
+    name: str, settings: Settings, filters: Mapping[str, Filter], scorers: Mapping[str, Scorer]
+) -> Profile:
+    own = settings.profiles.get(name)
+    weights = own.scorers if own and own.scorers is not None else SHIPPED.get(name, SHIPPED["spread"])
+    used = [x for x, weight in weights.items() if weight and x not in RULE_SCORERS]
+
+    def weighted(names: Iterable[str]) -> tuple[tuple[str, int, Scorer], ...]:
+        return tuple((x, weights[x], scorers[x]) for x in names)
+
+    replaced_if_confined = _LOAD_SCORERS if weights.get(_TIGHTEST) else ()
+    return Profile(
+        name,
+        weights,
+        filters=tuple((x, filters[x]) for x in (own.filters if own else ()) if x not in ALWAYS_ON),
+        scorers=weighted(x for x in used if x not in (LEAST_LOADED, _TIGHTEST)),
+        confined_scorers=weighted(x for x in used if x not in (LEAST_LOADED, *replaced_if_confined)),
+        measuring_scorers=weighted(x for x in used if x == LEAST_LOADED or x not in SCORERS),
+    )
+
+
 class Profiles:
     def __init__(self, settings: Settings, extensions: Extensions) -> None:
         self._faults: Counter[str] = Counter()
         filters = {name: self._guard_filter(name, x) for name, x in extensions.filters.items()} | FILTERS
         scorers = {name: self._guard_scorer(name, x) for name, x in extensions.scorers.items()} | SCORERS
-        self.by_name: dict[str, Profile] = {}
-        for name in {**SHIPPED, **settings.profiles}:
-            own = settings.profiles.get(name)
-            weights = own.scorers if own and own.scorers is not None else SHIPPED.get(name, SHIPPED["spread"])
-            used = [(x, n, scorers[x]) for x, n in weights.items() if n and x not in RULE_SCORERS]
-            measuring = tuple(x for x in used if x[0] == LEAST_LOADED or x[0] not in SCORERS)
-            used = [x for x in used if x[0] != LEAST_LOADED]
-            self.by_name[name] = Profile(
-                name,
-                weights,
-                tuple((x, filters[x]) for x in (own.filters if own else ()) if x not in ALWAYS_ON),
-                tuple(x for x in used if x[0] != _TIGHTEST),
-                tuple(x for x in used if x[0] not in _LOAD_SCORERS or not weights.get(_TIGHTEST)),
-                measuring,
-            )
+        names = {**SHIPPED, **settings.profiles}
+        self.by_name = {name: _profile(name, settings, filters, scorers) for name in names}
         self.default = self.by_name[settings.default_profile]
 
     def named(self, name: str | None) -> Profile:

@@ -135,9 +135,8 @@ def _needs_exclusive_cpus(template: Template, rules: CompiledPod, member: Member
 
 def _shapes(rules: CompiledPod, member: Member) -> Iterator[Finding]:
     own, count = member.rules, member.demand.exclusive if member.demand else 0
-    if own.refusal and own.refusal != rules.for_container(member.name).refusal:
-        annotation, _, cause = own.refusal.partition(": ")
-        yield _refusal(Mention(annotation, 0), cause, member)
+    if own.needs_trust:
+        yield _refusal(Mention("nearfar/placement", 0), own.needs_trust, member)
     if count and (cause := why_not_owned(own)):
         yield _refusal(_place_of_field(rules, member, "own"), cause, member)
     if own.threads_per_core and own.within == Level.CORE and count > 1:

@@ -297,6 +297,8 @@ class ContainerRules:
     """Each names the annotation, the line and the cause."""
     refusal: str | None = None
     """Set when nearfar/placement is malformed, because it may hide a hard rule."""
+    needs_trust: str | None = None
+    """The cause of `refusal`, if that is a field which only a trusted namespace may use."""
     own: str | None = None
     distribute: str | None = None
     over_fewest: bool = False
