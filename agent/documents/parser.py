@@ -13,7 +13,6 @@ import yaml
 from agent.documents.node import DocumentError, Node
 from agent.text import printable, quoted
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _TEMPLATE_ADVICE = "this looks like a template; render it first"
 _ADVICE = {
@@ -60,7 +59,7 @@ class Parser:
         try:
             return self._documents(text, first_only)
         except DocumentError:
-            # What a rejected text's aliases would have grown into cost nothing, so others may use it.
+            # The aliases of a rejected text were never expanded, so they do not count against later texts.
             self._values = min(self._values, values_before + len(text))
             raise
         finally:
@@ -69,7 +68,7 @@ class Parser:
     def _documents(self, text: str, first_only: bool) -> list[Node]:
         documents: list[Node] = []
         try:
-            next_event: Callable[[], Any] = _LOADER(text).get_event
+            next_event: Callable[[], Any] = yaml.CBaseLoader(text).get_event
             while event := next_event():
                 if type(event) is not yaml.DocumentStartEvent:
                     continue
@@ -90,7 +89,7 @@ class Parser:
     def _node(self, event: Any, next_event: Callable[[], Any], depth: int) -> Node:
         line = event.start_mark.line + self._first_line
         kind = type(event)
-        # Three in four values are such scalars, which need no record of what an anchor holds.
+        # Most values are scalars with no tag and no anchor, so those take a short path.
         if kind is yaml.ScalarEvent and not (event.tag or event.anchor):
             self._grow(1, depth, line)
             if depth > self._deepest:
@@ -155,7 +154,8 @@ class Parser:
             if in_braces and node.value == "" and not node.style and node.key[:1].isdigit():
                 raise key.error(f"{quoted(node.key)} stands alone: a comma between braces needs quotes")
             if node.key == "<<" and not key.style:
-                for source in node.value if isinstance(node.value, list) else [node]:
+                sources = node.value if isinstance(node.value, list) else [node]
+                for source in sources:
                     merged = source.entries() | merged
                 continue
             if node.key in entries:
@@ -173,7 +173,7 @@ class Parser:
 def verbatim_spans(text: str) -> Iterator[range]:
     """Yield where the quoted and block scalars are, as far as the text is YAML."""
     with suppress(yaml.YAMLError, UnicodeError):
-        for event in iter(_LOADER(text).get_event, None):
+        for event in iter(yaml.CBaseLoader(text).get_event, None):
             if type(event) is yaml.ScalarEvent and event.style and event.start_mark and event.end_mark:
                 yield range(event.start_mark.index, event.end_mark.index)
 

@@ -1,6 +1,7 @@
 """Pods that are still to be scheduled, as the API server would hold them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -24,14 +25,14 @@ _CORDON_TOLERATION = {"key": "node.kubernetes.io/unschedulable", "operator": "Ex
 
 class NewPod(NamedTuple):
     pod: ClusterPod
-    demands: NodeRequirements
+    requirements: NodeRequirements
     only: str = ""
     """The one node that it can go to, if its spec or its DaemonSet says so."""
 
     @property
     def unchecked(self) -> tuple[str, ...]:
         """What the real scheduler would check as well. Each completes "the pod has ..."."""
-        return (*self.demands.unjudged, *(["a persistent volume"] if self.demands.claims else []))
+        return (*self.requirements.unjudged, *(["a persistent volume"] if self.requirements.claims else []))
 
 
 def new_pod(item: bytes) -> NewPod:
@@ -55,17 +56,23 @@ def pods_of(
     if not replicas:
         return
     if is_daemon_set(template):
-        demands = pod_of(template, replicas[0]).demands._replace(use=_NOTHING)
+        requirements = pod_of(template, replicas[0]).requirements._replace(use=_NOTHING)
         for node in nodes:
-            if not why_not(demands, node):
+            if not why_not(requirements, node):
                 replica = replicas[0]._replace(name=f"{template.workload.name}-{node.name}")
                 yield replica, pod_of(template, replica)._replace(only=node.name)
         return
     # The output of `kubectl get pods` names the nodes of another cluster.
     named = template.workload.template.at("spec", "nodeName").value
     only = next((node.name for node in nodes if node.name == named), "")
-    for replica in replicas:
-        yield replica, pod_of(template, replica)._replace(only=only)
+    first = pod_of(template, replicas[0])._replace(only=only)
+    yield replicas[0], first
+    for replica in replicas[1:]:
+        if replica.labels == replicas[0].labels:
+            uid = uid_of(first.pod.namespace, replica.name)
+            yield replica, first._replace(pod=replace(first.pod, name=replica.name, uid=uid))
+        else:
+            yield replica, pod_of(template, replica)._replace(only=only)
 
 
 def pod_of(template: Template, replica: Replica) -> NewPod:

@@ -7,18 +7,18 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from agent.dry_run.pods import NewPod
+from agent.dry_run.shared_trials import SharedTrials
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.filter import filter_nodes
 from agent.scheduler.inquiry import Inquiry
-from agent.scheduler.node_fit.filters import why_not
+from agent.scheduler.node_fit.filters import Obstacle, first_obstacle
 from agent.scheduler.node_fit.nodes import NodeFacts
-from agent.scheduler.node_fit.pods import NodeUse
+from agent.scheduler.node_fit.pods import NodeRequirements, NodeUse
 from agent.scheduler.prioritize import prioritize
 
 _POINTS_A_SCORE = 50
 """The scheduler multiplies our score by 10 and by the extender's weight, which is 5."""
 _POINTS_FOR_AN_EMPTY_NODE = 100
-_AMOUNT_LEFT = ", and the node has "
 
 
 class Objection(Struct, frozen=True):
@@ -29,7 +29,7 @@ class Objection(Struct, frozen=True):
 class Choice(NamedTuple):
     scores: dict[str, int]
     """The extender's, for each node that would take the pod. The best comes first."""
-    refusals: dict[str, str]
+    obstacles: dict[str, Obstacle]
     inquiry: Inquiry
 
     @property
@@ -39,14 +39,21 @@ class Choice(NamedTuple):
     def objections(self, among: Collection[str] | None = None) -> tuple[Objection, ...]:
         """Group the nodes by their reason, the most common first. An amount that differs is left out."""
         groups: defaultdict[str, list[str]] = defaultdict(list)
-        for name, reason in self.refusals.items():
+        for name, obstacle in self.obstacles.items():
             if among is None or name in among:
-                groups[reason.partition(_AMOUNT_LEFT)[0]].append(name)
+                groups[obstacle.cause].append(name)
         found = []
-        for gist, names in sorted(groups.items(), key=lambda group: -len(group[1])):
-            whole = {self.refusals[name] for name in names}
-            found.append(Objection(whole.pop() if len(whole) == 1 else gist, tuple(names)))
+        for cause, names in sorted(groups.items(), key=lambda group: -len(group[1])):
+            sentences = {self.obstacles[name].sentence for name in names}
+            found.append(Objection(sentences.pop() if len(sentences) == 1 else cause, tuple(names)))
         return tuple(found)
+
+
+class _Room(NamedTuple):
+    """What Kubernetes' own filters and scores say of one pod on one node."""
+
+    obstacle: Obstacle | None
+    points: float
 
 
 class Scheduler:
@@ -55,31 +62,53 @@ class Scheduler:
         cluster: ClusterModel,
         nodes: Iterable[NodeFacts],
         residents: Mapping[str, Sequence[NodeUse]] | None = None,
+        shared: SharedTrials | None = None,
     ) -> None:
         self.cluster = cluster
         self.nodes = {node.name: node for node in nodes}
         self._residents = {name: list((residents or {}).get(name, ())) for name in self.nodes}
+        self._shared = shared
+        self._last_asked: NodeRequirements | None = None
+        self._rooms: dict[str, _Room] = {}
+        """By node, for `_last_asked`. The next replica finds all but one of them unchanged."""
 
     def choose(self, pod: NewPod, *, thorough: bool) -> Choice:
         """Unless it is `thorough`, nodes may stay untried once some take the pod, as in the extender."""
-        names = [pod.only] if pod.only else self.nodes
-        refusals = {x: why_not(pod.demands, self.nodes[x], self._residents[x]) for x in names}
-        eligible = [name for name, refusal in refusals.items() if not refusal]
+        if self._shared:
+            choice = self._choose(pod, self._shared.inquiry(self.cluster, pod.pod), thorough)
+            if choice.best:
+                return choice
+        # The reasons why a pod stays Pending are shown, so they must come from its own trials.
+        return self._choose(pod, Inquiry(self.cluster, pod.pod), thorough)
+
+    def _choose(self, pod: NewPod, inquiry: Inquiry, thorough: bool) -> Choice:
+        rooms = self._rooms_for(pod)
+        obstacles = {name: room.obstacle for name, room in rooms.items()}
+        eligible = [name for name, obstacle in obstacles.items() if not obstacle]
         for node in [self.cluster.outdated[name] for name in eligible if name in self.cluster.outdated]:
             self.cluster.refresh(node)
-        inquiry = Inquiry(self.cluster, pod.pod)
         filtered = filter_nodes(inquiry, eligible, bounded=not thorough)
         if filtered.untried and not filtered.passed:
             filtered = filter_nodes(inquiry, eligible, bounded=False)
-        refusals |= {name: verdict.refusal or "" for name, verdict in filtered.verdicts.items()}
+        obstacles |= {name: Obstacle(x.refusal) for name, x in filtered.verdicts.items() if x.refusal}
         scores = prioritize(inquiry, filtered.passed)
 
         def rank(name: str) -> tuple[float, int]:
-            points = _POINTS_A_SCORE * scores[name] + _POINTS_FOR_AN_EMPTY_NODE * self._share_left(pod, name)
-            return -points, len(self._residents[name])
+            return -(_POINTS_A_SCORE * scores[name] + rooms[name].points), len(self._residents[name])
 
         ranked = {name: scores[name] for name in sorted(scores, key=rank)}
-        return Choice(ranked, {name: why for name, why in refusals.items() if why}, inquiry)
+        return Choice(ranked, {name: x for name, x in obstacles.items() if x}, inquiry)
+
+    def _rooms_for(self, pod: NewPod) -> dict[str, _Room]:
+        if pod.requirements != self._last_asked:
+            self._last_asked, self._rooms = pod.requirements, {}
+        names = [pod.only] if pod.only else self.nodes
+        return {name: self._rooms.get(name) or self._measure_room(pod, name) for name in names}
+
+    def _measure_room(self, pod: NewPod, name: str) -> _Room:
+        obstacle = first_obstacle(pod.requirements, self.nodes[name], self._residents[name])
+        self._rooms[name] = _Room(obstacle, _POINTS_FOR_AN_EMPTY_NODE * self._share_left(pod, name))
+        return self._rooms[name]
 
     def attempts(
         self, pods: Iterable[NewPod], thorough: Collection[str] = ()
@@ -94,13 +123,14 @@ class Scheduler:
         while True:
             left = []
             for pod in queue:
-                # Replicas come in a row, and what turned one down turns down the next.
-                likeness = (pod.pod.template, pod.demands, pod.only)
+                # Replicas come in a row. If one found no node, the next finds none for the same reasons.
+                likeness = (pod.pod.template, pod.requirements, pod.only)
                 known = failed[1] if failed and failed[0] == likeness else None
                 choice = known or self.choose(pod, thorough=pod.pod.uid in thorough)
                 yield pod, choice
                 if choice.best:
-                    self._residents[choice.best].append(pod.demands.use)
+                    self._residents[choice.best].append(pod.requirements.use)
+                    self._rooms.pop(choice.best, None)
                     failed = None
                 else:
                     failed = likeness, choice
@@ -111,7 +141,7 @@ class Scheduler:
 
     def _share_left(self, pod: NewPod, name: str) -> float:
         """The scheduler's LeastAllocated: the mean share of CPU and memory that would stay free."""
-        allocatable, pods = self.nodes[name].allocatable, [*self._residents[name], pod.demands.use]
+        allocatable, pods = self.nodes[name].allocatable, [*self._residents[name], pod.requirements.use]
         used = (
             sum(x.requests.get(key, 0) for x in pods) / (allocatable.get(key) or 1)
             for key in ("cpu", "memory")

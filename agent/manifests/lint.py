@@ -16,9 +16,9 @@ from agent.manifests.sidecars import costly_sidecars
 from agent.manifests.templates import Survey, Template
 from agent.rules.compile import CompiledPod, compile_pod
 from agent.rules.container_names import unknown_names
-from agent.rules.context import Finding
 from agent.rules.contradictions import needed_labels
 from agent.rules.labels import KNOWN_KEYS
+from agent.rules.reading import Finding
 from agent.text import closest, did_you_mean, quoted, suggestion
 
 Severity = Literal["error", "warning"]
@@ -82,7 +82,7 @@ def _findings(
 ) -> Iterator[Finding]:
     yield from rules.findings
     for finding in unknown_names(rules, template.container_names):
-        # An operator may add containers, so there only a likely slip counts.
+        # An operator may add containers to a custom kind's pods, so only a likely typo is reported.
         if finding.container or not template.workload.partial:
             yield finding
     if not (rules.has_placement or any(each.policies for each in variants or ())):
@@ -97,7 +97,7 @@ def _findings(
 
 
 def _unlikely_labels(template: Template, rules: CompiledPod) -> Iterator[Finding]:
-    """Any label may be the operator's, so only near misses and the labels of nodes count."""
+    """A configuration may define any label, so report only likely typos and the labels of nodes."""
     causes = {}
     for label in rules.cpu_labels.keys() - KNOWN_KEYS:
         if guess := closest(label, KNOWN_KEYS, cutoff=0.86 if "/" in label else 0.75):
@@ -130,8 +130,10 @@ def _needed_labels(
     template: Template, rules: CompiledPod, variants: Sequence[Settings], absent: Collection[str]
 ) -> set[str]:
     """Return those of the absent labels for want of which a container is refused on every node."""
+    if not absent:
+        return set()
     needed = set(absent)
-    for settings in variants if absent else ():
+    for settings in variants:
         values = {**label_values(settings.zones), **dict.fromkeys(absent, (None,))}
         members = members_of(template, rules, settings)
         needed &= {label for each in members for label in needed_labels(each.rules, values)}

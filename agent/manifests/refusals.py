@@ -9,7 +9,6 @@ from agent.demand.cpus import Isolation
 from agent.demand.demand import Demand, demand_of
 from agent.manifests.templates import Template
 from agent.rules.compile import CompiledPod
-from agent.rules.context import Finding, Mention
 from agent.rules.contradictions import (
     SAME_ON_EVERY_CPU,
     among_cpu_rules,
@@ -18,12 +17,12 @@ from agent.rules.contradictions import (
     hard_cpu_rules,
     hard_peer_rules,
     near_and_apart,
-    place_of,
     why_not_owned,
     with_isolation,
 )
-from agent.rules.model import ContainerRules, CpuRule, PeerRule, Reach
+from agent.rules.model import ContainerRules, CpuRule, Mention, PeerRule, Reach
 from agent.rules.policy import policy_source
+from agent.rules.reading import Finding
 from agent.rules.satisfiable import Values, pinned_values
 from agent.text import quoted
 from agent.workload.build import build_container, build_pod
@@ -61,7 +60,7 @@ def _container_in(template: Template, rules: CompiledPod, name: str, qos: Qos) -
     info = PodInfo(init_containers=shape.init)
     pod_name = first.name if first else workload.name
     pod = build_pod(workload.source.namespace, pod_name, "", qos=qos, rules=rules, labels=labels, info=info)
-    # One whose size is not known must not pass for an ephemeral container.
+    # A container with no resources would look ephemeral, so one of unknown size gets a tiny request.
     return build_container(pod, name, (shape.init | shape.containers).get(name, Resources(cpu_request=1)))
 
 
@@ -80,9 +79,11 @@ def members_of(template: Template, rules: CompiledPod, settings: Settings) -> li
         for name, each in (shape.init | shape.containers).items()
         if each.cpu_request or not workload.partial
     }
-    names = [*template.container_names, *(rules.names if workload.partial else ())] or ["*"]
+    names = list(template.container_names)
+    if workload.partial:
+        names += rules.names
     members = []
-    for name in dict.fromkeys(names):
+    for name in dict.fromkeys(names or ["*"]):
         due = demand_of(_container_in(template, rules, name, shape.qos), settings)
         own, demand = due.rules, due if name in sized else None
         if not (demand.preserved if demand else own.preferences.preserve_cpus):
@@ -108,9 +109,8 @@ def _place_of_field(rules: CompiledPod, member: Member, field: str) -> Mention:
     return Mention(policy_source(policy), 0) if policy else rules.place_of(field, member.name)
 
 
-def _refusal(where: Mention | str, cause: str, member: Member | None = None) -> Finding:
-    """`where` may be a rule's source. Name the member only if the cause is its alone."""
-    where = place_of(where) if isinstance(where, str) else where
+def _refusal(where: Mention, cause: str, member: Member | None = None) -> Finding:
+    """Pass `member` only if the cause concerns that container alone."""
     whom = f"the container {quoted(member.name)}" if member else "the container"
     return Finding(
         *where, f"{whom} is refused on every machine: {cause}", member.name if member else None, True
@@ -135,9 +135,8 @@ def _needs_exclusive_cpus(template: Template, rules: CompiledPod, member: Member
 
 def _shapes(rules: CompiledPod, member: Member) -> Iterator[Finding]:
     own, count = member.rules, member.demand.exclusive if member.demand else 0
-    if own.refusal and own.refusal != rules.for_container(member.name).refusal:
-        annotation, _, cause = own.refusal.partition(": ")
-        yield _refusal(Mention(annotation, 0), cause, member)
+    if own.needs_trust:
+        yield _refusal(Mention("nearfar/placement", 0), own.needs_trust, member)
     if count and (cause := why_not_owned(own)):
         yield _refusal(_place_of_field(rules, member, "own"), cause, member)
     if own.threads_per_core and own.within == Level.CORE and count > 1:
@@ -158,10 +157,10 @@ def _cpu_rules(rules: CompiledPod, member: Member, values: Values) -> Iterator[F
         cause = f"it requests {demand.total / 1000:g} CPUs, and no core has more than {_MOST_THREADS}"
         if member.rules.within == Level.CORE:
             yield _refusal(_place_of_field(rules, member, "within"), cause, member)
-        elif (cores := pinned_values(hard, Level.CORE, values)) and demand.total > len(
-            cores
-        ) * _MOST_THREADS * 1000:
-            yield _refusal(hard[0].source, cause, member)
+            return
+        cores = pinned_values(hard, Level.CORE, values)
+        if cores and demand.total > len(cores) * _MOST_THREADS * 1000:
+            yield _refusal(hard[0].place, cause, member)
 
 
 def _shares(demand: Demand | None) -> bool:
@@ -185,17 +184,17 @@ def _rules_between_mates(owner: Member, mates: list[Member], values: Values) -> 
                 cause = f"both must use {key}={next(iter(own))}"
             else:
                 continue
-            yield _refusal(apart.source, f"it must be apart from {quoted(mate.name)}, and {cause}", owner)
+            yield _refusal(apart.place, f"it must be apart from {quoted(mate.name)}, and {cause}", owner)
     for near in owner.peer_rules(attracting=True):
         partners = _matched(near, others)
         if len(partners) != 1 or not (why := _why_not_near(owner, near, partners[0], values)):
             continue
-        # A container that starts before its partner is let in on trust.
+        # A container that starts before its partner is admitted without this check.
         if mates.index(partners[0]) < mates.index(owner):
-            yield _refusal(near.source, why, owner)
+            yield _refusal(near.place, why, owner)
         else:
             cause = f"a required rule of {quoted(owner.name)} can never be met: {why}"
-            yield Finding(*place_of(near.source), cause, owner.name)
+            yield Finding(*near.place, cause, owner.name)
 
 
 def _why_not_near(owner: Member, near: PeerRule, mate: Member, values: Values) -> str | None:

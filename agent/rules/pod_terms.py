@@ -1,14 +1,13 @@
 """podAffinity and podAntiAffinity, with zones of CPUs for topology domains."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from agent.documents.node import Node
 from agent.rules.conditions import NOBODY, KeyTest, key_in
-from agent.rules.context import Reading
 from agent.rules.expressions import read_values
 from agent.rules.labels import label_key
 from agent.rules.model import EVERY_LEVEL, PeerRule, Reach, Strength
+from agent.rules.reading import Reading
 from agent.rules.selectors import Requirement, read_label_selector
 from agent.rules.strengths import by_strength, weighted
 from agent.rules.wording import describe_test, summary
@@ -33,9 +32,8 @@ class _Whom(NamedTuple):
 
 
 class PodTermReader:
-    def __init__(self, reading: Reading, labels: Mapping[str, str]) -> None:
+    def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._labels = labels
 
     def read(self, node: Node, *, attracts: bool) -> list[PeerRule]:
         rules = []
@@ -54,7 +52,8 @@ class PodTermReader:
                     conditions=tuple(dict.fromkeys(whom.tests)),
                     attracts=attracts,
                     weight=weight,
-                    source=self._reading.source(item),
+                    annotation=self._reading.annotation,
+                    line=item.key_line,
                     target=summary(whom.words, "any container of its pod"),
                     strength=strength,
                     topology_key=topology_key,
@@ -100,8 +99,8 @@ class PodTermReader:
                 if operators.setdefault(label_key(key, node.line), operator) != operator:
                     raise node.error(f"{quoted(key)} is in both matchLabelKeys and mismatchLabelKeys")
                 self._reading.label_keys.add(key)
-                if key in self._labels:
-                    requirements.append(Requirement(key, operator, (self._labels[key],), node.line))
+                if key in self._reading.labels:
+                    requirements.append(Requirement(key, operator, (self._reading.labels[key],), node.line))
         return requirements
 
     def _namespaces(self, fields: dict[str, Node], preferred: bool) -> _Whom | None:

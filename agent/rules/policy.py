@@ -7,17 +7,17 @@ from typing import NamedTuple
 from agent.documents.node import DocumentError, Node
 from agent.rules.affinity import read_rule
 from agent.rules.annotation_keys import PREFIXES, AnnotationKey, Form
-from agent.rules.context import Allowance, Mention, Reading
-from agent.rules.model import PeerRule
+from agent.rules.model import Mention, PeerRule
 from agent.rules.placement_annotation import Entry, combined, only_fields, read_entry
 from agent.rules.preference_values import SYNTAXES
 from agent.rules.preferences import Choice
+from agent.rules.reading import Allowance, Reading
 from agent.text import quoted
 
 HINT_FIELDS = {"affinity": True, "anti-affinity": False}
 """Whether each attracts."""
 _RIVALS = (("exclusive", "prefer-shared-cpus"), ("prefer-isolated-cpus", "require-isolated-cpus"))
-"""These decide the same thing, so whoever wins one of a pair wins both."""
+"""The two fields of a pair decide the same thing, so both come from the same policy or pod."""
 
 
 def policy_source(name: str) -> str:
@@ -50,8 +50,8 @@ class CompiledPolicy:
 def read_policy(node: Node, labels: Mapping[str, str]) -> CompiledPolicy:
     """Raise DocumentError even for what is only a warning in an annotation: the operator can mend it."""
     name = node.at("name").text()
-    reading = Reading(policy_source(name), Allowance())
-    entry = read_entry(node.at("placement"), reading, labels)
+    reading = Reading(policy_source(name), Allowance(), labels)
+    entry = read_entry(node.at("placement"), reading)
     hints = {
         field: tuple(read_rule(item, reading, attracts) for item in node.at(field).items())
         for field, attracts in HINT_FIELDS.items()
@@ -80,7 +80,7 @@ class Contribution(NamedTuple):
 
 
 def contribution(policies: Iterable[CompiledPolicy], annotated: set[str]) -> Contribution:
-    """A field is the last policy's that has it. If the pod has it too, the policy needs `enforce`."""
+    """The last policy that sets a field wins. It wins over the pod's own value only with `enforce`."""
     last: dict[str, CompiledPolicy] = {}
     for policy in policies:
         for rival in with_rivals(policy.fields).difference(policy.fields):

@@ -75,6 +75,10 @@ class PolicySet:
         self._with_labels = lru_cache(_MOST_CACHED)(self._read_with_labels)
         self.merged = lru_cache(_MOST_CACHED)(CompiledPod.with_policies)
 
+    def selects_by_name_or(self, labels: set[str]) -> bool:
+        """Whether any policy selects pods by their name, or by one of these labels."""
+        return any(x.patterns["pod"] != "*" or labels & x.labels.keys() for x in self._selections)
+
     def _index(self, position: int, select: Node) -> None:
         patterns = {key: select.at(key).text_or("*") for key in GLOB_KEYS}
         labels, whole = read_label_map(select.at("labels")), select.at("wholeCPUs")
@@ -95,7 +99,7 @@ class PolicySet:
             for key, text in prefixes.items()
             if text or not (labels or any(prefixes.values()))
         ]
-        # Any one list would find it. Policies that share a label or a namespace spread over their other keys.
+        # Any one of these lists would find the policy. Using the shortest keeps lookups fast.
         min(lists, key=len).append(position)
 
     def _read_with_labels(self, position: int, labels: tuple[tuple[str, str], ...]) -> CompiledPolicy:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from agent.documents.node import DocumentError, Node
 from agent.rules import size_limits
 from agent.rules.annotation_keys import UNSUPPORTED, AnnotationKey, Form
-from agent.rules.context import Finding, Reading
 from agent.rules.model import HintPolicy, HintSource, Preferences
 from agent.rules.preference_values import SYNTAXES
+from agent.rules.reading import Finding, Reading
 
 
 class Choice(NamedTuple):
@@ -18,7 +18,7 @@ class Choice(NamedTuple):
     container: str | None
     value: Any
     finding: Finding | None = None
-    """Why it has no value. It still wins over a wider annotation, as it does in the peers."""
+    """Why it has no value. It still wins over a wider annotation, as it does in nri-plugins."""
 
 
 def read_choices(key: AnnotationKey, text: str, reading: Reading) -> list[Choice]:

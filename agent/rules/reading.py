@@ -1,6 +1,6 @@
 """What the readers of one pod's annotations share: their findings, and what is left of the limits."""
 
-from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from agent.documents.node import DocumentError, Node
@@ -9,7 +9,7 @@ from agent.rules import size_limits
 from agent.rules.conditions import KeyTest
 from agent.rules.glob import Glob, compile_glob
 from agent.rules.labels import KUBERNETES_KEYS, label_key
-from agent.rules.model import PeerRule, Reach
+from agent.rules.model import Mention, PeerRule, Reach
 from agent.text import quoted, shortened
 
 _LONGEST_ANNOTATION_KEY = 317
@@ -39,31 +39,27 @@ def short_list(node: Node) -> list[Node]:
     return node.items()
 
 
-class Mention(NamedTuple):
-    """Where a container of the pod itself, a CPU label or a profile is named."""
-
-    annotation: str
-    line: int
-
-
 class Allowance:
-    """The pod's use of each limit."""
+    """How much of each size limit one pod has used."""
 
     def __init__(self) -> None:
         self.parser = Parser(size_limits.YAML)
-        self._used: Counter[str] = Counter()
+        self._used: dict[str, int] = {}
 
     def spend(self, amount: int, limit: int, what: str, line: int, note: str = "") -> None:
-        if self._used[what] + amount > limit:
+        used = self._used.get(what, 0) + amount
+        if used > limit:
             raise DocumentError(line, f"too many {what}{note}; the limit for one pod is {limit}")
-        self._used[what] += amount
+        self._used[what] = used
 
 
 class Reading:
-    """The reading of one annotation."""
+    """What has been found so far in one annotation: its faults, and the names that it uses."""
 
-    def __init__(self, annotation: str, allowance: Allowance) -> None:
+    def __init__(self, annotation: str, allowance: Allowance, labels: Mapping[str, str] = {}) -> None:
         self.annotation = annotation
+        self.labels = labels
+        """The pod's own, for matchLabelKeys and mismatchLabelKeys."""
         self.findings: list[Finding] = []
         self.mentions: dict[str, Mention] = {}
         self.owner: str | None = None
@@ -79,7 +75,7 @@ class Reading:
         return self._allowance.parser.parse(text, first_only=first_only)
 
     def document(self, text: str) -> Node:
-        """Return the first document; like the peers, ignore any other."""
+        """Return the first document; like nri-plugins, ignore any other."""
         first, *others = self.documents(text, first_only=True) or [Node("", 1)]
         if others:
             self.warn(others[0].line, "only the first YAML document is read")
@@ -87,9 +83,6 @@ class Reading:
 
     def spend(self, amount: int, limit: int, what: str, line: int) -> None:
         self._allowance.spend(amount, limit, what, line)
-
-    def source(self, node: Node) -> str:
-        return f"{self.annotation}, line {node.key_line}" if node.key_line else self.annotation
 
     def warn(self, line: int, cause: str) -> None:
         self.findings.append(Finding(self.annotation, line, cause, self.owner))
