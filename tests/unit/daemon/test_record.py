@@ -113,3 +113,15 @@ def test_dying_in_a_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
 
 def test_a_damaged_release_marker_still_means_released():
     assert load_stage(MemoryStore({MARKER: b"{"}), "") is Stage.RELEASED
+
+
+@virtual
+async def test_a_release_marker_that_cannot_be_written_is_tried_again():
+    node = await Scene.begin()
+    node.store.full = True
+    node.agent.release.begin()
+    await sleep(1)
+    assert "No space left" in node.agent.release.warning
+    node.store.full = False
+    await sleep(6)
+    assert (load_stage(node.store, ""), node.agent.release.warning) == (Stage.RELEASING, "")
