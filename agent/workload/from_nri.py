@@ -100,8 +100,8 @@ def _copied(entries: Mapping[str, str]) -> dict[str, str]:
 
 
 def _labels(entries: Mapping[str, str]) -> dict[str, str]:
-    """Labels are kept for a container's life, and most of their texts are the same in many containers."""
-    return {intern(key): intern(entries[key]) for key in entries}
+    """Labels are kept for a container's life, and nearly all containers have the same keys."""
+    return {intern(key): entries[key] for key in entries}
 
 
 def resized(container: nri.Container, requested: nri.LinuxResources) -> nri.Container:
