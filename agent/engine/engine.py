@@ -369,9 +369,6 @@ class Engine:
         """Those that have stopped are left out."""
         return [key for key, x in self.state.containers.items() if x not in self.state.stopped]
 
-    def container(self, container_id: str) -> Container:
-        return self.state.containers[container_id].spec
-
     def assignment(self, container_id: str) -> Assignment:
         return assignment_of(self.state, self.state.containers[container_id])
 

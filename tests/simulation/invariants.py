@@ -5,6 +5,7 @@ from collections.abc import Collection
 from enum import Enum
 
 from agent.daemon.containers.container import UNTOUCHED, TrackedContainer
+from agent.engine.state.placement import Kind
 from tests.simulation.hard_rules import broken_rules
 from tests.simulation.node import parts_of, quota_text
 from topology.cpuset import format_list, parse_list, union
@@ -25,6 +26,8 @@ def check_plan(node):
         assert not (cpus or 0) & ~online, f"{key} has an offline CPU"
         assert not held_cpus & (exclusive | parked), f"an exclusive CPU of {key} has two owners"
         held_cpus |= exclusive | parked
+        kind = agent.engine.state.containers[key].committed.kind
+        assert kind is not Kind.LOOSE, f"{key} has a placement of no valid kind"
     lent = union(x.exclusive | x.parked for key, x in plan.items() if _is_late_to_start(node, key))
     for key, assignment in plan.items():
         others = held_cpus & ~lent & ~(assignment.exclusive | assignment.parked)

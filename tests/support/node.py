@@ -121,11 +121,11 @@ class Node:
             self.engine.remove(name)
 
     def stop(self, name):
-        self.stopped[name] = self.engine.container(name)
+        self.stopped[name] = self.engine.state.containers[name].spec
         self.engine.stop(name, self.now)
 
     def resize(self, name, size):
-        self.engine.update(replace(self.engine.container(name), resources=size[1]), self.now)
+        self.engine.update(replace(self.engine.state.containers[name].spec, resources=size[1]), self.now)
         self._collect()
         return self.cpus(name)
 
@@ -140,7 +140,7 @@ class Node:
         """Start a new engine from what the cgroups, and perhaps the record, would show."""
         old, memos = self.engine, self.engine.memos() if with_record else {}
         found = [
-            Found(old.container(x), a.cpus or 0, a.mems or 0, memos.get(x))
+            Found(old.state.containers[x].spec, a.cpus or 0, a.mems or 0, memos.get(x))
             for x, a in self.assignments().items()
         ]
         self.engine = Engine(self.machine, old.settings)

@@ -42,7 +42,7 @@ class Run:
         self.arrivals += 1
 
     def leave(self, member):
-        pod = self.engine.container(member.name).pod
+        pod = self.engine.state.containers[member.name].spec.pod
         self.engine.remove_pod(pod.id, pod.uid)
         del self.members[member.name]
 

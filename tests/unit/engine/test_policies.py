@@ -209,6 +209,8 @@ def test_exclusive_false_shares_and_a_raised_limit_makes_it_mixed():
     node.add("plain", guaranteed(2), {"nearfar/exclusive": "false"})
     assert not node.exclusive("plain")
     own = node.add("db", burstable(2, 2), EXCLUSIVE)
-    node.engine.update(replace(node.engine.container("db"), resources=Resources(2000, 4000)), node.now)
+    node.engine.update(
+        replace(node.engine.state.containers["db"].spec, resources=Resources(2000, 4000)), node.now
+    )
     assert node.exclusive("db") == own < node.cpus("db")
     assert not node.said(NoticeKind.MOVED)

@@ -281,7 +281,7 @@ def test_moves_stop_after_every_event_among_rival_tenants(seed):
         roll = rng.random()
         if roll < 0.1:
             node.engine.synchronize(
-                [Found(node.engine.container(x), 0, 0, None) for x in node.engine.ids()], node.now
+                [Found(node.engine.state.containers[x].spec, 0, 0, None) for x in node.engine.ids()], node.now
             )
         elif roll < 0.25:
             taint = {"key": "k", "effect": rng.choice(["NoExecute", "NoSchedule", "PreferNoSchedule"])}

@@ -33,7 +33,7 @@ async def test_no_added_victim_breaks_a_budget():
     fleet = crowded("a")
     engine = fleet.nodes["a"].engine
     for number in range(4):
-        info = engine.container(f"uid-a{number}/main").pod.info
+        info = engine.state.containers[f"uid-a{number}/main"].spec.pod.info
         engine.set_pod_info(f"uid-a{number}", replace(info, budgets=("default/all",)))
     for allowed, kept in ((1, {}), (4, {"a": ["a2", "a3"]})):
         engine.set_budgets({"default/all": allowed})

@@ -23,6 +23,7 @@ from agent.daemon.reconcilers.passes import Originals, Passes
 from agent.daemon.runtime.resizes import Resizes
 from agent.daemon.system.cgroup_watches import CgroupWatches
 from agent.engine.engine import Engine
+from agent.engine.state.placement import Kind, Placement
 from agent.rebalancer.contention.reviews import Reviews, Verdict
 from agent.rebalancer.strategies import contention
 from agent.rules.compile import compile_pod
@@ -284,6 +285,9 @@ FAULTS = {
     ),
     "a sliver is stored": _systemd_fault(
         "is back on the sliver", skipping(StoredCpusets, "_is_sliver", False), "stop"
+    ),
+    "a loose placement is in force": Fault(
+        "no valid kind", lambda patch: patch.setattr(Placement, "kind", Kind.LOOSE)
     ),
     "a watch stays": _systemd_fault("watches are left", skipping(WriteEvents, "remove")),
     "an original is not waited for": Fault(

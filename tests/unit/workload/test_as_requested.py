@@ -124,7 +124,10 @@ def test_a_late_spec_corrects_the_class_of_a_node_critical_pod_without_a_cgroup(
     assert len(node.exclusive(message.id)) == 2
     spec = {"containers": [{"name": "app", "resources": {"limits": TWO}}, {"name": "logs"}]}
     node.engine.set_pod_info(pod.uid, pod_info_of({"spec": spec}))
-    assert (node.engine.container(message.id).pod.qos, len(node.exclusive(message.id))) == (Qos.BURSTABLE, 0)
+    assert (node.engine.state.containers[message.id].spec.pod.qos, len(node.exclusive(message.id))) == (
+        Qos.BURSTABLE,
+        0,
+    )
 
 
 def test_a_container_may_use_its_pods_huge_pages():

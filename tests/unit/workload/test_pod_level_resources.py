@@ -34,4 +34,4 @@ def test_only_a_request_of_its_own_gives_a_container_exclusive_cpus(own, exclusi
     node.engine.set_pod_info("uid", info)
     assert len(node.exclusive("app")) == exclusive
     assert len(node.cpus("app")) == (exclusive or 32)
-    assert node.engine.container("app").resources.memory_request == charged
+    assert node.engine.state.containers["app"].spec.resources.memory_request == charged

@@ -178,7 +178,7 @@ def test_a_restart_moves_nobody(fields, size, with_record):
     node.restart(with_record)
     node.settle(100)
     assert node.assignments() == before and "violation" not in node.warnings("db")
-    container = node.engine.container("db")
+    container = node.engine.state.containers["db"].spec
     node.remove("db")
     node.create(container)
     assert node.engine.assignment("db").exclusive == before["db"].exclusive

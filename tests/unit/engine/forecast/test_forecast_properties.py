@@ -133,5 +133,5 @@ def test_a_restart_of_a_container_does_not_change_the_snapshot():
     node = Node()
     node.add("web")
     before = node.engine.snapshot()
-    node.create(replace(node.engine.container("web"), id="again"))
+    node.create(replace(node.engine.state.containers["web"].spec, id="again"))
     assert node.engine.snapshot() == before
