@@ -6,7 +6,7 @@ import pytest
 
 from agent.engine.placing import joint_search
 from agent.rebalancer.strategies import rule_weight
-from tests.benchmarks import quality
+from tests.benchmarks.quality import planted
 from tests.support.node import LAB, Node, burstable, guaranteed, near, placement
 
 
@@ -16,7 +16,7 @@ def assignments(run):
 
 @pytest.mark.parametrize("patience", [0, 3])
 def test_an_interrupted_search_leaves_no_trace_and_is_taken_up_again(patience):
-    calm, hurried = (quality.Run().fill(0, rebalancing=False) for _ in range(2))
+    calm, hurried = (planted.Run().fill(0, rebalancing=False) for _ in range(2))
     at_first = assignments(calm)
     calm.rebalancer.settle(0, until=0)
     while True:
@@ -59,7 +59,7 @@ def test_a_group_that_found_no_place_searches_again_only_when_it_may_find_one(mo
 @pytest.mark.parametrize("seed", [0, 1])
 def test_pruning_drops_no_single_move(seed, monkeypatch):
     def best_moves():
-        state = quality.Run().fill(seed, rebalancing=False).engine.state
+        state = planted.Run().fill(seed, rebalancing=False).engine.state
         found = {}
         for name, resident in state.containers.items():
             better = joint_search.JointSearch(state, [resident], effort=1).best(

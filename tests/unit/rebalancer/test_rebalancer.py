@@ -3,7 +3,7 @@
 import pytest
 
 from agent.engine.outcomes import Use
-from tests.benchmarks import quality
+from tests.benchmarks.quality import planted
 from tests.support.node import (
     ENFORCED,
     LAB,
@@ -245,7 +245,7 @@ def test_unmet_rules_are_announced_once():
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_quality_workload_settles_near_its_hidden_placement(seed):
-    share, moves_per_arrival = quality.settled(seed)
+    share, moves_per_arrival = planted.settled(seed)
     assert share >= 0.99 and moves_per_arrival < 1
 
 

@@ -6,7 +6,7 @@ from tests.support.node import LAB, Node, burstable, guaranteed, placement
 
 
 def shared(node):
-    return node.engine.node_assignment().shared.bit_count()
+    return node.engine.state.pools.shared.count_in()
 
 
 @pytest.mark.parametrize(("floor", "kept"), [(0, 1), (6, 6), ("25%", 4), ("30%", 5), ("100%", 16), (99, 16)])

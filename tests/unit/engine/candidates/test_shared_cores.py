@@ -20,7 +20,7 @@ def test_cores_are_shared_only_near_the_end_and_exactly_the_sharers_are_warned(m
     node = Node(machine, defaultProfile=profile)
     total, cores = node.machine.cpus.bit_count(), node.machine.zones["core"]
     for index in range(total):
-        size, held = sizes[index % len(sizes)], node.engine.node_assignment().exclusive
+        size, held = sizes[index % len(sizes)], node.engine.state.capacity.held
         if held.bit_count() + size >= total:
             break
         whole = sum(x.cpus.bit_count() for x in cores if not x.cpus & (held | node.engine.reserved))
