@@ -59,7 +59,7 @@ def _churn(results):
         median_met,
     )
     yield row("The same: p99, ms", "500", "p99_ms", "below the peer, and 20", p99_met)
-    for label, key, target in (("median", "median_ms", 2), ("p99", "p99_ms", 4)):
+    for label, key, target in (("median", "median_ms", 1.8), ("p99", "p99_ms", 4)):
         figures = {name: own["500"][key] for name, own in results.items()}
         yield _ratio(f"The {label} against the do-nothing plugin", figures, target)
     yield row("The wait with pauses: median, ms", "paused", "median_ms")
@@ -96,7 +96,7 @@ def _synchronize(results):
                 ours is not None and ours < target,
             )
     first = {name: own["5000"]["first_s"] for name, own in results.items() if "5000" in own}
-    yield _ratio("Synchronize of 5,000, nothing pinned yet, against the do-nothing plugin", first, 4)
+    yield _ratio("Synchronize of 5,000, nothing pinned yet, against the do-nothing plugin", first, 3)
 
 
 def _stalls(results):
@@ -136,7 +136,7 @@ def _memory(result):
     tenth = max(len(samples) // 10, 1)
     early, late = (mean(size for _, size in part) for part in (samples[tenth : 2 * tenth], samples[-tenth:]))
     peak = result["peak_mb"]
-    yield "Peak resident with every integration on, MB", {"nearfar": f"{peak:.1f}"}, 75, round(peak) <= 75
+    yield "Peak resident with every integration on, MB", {"nearfar": f"{peak:.1f}"}, 75, peak <= 75
     label = f"Growth from the second tenth to the last of {samples[-1][0]:,} events, MB"
     yield label, {"nearfar": f"{late - early:+.1f}"}, "flat (2)", late - early < 2
 

@@ -13,9 +13,9 @@ def churn(median, p99):
 @pytest.mark.parametrize(
     "row",
     [
-        "| The median against the do-nothing plugin |  | 1.5x |  | 2x | met |",
+        "| The median against the do-nothing plugin |  | 1.5x |  | 1.8x | met |",
         "| The p99 against the do-nothing plugin |  | 5.0x |  | 4x | **missed** |",
-        "against the do-nothing plugin |  | 3.0x |  | 4x | met |",
+        "against the do-nothing plugin |  | 3.0x |  | 3x | met |",
         "| A drain: the slowest reply, ms of CPU |  | 101 (StartContainer) |  | 100 | **missed** |",
         "after the rollout, s |  | no rest |  | 2 | **missed** |",
         "after one unrelated pod, s |  | 0.05 |  | 0.1 | met |",
