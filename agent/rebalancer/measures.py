@@ -99,7 +99,7 @@ def is_below(load: tuple[float, float, float], low: Thresholds) -> bool:
 def fragments(state: State, node: CpuSet) -> int:
     """Count the whole cores and caches that a NUMA node should have free and has not."""
     layout, wanted = state.layout, state.settings.rebalancer.strategies.defragment
-    cores = len(layout.cores.split(layout.whole_cores(layout.unreserved(node & ~state.capacity.held))))
+    cores = len(layout.cores.split(layout.whole_cores(state.capacity.free_in(node))))
     caches = layout.caches.split(node)
     missing = max(wanted.free_cores - cores, 0)
     if len(caches) > 1:

@@ -150,7 +150,7 @@ def _zone_report(state: State, zone: Zone, free_on: Callable[[int], int]) -> Zon
     return ZoneReport(
         name=zone.name,
         cpus=format_list(cpus),
-        free=format_list(layout.unreserved(cpus & ~state.capacity.held)),
+        free=format_list(state.capacity.free_in(cpus)),
         cpu=Amounts(
             cpus.bit_count() * MILLI, allocatable(state, cpus), _cpu_available(state, cpus), stranded_cpu
         ),

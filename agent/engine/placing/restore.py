@@ -86,7 +86,7 @@ def _keep_valid_places(
 
 
 def _grantable(state: State, cpus: CpuSet) -> CpuSet:
-    cpus = state.layout.unreserved(cpus & state.layout.cpus & ~state.capacity.held)
+    cpus = state.capacity.free_in(cpus & state.layout.cpus)
     shared = state.pools.shared.cpus_in()
     # The last shared CPU is never granted.
     return cpus if shared & ~cpus else cpus & ~first(shared, 1)

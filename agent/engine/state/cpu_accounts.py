@@ -209,11 +209,15 @@ class CpuAccounts:
         layout = self._layout
         return self.pools.shared.count_in(layout.untainted or layout.ordinary) - self._min_shared
 
+    def free_in(self, area: CpuSet) -> CpuSet:
+        """Return the CPUs there that are neither held nor reserved, isolated ones included."""
+        return self._layout.unreserved(area & ~self.held)
+
     def cores_are_scarce(self, *, isolated: bool) -> bool:
         """Whether so little is free that a lone thread on a core of its own would cost larger grants."""
         layout = self._layout
         usable = layout.isolated if isolated else layout.ordinary
-        free, size = usable & ~self.held & ~layout.reserved, usable.bit_count()
+        free, size = self.free_in(usable), usable.bit_count()
         return free.bit_count() < _FEW_CPUS * size or layout.whole_cores(free).bit_count() < _FEW_CORES * size
 
     def beside(self, placement: Placement) -> CpuSet:
