@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from agent.engine.explain.refusal import explain_refusal, with_policy_names
-from agent.engine.placing.admit import admit, promote, waiting_ahead_of
+from agent.engine.placing.admit import promote, waiting_ahead_of
+from agent.engine.placing.held_room import HeldRoom, admit_to
 from agent.engine.placing.later_mates import why_no_mate_will_do
 from agent.engine.placing.restarts import finished_before, give_back_places, take_lower_places
 from agent.engine.state.container import ContainerState
@@ -16,7 +17,7 @@ _STEPS_FOR_THOSE_AHEAD = 1500
 
 
 def admit_or_refuse(
-    state: State, container: ContainerState, promoted: Callable[[ContainerState, int], None]
+    state: State, container: ContainerState, room: HeldRoom, promoted: Callable[[ContainerState, int], None]
 ) -> Reason | None:
     """Return the refusal, after which the caller rolls back.
 
@@ -30,10 +31,12 @@ def admit_or_refuse(
                 with state.attempt() as attempt:
                     if attempt.succeed(promote(state, other)):
                         promoted(other, attempt.mark)
-    return _place_or_refuse(state, container)
+    return _place_or_refuse(state, container, room)
 
 
-def _place_or_refuse(state: State, container: ContainerState) -> Reason | None:
+def _place_or_refuse(state: State, container: ContainerState, room: HeldRoom) -> Reason | None:
+    for hold in room.own:
+        state.remove(hold)
     if state.stopped:
         for mate in finished_before(state, container):
             state.remove(mate)
@@ -43,7 +46,7 @@ def _place_or_refuse(state: State, container: ContainerState) -> Reason | None:
     if never := why_no_mate_will_do(state, container):
         return Reason(with_policy_names(never, container))
     taken = take_lower_places(state, container) if state.stopped else {}
-    if not admit(state, container):
+    if not admit_to(state, container, room):
         return explain_refusal(state, container)
     give_back_places(state, container, taken)
     return None

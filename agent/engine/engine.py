@@ -24,6 +24,7 @@ from agent.engine.explain.rule_status import rule_reports
 from agent.engine.explain.warnings import ignored_requests
 from agent.engine.forecast.snapshot import PodSnapshot, Problem, problems_of, snapshot_of
 from agent.engine.forecast.trial import PodOutcome, Trial
+from agent.engine.holds import Holds
 from agent.engine.nearness.memory import notable_pages
 from agent.engine.outcomes import Assignment, Found, Memo, Notice, NoticeKind, Refused, Use
 from agent.engine.placing.admit import PROMOTION, place_safely
@@ -53,6 +54,7 @@ class Engine:
         self.state = State(machine, settings, extensions or Extensions(), CONSTRAINTS, LastingState())
         self.committer = Committer()
         self._refusals = RefusalLog()
+        self._holds = Holds()
         self._report: tuple[int, Report] | None = None
 
     @property
@@ -94,7 +96,12 @@ class Engine:
             tracked = self._admit_after_fault(container)
         self._refusals.forget(container)
         self.state.lasting.pods[container.pod.uid].sandbox = container.pod.id
-        return assignment_of(self.state, tracked)
+        assignment = assignment_of(self.state, tracked)
+        try:
+            self._holds.created(self.state, self.committer, container)
+        except Exception as error:
+            self.recover(container, error)
+        return assignment
 
     def _admit(self, spec: Container) -> ContainerState:
         state = self.state
@@ -102,7 +109,8 @@ class Engine:
         if before := self._refusals.still_standing(container, self.committer):
             self.committer.notify(state, spec, NoticeKind.REFUSED, before.why.reason)
             raise Refused(before.why.reason)
-        if why := admit_or_refuse(state, container, self._commit_promotion):
+        room = self._holds.room_for(state, container)
+        if why := admit_or_refuse(state, container, room, self._commit_promotion):
             raise self._refuse(container, why)
         warnings = list(ignored_requests(state, container))
         self.committer.commit(state, subject=container)
@@ -154,6 +162,38 @@ class Engine:
                     self.committer.commit(self.state, cause, subject=container)
         except Exception as error:
             self.recover(container.spec, error)
+
+    def expect(
+        self, containers: Sequence[Container], turn: int, now: float, former: Mapping[str, CpuSet]
+    ) -> None:
+        """A bound pod is still to create these. `hold_room` serves the lowest `turn` first."""
+        self.state.now = now
+        self._holds.expect(self.state, containers, turn, former)
+        self._commit_departures()
+
+    def expect_no_more(self, pod_uid: str) -> None:
+        self._holds.forget(self.state, pod_uid)
+        self._commit_departures()
+
+    def _commit_departures(self) -> None:
+        if self.state.mark():
+            self.committer.commit(self.state)
+
+    @property
+    def has_new_pods(self) -> bool:
+        """Whether `hold_room` has a pod that it has never tried."""
+        return self._holds.has_new_pods
+
+    def hold_room(self, now: float) -> bool:
+        """Hold room for one expected pod that lacks it. Return False if there is none to try."""
+        self.state.now = now
+        if (first := self._holds.next_due(self.state, self.committer)) is None:
+            return False
+        try:
+            self._holds.hold(self.state, self.committer, first.pod.uid)
+        except Exception as error:
+            self.recover(first, error)
+        return True
 
     def start(self, container_id: str, now: float) -> None:
         container = self.state.containers.get(container_id)
@@ -366,8 +406,8 @@ class Engine:
         return container_id in self.state.containers
 
     def ids(self) -> list[str]:
-        """Those that have stopped are left out."""
-        return [key for key, x in self.state.containers.items() if x not in self.state.stopped]
+        """Those that have stopped, or are only expected, are left out."""
+        return [key for key, x in self.state.containers.items() if not x.history.is_absent]
 
     def assignment(self, container_id: str) -> Assignment:
         return assignment_of(self.state, self.state.containers[container_id])
@@ -438,7 +478,7 @@ class Engine:
 
     def snapshot(self) -> dict[str, PodSnapshot]:
         """Return the pods and their places by uid, for a `NodeCopy` elsewhere."""
-        return snapshot_of(self.state)
+        return snapshot_of(self.state, without=self._holds.uncertain())
 
     def problems(self) -> list[Problem]:
         """List the refusals, and the broken rules that should hold while a container runs."""
@@ -449,5 +489,6 @@ class Engine:
         twin = copy(self)
         twin.state = self.state.copy(deepcopy(self.state.lasting))
         twin.committer, twin._refusals, twin._report = Committer(), RefusalLog(self._refusals), None
+        twin._holds = Holds()
         twin.committer.commit(twin.state)
         return twin

@@ -1,5 +1,7 @@
 """The JSON shapes of status, plan and explain. Sets are in the kernel's list syntax."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from agent.engine.outcomes import Notice
@@ -139,13 +141,14 @@ class ZoneReport(Struct, frozen=True):
 
 
 class HeldReport(Struct, frozen=True):
-    """A container that has stopped, and keeps its place for a restart."""
+    """A container that keeps its place for a restart, or has had one since its pod was bound."""
 
     namespace: str
     pod: str
     name: str
     cpus: str
     """Closed to other grants, and open to shared containers."""
+    until: Literal["restart", "start"] = "restart"
 
 
 class Report(Struct, frozen=True):

@@ -40,8 +40,9 @@ def placement_lines(status: Status, page: Page) -> Iterator[Text]:
     yield from map_lines(machine, occupancy, page)
     yield from section("Exclusive CPUs", _owners(occupancy))
     yield from section("Shared CPUs", _sharers(occupancy, page))
-    held = [[line("  ", f"{path_of(each)}  {each.cpus}".rstrip())] for each in status.held]
-    yield from section("Held for a restart", page.listing(held))
+    for title, until in (("Held for a restart", "restart"), ("Held for pods that are starting", "start")):
+        held = [[line("  ", f"{path_of(x)}  {x.cpus}".rstrip())] for x in status.held if x.until == until]
+        yield from section(title, page.listing(held))
     yield from _rules(status, page)
     yield from section("Warnings", _warnings(status, page))
     yield from section("Refused", _refusals(status, page))

@@ -76,11 +76,18 @@ def report_of(
         weight_total=sum(entry.weight_total for entry in entries),
         moves=tuple(moves),
         warnings=(*layout.warnings, *floor_warnings(state), *switched_off),
-        held=tuple(
-            HeldReport(x.spec.pod.namespace, x.spec.pod.name, x.spec.name, format_list(x.placement.held))
-            for x in state.stopped
-            if x.placement
-        ),
+        held=tuple(map(_held_report, (*state.stopped, *state.expected))),
+    )
+
+
+def _held_report(container: ContainerState) -> HeldReport:
+    spec, cpus = container.spec, format_list(container.held)
+    return HeldReport(
+        spec.pod.namespace,
+        spec.pod.name,
+        spec.name,
+        cpus,
+        "start" if container.history.expected else "restart",
     )
 
 

@@ -1,6 +1,6 @@
 """What a container asked for and does not have, and why."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from agent.demand.cpus import Isolation
 from agent.engine.constraints.base import PLACEMENT, source_of
@@ -87,6 +87,11 @@ def idle_isolated_cpus(state: State, container: ContainerState) -> str:
     return f'; {idle} isolated CPUs are idle: annotate it with prefer-isolated-cpus.nearfar: "true"'
 
 
+def _held_for(event: str, absent: Iterable[ContainerState]) -> str:
+    holders = [x.spec.path for x in absent if x.held]
+    return f", and others are held for {event} of {some(holders)}" if holders else ""
+
+
 def _why_it_waits(state: State, container: ContainerState, missing: int) -> str:
     free = state.pools.grantable_in()
     count = free.bit_count()
@@ -98,8 +103,7 @@ def _why_it_waits(state: State, container: ContainerState, missing: int) -> str:
     if container.history.demoted:
         return "it was demoted"
     if count < missing:
-        stopped = [x.spec.path for x in state.stopped if x.placement and x.placement.held]
-        held = f", and others are held for a restart of {some(stopped)}" if stopped else ""
+        held = _held_for("a restart", state.stopped) + _held_for("the start", state.expected)
         return f"only {count} are free{held}"
     if not state.settings.rebalancer.strategies.promote.enabled:
         return f"{count} are free, but the promote strategy is switched off"

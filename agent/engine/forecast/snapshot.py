@@ -3,7 +3,7 @@
 Other releases read these shapes, so a field may be added, with a default, but never changed.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal
 
 from msgspec import Struct, field
@@ -46,6 +46,8 @@ class ContainerSnapshot(Struct, frozen=True, omit_defaults=True):
     memory: tuple[MemoryCharge, ...] = ()
     local_mems: str = ""
     """Empty if they are `mems`."""
+    expected: bool = False
+    """It has not been created. Its place is held, since its pod is bound to the node."""
 
 
 class PodSnapshot(Struct, frozen=True, omit_defaults=True):
@@ -64,13 +66,15 @@ class Problem(Struct, frozen=True):
     namespace: str
     pod: str
     container: str
-    kind: Literal["refused", "violated"]
+    kind: str
+    """`refused` or `violated`. A later release may add others."""
     reason: str
 
 
-def snapshot_of(state: State) -> dict[str, PodSnapshot]:
-    """The oldest pod comes first."""
-    return {uid: _pod_snapshot(list(members)) for uid, members in state.by_pod.items()}
+def snapshot_of(state: State, without: Collection[str]) -> dict[str, PodSnapshot]:
+    """The oldest pod comes first. `without` has the ids of containers to leave out."""
+    pods = {uid: [x for x in members if x.spec.id not in without] for uid, members in state.by_pod.items()}
+    return {uid: _pod_snapshot(members) for uid, members in pods.items() if members}
 
 
 def _pod_snapshot(members: list[ContainerState]) -> PodSnapshot:
@@ -106,6 +110,7 @@ def _container_snapshot(container: ContainerState) -> ContainerSnapshot:
         demoted=container.history.demoted,
         memory=placement.memory,
         local_mems=format_list(placement.chosen),
+        expected=container.history.expected,
     )
 
 
@@ -138,7 +143,8 @@ def load_pod(state: State, uid: str, snapshot: PodSnapshot) -> None:
         ):
             raise ValueError(f"{namespace}/{pod.name}/{each.name} has an impossible place")
         state.now += 1  # Only the order of arrival counts.
-        container = state.new_container(_container(pod, each), History(state.now, demoted=each.demoted))
+        history = History.of_hold(state.now) if each.expected else History(state.now, demoted=each.demoted)
+        container = state.new_container(_container(pod, each), history)
         state.add_as_newest(container)
         state.place(container, placement)
         container.committed = placement
@@ -181,7 +187,7 @@ def problems_of(state: State, refusals: Iterable[Refusal]) -> list[Problem]:
 
 def _violations(state: State) -> Iterator[Problem]:
     for container in state.containers.values():
-        if container.has_hard_rules and is_in_violation(state, container):
+        if container.has_hard_rules and not container.history.expected and is_in_violation(state, container):
             rules = [describe_rule(state, x.rule) for x in violations_of(state, container) if x.enforced]
             if rules:
                 yield _problem(container.spec, "violated", "; ".join(dict.fromkeys(rules)))

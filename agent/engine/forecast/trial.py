@@ -1,18 +1,21 @@
 """Let whole pods come and go on a node, and then undo it all."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple, Self
 
 from agent.engine.admission import EVENT_STEPS, admit_or_refuse
 from agent.engine.explain.rule_status import rule_reports
 from agent.engine.nearness.partners import pair_is_met
-from agent.engine.state.container import ContainerState
+from agent.engine.placing.held_room import NO_ROOM, HeldRoom
+from agent.engine.state.container import ContainerState, History
 from agent.engine.state.move_policy import is_move
 from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import rules_matching, targets
-from agent.engine.state.state import PodNotes, State
+from agent.engine.state.state import State
 from agent.workload.model import Container
 
+POD_STEPS = 2 * EVENT_STEPS
+"""The most that the searches for one pod may take, however many containers it has."""
 WITHOUT_PARTNER = 0.5
 """How far an affinity counts as met on a node that has nothing to be near to."""
 
@@ -39,6 +42,9 @@ class Trial:
     def __init__(self, state: State) -> None:
         self._state = state
         self._mark = state.mark()
+        self._stopped = list(state.stopped)
+        self._in_force: dict[ContainerState, Placement | None] = {}
+        """What was really in force, for each container that the trial has changed."""
 
     def __enter__(self) -> Self:
         return self
@@ -49,6 +55,11 @@ class Trial:
     def undo(self) -> None:
         self._state.rollback(self._mark)
 
+    def keep(self) -> None:
+        """The caller commits at once, which leaves nothing to undo."""
+        for container, placement in self._in_force.items():
+            container.committed = placement
+
     def remove_pod(self, uid: str) -> None:
         for container in list(self._state.by_pod.get(uid, ())):
             self._state.remove(container)
@@ -58,12 +69,11 @@ class Trial:
         state = self._state
         staying: list[ContainerState] = []
         disturbed: dict[ContainerState, bool] = {}
-        with state.attempt() as attempt:
+        with state.attempt() as attempt, state.steps.at_most(POD_STEPS):
             for spec in containers:
                 container = state.new_container(spec)
-                with state.steps.at_most(EVENT_STEPS):
-                    if refusal := self._admit(container, disturbed):
-                        return PodOutcome(f"{spec.name}: {refusal}")
+                if refusal := self._admit(container, NO_ROOM, disturbed):
+                    return PodOutcome(f"{spec.name}: {refusal}")
                 if spec.name in spec.pod.info.init_containers:
                     state.remove(container)
                 else:
@@ -71,25 +81,62 @@ class Trial:
             attempt.succeed()
         return _outcome(state, staying, [lost for x, lost in disturbed.items() if x not in staying])
 
-    def _admit(self, container: ContainerState, disturbed: dict[ContainerState, bool]) -> str | None:
+    def hold_pod(
+        self,
+        containers: Sequence[Container],
+        *,
+        since: float | None = None,
+        room_for: Callable[[Container], HeldRoom] = lambda _: NO_ROOM,
+    ) -> list[ContainerState] | None:
+        """Hold the room that a pod needs at its largest, and return the holds. None if it is refused."""
+        state = self._state
+        since = state.now if since is None else since
+        holds = [state.new_container(x, History.of_hold(since)) for x in largest_phase(state, containers)]
+        with state.attempt() as attempt, state.steps.at_most(POD_STEPS):
+            is_refused = any(self._admit(x, room_for(x.spec), {}) for x in holds)
+            return holds if attempt.succeed(not is_refused) else None
+
+    def disturbs_a_process(self, *, ended: Collection[ContainerState]) -> bool:
+        """Whether a container that runs, or waits for its restart, has lost CPUs of its own."""
+        others = (x for x in (*self._in_force, *self._stopped) if x not in ended and not x.history.expected)
+        places = ((x, self._in_force.get(x, x.committed)) for x in others)
+        return any(old and old.exclusive & ~x.exclusive for x, old in places)
+
+    def _admit(
+        self, container: ContainerState, room: HeldRoom, disturbed: dict[ContainerState, bool]
+    ) -> str | None:
         """Add to `disturbed` those that it moves, each with whether it loses its exclusive CPUs."""
         state, mark = self._state, self._state.mark()
-        if why := admit_or_refuse(state, container, lambda _, since: self._put_in_force(since)):
-            return why.reason
+        with state.steps.at_most(EVENT_STEPS):
+            if why := admit_or_refuse(state, container, room, lambda _, since: self._put_in_force(since)):
+                return why.reason
         for other in state.placed_at(mark):
             lost = other.is_waiting and bool(other.committed and not other.committed.waiting)
             if lost or is_move(state, other):
                 disturbed[other] = lost or disturbed.get(other, False)
         self._put_in_force(mark)
-        # A container looks ahead only to the pod mates that have not been seen.
-        pod = container.spec.pod
-        seen = before.last_cpus if (before := state.lasting.pods.get(pod.uid)) else {}
-        state.note_pod(pod.uid, PodNotes(pod.id, {**seen, container.spec.name: 0}))
         return None
 
     def _put_in_force(self, mark: int) -> None:
         for container in self._state.placed_at(mark):
+            self._in_force.setdefault(container, container.committed)
             self._state.put_in_force(container)
+
+
+def largest_phase(state: State, containers: Sequence[Container]) -> list[Container]:
+    """Return those that run together when the pod has the most exclusive CPUs. Kubernetes counts the same."""
+    init_names = containers[0].pod.info.init_containers
+    lasting: list[Container] = []
+    phases = [lasting]
+    for spec in containers:
+        if spec.name in init_names:
+            phases.append([*lasting, spec])
+        else:
+            lasting.append(spec)
+    if len(phases) == 1:
+        return lasting
+    counts = {x.name: state.new_container(x).demand.exclusive for x in containers}
+    return max(filter(None, phases), key=lambda phase: sum(counts[x.name] for x in phase))
 
 
 def _outcome(state: State, staying: list[ContainerState], losses: list[bool]) -> PodOutcome:

@@ -59,7 +59,10 @@ def _goes_by_load(state: State, container: ContainerState) -> bool:
 
 def acquire(state: State, container: ContainerState, options: SearchOptions) -> bool:
     """Give a lifted or loosened container all that it should have, within its hard rules."""
-    return place_directly(state, container, options) or make_room(state, container, options)
+    if place_directly(state, container, options):
+        return True
+    # Nobody makes way for a container that may never start.
+    return not container.history.expected and make_room(state, container, options)
 
 
 def place_running(state: State, container: ContainerState, *, urgent: bool, may_leave: bool) -> None:

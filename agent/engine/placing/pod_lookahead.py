@@ -93,7 +93,7 @@ def _expected_mates(state: State, container: ContainerState) -> dict[str, Resour
     if not (named or container.peers) or (known and spec.name not in known):
         return {}
     notes = state.lasting.pods.get(pod.uid)
-    seen = {spec.name, *(notes.last_cpus if notes else ())}
+    seen = {*(x.spec.name for x in state.by_pod[pod.uid]), *(notes.last_cpus if notes else ())}
     names = [name for name in known or named if name not in seen][:_MOST_MATES]
     if known or not names:
         return {name: known[name] for name in names}

@@ -18,11 +18,12 @@ def keeps_its_place(state: State, container: ContainerState) -> bool:
         return False
     mates = state.by_pod[spec.pod.uid]
     if spec.name in spec.pod.info.init_containers and any(
-        x.history.arrived_at > container.history.arrived_at for x in mates
+        x.history.arrived_at > container.history.arrived_at and not x.history.expected for x in mates
     ):
         return False
     # A pod mate that waits may be the successor of an init container, whose Stop came late.
-    return not any(x is not container and (x in mates or _is_above(x, container)) for x in state.waiting)
+    waiting = (x for x in state.waiting if x is not container and not x.history.expected)
+    return not any(x in mates or _is_above(x, container) for x in waiting)
 
 
 def finished_before(state: State, newcomer: ContainerState) -> list[ContainerState]:
@@ -52,19 +53,21 @@ def give_back_places(
 ) -> None:
     """Those whose places are still whole keep them."""
     for container, placement in places.items():
-        if (
-            not placement
-            or placement.held & state.capacity.held
-            or not state.capacity.can_spare(placement.held)
-        ):
-            continue
         was_cramped = state.capacity.headroom(None) < 0
         with state.attempt() as attempt:
             state.add(container)
-            state.place(container, placement)
-            # An untrusted newcomer's rules bind nobody else, so they need a check of their own.
-            clashes = breaks_a_rule(state, attempt.mark) or violations_of(state, newcomer)
-            attempt.succeed(not clashes and (was_cramped or state.capacity.headroom(None) >= 0))
+            if placement and put_back(state, container, placement):
+                # An untrusted newcomer's rules bind nobody else, so they need a check of their own.
+                clashes = breaks_a_rule(state, attempt.mark) or violations_of(state, newcomer)
+                attempt.succeed(not clashes and (was_cramped or state.capacity.headroom(None) >= 0))
+
+
+def put_back(state: State, container: ContainerState, placement: Placement) -> bool:
+    """Give a lifted container its place again, if nobody needs any of its CPUs. No rule is checked."""
+    is_whole = not placement.held & state.capacity.held and state.capacity.can_spare(placement.held)
+    if is_whole:
+        state.place(container, placement)
+    return is_whole
 
 
 def _is_above(container: ContainerState, other: ContainerState) -> bool:

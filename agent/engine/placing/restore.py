@@ -35,10 +35,10 @@ def adopt(
 
     Without `keep_mems`, those that float get only the memory nodes that the settings give them now.
     """
-    in_order = sorted(former_places, key=lambda container: (container in state.stopped, container.seniority))
+    in_order = sorted(former_places, key=lambda container: (container.history.is_absent, container.seniority))
     _keep_valid_places(state, {x: former for x in in_order if (former := former_places[x])}, keep_mems)
-    # A stopped container keeps only a place that is still whole.
-    for container in list(filter(_lacks_a_place, state.stopped)):
+    # A container without a process keeps only a place that is still whole.
+    for container in list(filter(_lacks_a_place, (*state.stopped, *state.expected))):
         state.remove(container)
         in_order.remove(container)
 

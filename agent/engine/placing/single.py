@@ -41,14 +41,20 @@ def place_as_before(state: State, container: ContainerState) -> bool:
     """Give a restarted or restored container the exclusive CPUs that it last had, if they are free."""
     notes = state.lasting.pods.get(container.spec.pod.uid)
     cpus = notes.last_cpus.get(container.spec.name, 0) if notes else 0
-    if not cpus or cpus.bit_count() != container.demand.exclusive or cpus & state.capacity.held:
+    if cpus.bit_count() != container.demand.exclusive:
+        return False
+    return place_inside(state, container, cpus, Reason("it has the exclusive CPUs that it had before"))
+
+
+def place_inside(state: State, container: ContainerState, cpus: CpuSet, why: Reason) -> bool:
+    """Give it its exclusive CPUs from among these, if enough of them are free."""
+    if not 0 < container.demand.exclusive <= (cpus & ~state.capacity.held).bit_count():
         return False
     # Parked threads and a shared part lie around the exclusive CPUs.
     region = state.layout.cells.cover(cpus) if container.demand.mixed else state.layout.with_siblings(cpus)
     with state.attempt() as attempt:
         place_directly(state, container, SearchOptions(region=region, avoid=~cpus))
-        if container.placement and container.exclusive == cpus:
-            why = Reason("it has the exclusive CPUs that it had before")
+        if container.placement and not container.exclusive & ~cpus:
             state.amend(container, replace(container.placement, why=why))
             return attempt.succeed()
     return False

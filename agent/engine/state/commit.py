@@ -133,7 +133,7 @@ class Committer:
         after: str = "",
         strategy: str = "",
     ) -> None:
-        if state.stopped and state.containers.get(container.id) in state.stopped:
+        if (known := state.containers.get(container.id)) and known.history.is_absent:
             return
         pod = container.pod
         notice = Notice(
@@ -219,6 +219,8 @@ def note_place(state: State, container: ContainerState) -> None:
     """Remember the container's CPUs for its next restart, and start the clock on timed tolerations."""
     spec, placement = container.spec, container.placement
     assert placement
+    if container.history.expected:
+        return
     notes = state.lasting.pods.setdefault(spec.pod.uid, PodNotes(spec.pod.id))
     if placement.waiting:
         notes.last_cpus.setdefault(spec.name, 0)

@@ -49,6 +49,17 @@ class History:
     """It has no process, so shared containers may use its CPUs. Only `State.set_vacant` changes this."""
     stopped_at: float | None = None
     """It has stopped, and keeps its place for a restart."""
+    expected: bool = False
+    """It has not been created. Its place is held, since its pod is bound to the node."""
+
+    @staticmethod
+    def of_hold(since: float) -> "History":
+        return History(since, vacant=True, expected=True)
+
+    @property
+    def is_absent(self) -> bool:
+        """The runtime has no such container."""
+        return self.expected or self.stopped_at is not None
 
 
 class HardRule(Protocol):

@@ -14,7 +14,7 @@ def move_order(container: ContainerState) -> tuple[int, int]:
 
 def left_out(state: State, container: ContainerState) -> bool:
     """Whether optional moves never touch this container."""
-    if not container.movable or container.demand.reserved or container in state.stopped:
+    if not container.movable or container.demand.reserved or container.history.is_absent:
         return True
     pod, leave = container.spec.pod, state.settings.rebalancer.leave_out
     info = pod.info

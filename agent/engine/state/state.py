@@ -103,6 +103,7 @@ class State:
         self.replicas: dict[tuple[str, str, str], dict[ContainerState, None]] = {}
         self.waiting: dict[ContainerState, None] = {}
         self.stopped: dict[ContainerState, None] = {}
+        self.expected: dict[ContainerState, None] = {}
         self.lent: CpuSet = 0
         """The CPUs of vacant containers: closed to other grants, and open to shared containers."""
         self.with_required_affinity: dict[ContainerState, None] = {}
@@ -161,17 +162,12 @@ class State:
         self._journal.append(Noted(partial(setattr, container, "committed", container.committed)))
         container.committed = container.placement
 
-    def note_pod(self, uid: str, notes: PodNotes) -> None:
-        self._set_entry(self.lasting.pods, uid, notes)
-
     def promise(self, uid: str, rooms: list[tuple[CpuSet, int]] | None) -> None:
         """Replace the room that is expected for a pod's containers still to come."""
-        self._set_entry(self.lasting.promised, uid, rooms)
-
-    def _set_entry(self, table: dict[str, _Value], key: str, value: _Value | None) -> None:
-        if (before := table.get(key)) is not value:
-            self._journal.append(Noted(partial(_put, table, key, before)))
-            _put(table, key, value)
+        promised = self.lasting.promised
+        if (before := promised.get(uid)) is not rooms:
+            self._journal.append(Noted(partial(_put, promised, uid, before)))
+            _put(promised, uid, rooms)
 
     def spend_moves(self, count: int) -> None:
         moves = self.lasting.recent_moves
@@ -326,6 +322,8 @@ class State:
             index_add(self.replicas, container.replica_of, container)
         if container.history.stopped_at is not None:
             self.stopped[container] = None
+        if container.history.expected:
+            self.expected[container] = None
         self._count_request(container, 1)
         self.matches.add(container)
         if container.has_hard_rules and any(rule.attracts for rule, _ in hard_peer_rules(container)):
@@ -337,6 +335,7 @@ class State:
         if container.replica_of:
             index_remove(self.replicas, container.replica_of, container)
         self.stopped.pop(container, None)
+        self.expected.pop(container, None)
         self._count_request(container, -1)
         self.matches.remove(container)
         self.with_required_affinity.pop(container, None)

@@ -74,8 +74,9 @@ def repair_node_affinity(this_round: Round) -> Nominations:
 def _repair(this_round: Round, kinds: tuple[Kind, ...], settings: Repair) -> Nominations:
     state = this_round.state
     this_round.loop_guard.catch_up(state)
-    owners = sorted((x for x in state.containers.values() if x.has_hard_rules), key=move_order)
-    for owner in each(state, owners):
+    # A hold's rules are checked again when its container is created.
+    owners = (x for x in state.containers.values() if x.has_hard_rules and not x.history.expected)
+    for owner in each(state, sorted(owners, key=move_order)):
         proposals = _repairs_for(this_round, owner, kinds, settings)
         yield from this_round.once(owner, kinds[0].value, this_round.repair_facts(owner), proposals)
         yield None

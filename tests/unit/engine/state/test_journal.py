@@ -1,6 +1,5 @@
 """A rollback undoes everything that a trial has done."""
 
-from agent.engine.state.state import PodNotes
 from tests.support.node import Node, guaranteed
 
 
@@ -28,8 +27,6 @@ def test_a_rollback_undoes_what_is_remembered_too():
     with state.trial():
         state.place(db, None)
         state.put_in_force(db)
-        state.note_pod("uid-db", PodNotes("other"))
-        state.note_pod("uid-new", PodNotes("new"))
         state.promise("uid-new", [(0xF, 1000)])
         state.spend_moves(2)
         assert (db.committed, len(lasting.recent_moves), len(lasting.promised)) == (None, 2, 1)

@@ -1,0 +1,60 @@
+"""Places a container whose pod has had room held for it since its binding."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agent.engine.candidates.fit import SearchOptions
+from agent.engine.constraints.violations import breaks_a_rule
+from agent.engine.placing.admit import admit
+from agent.engine.placing.restarts import put_back
+from agent.engine.placing.single import place_directly, place_inside
+from agent.engine.state.container import ContainerState
+from agent.engine.state.placement import Reason
+from agent.engine.state.state import State
+from topology.cpuset import CpuSet
+
+_IN_ITS_ROOM = Reason("it has CPUs that were held for its pod")
+
+
+class HeldRoom(NamedTuple):
+    cpus: CpuSet = 0
+    """These are tried first."""
+    why: Reason = _IN_ITS_ROOM
+    own: Sequence[ContainerState] = ()
+    """Its pod's holds that end as it comes."""
+    others: Sequence[ContainerState] = ()
+    """Other pods' holds. They have no process, so they may go elsewhere if all of them still fit."""
+    chooses_first: bool = False
+    """It has devices that were not known at the binding, and they fix its place on the machine."""
+    may_wait: bool = False
+    """A higher priority has taken its exclusive CPUs, so it runs as it would had it started before."""
+
+
+NO_ROOM = HeldRoom()
+
+
+def admit_to(state: State, container: ContainerState, room: HeldRoom) -> bool:
+    if room.chooses_first:
+        return _ahead_of(state, container, room.others) or admit(state, container)
+    return (
+        place_inside(state, container, room.cpus, room.why)
+        or admit(state, container)
+        or _ahead_of(state, container, room.others)
+        or (room.may_wait and place_directly(state, container, SearchOptions(waiting=True)))
+    )
+
+
+def _ahead_of(state: State, container: ContainerState, holds: Sequence[ContainerState]) -> bool:
+    """Place it as if these holds had come after it."""
+    places = {x: x.placement for x in holds if x.placement and not x.placement.span and state.holds(x)}
+    if not places or state.steps.spent:
+        return False
+    with state.attempt() as attempt:
+        state.lift(places)
+        if not place_directly(state, container, SearchOptions()):
+            return False
+        displaced = [x for x, placement in places.items() if not put_back(state, x, placement)]
+        for hold in sorted(displaced, key=lambda x: -x.demand.exclusive):
+            if state.steps.spent or not place_directly(state, hold, SearchOptions()):
+                return False
+        return attempt.succeed(not breaks_a_rule(state, attempt.mark))
