@@ -1,9 +1,10 @@
 """Requests to the API server. Every way in which one can fail is an ApiError."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import httpcore2
 import msgspec
@@ -56,6 +57,7 @@ def failure(body: bytes | msgspec.Raw, status: int = 0, retry_after: int = 0) ->
 class Api:
     def __init__(self, access: Access) -> None:
         self._access = access
+        self._host = host_header(access.server)
         self._connections = Connections(access)
 
     async def aclose(self) -> None:
@@ -98,7 +100,12 @@ class Api:
 
     def _headers(self, method: str) -> dict[str, str]:
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"Accept": "application/json", "Content-Type": kind, "User-Agent": "nearfar"}
+        headers = {
+            "Host": self._host,
+            "Accept": "application/json",
+            "Content-Type": kind,
+            "User-Agent": "nearfar",
+        }
         if self._access.token is not None:
             token = read(self._access.token).strip().decode("latin-1")
             # Checked here because the HTTP library would quote it in its complaint.
@@ -106,6 +113,11 @@ class Api:
                 raise ApiError("the token is not one line of ASCII")
             headers["Authorization"] = f"Bearer {token}"
         return headers
+
+
+def host_header(server: str) -> str:
+    """The HTTP library would leave out an IPv6 address's brackets. Its zone means nothing to the server."""
+    return re.sub(r"%.*\]", "]", urlsplit(server).netloc.rpartition("@")[2])
 
 
 def _retry_after(response: httpcore2.Response) -> int:

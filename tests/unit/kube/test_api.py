@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import ssl
 from contextlib import aclosing
@@ -9,7 +10,7 @@ import trustme
 from agent.kube import api as api_module
 from agent.kube import retry
 from agent.kube.access import Access
-from agent.kube.api import Api, ApiError, failure
+from agent.kube.api import Api, ApiError, failure, host_header
 from agent.kube.retry import RetryState
 from tests.support.apiserver import NODE, TOKEN, FakeApiServer, node_object
 
@@ -186,3 +187,34 @@ async def test_the_next_try_waits_as_long_as_the_server_asks(server, api, monkey
 
 def test_a_watch_asks_for_a_pause_in_its_last_object():
     assert failure(b'{"code": 429, "details": {"retryAfterSeconds": 4}}').retry_after == 4
+
+
+@pytest.mark.parametrize(
+    ("url", "host"),
+    [
+        ("https://[fd00::1]:443", "[fd00::1]:443"),
+        ("https://[fd00::1]", "[fd00::1]"),
+        ("https://[fe80::1%25eth0]:6443", "[fe80::1]:6443"),
+        ("https://me:secret@api.example:6443/clusters/a", "api.example:6443"),
+    ],
+)
+def test_the_host_header(url, host):
+    assert host_header(url) == host
+
+
+async def test_a_server_on_ipv6_is_named_with_brackets():
+    heads = []
+
+    async def answer(reader, writer):
+        heads.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    try:
+        listener = await asyncio.start_server(answer, "::1", 0)
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")
+    async with listener:
+        host = f"[::1]:{listener.sockets[0].getsockname()[1]}"
+        await list_nodes(Access(f"http://{host}", NODE))
+    assert f"\r\nHost: {host}\r\n" in heads[0].decode()
