@@ -8,7 +8,6 @@ from agent.cli.kubectl.reading import NO_OBJECT, NO_OBJECT_CAUSES, ClusterReadin
 from agent.cli.output import print_json
 from agent.cli.views.nodes import NodeRow, nodes_lines
 from agent.cli.views.page import Screen
-from agent.kube.node_placement import FORMAT
 from agent.scheduler.node_fit.nodes import NodeFacts
 
 
@@ -33,7 +32,7 @@ def command(selector: str | None, as_json: bool, everything: bool) -> None:
 
 def _row(reading: ClusterReading, node: NodeFacts) -> NodeRow:
     placement, away = reading.placements.get(node.name), reading.why_away(node.name)
-    if placement is None or placement.format != FORMAT:
+    if placement is None or not reading.is_readable(node.name):
         return NodeRow(node.name, None, f"{away}: {NO_OBJECT_CAUSES}" if away == NO_OBJECT else away)
     # The pods of a node that is cut off keep their last status for a while.
     away = away or ("" if node.is_ready else "the node is not ready")

@@ -14,19 +14,26 @@ from agent.cli.kubectl.client import PLACEMENTS, Forbidden, Kubectl, decoded
 from agent.documents.node import DocumentError
 from agent.dry_run.published import PublishedNode
 from agent.dry_run.scheduler import Scheduler
-from agent.kube.node_placement import FORMAT, NodePlacement, Unreadable
+from agent.kube.node_placement import Contents, NodePlacement, Unreadable
 from agent.kube.objects import NOT_ENDED, AnyObject, LightPod, Name, PodStatus
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.node_fit.nodes import NodeFacts, read_node
 from agent.scheduler.node_fit.pods import NodeUse, read_node_use
 from agent.scheduler.pods import read_pod
-from agent.text import did_you_mean, quoted
+from agent.text import did_you_mean, quoted, shortened
 
 NO_OBJECT = "the node has no NodePlacement"
 NO_OBJECT_CAUSES = (
     "it has no agent, kubernetes.nodePlacement is off, or the agent is released or only observes"
 )
 _CHART_LABEL = "app.kubernetes.io/name=nearfar"
+
+
+class _Undecodable(NodePlacement, frozen=True, kw_only=True):
+    cause: str
+
+    def contents(self) -> Contents:
+        raise Unreadable(f"is damaged, or from a newer nearfar: {self.cause}")
 
 
 class ClusterReading:
@@ -91,11 +98,14 @@ class ClusterReading:
 
     def why_away(self, name: str) -> str:
         """Say why the node's object cannot be believed; empty if it can."""
-        if (placement := self.placements.get(name)) is None:
+        if name not in self.placements:
             return NO_OBJECT
-        if placement.format != FORMAT:
-            self.model.refresh(self.model.nodes[name])
-        return self.model.why_unknown(self.model.nodes[name])
+        # Damage shows only when the state is unpacked.
+        self.model.refresh(node := self.model.nodes[name])
+        return self.model.why_unknown(node)
+
+    def is_readable(self, name: str) -> bool:
+        return name in self.placements and not (self.why_away(name) and self.model.nodes[name].fault)
 
     def published(self, name: str) -> PublishedNode:
         try:
@@ -147,10 +157,12 @@ def _node_uses(items: Iterable[msgspec.Raw]) -> list[NodeUse]:
 
 
 def _placement(item: bytes | msgspec.Raw) -> NodePlacement:
-    """One that cannot be read has no format, and must not hide the other nodes."""
-    with suppress(msgspec.DecodeError):
+    """One that cannot be read must not hide the other nodes."""
+    try:
         return msgspec.json.decode(item, type=NodePlacement)
-    return NodePlacement(Name(decoded(item, AnyObject, "NodePlacement").metadata.name))
+    except msgspec.DecodeError as error:
+        name = decoded(item, AnyObject, "NodePlacement").metadata.name
+        return _Undecodable(Name(name), cause=shortened(str(error), 200))
 
 
 def _running_since(status: PodStatus, default: float) -> float:

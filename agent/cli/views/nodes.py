@@ -9,6 +9,7 @@ from agent.cli.views import words
 from agent.cli.views.page import BAD, FAINT, HEADING, WARNING, Page, Part, line, section, table
 from agent.engine.forecast.snapshot import Problem
 from agent.kube.node_placement import Summary
+from agent.text import shortened
 
 _LEGEND = (
     "CPUS: not requested. LARGEST: the most of those in one NUMA node.",
@@ -88,13 +89,14 @@ def _troubles(refusals: int, unmet: int) -> list[str]:
 
 def _trouble(row: NodeRow, summary: Summary, page: Page) -> list[Text]:
     counts = ", ".join(_troubles(summary.refusals, summary.unmet_rules))
+    counts = counts or words.count(len(row.problems), "problem")
     about: dict[str, list[Problem]] = {}
     for problem in row.problems:
         about.setdefault(problem.reason, []).append(problem)
     entries = [
         [
             *page.listing(
-                [[line("    ", (f"{x.kind}  ", BAD), f"{x.namespace}/{x.pod}/{x.container}")] for x in alike],
+                [[_problem_line(x)] for x in alike],
                 "    ",
             ),
             *page.wrap("      ", reason),
@@ -102,3 +104,10 @@ def _trouble(row: NodeRow, summary: Summary, page: Page) -> list[Text]:
         for reason, alike in about.items()
     ]
     return [*page.wrap("  ", f"{row.node}: {counts}", hang="      "), *page.listing(entries, "    ")]
+
+
+def _problem_line(problem: Problem) -> Text:
+    """A newer agent may report a kind that this version does not know."""
+    style = BAD if problem.kind in ("refused", "violated") else WARNING
+    path = f"{problem.namespace}/{problem.pod}/{problem.container}"
+    return line("    ", (f"{shortened(problem.kind)}  ", style), path)

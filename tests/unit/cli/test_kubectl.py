@@ -14,9 +14,11 @@ from structlog.testing import capture_logs
 from agent.cli.kubectl.client import with_plain_switches
 from agent.cli.kubectl.explain import PodExplanation
 from agent.cli.kubectl.main import kubectl_nearfar
-from agent.cli.views.nodes import NodeRow
+from agent.cli.views.nodes import NodeRow, nodes_lines
+from agent.cli.views.page import Screen
 from agent.dry_run.fit import NodeFit, WorkloadFit
-from agent.kube.node_placement import Agent
+from agent.engine.forecast.snapshot import Problem
+from agent.kube.node_placement import Agent, Summary
 from tests.support.fleet import WITHIN_NUMA, StandInNode, bound, container, pod
 from tests.support.kubectl import StandInKubectl, node_object
 from tests.unit.cli.workloads import reasons, workload
@@ -124,6 +126,28 @@ def test_an_unreadable_object_hides_no_other_node(cluster):
     assert (odd["summary"], sound["summary"]["freeCpus"]) == (None, 15)
     result = cluster("status", "newer")
     assert (result.exit_code, "the NodePlacement of newer has the format 2" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [{"state": "AAAA"}, {"state": ""}, {"pods": ["uid-of-nobody"]}, {"summary": 7}, {"problems": [{}]}],
+    ids=str,
+)
+def test_a_damaged_object_is_not_shown_as_usable(cluster, edit):
+    cluster.add("odd", "sound")
+    cluster.edits = {"odd": edit}
+    odd, sound = cluster.json("nodes")["nodes"]
+    assert (odd["summary"], sound["away"]) == (None, "")
+    assert "NodePlacement is damaged" in odd["away"]
+    assert "2 nodes (1 not known)" in cluster("nodes").stdout
+    assert "NodePlacement of odd is damaged" in cluster("status", "odd").stderr
+
+
+def test_a_problem_of_an_unknown_kind_is_shown_by_its_name():
+    problem = Problem("uid", "shop", "db", "main", "throttled", "it is too hot")
+    row = NodeRow("a", Summary(), problems=(problem,))
+    text = "\n".join(x.plain for x in nodes_lines([row], Screen().page(False)))
+    assert "a: 1 problem\n    throttled  shop/db/main\n      it is too hot" in text
 
 
 def test_the_script_prints_only_its_answer(cluster):
