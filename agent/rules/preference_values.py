@@ -83,16 +83,22 @@ def _hint_sources(node: Node, _: Reading) -> frozenset[HintSource]:
     return _comma_list(node, HINT_SOURCES)
 
 
+def parse_duration(text: str) -> float | None:
+    """Return the seconds of one of Go's durations, such as 1m30s; None if it is negative or invalid."""
+    if len(text) > size_limits.TEXT_LENGTH or not _DURATION.fullmatch(text):
+        return None
+    return sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
+
+
 def _cold_start(node: Node, _: Reading) -> float:
     if isinstance(node.value, str) and not node.is_null:
         raise node.must_be('a mapping such as "duration: 60s"')
     duration = node.fields(("duration",), any_case=True).get("duration")
     if duration is None:
         return 0.0
-    text = _word(duration)
-    if not _DURATION.fullmatch(text):
+    seconds = parse_duration(_word(duration))
+    if seconds is None:
         raise duration.must_be("a time such as 60s or 1m30s")
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
     if seconds > _LONGEST_COLD_START:
         raise duration.must_be("at most 1h")
     return seconds

@@ -25,7 +25,7 @@ from agent.scheduler.descheduler.nodes import NodeStore
 from agent.scheduler.descheduler.options import Descheduling
 from agent.scheduler.descheduler.pace import Pace
 from agent.scheduler.descheduler.search import Replacement, Search
-from agent.scheduler.descheduler.spared import why_spared
+from agent.scheduler.descheduler.spared import age_of, why_spared
 from agent.scheduler.descheduler.stranded import State, Stays, Stranded, StrandedPods
 from agent.scheduler.node_fit.pods import read_requirements
 from agent.scheduler.pods import ClusterPod, read_pod
@@ -132,7 +132,7 @@ class Descheduler:
         """Raises Stays, and whatever reading the pod does."""
         pod, body = stranded.pod, await self._calls.get(stranded.pod)
         given, requirements = msgspec.json.decode(body, type=LightPod), read_requirements(body)
-        if why := why_spared(given, requirements):
+        if why := why_spared(given, requirements, age_of(body, self._wall())):
             raise Stays(State.SPARED, why)
         owner = controller_in(pod.namespace, given.metadata.owner_references)
         if owner is None or owner != stranded.owner or given.metadata.uid != pod.uid:

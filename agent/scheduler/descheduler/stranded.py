@@ -13,6 +13,8 @@ from agent.scheduler.pods import ClusterPod
 from agent.workload.model import Qos
 
 _STEPS_TO_READ_A_POD = 50
+_STRANDING = ("refused", "violated")
+"""A newer agent may report other kinds of problem. An eviction may not mend those."""
 
 
 class State(StrEnum):
@@ -104,7 +106,7 @@ class StrandedPods:
         """An agent is believed only about the pods that are bound to its node."""
         node = self._cluster.nodes.get(name)
         problems = node.placement.problems if node and node.placement else ()
-        pairs = ((self._cluster.pods.get(x.uid), x) for x in problems)
+        pairs = ((self._cluster.pods.get(x.uid), x) for x in problems if x.kind in _STRANDING)
         return [(pod, x) for pod, x in pairs if pod and pod.node == name and not pod.is_deleted]
 
     def _read(self, pod: ClusterPod, problem: Problem) -> Stranded | None:

@@ -1,8 +1,12 @@
 """Which pods are evicted, when, and how."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
+from msgspec import structs
 from structlog.testing import capture_logs
 
+from agent.engine.forecast.snapshot import Problem
 from agent.kube.node_placement import STOPPED, Agent
 from agent.scheduler.descheduler import search
 from tests.support.apiserver import budget_object
@@ -94,6 +98,18 @@ async def test_a_problem_counts_only_from_the_pods_node_and_for_its_own_containe
     problem = {"uid": "uid-web", "namespace": "default", "pod": "web", "kind": "refused", "reason": "no"}
     world.server.put(world.fleet.nodes[node].placement() | {"problems": [problem | {"container": name}]})
     assert await world.wait() == []
+
+
+@pytest.mark.parametrize(("kind", "evicted"), [("refused", ["web"]), ("throttled", [])])
+async def test_only_a_known_kind_of_problem_evicts(world, kind, evicted):
+    world.add_node("big")
+    assert not world.place(owned("web", cpu=2))
+    world.start()
+    world.sync()
+    world.sync, model = world.fleet.refresh, world.fleet.cluster
+    problems = (Problem("uid-web", "default", "web", "main", kind, "no"),)
+    model.set_placement("tiny", structs.replace(model.nodes["tiny"].placement, problems=problems))
+    assert await world.wait() == evicted
 
 
 def static_pod():
@@ -279,3 +295,27 @@ async def test_a_missing_right_is_logged(world, resource, evicted):
     with capture_logs() as logs:
         assert await world.wait() == evicted
     assert f"{resource} is refused" in str([x for x in logs if x["log_level"] == "warning"])
+
+
+@pytest.mark.parametrize(
+    ("value", "minutes", "is_spared"),
+    [
+        ("true", 600, True),
+        ("1h30m", 80, True),
+        ("1h30m", 100, False),
+        ("1.5h", None, True),
+        ("0s", None, False),
+        ("-5m", None, False),
+        ("1d", 1, False),
+        ("false", 1, False),
+    ],
+)
+async def test_do_not_disrupt_lasts_for_its_duration_from_the_pods_start(world, value, minutes, is_spared):
+    item = owned("db", annotations={"karpenter.sh/do-not-disrupt": value})
+    world.add_node("big")
+    world.strand(item)
+    if minutes is not None:
+        (stored,) = world.server.objects("pods")
+        start = datetime.fromtimestamp(world.fleet.now + AFTER, UTC) - timedelta(minutes=minutes)
+        world.server.put(stored | {"status": stored.get("status", {}) | {"startTime": start.isoformat()}})
+    assert await world.wait() == ([] if is_spared else ["db"])
