@@ -92,6 +92,7 @@ properties:
             required: [repository, pullPolicy]
             properties: *image
           resources: {type: object}
+          extraArgs: {type: array, items: {type: string, pattern: "^-"}}
           leaderElection:
             type: object
             additionalProperties: false

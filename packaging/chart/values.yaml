@@ -68,6 +68,7 @@ scheduler:
         memory: 128Mi
     leaderElection: {}  # leaseDuration, renewDeadline and retryPeriod
     profile: {}  # plugins, pluginConfig and percentageOfNodesToScore
+    extraArgs: []  # such as --feature-gates=..., to match the cluster's own scheduler
   # Evicts a stranded pod if another node would take it: see docs/descheduling.md.
   descheduling:
     enabled: false

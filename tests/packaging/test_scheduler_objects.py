@@ -119,6 +119,8 @@ def test_the_image_and_the_policy_follow_the_clusters_version(version, tag, has_
         ({"scheduler": ON | {"extender": None}}, "--reset-then-reuse-values"),
         ({"scheduler": {"extender": {"weight": 0}}}, "weight"),
         ({"scheduler": {"kubeScheduler": {"leaderElection": {"leaseDuration": 30}}}}, "leaseDuration"),
+        ({"scheduler": {"kubeScheduler": {"extraArgs": "--v=4"}}}, "extraArgs"),
+        ({"scheduler": {"kubeScheduler": {"extraArgs": ["v=4"]}}}, "extraArgs"),
         ({"scheduler": {"descheduling": ON}}, "needs scheduler.enabled"),
         ({"scheduler": {"descheduling": {"afterSeconds": -1}}}, "afterSeconds"),
         ({"scheduler": {"enable": True}}, "enable"),
@@ -262,3 +264,24 @@ def test_the_docs_name_every_value():
     groups = ("extender", "kubeScheduler", "descheduling")
     names = [f"{group}.{key}" for group in groups for key in values.pop(group)]
     assert [name for name in [*names, *values] if f"`{name}`" not in PAGE] == []
+
+
+@pytest.mark.parametrize("extra", [["--feature-gates=A=true,B=false", "--vmodule=a: #b"], [], None])
+def test_extra_arguments_follow_kube_schedulers_own(own, extra):
+    objects = render(scheduler=ON | {"kubeScheduler": {"extraArgs": extra}})
+    usual, given = (containers_of(x)["kube-scheduler"]["command"] for x in (own, objects))
+    assert given == usual + (extra or [])
+
+
+def test_the_extender_may_watch_claims(own, alone):
+    wanted = {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list", "watch"]}
+    assert all(wanted in objects["ClusterRole", NAME]["rules"] for objects in (own, alone))
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "overrides"), [(ON, []), ({}, [on_pool(**publishing(True))])], ids=["all", "a pool"]
+)
+def test_an_agent_that_publishes_may_watch_pods_without_priorities(scheduler, overrides):
+    config = {"kubernetes": {"priorities": False}, "overrides": overrides}
+    granted = rights(render(scheduler=scheduler, config=config))
+    assert (granted["pods"], granted.get("poddisruptionbudgets")) == (["list", "watch"], None)

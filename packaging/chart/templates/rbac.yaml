@@ -17,10 +17,12 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
-  {{- if include "nearfar.uses" (list . "priorities") }}
+  {{- if or (include "nearfar.uses" (list . "priorities")) (include "nearfar.publishes" .) }}
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  {{- end }}
+  {{- if include "nearfar.uses" (list . "priorities") }}
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]

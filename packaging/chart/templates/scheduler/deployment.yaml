@@ -40,6 +40,9 @@ spec:
             - --config=/etc/kube-scheduler/kube-scheduler.yaml
             # It then needs no right in kube-system. Its own metrics take a token, but no client certificate.
             - --authentication-skip-lookup
+            {{- range $scheduler.kubeScheduler.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
           ports:
             - {name: https, containerPort: 10259}
           {{- include "nearfar.scheduler.probes" (list . $health $health) | nindent 10 }}

@@ -19,6 +19,9 @@ rules:
     resources: [pods]
     verbs: [list, watch]
   - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch]
+  - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
 ---
