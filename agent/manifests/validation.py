@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Collection
-from functools import lru_cache
 
+from agent.caches import MEGABYTE, cached
 from agent.documents.node import Node
 from agent.text import closest, quoted
 
@@ -19,7 +19,7 @@ _MISPLACED = {
 _NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 
 
-@lru_cache(maxsize=1024)
+@cached(MEGABYTE)
 def _slip_for(key: str, fields: Collection[str]) -> str | None:
     return None if key in fields else closest(key, fields, cutoff=0.86)
 

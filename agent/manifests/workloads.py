@@ -1,9 +1,9 @@
 """Kubernetes' own objects that make pods: where their template is, and which pods they would make."""
 
 import hashlib
-from functools import lru_cache
 from typing import NamedTuple
 
+from agent.caches import MEGABYTE, cached
 from agent.documents.node import DocumentError, Node
 from agent.manifests.objects import KubeObject, Remark, located
 from agent.manifests.shapes import our_keys
@@ -74,7 +74,7 @@ def may_hold_pods(source: KubeObject, skipped: list[Remark]) -> bool:
     return False
 
 
-@lru_cache(maxsize=256)
+@cached(MEGABYTE)
 def _slip_for(kind: str) -> str | None:
     return closest(kind, [*_TEMPLATE_PATHS, *_OTHER_KINDS], cutoff=0.85)
 

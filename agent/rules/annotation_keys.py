@@ -2,9 +2,9 @@
 
 import re
 from enum import IntEnum
-from functools import lru_cache
 from typing import NamedTuple
 
+from agent.caches import MEGABYTE, cached
 from agent.rules.preference_values import SYNTAXES
 from agent.text import closest, quoted
 
@@ -69,13 +69,11 @@ class AnnotationKey(NamedTuple):
         return self.form, PREFIXES.index(self.prefix)
 
 
-@lru_cache(maxsize=256)
 def might_be_ours(text: str) -> bool:
     """A quick test that most other annotations fail."""
     return any(map(text.lower().__contains__, _FRAGMENTS))
 
 
-@lru_cache(maxsize=256)
 def parse_key(text: str) -> AnnotationKey | None:
     """Return None unless the key is exactly one of ours."""
     domain, slash, rest = text.partition("/")
@@ -112,7 +110,7 @@ def _usable(key: AnnotationKey) -> AnnotationKey:
     )
 
 
-@lru_cache(maxsize=256)
+@cached(MEGABYTE // 4)
 def near_miss(text: str) -> str | None:
     """For a key that is not ours, return a warning if it seems meant to be."""
     guess = _guess(text) if len(text) <= _LONGEST_KEY else None

@@ -6,8 +6,9 @@ and keeps it, so nothing is ever tried twice.
 
 import re
 import sys
-from functools import lru_cache
 from typing import NamedTuple, TypeAlias
+
+from agent.caches import MEGABYTE, cached
 
 _LAST_ASCII = 127
 _CLASS_MEMBER = r"(?:\\.|[^\\\]-])"
@@ -141,7 +142,7 @@ def has_wildcard(pattern: str) -> bool:
     return any(char in pattern for char in "*?[\\")
 
 
-@lru_cache(maxsize=512)
+@cached(2 * MEGABYTE)
 def compile_glob(pattern: str) -> Glob:
     return Glob(pattern)
 

@@ -1,9 +1,10 @@
 """The operator's policies, indexed so that a container is tested only against those that may select it."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from agent.documents.node import Node
 from agent.rules.compile import CompiledPod
@@ -73,7 +74,18 @@ class PolicySet:
         for position, node in enumerate(documents):
             self._index(position, node.at("select"))
         self._with_labels = lru_cache(_MOST_CACHED)(self._read_with_labels)
-        self.merged = lru_cache(_MOST_CACHED)(CompiledPod.with_policies)
+        self._merged: WeakKeyDictionary[CompiledPod, dict[Hashable, ContainerRules]] = WeakKeyDictionary()
+        """An entry lives only as long as a pod with those annotations."""
+
+    def merged(
+        self, pod: CompiledPod, name: str, exemption: Exemption | None, policies: tuple[CompiledPolicy, ...]
+    ) -> ContainerRules:
+        known, key = self._merged.setdefault(pod, {}), (name, exemption, policies)
+        if (rules := known.get(key)) is None:
+            if len(known) >= _MOST_CACHED:
+                known.clear()
+            rules = known[key] = pod.with_policies(name, exemption, policies)
+        return rules
 
     def selects_by_name_or(self, labels: set[str]) -> bool:
         """Whether any policy selects pods by their name, or by one of these labels."""

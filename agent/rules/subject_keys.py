@@ -2,7 +2,6 @@
 
 import posixpath
 import string
-from functools import lru_cache
 
 from agent.rules.conditions import MISSING, Key
 from agent.text import did_you_mean, quoted
@@ -17,7 +16,6 @@ _SEPARATORS = frozenset(map(chr, range(128))) - frozenset(string.ascii_letters +
 _SHORTEST_JOINT_KEY = 4
 
 
-@lru_cache(maxsize=256)
 def split_key(text: str) -> tuple[tuple[str, ...], str]:
     """Return a key's parts as typed, and what their values are joined with."""
     if len(text) < _SHORTEST_JOINT_KEY:
@@ -34,7 +32,6 @@ def resolve_key(parts: tuple[str, ...], separator: str) -> Key:
     return Key(tuple(map(_resolve_part, parts)), separator if len(parts) > 1 else "")
 
 
-@lru_cache(maxsize=256)
 def _resolve_part(text: str) -> str:
     path = posixpath.normpath(text)
     for name in _MAPS:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from sys import intern
 
 from agent.rules.compile import CompiledPod, compile_pod, stand_in_rules
 from agent.rules.container_names import name_warnings
+from agent.sharing import shared
 from agent.workload.gpu_signs import shows_gpu
 from agent.workload.model import Container, Pod, PodInfo, Qos, Resources
 from agent.workload.resource_annotation import read_override
@@ -101,7 +101,7 @@ def _copied(entries: Mapping[str, str]) -> dict[str, str]:
 
 def _labels(entries: Mapping[str, str]) -> dict[str, str]:
     """Labels are kept for a container's life, and nearly all containers have the same keys."""
-    return {intern(key): entries[key] for key in entries}
+    return {shared(key): entries[key] for key in entries}
 
 
 def resized(container: nri.Container, requested: nri.LinuxResources) -> nri.Container:

@@ -1,11 +1,11 @@
 """What the model of the cluster tells of a pod's owner and requests, with no call to the API server."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 
+from agent.caches import MEGABYTE, cached
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.descheduler.pace import Pace
 from agent.scheduler.node_fit.pods import NodeUse, read_node_use
@@ -45,7 +45,7 @@ def node_use_of(pod: ClusterPod) -> NodeUse:
     return _node_use(pod.namespace, pod.template)
 
 
-@lru_cache(maxsize=4096)
+@cached(4 * MEGABYTE)
 def _node_use(namespace: str, encoded: bytes) -> NodeUse:
     template = msgspec.json.decode(encoded, type=Template)
     metadata = {"namespace": namespace, "labels": template.labels}

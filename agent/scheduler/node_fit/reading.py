@@ -1,10 +1,10 @@
 """What the readers share. They take objects as JSON, and raise DocumentError."""
 
-from functools import lru_cache
 from typing import TypeVar
 
 import msgspec
 
+from agent.caches import MEGABYTE, cached
 from agent.documents.node import DocumentError
 from agent.kube.objects import Quantities
 from agent.text import shortened
@@ -18,7 +18,7 @@ def read_amounts(given: Quantities | None) -> dict[str, int]:
     return {name: _amount(name, text or 0) for name, text in (given or {}).items()}
 
 
-@lru_cache(maxsize=4096)
+@cached(MEGABYTE)
 def _amount(name: str, text: str | float) -> int:
     try:
         return parse_cpu(text) if name == "cpu" else parse_bytes(text)
