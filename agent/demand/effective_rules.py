@@ -18,9 +18,12 @@ def pod_rules_under(container: Container, settings: Settings) -> PodRules:
     pod = container.pod
     if not settings.policies:
         return pod.rules
-    known = {**pod.info.containers, container.name: container.resources}
-    requests = {name: resources.cpu_request for name, resources in known.items()}
-    facts = PodFacts(pod.namespace, pod.name, pod.labels, pod.qos.value, requests)
+
+    def request_of(name: str) -> int | None:
+        resources = container.resources if name == container.name else pod.info.containers.get(name)
+        return resources.cpu_request if resources else None
+
+    facts = PodFacts(pod.namespace, pod.name, pod.labels, pod.qos.value, request_of)
     return PodUnderPolicies(pod.rules, settings.policy_set, facts, pod.info.containers)
 
 

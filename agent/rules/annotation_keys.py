@@ -1,7 +1,9 @@
 """Which annotation keys are ours, in which form, and which are probably slips for ours."""
 
 import re
+from collections.abc import Collection, Iterable
 from enum import IntEnum
+from itertools import compress
 from typing import NamedTuple
 
 from agent.caches import MEGABYTE, cached
@@ -39,6 +41,20 @@ _FRAGMENTS = (
 )
 
 
+def _any_of(words: Iterable[str]) -> str:
+    return f"(?:{'|'.join(map(re.escape, words))})"
+
+
+def _keys_with(prefix: str) -> str:
+    names = [x for x in _NAMES if prefix == PREFIXES[0] or x not in OWN_NAMES]
+    suffixed, domain = _any_of(x for x in names if x not in RULE_NAMES), re.escape(prefix)
+    return rf"{domain}/{_any_of(names)}|{suffixed}\.{domain}(?:/pod|/container\..+)?"
+
+
+_FRAGMENT = re.compile(_any_of(_FRAGMENTS))
+OUR_KEY = re.compile("|".join(map(_keys_with, PREFIXES)), re.DOTALL)
+
+
 class Form(IntEnum):
     """The forms of a key, in order of precedence."""
 
@@ -71,25 +87,30 @@ class AnnotationKey(NamedTuple):
 
 def might_be_ours(text: str) -> bool:
     """A quick test that most other annotations fail."""
-    return any(map(text.lower().__contains__, _FRAGMENTS))
+    return _FRAGMENT.search(text.lower()) is not None
+
+
+def those_that_might_be_ours(keys: Collection[str]) -> list[str]:
+    """A pod can have 60,000 keys, so no Python code runs for each."""
+    return list(compress(keys, map(_FRAGMENT.search, map(str.lower, keys))))
 
 
 def parse_key(text: str) -> AnnotationKey | None:
     """Return None unless the key is exactly one of ours."""
-    domain, slash, rest = text.partition("/")
-    for prefix in PREFIXES:
-        if domain == prefix:
-            key = AnnotationKey(rest, Form.PLAIN, prefix)
-        elif domain.endswith(f".{prefix}"):
-            key = _with_suffix(domain.removesuffix(f".{prefix}"), prefix, rest if slash else None)
-        else:
-            continue
-        return key if key.name in _NAMES and str(_usable(key)) == text else None
-    return None
+    if not OUR_KEY.fullmatch(text):
+        return None
+    domain, _, rest = text.partition("/")
+    if domain in PREFIXES:
+        return AnnotationKey(rest, Form.PLAIN, domain)
+    prefix = next(x for x in PREFIXES if domain.endswith(x))
+    name = domain.removesuffix(f".{prefix}")
+    if rest.startswith(_CONTAINER):
+        return AnnotationKey(name, Form.CONTAINER, prefix, rest.removeprefix(_CONTAINER))
+    return AnnotationKey(name, Form.POD if rest else Form.BARE, prefix)
 
 
 def is_ours(text: str) -> bool:
-    return might_be_ours(text) and parse_key(text) is not None
+    return OUR_KEY.fullmatch(text) is not None
 
 
 def _with_suffix(name: str, prefix: str, suffix: str | None) -> AnnotationKey:

@@ -1,7 +1,7 @@
 """The operator's policies, indexed so that a container is tested only against those that may select it."""
 
 import re
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -25,8 +25,8 @@ class PodFacts(NamedTuple):
     name: str
     labels: Mapping[str, str]
     qos: str
-    requests: Mapping[str, int]
-    """The containers that are known, each with its CPU request in thousandths."""
+    request_of: Callable[[str], int | None]
+    """A container's CPU request in thousandths, if it is known."""
 
 
 class _Selection(NamedTuple):
@@ -37,7 +37,7 @@ class _Selection(NamedTuple):
     whole_cpus: bool | None
 
     def selects(self, pod: PodFacts, texts: Mapping[str, str]) -> bool:
-        request = pod.requests.get(texts["container"])
+        request = pod.request_of(texts["container"])
         whole = None if request is None else bool(request) and not request % 1000
         return (
             self.qos in ("", pod.qos)
@@ -73,6 +73,7 @@ class PolicySet:
         """By a key and the length of the text before the first wildcard, and then by that text."""
         for position, node in enumerate(documents):
             self._index(position, node.at("select"))
+        self._label_keys = dict.fromkeys(key for key, _ in self._by_label).keys()
         self._with_labels = lru_cache(_MOST_CACHED)(self._read_with_labels)
         self._merged: WeakKeyDictionary[CompiledPod, dict[Hashable, ContainerRules]] = WeakKeyDictionary()
         """An entry lives only as long as a pod with those annotations."""
@@ -80,11 +81,13 @@ class PolicySet:
     def merged(
         self, pod: CompiledPod, name: str, exemption: Exemption | None, policies: tuple[CompiledPolicy, ...]
     ) -> ContainerRules:
-        known, key = self._merged.setdefault(pod, {}), (name, exemption, policies)
+        # The containers that the annotations do not name all have the same rules.
+        known = self._merged.setdefault(pod, {})
+        key = (name if name in pod.mentions else None, exemption, policies)
         if (rules := known.get(key)) is None:
             if len(known) >= _MOST_CACHED:
                 known.clear()
-            rules = known[key] = pod.with_policies(name, exemption, policies)
+            rules = known[key] = pod.with_policies(key[0], exemption, policies)
         return rules
 
     def selects_by_name_or(self, labels: set[str]) -> bool:
@@ -119,8 +122,9 @@ class PolicySet:
 
     def candidates(self, labels: Mapping[str, str], texts: Mapping[str, str]) -> Iterator[int]:
         """Yield the positions of the policies that are worth a test."""
-        for pair in labels.items():
-            yield from self._by_label.get(pair, ())
+        # A pod can have thousands of labels. The intersection walks the smaller side.
+        for key in labels.keys() & self._label_keys:
+            yield from self._by_label.get((key, labels[key]), ())
         for (key, length), by_text in self._by_prefix.items():
             yield from by_text.get(texts[key][:length], ())
 

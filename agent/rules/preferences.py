@@ -29,9 +29,9 @@ def read_choices(key: AnnotationKey, text: str, reading: Reading) -> list[Choice
         return [Choice(key, key.container, None, Finding(reading.annotation, 0, cause, key.container))]
     try:
         nodes = _values_by_container(key, text, reading)
+        return [_read_choice(key, container, node, reading) for container, node in nodes.items()]
     except DocumentError as error:
         return [_invalid(key, key.container, error, reading)]
-    return [_read_choice(key, container, node, reading) for container, node in nodes.items()]
 
 
 def _values_by_container(key: AnnotationKey, text: str, reading: Reading) -> dict[str | None, Node]:
@@ -56,6 +56,7 @@ def _read_choice(key: AnnotationKey, container: str | None, node: Node, reading:
     try:
         return Choice(key, container, SYNTAXES[key.name].read(node, reading))
     except DocumentError as error:
+        reading.spend(1, size_limits.INVALID_VALUES, "invalid values", error.line)
         return _invalid(key, container, error, reading)
 
 
@@ -63,11 +64,10 @@ def _invalid(key: AnnotationKey, container: str | None, error: DocumentError, re
     return Choice(key, container, None, Finding(reading.annotation, error.line, error.cause, container))
 
 
-def winners(choices: Iterable[Choice], container: str | None) -> dict[str, Choice]:
-    """Return, by name, the choice that holds for a container."""
-    applicable = [choice for choice in choices if choice.container in (None, container)]
-    applicable.sort(key=lambda choice: (choice.key.precedence, choice.container is None), reverse=True)
-    return {choice.key.name: choice for choice in applicable}
+def winners(choices: Iterable[Choice]) -> dict[str, Choice]:
+    """Of the choices that concern one container, return by name the one that holds."""
+    ranked = sorted(choices, key=lambda x: (x.key.precedence, x.container is None), reverse=True)
+    return {choice.key.name: choice for choice in ranked}
 
 
 def preferences_of(won: dict[str, Choice]) -> Preferences:

@@ -17,6 +17,8 @@ _SWITCHES = {
     "cpu-quota": _SWITCH,
 }
 _CRIO_NAMES = (*_SWITCHES, "cpu-c-states", "cpu-freq-governor", "cpu-shared")
+CRIO_KEY = re.compile(f"(?:{'|'.join(_CRIO_NAMES)}){re.escape(CRIO_DOMAIN)}(?:/.*)?", re.DOTALL)
+"""Such as cpu-quota.crio.io, or cpu-quota.crio.io/db for one container."""
 _LATENCY = re.compile("max_latency:([1-9][0-9]{0,8})")
 GOVERNOR = "[a-z][a-z0-9_-]{0,14}"
 
@@ -35,12 +37,6 @@ def read_irq_affinity(node: Node, reading: Reading) -> IrqAffinity:
 
     mask_wins = "mode" in fields and fields["mode"].choice(("mask-first", "claim-first")) == "claim-first"
     return IrqAffinity(patterns("claim"), patterns("mask"), mask_wins)
-
-
-def is_crio_key(text: str) -> bool:
-    """Such a key is like cpu-quota.crio.io, or cpu-quota.crio.io/db for one container."""
-    name, domain, rest = text.partition(CRIO_DOMAIN)
-    return bool(domain) and name in _CRIO_NAMES and rest[:1] in ("", "/")
 
 
 def crio_findings(annotations: Mapping[str, str]) -> list[Finding]:

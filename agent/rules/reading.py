@@ -115,6 +115,8 @@ class Reading:
             raise DocumentError(
                 line, f"a pattern has {len(pattern)} characters; the limit is {size_limits.PATTERN_LENGTH}"
             )
+        tried = "characters in patterns, with those that were turned down"
+        self.spend(len(pattern), size_limits.TRIED_PATTERN_CHARACTERS, tried, line)
         glob = compile_glob(pattern)
         times = key_parts * (size_limits.SCANNING_COST if glob.scans else 1)
         counted = f" (this one counts {times} times)" if times > 1 else ""

@@ -3,6 +3,8 @@
 from agent.documents.parser import Limits
 
 ANNOTATIONS = 128
+KEYS = 1024
+"""No more of our keys are even put in order of precedence."""
 CHARACTERS = 64 * 1024
 YAML = Limits(depth=20, aliases=64, values=4096)
 RULES = 512
@@ -12,9 +14,13 @@ OUTWARD_TESTS = 128
 """Conditions in those rules. Here and in the next two, a joint key counts once for each of its parts."""
 PATTERNS = 64
 PATTERN_CHARACTERS = 512
+TRIED_PATTERN_CHARACTERS = 2 * PATTERN_CHARACTERS
+"""A pattern that is turned down has been compiled too."""
 SCANNING_COST = 8
 """How many times a pattern counts if it has a ? or a class between two stars."""
 CPU_REQUIREMENTS = 128
+INVALID_VALUES = 64
+"""Of preferences. Each costs a guess at what was meant."""
 WARNINGS = 32
 
 # These are for one item, not for the pod.

@@ -4,7 +4,7 @@ import posixpath
 import string
 
 from agent.rules.conditions import MISSING, Key
-from agent.text import did_you_mean, quoted
+from agent.text import closest, did_you_mean, quoted
 
 _SIMPLE = {
     **{key: key for key in ("name", "namespace", "id", "pod/name", "pod/uid", "pod/id", "pod/qosclass")},
@@ -14,6 +14,7 @@ _SIMPLE = {
 _MAPS = ("pod/labels", "labels", "tags")
 _SEPARATORS = frozenset(map(chr, range(128))) - frozenset(string.ascii_letters + string.digits + "/.")
 _SHORTEST_JOINT_KEY = 4
+_LONGEST_COMPARED_NAME = 8
 
 
 def split_key(text: str) -> tuple[tuple[str, ...], str]:
@@ -47,7 +48,11 @@ def _resolve_part(text: str) -> str:
 def unknown_key(part: str) -> str:
     """Say why a part of a key finds nothing."""
     head, _, rest = part.rpartition("/")
-    guess = did_you_mean(part, [*_SIMPLE, *(f"{name}/{rest}" for name in _MAPS if head)])
+    # Comparing a label's name with itself takes quadratic time, and tells nothing.
+    if len(rest) > _LONGEST_COMPARED_NAME and (near := closest(head, _MAPS, cutoff=0.6)):
+        return f"no container has the key {quoted(part)}; did you mean {quoted(f'{near}/{rest}')}?"
+    maps = _MAPS if head and len(rest) <= _LONGEST_COMPARED_NAME else ()
+    guess = did_you_mean(part, [*_SIMPLE, *(f"{name}/{rest}" for name in maps)])
     if not guess and part and not part.startswith(("pod", "labels", "tags")):
         guess = f"; a pod's label is {quoted('pod/labels/' + part)}"
     return f"no container has the key {quoted(part)}{guess}"

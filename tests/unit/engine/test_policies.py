@@ -141,7 +141,7 @@ def test_a_container_meets_few_of_hundreds_of_policies():
     labels = {"tier": "db", "app": "app-7"}
     for namespace, name in (("team-77-eu", "p77"), ("shop", "p307")):
         assert len(list(found.candidates(labels, {"namespace": namespace, "pod": "x", "container": "x"}))) < 6
-        assert [x.name for x in found.selecting(PodFacts(namespace, "x", labels, "", {}), "x")] == [name]
+        assert [x.name for x in found.selecting(PodFacts(namespace, "x", labels, "", {}.get), "x")] == [name]
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,9 @@ def test_values_mean_in_a_file_what_they_mean_in_an_annotation():
     text += "  placement: {wholeCores: yes, nodeSelector: {x: no}}}]\n"
     text += "zones: [{cpus: '1', labels: {x: 'no'}}]"
     assert settings_from_text(text) == settings_from_text(f"# moved down\n{text}")
-    [found] = settings_from_text(text).policy_set.selecting(PodFacts("", "", {"v": "1.10"}, "", {}), "main")
+    [found] = settings_from_text(text).policy_set.selecting(
+        PodFacts("", "", {"v": "1.10"}, "", {}.get), "main"
+    )
     assert found.entry.whole_cores and found.entry.node_selector["x"].target == "x=no"
 
 
