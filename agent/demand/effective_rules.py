@@ -6,6 +6,7 @@ from msgspec import structs
 
 from agent.config.model import Settings
 from agent.demand.cpus import CpuDemand, cpus_due
+from agent.demand.limits import within_container_limit
 from agent.rules.model import ContainerRules, Exemption, PodRules
 from agent.rules.policy_set import PodFacts, PodUnderPolicies
 from agent.text import quoted
@@ -45,7 +46,7 @@ def rules_and_cpus(
         cpus = structs.replace(cpus, deferred=True)
     if (rules.exclusive_only or rules.refusal) and not cpus.exclusive and not spec.is_ephemeral:
         rules = _for_shared_cpus(spec, pod_rules, trusted)
-    return rules, cpus
+    return within_container_limit(spec, rules, cpus), cpus
 
 
 def _for_shared_cpus(spec: Container, pod_rules: PodRules, trusted: bool) -> ContainerRules:

@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 from agent.config.model import Settings
 from agent.demand.demand import Demand, demand_of
+from agent.demand.limits import MOST_CONTAINERS, container_count
 from agent.rules.model import PodRules
 from agent.workload.model import Container
 
@@ -42,6 +43,7 @@ def _all_that_counts(container: Container) -> Hashable:
         container.is_guaranteed,
         container.is_ephemeral,
         container.name in pod.info.init_containers,
+        max(container_count(pod.info), MOST_CONTAINERS),
         pod.info.pending,
         pod.info.priority,
         container.warnings,

@@ -11,7 +11,7 @@ from agent.config.model import Settings
 from agent.config.policies import label_values
 from agent.manifests.config_maps import CheckedConfigMap, FurtherCheck, check_config_map
 from agent.manifests.quiet import ungranted_requests
-from agent.manifests.refusals import members_of, refusals
+from agent.manifests.refusals import members_of, past_container_limit, refusals
 from agent.manifests.sidecars import costly_sidecars
 from agent.manifests.templates import Survey, Template
 from agent.rules.compile import CompiledPod, compile_pod
@@ -85,6 +85,14 @@ def _findings(
         # An operator may add containers to a custom kind's pods, so only a likely typo is reported.
         if finding.container or not template.workload.partial:
             yield finding
+    too_large = [list(past_container_limit(template, rules, each)) for each in variants or _LIKELY_SETTINGS]
+    if all(too_large):
+        # An error holds only if it holds on every node.
+        mildest = min((each[0] for each in too_large), key=lambda finding: finding.refuses)
+        yield mildest
+        if mildest.refuses:
+            # The checks below compare every pair of containers.
+            return
     if not (rules.has_placement or any(each.policies for each in variants or ())):
         return
     if variants is None:

@@ -1,13 +1,15 @@
 """Hard rules that no machine can meet, found without a machine."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from agent.config.model import Settings
 from agent.config.policies import label_values
 from agent.demand.cpus import Isolation
 from agent.demand.demand import Demand, demand_of
+from agent.demand.limits import MOST_CONTAINERS, container_count, own_hard_rule, refusal_for, warning_for
 from agent.manifests.templates import Template
+from agent.rules.annotation_keys import RULE_NAMES, parse_key
 from agent.rules.compile import CompiledPod
 from agent.rules.contradictions import (
     SAME_ON_EVERY_CPU,
@@ -57,11 +59,12 @@ def _container_in(template: Template, rules: CompiledPod, name: str, qos: Qos) -
     workload, shape = template.workload, template.shape
     first = workload.replicas[0] if workload.replicas else None
     labels = template.labels | (first.labels if first else {})
-    info = PodInfo(init_containers=shape.init)
+    info = PodInfo(containers=shape.containers, init_containers=shape.init)
     pod_name = first.name if first else workload.name
     pod = build_pod(workload.source.namespace, pod_name, "", qos=qos, rules=rules, labels=labels, info=info)
     # A container with no resources would look ephemeral, so one of unknown size gets a tiny request.
-    return build_container(pod, name, (shape.init | shape.containers).get(name, Resources(cpu_request=1)))
+    size = shape.containers.get(name) or shape.init.get(name) or Resources(cpu_request=1)
+    return build_container(pod, name, size)
 
 
 def demand_in(template: Template, rules: CompiledPod, name: str, settings: Settings, qos: Qos) -> Demand:
@@ -102,6 +105,26 @@ def refusals(template: Template, rules: CompiledPod, settings: Settings) -> Iter
     mates = [each for each in members if each.name in template.shape.containers]
     for owner in mates:
         yield from _rules_between_mates(owner, mates, values)
+
+
+def past_container_limit(template: Template, rules: CompiledPod, settings: Settings) -> Iterator[Finding]:
+    """Yield what the pod loses by having too many containers. It is said once, not for each of them."""
+    count = container_count(template.info)
+    if count <= MOST_CONTAINERS:
+        return
+    refusal, warning = refusal_for(count), warning_for(count)
+    demands = [demand_in(template, rules, x, settings, template.shape.qos) for x in template.container_names]
+    # A rule that needs trust is hard too, so trust would only change the cause of the refusal.
+    if refused := next((x for x in demands if x.rules.refusal == refusal or x.rules.needs_trust), None):
+        name = own_hard_rule(refused.rules, refused) or "placement"
+        yield _refusal(Mention(_annotation_named(rules, [name]), 0), refusal)
+    elif any(warning in x.rules.warnings for x in demands):
+        yield Finding(_annotation_named(rules, RULE_NAMES), 0, warning)
+
+
+def _annotation_named(rules: CompiledPod, names: Collection[str]) -> str:
+    """A pod with no such annotation has its rules from a policy."""
+    return next((x for x in rules.annotations if (key := parse_key(x)) and key.name in names), "a policy")
 
 
 def _place_of_field(rules: CompiledPod, member: Member, field: str) -> Mention:

@@ -296,7 +296,7 @@ class ContainerRules:
     warnings: tuple[str, ...] = ()
     """Each names the annotation, the line and the cause."""
     refusal: str | None = None
-    """Set when nearfar/placement is malformed, because it may hide a hard rule."""
+    """Why no machine admits it: for one, a malformed nearfar/placement, which may hide a hard rule."""
     needs_trust: str | None = None
     """The cause of `refusal`, if that is a field which only a trusted namespace may use."""
     own: str | None = None

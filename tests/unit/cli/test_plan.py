@@ -132,3 +132,21 @@ def test_unusable_input_leaves_the_old_picture(plan, manifests, options, message
     result = plan(manifests, "--svg", "plan.svg", *options)
     assert (result.exit_code, result.stdout, Path("plan.svg").read_text()) == (2, "", "old")
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("annotations", "code", "text"),
+    [
+        ({"nearfar/placement": "'*': {within: numa}"}, 1, "with a hard rule the limit is 32"),
+        ({"nearfar/affinity": "c0: [c1]"}, 0, "weighted rules between containers are ignored"),
+    ],
+)
+def test_a_pod_with_too_many_containers(plan, annotations, code, text):
+    manifest = yaml.safe_load(pod("many", 1))
+    manifest["metadata"]["annotations"] = annotations
+    manifest["spec"]["containers"] = [{"name": f"c{n}"} for n in range(300)]
+    result = plan(yaml.safe_dump(manifest))
+    words = " ".join(result.stdout.split())
+    assert result.exit_code == code
+    assert text in words
+    assert "the pod has 300 containers" in words

@@ -20,6 +20,7 @@ def random_container(rng):
             {"pending": True},
             {"init_containers": {"a": size}},
             {"guaranteed": frozenset()},
+            {"containers": dict.fromkeys(["a", "b", *map(str, range(rng.choice([31, 32])))], size)},
         ]
     )
     namespace = rng.choice(["shop", "kube-system"])
