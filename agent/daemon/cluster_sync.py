@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from agent.daemon.bound_pods import BoundPods
 from agent.daemon.config_watcher import ConfigWatcher
 from agent.daemon.containers.registry import ContainerRegistry
 from agent.daemon.controller import Controller
@@ -14,6 +15,7 @@ from agent.engine.report import CapacityReport
 from agent.kube.access import Access
 from agent.kube.cluster import Cluster
 from agent.kube.node_placement import DISCONNECTED, PLACING, STOPPED, Agent, placement_body
+from agent.kube.objects import LightPod
 from agent.status.source import StatusSource
 from agent.workload.model import PodInfo
 from topology.machine import Machine
@@ -30,11 +32,13 @@ class ClusterSync:
         lifecycle: Lifecycle,
         registry: ContainerRegistry,
         config_watcher: ConfigWatcher,
+        bound_pods: BoundPods,
         own_pod: str,
     ) -> None:
         self.status_source: StatusSource | None = None
         """It needs the cluster's client to be built, so it is given later."""
         self._own_pod = own_pod
+        self._bound_pods = bound_pods
         self.cluster = Cluster(access, engine.settings.kubernetes, self)
         self._engine = engine
         self._controller = controller
@@ -45,6 +49,9 @@ class ClusterSync:
     def pod_info_changed(self, uid: str, info: PodInfo) -> None:
         if self._registry.entries_of(uid):
             self._lifecycle.set_pod_info(uid, info)
+
+    def pod_changed(self, uid: str, pod: LightPod | None) -> None:
+        self._bound_pods.pod_changed(uid, pod)
 
     def budgets_changed(self, allowed: Mapping[str, int]) -> None:
         self._controller.set_budgets(allowed)

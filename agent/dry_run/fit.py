@@ -11,7 +11,7 @@ from agent.dry_run.published import PublishedNode, placement_of
 from agent.dry_run.scheduler import Choice, Objection, Scheduler
 from agent.engine.forecast.trial import PodOutcome
 from agent.engine.node_copy import NodeCopy
-from agent.scheduler.arrivals import admit_all, arrival_at
+from agent.scheduler.replay import to_come
 
 
 class Applicant(NamedTuple):
@@ -118,7 +118,7 @@ def _start(scheduler: Scheduler, copies: dict[str, NodeCopy], pod: NewPod, name:
     if name not in copies:
         copies[name] = PublishedNode(node.placement).node_copy
     node_copy = copies[name]
-    admit_all(
-        node_copy.trial(), [arrival_at(node_copy, x) for x in (*(x.pod for x in node.arriving), pod.pod)]
-    )
+    trial = node_copy.trial()
+    for each in (*node.arriving, pod.pod):
+        trial.add_pod(to_come(node_copy, each))
     cluster.set_placement(name, placement_of(name, node_copy))

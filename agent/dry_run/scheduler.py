@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from math import inf
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -86,16 +87,17 @@ class Scheduler:
         obstacles = {name: room.obstacle for name, room in rooms.items()}
         eligible = [name for name, obstacle in obstacles.items() if not obstacle]
         for node in [self.cluster.outdated[name] for name in eligible if name in self.cluster.outdated]:
-            self.cluster.refresh(node)
-        filtered = filter_nodes(inquiry, eligible, bounded=not thorough)
+            self.cluster.refresh_fully(node)
+        filtered = filter_nodes(inquiry, eligible, steps=inf if thorough else None)
         if filtered.untried and not filtered.passed:
-            filtered = filter_nodes(inquiry, eligible, bounded=False)
+            filtered = filter_nodes(inquiry, eligible, steps=inf)
         obstacles |= {name: Obstacle(x.refusal) for name, x in filtered.verdicts.items() if x.refusal}
         scores = prioritize(inquiry, filtered.passed)
 
         def rank(name: str) -> tuple[float, int]:
             return -(_POINTS_A_SCORE * scores[name] + rooms[name].points), len(self._residents[name])
 
+        inquiry.allow(inf)
         ranked = {name: scores[name] for name in sorted(scores, key=rank)}
         return Choice(ranked, {name: x for name, x in obstacles.items() if x}, inquiry)
 

@@ -12,37 +12,23 @@ from msgspec import structs
 
 from agent.config.model import Settings
 from agent.demand.demand import demand_of
-from agent.engine.forecast.needs import Needs
-from agent.engine.forecast.outline import UNLISTED_FACTS
+from agent.engine.forecast.names import rules_read_names, settings_read_names
 from agent.engine.forecast.snapshot import PodSnapshot
-from agent.engine.forecast.trial import PodOutcome
 from agent.extensions import load_extensions
-from agent.rules.conditions import KeyTest
-from agent.rules.model import ContainerRules
+from agent.scheduler.attempt import Attempt
 from agent.scheduler.cluster import ClusterModel
+from agent.scheduler.findings import Findings
 from agent.scheduler.inquiry import Inquiry
-from agent.scheduler.kinds import Kind
 from agent.scheduler.node import NodeModel
 from agent.scheduler.pods import ClusterPod
-from agent.workload import kubelet_labels
 
 
 def tells_replicas_apart(settings: Settings, samples: Iterable[ClusterPod], labels: Collection[str]) -> bool:
     """Whether anything reads a pod's name, its ids, or the `labels` that differ between replicas."""
-    extensions = load_extensions(settings)
-    if extensions.filters or extensions.scorers:
+    if settings_read_names(settings, load_extensions(settings), labels):
         return True
-    if settings.policy_set.selects_by_name_or({*labels, *kubelet_labels.KEYS}):
-        return True
-    keys = UNLISTED_FACTS | {f"pod/labels/{label}" for label in labels}
     containers = (container for pod in samples for container in pod.containers())
-    return any(_reads_any(demand_of(x, settings).rules, keys) for x in containers)
-
-
-def _reads_any(rules: ContainerRules, keys: frozenset[str]) -> bool:
-    tests = [test for rule in rules.peers for test in rule.conditions]
-    tests += [test for rule in rules.spread for test in rule.conditions]
-    return any(not isinstance(test, KeyTest) or not keys.isdisjoint(test.key.parts) for test in tests)
+    return rules_read_names((demand_of(x, settings).rules for x in containers), labels)
 
 
 @dataclass
@@ -50,9 +36,8 @@ class _Findings:
     """What is known of one workload's pods. Each trial is kept with the steps that it took."""
 
     workload: Hashable
-    needs: dict[Kind, Needs] = field(default_factory=dict)
-    on_empty: dict[Kind, tuple[str | None, int]] = field(default_factory=dict)
-    on_nodes: dict[Hashable, tuple[PodOutcome, int]] = field(default_factory=dict)
+    by_version: Findings = field(default_factory=Findings)
+    on_nodes: dict[Hashable, tuple[Attempt, int]] = field(default_factory=dict)
     """By what the node holds."""
 
 
@@ -88,22 +73,15 @@ class _ReplicaInquiry(Inquiry):
     def __init__(
         self, cluster: ClusterModel, pod: ClusterPod, findings: _Findings, contents: Mapping[str, Hashable]
     ) -> None:
-        super().__init__(cluster, pod)
-        self._needs = findings.needs
-        self._findings = findings
+        super().__init__(cluster, pod, findings.by_version)
+        self._by_contents = findings.on_nodes
         self._contents = contents
 
     def _try_on(
-        self, node: NodeModel, ahead: Sequence[ClusterPod], without: Collection[str]
-    ) -> tuple[PodOutcome, int]:
-        assert not (ahead or without), "a plan has no pods in flight, and evicts none"
-        known, contents = self._findings.on_nodes, self._contents[node.name]
+        self, node: NodeModel, unbound: Sequence[ClusterPod], without: Collection[str]
+    ) -> tuple[Attempt, int]:
+        assert not (unbound or without), "a plan has no pods in flight, and evicts none"
+        known, contents = self._by_contents, self._contents[node.name]
         if contents not in known:
-            known[contents] = super()._try_on(node, ahead, without)
+            known[contents] = super()._try_on(node, unbound, without)
         return known[contents]
-
-    def _try_on_empty(self, kind: Kind) -> tuple[str | None, int]:
-        known = self._findings.on_empty
-        if kind not in known:
-            known[kind] = super()._try_on_empty(kind)
-        return known[kind]

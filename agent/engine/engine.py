@@ -1,6 +1,6 @@
 """The engine's interface: one method for each event. `now` is in seconds, and never goes back."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -218,6 +218,13 @@ class Engine:
             self.committer.note_change()
         else:
             self.remove(container_id)
+
+    def finish(self, pod_uid: str, names: Collection[str]) -> None:
+        """These will not be restarted. An init container's place stays, for the containers after it."""
+        for container in [x for x in self.state.by_pod.get(pod_uid, ()) if x in self.state.stopped]:
+            spec = container.spec
+            if spec.name in names and spec.name in spec.pod.info.containers:
+                self.remove(spec.id)
 
     def forget_stopped(self, now: float) -> None:
         for container in list(self.state.stopped):

@@ -1,6 +1,6 @@
 """A copy of another node's engine, filled from its snapshots. Pods are only ever tried on it."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 
 from agent.engine.engine import Engine
@@ -45,13 +45,6 @@ class NodeCopy(Engine):
     def outline(self) -> Outline:
         return Outline(self.state)
 
-    def occupancy(self) -> Hashable:
-        """Count what is held and requested in each small zone. Equal counts mean about equal room."""
-        capacity = self.state.capacity
-        return tuple(
-            ((x & capacity.held).bit_count(), capacity.load(x)) for x in self.state.layout.cells.domains
-        )
-
     def needs_of(self, containers: Sequence[Container]) -> Needs:
         return Needs(self.state, containers)
 
@@ -61,6 +54,17 @@ class NodeCopy(Engine):
     def pods_in_place(self) -> dict[str, Pod]:
         """Return by uid the pods that could be in another's way: not all their containers float."""
         return {x.spec.pod.uid: x.spec.pod for x in self.state.placed_in(self.machine.cpus)}
+
+    def has_room_for(self, uid: str) -> bool:
+        """Whether the agent holds all that this pod's containers will need."""
+        members = self.state.by_pod.get(uid, ())
+        return any(
+            x.history.expected or (x.held and x.spec.name in x.spec.pod.info.init_containers) for x in members
+        )
+
+    def is_in_the_way(self, uid: str) -> bool:
+        """Whether the pod can change where others go."""
+        return any(x.held or x.has_hard_rules for x in self.state.by_pod.get(uid, ()))
 
     def names_in(self, uid: str) -> set[str]:
         return {x.spec.name for x in self.state.by_pod.get(uid, ())}

@@ -15,6 +15,7 @@ from agent.kube.access import Access
 from agent.kube.api import Api
 from agent.kube.events import Recorder
 from agent.kube.node import NodeStore
+from agent.kube.objects import LightPod
 from agent.kube.pods import PodInfos
 from agent.kube.publisher import Publisher
 from agent.kube.topology_object import topology_body, why_unpublishable
@@ -33,6 +34,9 @@ class Listener(Protocol):
 
     def pod_info_changed(self, uid: str, info: PodInfo) -> None:
         """Also called for pods that the runtime has not heard of yet."""
+
+    def pod_changed(self, uid: str, pod: LightPod | None) -> None:
+        """Called for each version of a pod of this node, and with None once it has ended."""
 
     def budgets_changed(self, allowed: Mapping[str, int]) -> None:
         """The disruptions allowed by each budget that selects a pod of this node."""
@@ -72,7 +76,7 @@ class Cluster:
         """Whether the watch on pods was current when the NodeResourceTopology was last worked out."""
         self._unpublishable: str | None = None
         self._waits: dict[str, asyncio.Event] = {}
-        self._priorities_switched = asyncio.Event()
+        self._watches_switched = asyncio.Event()
         self._forget_pods()
 
     async def run(self) -> None:
@@ -96,17 +100,15 @@ class Cluster:
             async with asyncio.timeout(seconds):
                 await self._node_watch.tried.wait()
                 # The labels may have switched priorities on or off.
-                if self._settings.priorities:
-                    for watch in self._pod_watches():
-                        await watch.tried.wait()
+                for watch in self._pod_watches():
+                    await watch.tried.wait()
 
     def configure(self, settings: Kubernetes) -> None:
-        before, self._settings = self._settings, settings
+        watches, before, self._settings = self._pod_watches(), self._settings, settings
         self._has_node_placement |= settings.node_placement
-        if settings.priorities != before.priorities:
-            self._priorities_switched.set()
-            if not settings.priorities:
-                self._give_up_priorities()
+        if self._pod_watches() != watches:
+            self._watches_switched.set()
+            self._start_afresh()
         if settings != before:
             self._republish()
 
@@ -121,6 +123,8 @@ class Cluster:
             arrived = self._waits[uid] = asyncio.Event()
             if len(self._waits) > _MOST_WAITS:
                 del self._waits[next(iter(self._waits))]
+            # The kubelet has this pod from the server, so the server may be back.
+            self._pods.retry.wake()
             if self._pods.retry.warning is None:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(self._settings.wait_seconds):
@@ -160,45 +164,55 @@ class Cluster:
         retries += [self._placement_publisher.retry] if self._settings.node_placement else []
         return list(filter(None, [*(retry.warning for retry in retries), self._unpublishable]))
 
-    def _pod_watches(self) -> tuple[Watch, Watch]:
-        return self._budgets, self._pods
+    def _pod_watches(self) -> tuple[Watch, ...]:
+        if self._settings.priorities:
+            return self._budgets, self._pods
+        return (self._pods,) if self._settings.node_placement else ()
 
     def _forget_pods(self) -> None:
         self._pod_infos = pod_infos = PodInfos(
             self._pod_info_changed, self._listener.budgets_changed, self._republish_topology
         )
+        pod_infos.pods.on_object = self._listener.pod_changed
         here = f"spec.nodeName={self._node_name}"
         self._pods = Watch(self._api, "pods", "/api/v1/pods", {"fieldSelector": here}, pod_infos.pods)
         self._pods.on_failure = self._pod_watch_failed
-        self._pods.on_open = self._note_pod_watch
+        self._pods.on_open = self._pod_watch_opened
         budgets = "/apis/policy/v1/poddisruptionbudgets"
         self._budgets = Watch(
             self._api, "PodDisruptionBudgets", budgets, {}, pod_infos.budgets, key_of=by_namespace_and_name
         )
 
-    def _give_up_priorities(self) -> None:
+    def _start_afresh(self) -> None:
         uids = self._pod_infos.uids() | self._waits.keys()
+        for uid in self._pod_infos.pods.by_uid:
+            self._listener.pod_changed(uid, None)
         self._end_waits()
         self._pod_infos.close()
         self._forget_pods()
-        for uid in sorted(uids):
-            self._listener.pod_info_changed(uid, PodInfo())
-        self._listener.budgets_changed({})
+        if not self._settings.priorities:
+            for uid in sorted(uids):
+                self._listener.pod_info_changed(uid, PodInfo())
+            self._listener.budgets_changed({})
 
     async def _follow_pods(self) -> None:
         while True:
-            self._priorities_switched.clear()
+            self._watches_switched.clear()
             async with asyncio.TaskGroup() as group:
-                watches = self._pod_watches() if self._settings.priorities else ()
-                tasks = [group.create_task(watch.run()) for watch in watches]
-                await self._priorities_switched.wait()
+                tasks = [group.create_task(watch.run()) for watch in self._pod_watches()]
+                await self._watches_switched.wait()
                 for task in tasks:
                     task.cancel()
 
     def _pod_info_changed(self, uid: str, info: PodInfo) -> None:
         if arrived := self._waits.pop(uid, None):
             arrived.set()
-        self._listener.pod_info_changed(uid, info)
+        if self._settings.priorities:
+            self._listener.pod_info_changed(uid, info)
+
+    def _pod_watch_opened(self) -> None:
+        self._placement_publisher.retry.wake()
+        self._note_pod_watch()
 
     def _pod_watch_failed(self) -> None:
         self._end_waits()
@@ -244,6 +258,5 @@ class Cluster:
     def _fingerprint(self) -> str:
         """A fingerprint promises the scheduler that the zones count these pods. Empty if they may not."""
         pods, self._pods_were_current = self._pod_infos.pods.counted, self._pods.is_current
-        return (
-            pods.fingerprint() if self._pods.is_current and self._listener.knows_pods(pods.running()) else ""
-        )
+        is_known = self._settings.priorities and self._pods.is_current
+        return pods.fingerprint() if is_known and self._listener.knows_pods(pods.running()) else ""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from agent.kube.objects import LightNode
+from agent.kube.objects import WithMetadata
 
 
 class NodeStore:
@@ -23,7 +23,7 @@ class NodeStore:
         return self._labels is not None and not self.uid
 
     def put(self, key: str, item: msgspec.Raw) -> None:
-        metadata = msgspec.json.decode(item, type=LightNode).metadata
+        metadata = msgspec.json.decode(item, type=WithMetadata).metadata
         if metadata.uid != self.uid:
             self.uid = metadata.uid
             self._uid_changed()

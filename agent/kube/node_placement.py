@@ -99,6 +99,15 @@ class NodePlacement(Struct, frozen=True):
         return contents
 
 
+class Undecodable(NodePlacement, frozen=True, kw_only=True):
+    """It stands for an object that does not have this shape."""
+
+    cause: str
+
+    def contents(self) -> Contents:
+        raise Unreadable(f"is damaged, or from a newer nearfar: {self.cause}")
+
+
 _CONTENTS = msgspec.json.Decoder(Contents)
 _encode = msgspec.json.Encoder(order="deterministic").encode
 

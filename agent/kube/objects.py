@@ -60,6 +60,10 @@ class AnyObject(Struct):
     metadata: Identity
 
 
+class WithMetadata(Struct):
+    metadata: Metadata
+
+
 class ListMetadata(Struct, rename="camel"):
     resource_version: str = ""
     next_page: str = field(default="", name="continue")
@@ -95,11 +99,7 @@ class NodeStatus(Struct):
     conditions: tuple[Condition, ...] = ()
 
 
-class LightNode(Struct):
-    metadata: Metadata
-
-
-class FullNode(LightNode):
+class FullNode(WithMetadata):
     spec: NodeSpec = field(default_factory=NodeSpec)
     status: NodeStatus = field(default_factory=NodeStatus)
 
@@ -122,15 +122,41 @@ class NodeSelector(Struct, frozen=True, rename="camel"):
 # The light Pod. Its spec stays a dict, since the reader of manifests reads it too.
 
 
+class _Unread(TypedDict):
+    """Only its presence matters."""
+
+
+class _ExitCodes(TypedDict, total=False):
+    operator: str
+    values: list[int]
+
+
+class RestartRule(TypedDict, total=False):
+    action: str
+    exitCodes: _ExitCodes
+
+
 class LightContainer(TypedDict, total=False):
     name: str
     restartPolicy: str
+    restartPolicyRules: list[RestartRule]
     resources: Any
 
 
+class _ClaimSource(TypedDict, total=False):
+    claimName: str
+
+
 class LightVolume(TypedDict, total=False):
+    name: str
     emptyDir: Any
     hostPath: Any
+    persistentVolumeClaim: _ClaimSource
+    ephemeral: _Unread
+
+
+class _Preferences(TypedDict, total=False):
+    preferredDuringSchedulingIgnoredDuringExecution: list[_Unread]
 
 
 class LightPodSpec(TypedDict, total=False):
@@ -143,6 +169,10 @@ class LightPodSpec(TypedDict, total=False):
     volumes: list[LightVolume]
     resources: Any
     overhead: Any
+    affinity: dict[str, _Preferences | None]
+    topologySpreadConstraints: list[_Unread]
+    workloadRef: _Unread
+    schedulingGroup: _Unread
 
 
 class Running(Struct, rename="camel"):
@@ -161,12 +191,14 @@ class RunState(Struct, frozen=True):
 class ContainerStatus(Struct, rename="camel"):
     name: str = ""
     state: RunState = RunState()
+    last_state: RunState = RunState()
     allocated_resources: dict[str, str] = {}
 
 
 class PodStatus(Struct, rename="camel"):
     phase: str = "Pending"
     nominated_node_name: str = ""
+    qos_class: str = ""
     conditions: tuple[Condition, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
@@ -185,6 +217,10 @@ class LightPod(Struct):
     def all_containers(self) -> list[LightContainer]:
         """In the order in which the kubelet starts them."""
         return [*self.spec.get("initContainers", ()), *self.spec.get("containers", ())]
+
+    @property
+    def is_mirror(self) -> bool:
+        return _MIRROR_ANNOTATION in self.metadata.annotations
 
     @property
     def runtime_uid(self) -> str:

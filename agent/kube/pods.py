@@ -60,6 +60,8 @@ class PodStore:
         self, changed: Callable[[KnownPod | None, KnownPod | None], None], counted: CountedPods
     ) -> None:
         self._changed = changed
+        self.on_object: Callable[[str, LightPod | None], None] = lambda *_: None
+        """Gets each version of each pod, by its uid, and None once it has ended."""
         self.counted = counted
         self.by_uid: dict[str, KnownPod] = {}
         """Those that have not finished."""
@@ -70,6 +72,7 @@ class PodStore:
         metadata.uid = key  # They are equal, and the watch keeps `key` in memory anyway.
         namespace, runtime_uid = shared(metadata.namespace), pod.runtime_uid
         self.counted.set(key, BoundPod(namespace, metadata.name, runtime_uid, phase))
+        self.on_object(key, None if phase in ENDED_PHASES else pod)
         if phase in ENDED_PHASES:
             self._changed(self.by_uid.pop(key, None), None)
             return
@@ -81,6 +84,7 @@ class PodStore:
 
     def drop(self, key: str) -> None:
         self.counted.set(key, None)
+        self.on_object(key, None)
         self._changed(self.by_uid.pop(key, None), None)
 
 
@@ -204,7 +208,11 @@ class PodInfos:
 
 def _read(pod: LightPod) -> PodInfo:
     try:
-        info = pod_info_of({"spec": pod.spec, "metadata": {"ownerReferences": pod.metadata.owner_references}})
+        metadata, status = (
+            {"ownerReferences": pod.metadata.owner_references},
+            {"qosClass": pod.status.qos_class},
+        )
+        info = pod_info_of({"spec": pod.spec, "metadata": metadata, "status": status})
     except DocumentError as error:
         path = f"{pod.metadata.namespace}/{pod.metadata.name}"
         log.warning("only a pod's priority can be read", pod=printable(path), cause=printable(error.cause))

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from contextlib import suppress
 
 import structlog
 
@@ -20,6 +21,9 @@ class RetryState:
 
     def __init__(self, activity: str) -> None:
         self._activity = activity
+        self._woken = asyncio.Event()
+        self.longest_delay: float | None = None
+        """For a part of which a cluster has few, and which must be back soon after the server is."""
         self._delay = 0.0
         self._refused = False
         self._asked_for = 0.0
@@ -50,10 +54,21 @@ class RetryState:
 
     def next_delay(self) -> float:
         """Twice as long as last time, unevenly, so that nodes do not all return at once."""
-        longest = LONGEST_DELAY_IF_REFUSED if self._refused else LONGEST_DELAY
+        longest = LONGEST_DELAY_IF_REFUSED if self._refused else self.longest_delay or LONGEST_DELAY
         self._delay = min(max(2 * self._delay, FIRST_DELAY), longest)
         asked_for, self._asked_for = min(self._asked_for, LONGEST_DELAY_IF_REFUSED), 0
         return asked_for + self._delay * random.uniform(0.5, 1)
 
+    def wake(self) -> None:
+        """There is a sign that the server is back."""
+        if not self._refused:
+            self._woken.set()
+
     async def back_off(self) -> None:
-        await asyncio.sleep(self.next_delay())
+        """A wake-up ends the wait, but not before the shortest delay, or the one that the server gave."""
+        asked_for, delay = min(self._asked_for, LONGEST_DELAY_IF_REFUSED), self.next_delay()
+        self._woken.clear()
+        await asyncio.sleep(least := min(asked_for + FIRST_DELAY / 2, delay))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(delay - least):
+                await self._woken.wait()

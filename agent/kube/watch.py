@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterable, Callable, Mapping
 from typing import Protocol
 
 import msgspec
@@ -71,6 +71,8 @@ class Watch:
         self._version = _CACHED
         """The store is at least as new as this."""
         self._must_list = True
+        self._heard_at = 0.0
+        self._stream: asyncio.Timeout | None = None
         self.retry = RetryState(f"watch {what}")
         self.tried = asyncio.Event()
         """Set once the first list has arrived or failed."""
@@ -82,6 +84,14 @@ class Watch:
     @property
     def is_current(self) -> bool:
         return not self._must_list and self.retry.warning is None
+
+    def wake(self) -> None:
+        """It seems to have missed a change. A connection can die in silence, so a quiet one is made anew."""
+        self.retry.wake()
+        now = asyncio.get_running_loop().time()
+        if self._stream and now - self._heard_at >= _STEADY_SECONDS:
+            self._stream.reschedule(now)
+            self._stream = None
 
     async def run(self) -> None:
         clock = asyncio.get_running_loop().time
@@ -157,9 +167,23 @@ class Watch:
         async with self._api.lines(self._path, query, seconds + REQUEST_SECONDS) as lines:
             self.retry.clear()
             self.on_open()
-            async for line in lines:
-                self._apply(msgspec.json.decode(line, type=_Change))
-                await asyncio.sleep(0)
+            await self._read(lines)
+
+    async def _read(self, lines: AsyncIterable[bytes]) -> None:
+        """Return when the stream ends, or `wake` ends it."""
+        clock = asyncio.get_running_loop().time
+        self._heard_at, stream = clock(), asyncio.timeout(None)
+        try:
+            async with stream as self._stream:
+                async for line in lines:
+                    self._heard_at = clock()
+                    self._apply(msgspec.json.decode(line, type=_Change))
+                    await asyncio.sleep(0)
+        except TimeoutError:
+            if not stream.expired():
+                raise
+        finally:
+            self._stream = None
 
     def _apply(self, change: _Change) -> None:
         if change.type == "ERROR":

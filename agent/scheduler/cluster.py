@@ -21,7 +21,7 @@ class ClusterModel:
         self.nodes: dict[str, NodeModel] = {}
         self.pods: dict[str, ClusterPod] = {}
         """By uid. Pods that have succeeded or failed are left out."""
-        self.offers = Offers(clock, self._note_room)
+        self.offers = Offers(clock, lambda name: self.on_change(name))
         self.outdated: dict[str, NodeModel] = {}
         self.on_outdated: Callable[[], None] = lambda: None
         self.on_change: Callable[[str], None] = lambda _: None
@@ -48,15 +48,14 @@ class ClusterModel:
         before, self.pods[pod.uid] = self.pods.get(pod.uid), pod
         if pod == before:
             return
-        if before and _place(before) != _place(pod):
+        if before and before.node != pod.node:
             self._leave(before)
-        if name := _place(pod):
-            node = self._node(name)
+        if pod.node:
+            node = self._node(pod.node)
             node.set_pod(pod)
             self._note_if_unpublished(node, pod, self._forget_unpublished(pod))
             self._outdate(node)
-        if pod.node or pod.is_deleted:
-            self.offers.withdraw(pod.uid)
+        self.offers.note_pod(pod, before)
         if pod.uid in self._agents:
             self.on_change(self._agents[pod.uid])
         self.on_pod(pod.uid, pod)
@@ -64,17 +63,23 @@ class ClusterModel:
     def remove_pod(self, uid: str) -> None:
         if pod := self.pods.pop(uid, None):
             self._leave(pod)
-            self.offers.withdraw(uid)
             self.on_pod(uid, None)
+        self.offers.forget(uid)
 
     def refresh(self, node: NodeModel) -> None:
-        self.outdated.pop(node.name, None)
+        """Do a slice of the work that a node needs."""
         version = node.version
         node.refresh()
+        if not node.is_outdated:
+            self.outdated.pop(node.name, None)
         if node.version != version:
             self.on_change(node.name)
         if node.placement is None and not node.pods:
             self.nodes.pop(node.name, None)
+
+    def refresh_fully(self, node: NodeModel) -> None:
+        while node.is_outdated:
+            self.refresh(node)
 
     def why_unknown(self, node: NodeModel | None) -> str:
         """Say why nothing can be promised about a node; empty if something can."""
@@ -95,31 +100,25 @@ class ClusterModel:
         return self.nodes.get(name) or self.nodes.setdefault(name, NodeModel(name))
 
     def _outdate(self, node: NodeModel) -> None:
-        self.outdated[node.name] = node
-        self.on_outdated()
+        if node.is_outdated:
+            self.outdated[node.name], node.changed_at = node, self.clock()
+            self.on_outdated()
 
     def _leave(self, pod: ClusterPod) -> None:
-        if node := self.nodes.get(_place(pod)):
+        if node := self.nodes.get(pod.node):
             node.remove_pod(pod)
             self._forget_unpublished(pod)
             self._outdate(node)
 
     def _note_if_unpublished(self, node: NodeModel, pod: ClusterPod, since: float | None) -> None:
-        if pod.is_running and not pod.is_deleted and node.placement and pod.uid not in node.placement.pods:
+        # The uid of a mirror pod may not be the one that the runtime knows.
+        is_due = pod.is_running and not (pod.is_deleted or pod.is_static)
+        if is_due and node.placement and pod.uid not in node.placement.pods:
             self._unpublished.setdefault(node.name, {})[pod.uid] = self.clock() if since is None else since
 
     def _forget_unpublished(self, pod: ClusterPod) -> float | None:
-        missing = self._unpublished.get(_place(pod), {})
+        missing = self._unpublished.get(pod.node, {})
         since = missing.pop(pod.uid, None)
         if not missing:
-            self._unpublished.pop(_place(pod), None)
+            self._unpublished.pop(pod.node, None)
         return since
-
-    def _note_room(self, names: set[str]) -> None:
-        for name in names:
-            self.on_change(name)
-
-
-def _place(pod: ClusterPod) -> str:
-    """The scheduler keeps a nominated node's room for the pod while the victims end, and so must we."""
-    return pod.node or pod.nominated

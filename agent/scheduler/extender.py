@@ -2,119 +2,131 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import partial
 
-import msgspec
-
-from agent.kube.objects import AnyObject, LightPod, ObjectList
+from agent.kube.objects import LightPod
+from agent.scheduler import filter as filtering
 from agent.scheduler.cluster import ClusterModel
-from agent.scheduler.filter import filter_nodes
-from agent.scheduler.inquiry import Inquiry
+from agent.scheduler.filter import Filtered, filter_nodes
+from agent.scheduler.inquiry import TAKES, Inquiry
 from agent.scheduler.pods import REASON_PREFIX, ClusterPod, read_pod
 from agent.scheduler.preempt import useful_victims
 from agent.scheduler.prioritize import prioritize
 from agent.scheduler.protocol import (
     FilterReply,
     HostPriority,
-    MetaPod,
-    MetaVictims,
     NodesRequest,
     PreemptReply,
     PreemptRequest,
 )
+from agent.scheduler.view import MAY_BE_OLD, View
 from agent.scheduler.waiting import WaitingPods
 from agent.text import shortened
 
-BINDING_SECONDS = 0.25
-"""How long after its filter a pod's binding is waited for. It usually takes a few milliseconds."""
+WAIT_SECONDS = 2.0
+"""The longest that one call waits for news, in all. The scheduler serves no other pod meanwhile."""
+POD_SECONDS = 0.25
+"""The longest wait for our own watch to show the pod. Then we have seen all that the scheduler has."""
 _LONGEST_REASON = 300
 
 
 class Extender:
     """Each call raises DocumentError if the pod's spec cannot be read."""
 
-    def __init__(self, cluster: ClusterModel, waiting: WaitingPods) -> None:
+    def __init__(self, cluster: ClusterModel, waiting: WaitingPods, view: View) -> None:
         self._cluster = cluster
         self._waiting = waiting
-        self._last: Inquiry | None = None
-        self._offer_ended = asyncio.Event()
-        cluster.offers.on_end = self._offer_ended.set
+        self._view = view
 
     async def filter(self, request: NodesRequest) -> FilterReply:
-        inquiry, names = self._inquiry(request.pod), _names(request)
-        pod = inquiry.pod
-        await self._wait_for_bindings(inquiry, names)
-        filtered = filter_nodes(inquiry, names, first=self._waiting.node_found_for(pod.uid))
-        passed = filtered.passed
+        inquiry, names = self._inquiry(request.pod), request.names()
         # A pod that the API server has never held cannot be bound, so nothing is kept for it.
-        if request.pod.metadata.resource_version:
+        is_real = bool(request.pod.metadata.resource_version)
+        filtered = await self._filter(inquiry, names, is_real=is_real)
+        passed = filtered.passed
+        if is_real:
             self._remember(inquiry, names, passed, filtered.untried)
-        reply = FilterReply(passed)
+        reply, note = request.passing(passed), "" if self._view.is_current else f" ({MAY_BE_OLD})"
         refusals = {x.refusal for x in filtered.verdicts.values()}
-        reasons = {x: REASON_PREFIX + shortened(x, _LONGEST_REASON) for x in refusals if x}
-        for name, verdict in filtered.verdicts.items():
-            if verdict.refusal:
-                failed = reply.failed_and_unresolvable_nodes if verdict.is_final else reply.failed_nodes
-                failed[name] = reasons[verdict.refusal]
-        if request.node_names is None and request.nodes:
-            by_name = dict(zip(names, request.nodes.items or (), strict=True))
-            reply.node_names, reply.nodes = None, ObjectList([by_name[name] for name in passed])
+        reasons = {x: f"{REASON_PREFIX}{shortened(x, _LONGEST_REASON)}{note}" for x in refusals if x}
+        # The scheduler seeks victims on each node in FailedNodes, though it cannot know who is in the way.
+        failed = reply.failed_and_unresolvable_nodes
+        failed |= {name: reasons[x.refusal] for name, x in filtered.verdicts.items() if x.refusal}
+        # It would preempt anew if the nominated node seemed hopeless while the victims there still end.
+        nominated = inquiry.pod.request.nominated
+        if nominated in failed and not filtered.verdicts[nominated].is_final:
+            reply.failed_nodes[nominated] = failed.pop(nominated)
         return reply
 
     async def prioritize(self, request: NodesRequest) -> list[HostPriority]:
-        scores = prioritize(self._inquiry(request.pod), _names(request))
+        scores = {} if self._view.is_outdated else prioritize(self._inquiry(request.pod), request.names())
         return [HostPriority(name, score) for name, score in scores.items()]
 
     async def preempt(self, request: PreemptRequest) -> PreemptReply:
-        given = request.victims()
-        proposed = {name: [pod.uid for pod in x.pods or ()] for name, x in given.items()}
+        proposed = {name: [pod.uid for pod in x.pods or ()] for name, x in request.victims().items()}
         inquiry = self._inquiry(request.pod)
+        pod = inquiry.pod
+        if self._view.is_outdated:
+            return request.as_if_not_asked()
+        if self._waiting.defers_preemption(pod.uid):
+            return request.evicting({})
         kept = useful_victims(self._cluster, inquiry, proposed)
-        if request.pod.metadata.resource_version and not _is_settled(self._cluster.pods.get(inquiry.pod.uid)):
-            ask = partial(useful_victims, self._cluster, inquiry)
-            dropped = {} if kept else {name: partial(ask, {name: uids}) for name, uids in proposed.items()}
-            self._waiting.set_evictions(inquiry, dropped)
-        return PreemptReply(
-            {x: MetaVictims(list(map(MetaPod, uids)), given[x].budget_violations) for x, uids in kept.items()}
-        )
+        if inquiry.is_hard and not self._view.is_current:
+            self._waiting.retry_later(pod)
+            return request.evicting({})
+        if request.pod.metadata.resource_version and not _is_settled(self._cluster.pods.get(pod.uid)):
+            self._waiting.set_evictions(pod, {} if kept else {name: x for name, x in proposed.items() if x})
+        return request.evicting(kept)
 
     def _inquiry(self, given: LightPod) -> Inquiry:
-        """The calls about one pod come in a row, and the later ones reuse the trials of the first."""
         pod = read_pod(given)
-        if self._last is None or self._last.pod != pod:
-            self._last = Inquiry(self._cluster, pod)
-        return self._last
+        return Inquiry(self._cluster, pod, self._waiting.findings.of(pod))
 
-    async def _wait_for_bindings(self, inquiry: Inquiry, names: Sequence[str]) -> None:
-        """A pod that is not seen bound in time is counted on every node that it was offered."""
-        inquiry.meet(names)
-        while inquiry.rivals:
-            left = max(x.made_at for x in inquiry.rivals) + BINDING_SECONDS - self._cluster.clock()
-            if left <= 0:
-                return
-            self._offer_ended.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._offer_ended.wait(), left)
-            inquiry.meet(names)
+    async def _filter(self, inquiry: Inquiry, names: Sequence[str], *, is_real: bool) -> Filtered:
+        cluster, view, uid = self._cluster, self._view, inquiry.pod.uid
+        clock = asyncio.get_running_loop().time
+        deadline, first = clock() + WAIT_SECONDS, self._waiting.node_found_for(uid)
+        if not view.is_current or (
+            is_real and not await view.until(lambda: uid in cluster.pods, POD_SECONDS)
+        ):
+            view.wake()
+            if not view.is_outdated and inquiry.needs_anywhere.competes:
+                await view.until(lambda: view.is_current, deadline - clock())
+        if view.is_outdated:
+            return Filtered(dict.fromkeys(names, TAKES), [])
+        filtered = filter_nodes(inquiry, names, first=first)
+        if await self._has_news(inquiry, filtered, deadline - clock()):
+            steps = max(filtering.STEPS - inquiry.steps, filtering.STEPS // 4)
+            filtered = filter_nodes(inquiry, names, first=first, steps=steps)
+        return filtered.with_doubts_passed()
+
+    async def _has_news(self, inquiry: Inquiry, filtered: Filtered, seconds: float) -> bool:
+        """Wait for what could change the answer: where the last pods went, or a node's next object."""
+        cluster, passed = self._cluster, filtered.passed
+        if rivals := inquiry.contested_by(
+            passed or [x for x, verdict in filtered.verdicts.items() if verdict.is_doubt]
+        ):
+            seconds = min(seconds, max(x.awaited_until for x in rivals) - cluster.clock())
+            await self._view.until(lambda: not any(map(cluster.offers.is_awaited, rivals)), seconds)
+            return True
+        nodes = (
+            cluster.nodes.get(name) for name, x in filtered.verdicts.items() if not (passed or x.is_final)
+        )
+        if unsettled := [x for x in nodes if x and x.is_unsettled]:
+            seconds = min(seconds, max(x.changed_at for x in unsettled) + WAIT_SECONDS - cluster.clock())
+            return await self._view.until(lambda: not any(x.is_unsettled for x in unsettled), seconds)
+        return False
 
     def _remember(self, inquiry: Inquiry, names: list[str], passed: list[str], untried: list[str]) -> None:
         pod, offers = inquiry.pod, self._cluster.offers
-        offers.withdraw(pod.uid)
         self._waiting.remove(pod.uid)
-        if _is_settled(self._cluster.pods.get(pod.uid)):
+        is_settled = _is_settled(self._cluster.pods.get(pod.uid))
+        if passed and inquiry.competes and not is_settled:
+            offers.make(pod, passed, inquiry.needs_by_kind(), is_hard=inquiry.is_hard)
             return
-        if not passed:
-            self._waiting.add(inquiry, names, untried)
-        elif inquiry.competes:
-            offers.make(pod, passed, is_hard=inquiry.is_hard)
+        offers.withdraw(pod.uid)
+        if not (passed or is_settled):
+            self._waiting.add(pod, names, untried)
 
 
 def _is_settled(pod: ClusterPod | None) -> bool:
     return pod is not None and bool(pod.node or pod.is_deleted)
-
-
-def _names(request: NodesRequest) -> list[str]:
-    if request.node_names is not None or request.nodes is None:
-        return request.node_names or []
-    return [msgspec.json.decode(x, type=AnyObject).metadata.name for x in request.nodes.items or ()]

@@ -5,13 +5,14 @@ from math import inf
 from typing import NamedTuple
 
 from agent.scheduler.inquiry import TAKES, Inquiry, Verdict
-from agent.scheduler.prioritize import promise
 
-STEPS = 7000
-"""The most that the trials of one request may take. A trial that has begun is finished."""
-_STEPS_WITH_A_CHOICE = 2000
+STEPS = 12_000
+"""The most for one call. A trial that has begun is finished."""
+MANY_NODES = 100
+"""Above this many, the scheduler itself stops looking once it has some to choose from."""
+_STEPS_WITH_A_NODE = 2400
+_STEPS_WITH_A_CHOICE = 600
 _A_CHOICE = 32
-"""Once this many nodes pass, the scheduler has enough to choose from, and fewer steps are spent."""
 _MOST_TO_EXPLAIN = 8
 NOT_NEEDED = "not tried, since other nodes take the pod"
 NOT_YET = "not tried yet; the pod is scheduled again if the node takes it"
@@ -26,16 +27,28 @@ class Filtered(NamedTuple):
     def passed(self) -> list[str]:
         return [name for name, verdict in self.verdicts.items() if not verdict.refusal]
 
+    def with_doubts_passed(self) -> "Filtered":
+        """Where no node is known to take the pod, those in doubt pass, as they would without the extender.
+
+        A node without an agent would keep no rule, so it passes only if no node has one.
+        """
+        if self.untried or TAKES in self.verdicts.values():
+            return self
+        doubts = {name: x for name, x in self.verdicts.items() if x.is_doubt}
+        passing = [name for name, x in doubts.items() if not x.is_final]
+        if not passing and len(doubts) == len(self.verdicts):
+            passing = list(doubts)
+        return Filtered(self.verdicts | dict.fromkeys(passing, TAKES), [])
+
 
 def filter_nodes(
-    inquiry: Inquiry, names: Sequence[str], *, first: str = "", bounded: bool = True
+    inquiry: Inquiry, names: Sequence[str], *, first: str = "", steps: float | None = None
 ) -> Filtered:
     """A pod with hard rules passes only where it is known to fit. `first` is tried before the others."""
-    inquiry.meet(names)
-    search = _Search(inquiry, names, bounded=bounded)
+    search = _Search(inquiry, names, STEPS if steps is None else steps)
     untried = [name for name in search.try_unsettled(first) if inquiry.is_hard_on(name)]
     search.verdicts |= dict.fromkeys(untried, Verdict(NOT_NEEDED if search.passed else NOT_YET))
-    if not (search.passed and bounded):
+    if not search.passed or steps == inf:
         search.explain_refusals()
     return Filtered(search.verdicts, untried)
 
@@ -43,10 +56,11 @@ def filter_nodes(
 class _Search:
     """The verdicts of one request. They come from the nodes' outlines first, and then from trials."""
 
-    def __init__(self, inquiry: Inquiry, names: Sequence[str], *, bounded: bool) -> None:
+    def __init__(self, inquiry: Inquiry, names: Sequence[str], steps: float) -> None:
         self._inquiry = inquiry
-        self._bounded = bounded
+        self._steps = steps
         self._began = inquiry.steps
+        inquiry.allow(steps)
         glances = [inquiry.at_a_glance(name) for name in names]
         self._by_outline = dict(zip(names, glances, strict=True))
         """None for a node that only a trial can settle."""
@@ -56,22 +70,33 @@ class _Search:
 
     def try_unsettled(self, first: str) -> list[str]:
         """Try the most promising nodes first. Return those for which no steps were left."""
+        inquiry, untried = self._inquiry, []
         unsettled = [name for name, verdict in self._by_outline.items() if verdict is None]
-        unsettled.sort(key=lambda name: inf if name == first else promise(self._inquiry, name))
-        while unsettled and self._has_steps():
-            name = unsettled.pop()
-            self.verdicts[name] = self._inquiry.by_trial(name)
-            if not self.verdicts[name].refusal:
-                self.passed += 1
-        return unsettled
+        unsettled.sort(key=lambda name: (name == first, self._promise(name)), reverse=True)
+        for name in unsettled:
+            self._limit_steps()
+            if verdict := inquiry.by_trial(name):
+                self.verdicts[name] = verdict
+                self.passed += verdict is TAKES
+            else:
+                untried.append(name)
+        return untried
 
     def explain_refusals(self) -> None:
-        """Try the nodes that their outline refused, since a trial gives a fuller reason."""
-        terse = [name for name, x in self._by_outline.items() if x and x.refusal and not x.is_final]
-        for name in terse[: _MOST_TO_EXPLAIN if self._bounded else None]:
-            if self._has_steps():
-                self.verdicts[name] = self._inquiry.by_trial(name)
+        """A trial gives a fuller reason. The same nodes get one each time, so that the message stays."""
+        terse = sorted(name for name, x in self._by_outline.items() if x and x.refusal and not x.is_final)
+        for name in terse[: None if self._steps == inf else _MOST_TO_EXPLAIN]:
+            self.verdicts[name] = self._inquiry.by_trial(name) or self.verdicts[name]
+        # The trials may have shown that an empty node would refuse it too.
+        if any(x.is_final and not x.is_doubt for x in self.verdicts.values()):
+            finals = ((name, self._inquiry.at_a_glance(name)) for name in terse)
+            self.verdicts |= {name: x for name, x in finals if x and x.is_final}
 
-    def _has_steps(self) -> bool:
-        most = _STEPS_WITH_A_CHOICE if self.passed >= _A_CHOICE else STEPS
-        return not self._bounded or self._inquiry.steps - self._began < most
+    def _promise(self, name: str) -> float:
+        known = self._inquiry.outline_of(name)
+        return known[0].promise(known[1]) if known else 0.0
+
+    def _limit_steps(self) -> None:
+        if self.passed and len(self.verdicts) > MANY_NODES and self._steps < inf:
+            most = _STEPS_WITH_A_CHOICE if self.passed >= _A_CHOICE else _STEPS_WITH_A_NODE
+            self._inquiry.allow(min(most, self._steps) - (self._inquiry.steps - self._began))

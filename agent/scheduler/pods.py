@@ -2,30 +2,33 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
+from agent.caches import MEGABYTE, cached
 from agent.config.model import Settings
 from agent.demand.demand import demand_of
 from agent.devices.found import hints_from
-from agent.documents.node import from_plain
-from agent.kube.objects import Condition, ContainerStatus, LightContainer, LightPod
+from agent.kube.objects import Condition, LightPod
 from agent.rules.annotation_keys import is_ours
 from agent.rules.compile import compile_pod
 from agent.rules.model import PodRules
+from agent.scheduler.restarts import finished_containers
 from agent.sharing import shared
 from agent.workload.build import build_container, build_pod
 from agent.workload.model import Container, PodInfo, Qos, Resources
-from agent.workload.pod_info import controller_of, read_pod_info
-from agent.workload.pod_resources import read_shape
+from agent.workload.pod_info import LOCAL_VOLUMES, read_stored_pod
 from topology.machine import Machine
 
 REASON_PREFIX = "nearfar: "
 """It begins each reason that the scheduler is given."""
 _NETWORKS = "k8s.v1.cni.cncf.io/networks"
+_PLACED_BY = ("priority", "preemptionPolicy", "resources", "overhead")
+_CONTAINER_GROUPS = ("initContainers", "containers")
+_MOST_TO_READ = 256
+"""Containers. A pod can have ten thousand, and those past this many change no verdict."""
 
 
 class Template(Struct):
@@ -36,6 +39,24 @@ class Template(Struct):
     annotations: dict[str, str]
     owners: list[dict[str, Any]]
     brings_devices: bool
+    qos_class: str
+
+
+class Request(NamedTuple):
+    """What matters of a pod only until it has a node."""
+
+    nominated: str = ""
+    volume_claims: tuple[str, ...] = ()
+    """As namespace/name."""
+    has_preferences: bool = False
+    """It has a spread constraint, or a preferred affinity or anti-affinity, of Kubernetes' own."""
+    owner_kind: str = ""
+    is_in_gang: bool = False
+    failure: str = ""
+    """The scheduler's message, if it has found no node."""
+
+
+_NO_REQUEST = Request()
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,19 +69,17 @@ class ClusterPod:
     """A Template as JSON. Replicas share it, and for most pods it is never parsed."""
     priority: int = 0
     node: str = ""
-    nominated: str = ""
+    request: Request = _NO_REQUEST
+    size: int = 1
+    """How many containers it has, init containers included."""
     lasting: frozenset[str] = frozenset()
     """The containers that run side by side, and are running or will be."""
     finished: frozenset[str] = frozenset()
     is_static: bool = False
     is_running: bool = False
     """The kubelet says that one of its containers is running."""
-    has_started: bool = False
-    """The kubelet says that all its lasting containers are running."""
     is_ready: bool = False
     is_deleted: bool = False
-    was_turned_down: bool = False
-    """It is unschedulable, and one of the reasons is ours."""
 
     @property
     def path(self) -> str:
@@ -83,8 +102,14 @@ class ClusterPod:
             build_container(pod, name, size) for name, size in read.sizes.items() if name not in self.finished
         ]
 
-    def as_seen_by_agent(self, container: Container, machine: Machine, settings: Settings) -> Container:
-        """Return the container as the agent of such a node would come to know it."""
+    def containers_on(self, machine: Machine, settings: Settings) -> list[Container]:
+        """Like `containers`, but as the agent of such a node would come to know them."""
+        containers = [self._as_seen_by_agent(x, machine, settings) for x in self.containers()]
+        if devices := {x.name: x.devices for x in containers if x.devices}:
+            return [x.with_mates_devices(devices) for x in containers]
+        return containers
+
+    def _as_seen_by_agent(self, container: Container, machine: Machine, settings: Settings) -> Container:
         if not settings.kubernetes.priorities:
             info = replace(container.pod.info, priority=None)
             container = replace(container, pod=replace(container.pod, info=info))
@@ -99,57 +124,72 @@ class ClusterPod:
 
 def read_pod(pod: LightPod) -> ClusterPod:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
-    uid = pod.runtime_uid or f"{metadata.namespace}/{metadata.name}"
-    init = spec.get("initContainers", [])
-    sidecars = [x for x in init if x.get("restartPolicy") == "Always"]
-    lasting = {x.get("name", "") for x in (*sidecars, *spec.get("containers", []))}
-    statuses = status.all_containers
-    finished = {x.name for x in statuses if _is_finished(x, pod, lasting, sidecars)}
-    running = {x.name for x in statuses if x.state.running}
-    conditions = {x.type: x for x in status.conditions}
-    ready, scheduled = (conditions.get(x, Condition()) for x in ("Ready", "PodScheduled"))
+    sidecars = [x for x in spec.get("initContainers", ()) if x.get("restartPolicy") == "Always"]
+    lasting = {x.get("name", "") for x in (*sidecars, *spec.get("containers", ()))}
+    finished = finished_containers(pod)
+    node = shared(spec.get("nodeName", ""))
     return ClusterPod(
-        uid=uid,
+        uid=pod.runtime_uid or f"{metadata.namespace}/{metadata.name}",
         namespace=shared(metadata.namespace),
         name=metadata.name,
         template=shared(_template(pod)),
         priority=spec.get("priority", 0),
-        node=shared(spec.get("nodeName", "")),
-        nominated=status.nominated_node_name,
+        node=node,
+        request=_NO_REQUEST if node else _request(pod),
+        size=len(pod.all_containers),
         lasting=shared(frozenset(lasting - finished)),
-        finished=shared(frozenset(finished)),
-        is_static=bool(metadata.uid) and uid != metadata.uid,
-        is_running=bool(running),
-        has_started=lasting - finished <= running,
-        is_ready=ready.status == "True",
+        finished=shared(finished),
+        is_static=pod.is_mirror,
+        is_running=any(x.state.running for x in status.all_containers),
+        is_ready=_condition(pod, "Ready").status == "True",
         is_deleted=metadata.deletion_timestamp is not None,
-        was_turned_down=scheduled.status == "False" and REASON_PREFIX in scheduled.message,
     )
 
 
-def _is_finished(
-    status: ContainerStatus, pod: LightPod, lasting: set[str], sidecars: list[LightContainer]
-) -> bool:
-    ended = status.state.terminated
-    if ended is None or any(x.get("name") == status.name for x in sidecars):
-        return False
-    policy = pod.spec.get("restartPolicy", "Always") if status.name in lasting else "OnFailure"
-    return policy == "Never" or (policy == "OnFailure" and not ended.exit_code)
+def _condition(pod: LightPod, kind: str) -> Condition:
+    return next((x for x in pod.status.conditions if x.type == kind), Condition())
+
+
+def _request(pod: LightPod) -> Request:
+    metadata, spec, scheduled = pod.metadata, pod.spec, _condition(pod, "PodScheduled")
+    volumes = spec.get("volumes", ())
+    claims = [x["persistentVolumeClaim"].get("claimName") for x in volumes if "persistentVolumeClaim" in x]
+    claims += [f"{metadata.name}-{x.get('name')}" for x in volumes if "ephemeral" in x]
+    affinities = filter(None, spec.get("affinity", {}).values())
+    return Request(
+        nominated=pod.status.nominated_node_name,
+        volume_claims=tuple(f"{metadata.namespace}/{x}" for x in claims),
+        has_preferences=bool(spec.get("topologySpreadConstraints"))
+        or any(any(x.values()) for x in affinities),
+        owner_kind=next((x.get("kind", "") for x in metadata.owner_references if x.get("controller")), ""),
+        is_in_gang="workloadRef" in spec or "schedulingGroup" in spec,
+        failure=scheduled.message if scheduled.status == "False" else "",
+    )
 
 
 def _template(pod: LightPod) -> bytes:
     metadata = pod.metadata
-    spec = {key: value for key, value in pod.spec.items() if key not in ("nodeName", "restartPolicy")}
+    spec: dict[str, Any] = {
+        key: value for key, value in pod.spec.items() if key in _PLACED_BY + _CONTAINER_GROUPS
+    }
     # Only the volumes' kinds matter. Their details differ between replicas, which must share a template.
-    spec["volumes"] = [dict.fromkeys(x, True) for x in pod.spec.get("volumes", ()) if x]
+    kinds = (kind for x in pod.spec.get("volumes", ()) for kind in x if kind in LOCAL_VOLUMES)
+    spec["volumes"] = [{kind: True} for kind in dict.fromkeys(kinds)]
     annotations = {x: msgspec.json.decode(v, type=str) for x, v in metadata.annotations.items() if is_ours(x)}
     resources = [x.get("resources") or {} for x in pod.all_containers]
     brings_devices = _NETWORKS in metadata.annotations or any(
         x.get("claims") or any("/" in name for name in x.get("limits") or ()) for x in resources
     )
-    encoded_spec = msgspec.Raw(msgspec.json.encode(spec))
-    template = Template(encoded_spec, metadata.labels, annotations, metadata.owner_references, brings_devices)
-    return msgspec.json.encode(template)
+    return msgspec.json.encode(
+        Template(
+            msgspec.Raw(msgspec.json.encode(spec)),
+            metadata.labels,
+            annotations,
+            metadata.owner_references,
+            brings_devices,
+            pod.status.qos_class,
+        )
+    )
 
 
 class _Read(NamedTuple):
@@ -165,19 +205,25 @@ class _Read(NamedTuple):
     brings_devices: bool
 
 
-@lru_cache(maxsize=512)
+@cached(16 * MEGABYTE)
 def _read_template(encoded: bytes) -> _Read:
     template = msgspec.json.decode(encoded, type=Template)
-    plain_spec = msgspec.json.decode(template.spec)
-    spec = from_plain(plain_spec, "spec")
-    shape = read_shape(spec)
-    names = [x["name"] for key in ("initContainers", "containers") for x in plain_spec.get(key, ())]
+    spec, rules = msgspec.json.decode(template.spec), compile_pod(template.annotations, template.labels)
+    for key in spec.keys() & _CONTAINER_GROUPS:
+        if len(spec[key]) > _MOST_TO_READ:
+            spec[key] = sorted(spec[key], key=lambda x: x.get("name") not in rules.mentions)[:_MOST_TO_READ]
+    metadata, status = {"ownerReferences": template.owners}, {"qosClass": template.qos_class}
+    shape, info = read_stored_pod({"spec": spec, "metadata": metadata, "status": status})
+    names, sizes = (
+        [x["name"] for key in _CONTAINER_GROUPS for x in spec.get(key, ())],
+        shape.init | shape.containers,
+    )
     return _Read(
         qos=shape.qos,
-        info=read_pod_info(spec, shape, controller_of(from_plain({"ownerReferences": template.owners}))),
-        rules=compile_pod(template.annotations, template.labels),
+        info=info,
+        rules=rules,
         labels=template.labels,
         total=shape.total,
-        sizes={name: (shape.init | shape.containers)[name] for name in names},
+        sizes={name: sizes[name] for name in names},
         brings_devices=template.brings_devices,
     )

@@ -8,7 +8,8 @@ from agent.kube.api import Api, ApiError
 from agent.kube.retry import RetryState
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.metrics import Metrics
-from agent.scheduler.pods import ClusterPod
+from agent.scheduler.pods import REASON_PREFIX, ClusterPod
+from agent.scheduler.view import View
 from agent.scheduler.waiting import WaitingPods
 
 ANNOTATION = "nearfar.internal/room-found-at"
@@ -18,22 +19,25 @@ PAUSE_SECONDS = 0.05
 
 
 class Requeuer:
-    def __init__(self, api: Api, cluster: ClusterModel, waiting: WaitingPods, metrics: Metrics) -> None:
+    def __init__(
+        self, api: Api, cluster: ClusterModel, waiting: WaitingPods, view: View, metrics: Metrics
+    ) -> None:
         self._api = api
         self._cluster = cluster
         self._waiting = waiting
+        self._view = view
         self._metrics = metrics
         self.retry = RetryState("have the scheduler try a pod again")
 
     async def run(self) -> None:
         """Start it once the cluster is known."""
         # An earlier extender turned these pods down, and the scheduler will not ask again for minutes.
-        for pod in [x for x in self._cluster.pods.values() if x.was_turned_down and not x.node]:
+        for pod in [x for x in self._cluster.pods.values() if REASON_PREFIX in x.request.failure]:
             if pod.uid not in self._waiting:
                 await self._requeue(pod)
         while True:
             self._cluster.offers.expire()
-            due = self._waiting.in_turn()
+            due = self._waiting.in_turn() if self._view.is_current else ()
             for uid in due:
                 if self._waiting.search(uid) and (found := self._cluster.pods.get(uid)):
                     await self._requeue(found)

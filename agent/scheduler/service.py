@@ -14,7 +14,7 @@ from agent.kube import node_placement
 from agent.kube.access import Access
 from agent.kube.api import Api
 from agent.kube.objects import NOT_ENDED
-from agent.kube.watch import Watch, by_name
+from agent.kube.watch import Watch, by_name, by_namespace_and_name
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.descheduler.descheduler import Descheduler
 from agent.scheduler.descheduler.options import Descheduling
@@ -23,12 +23,14 @@ from agent.scheduler.metrics import Metrics
 from agent.scheduler.pods import ClusterPod
 from agent.scheduler.requeue import Requeuer
 from agent.scheduler.server import Routes
-from agent.scheduler.stores import PlacementStore, PodStore
+from agent.scheduler.stores import ClaimStore, PlacementStore, PodStore
+from agent.scheduler.view import MAY_BE_OLD, View
 from agent.scheduler.waiting import WaitingPods
 
 Address = tuple[str | None, int]
 
 RESTART_SECONDS = 5.0
+WATCH_RETRY_SECONDS = 2.0
 COLLECTION_SECONDS = 3600.0
 _UNFINISHED = {"fieldSelector": NOT_ENDED}
 
@@ -52,24 +54,37 @@ class Service:
         self._options = options
         self._api = api = Api(options.access)
         self.cluster = cluster = ClusterModel(time.monotonic)
-        self._waiting = WaitingPods()
-        self._metrics = Metrics(cluster, self._waiting)
-        self._requeuer = Requeuer(api, cluster, self._waiting, self._metrics)
-        self._routes = Routes(Extender(cluster, self._waiting), self._metrics, self._why_not_ready)
-        placements = node_placement.KIND.folder
+        placements, claims = node_placement.KIND.folder, "/api/v1/persistentvolumeclaims"
         self._watches = {
             "pods": Watch(api, "pods", "/api/v1/pods", _UNFINISHED, PodStore(cluster), large=True),
             "nodeplacements": Watch(
                 api, "NodePlacements", placements, {}, PlacementStore(cluster), key_of=by_name, large=True
             ),
         }
-        for resource, watch in self._watches.items():
-            self._report_failures(resource, watch)
+        # It only tells sooner where a pod goes, so no answer waits for it.
+        self._claims = Watch(
+            api,
+            "PersistentVolumeClaims",
+            claims,
+            {},
+            ClaimStore(cluster),
+            key_of=by_namespace_and_name,
+            large=True,
+        )
+        self._view = view = View(cluster.clock, self._watches.values())
+        self._waiting = WaitingPods(cluster)
+        self._metrics = Metrics(cluster, self._waiting)
+        self._requeuer = Requeuer(api, cluster, self._waiting, view, self._metrics)
+        extender = Extender(cluster, self._waiting, view)
+        self._routes = Routes(extender, self._metrics, self._why_not_loaded, self._why_old)
+        for resource, watch in (*self._watches.items(), ("persistentvolumeclaims", self._claims)):
+            self._look_after(resource, watch)
         self._outdated = asyncio.Event()
         self.loaded = asyncio.Event()
         self.port = 0
         cluster.on_outdated = self._outdated.set
-        cluster.on_change = self._waiting.node_changed
+        cluster.on_change = self._node_changed
+        cluster.offers.on_news = view.note_news
         cluster.on_pod = self._pod_changed
 
     async def run(self) -> None:
@@ -82,7 +97,7 @@ class Service:
                 port = await self._listen(stack, "--metrics-address", address, with_verbs=False)
                 log.info("serving metrics and probes", port=port)
             async with asyncio.TaskGroup() as group:
-                for watch in self._watches.values():
+                for watch in (*self._watches.values(), self._claims):
                     group.create_task(watch.run())
                 group.create_task(_keep_running(self._load))
                 await self.loaded.wait()
@@ -95,9 +110,8 @@ class Service:
         """The scheduler's calls do not depend on the watch on Nodes, so neither does being ready."""
         descheduler = Descheduler(options, self._api, self.cluster, self._metrics.registry)
         nodes = Watch(self._api, "Nodes", "/api/v1/nodes", {}, descheduler.nodes, key_of=by_name, large=True)
-        self._report_failures("nodes", nodes)
-        watches = (nodes, *self._watches.values())
-        descheduler.is_informed = lambda: all(x.listed.is_set() and not x.retry.warning for x in watches)
+        self._look_after("nodes", nodes)
+        descheduler.is_informed = lambda: nodes.is_current and self._view.is_current
         group.create_task(nodes.run())
         group.create_task(_keep_running(descheduler.run))
 
@@ -120,26 +134,42 @@ class Service:
             self._outdated.clear()
             # Go through a copy: on a busy cluster, `outdated` is never empty.
             for node in list(cluster.outdated.values()):
-                if node.name in cluster.outdated:
+                # Once calls are answered, a node with much to do must not keep the others waiting.
+                while node.name in cluster.outdated:
                     cluster.refresh(node)
                     await asyncio.sleep(0)
+                    if self.loaded.is_set():
+                        break
             if not self.loaded.is_set():
                 log.info("the extender is ready", nodes=len(cluster.nodes), pods=len(cluster.pods))
                 self.loaded.set()
-            await self._outdated.wait()
+            if not cluster.outdated:
+                await self._outdated.wait()
 
-    def _why_not_ready(self) -> str:
+    def _why_not_loaded(self) -> str:
         if self.loaded.is_set():
             return ""
         warnings = filter(None, (watch.retry.warning for watch in self._watches.values()))
         return next(warnings, "the extender is still reading the cluster")
 
+    def _why_old(self) -> str:
+        warnings = filter(None, (watch.retry.warning for watch in self._watches.values()))
+        return next(warnings, MAY_BE_OLD) if self._view.is_outdated else ""
+
+    def _node_changed(self, name: str) -> None:
+        self._waiting.node_changed(name)
+        self._view.note_news()
+
     def _pod_changed(self, uid: str, pod: ClusterPod | None) -> None:
+        self._view.note_news()
         if pod is None or pod.node or pod.is_deleted:
             self._waiting.remove(uid)
 
-    def _report_failures(self, resource: str, watch: Watch) -> None:
-        self._metrics.watch_failing.labels(resource).set_function(lambda: watch.retry.warning is not None)
+    def _look_after(self, resource: str, watch: Watch) -> None:
+        watch.retry.longest_delay = WATCH_RETRY_SECONDS
+        self._metrics.watch_failing.labels(resource).set_function(
+            lambda: watch.tried.is_set() and not watch.is_current
+        )
 
 
 async def _keep_running(part: Callable[[], Awaitable[None]]) -> None:

@@ -6,11 +6,11 @@ from typing import Any
 from agent.documents.node import Node, from_plain
 from agent.rules.affinity import INT32
 from agent.rules.selectors import Selector
-from agent.workload.model import PodInfo
-from agent.workload.pod_resources import PodShape, read_shape
+from agent.workload.model import PodInfo, Qos
+from agent.workload.pod_resources import PodShape, is_known_resource, read_shape
 
 PREEMPTION_POLICIES = ("PreemptLowerPriority", "Never")
-_LOCAL_VOLUMES = ("emptyDir", "hostPath")
+LOCAL_VOLUMES = ("emptyDir", "hostPath")
 
 
 def controller_of(metadata: Node) -> str:
@@ -35,7 +35,7 @@ def read_pod_info(spec: Node, shape: PodShape, owner: str) -> PodInfo:
         preempts=preempts(spec),
         owner=owner,
         local_storage=any(
-            kind in volume.entries() for volume in spec.at("volumes").items() for kind in _LOCAL_VOLUMES
+            kind in volume.entries() for volume in spec.at("volumes").items() for kind in LOCAL_VOLUMES
         ),
         containers=shape.containers,
         init_containers=shape.init,
@@ -45,11 +45,31 @@ def read_pod_info(spec: Node, shape: PodShape, owner: str) -> PodInfo:
     )
 
 
-def pod_info_of(pod: Mapping[str, Any]) -> PodInfo:
-    """Return the pod info, budgets apart, of a Pod object in decoded JSON. Raises DocumentError."""
-    spec = from_plain(pod.get("spec"), "spec")
+def read_stored_pod(pod: Mapping[str, Any]) -> tuple[PodShape, PodInfo]:
+    """Read a Pod object in decoded JSON, budgets apart. Raises DocumentError.
+
+    The API server has accepted it, and may be newer than we are. So its resource names and its class stand.
+    """
+    spec = from_plain(_with_known_resources(pod.get("spec")), "spec")
     owners = from_plain({"ownerReferences": (pod.get("metadata") or {}).get("ownerReferences")})
-    return read_pod_info(spec, read_shape(spec), controller_of(owners))
+    shape = read_shape(spec)
+    if (qos := (pod.get("status") or {}).get("qosClass")) in tuple(Qos):
+        shape = shape._replace(qos=Qos(qos))
+    return shape, read_pod_info(spec, shape, controller_of(owners))
+
+
+def pod_info_of(pod: Mapping[str, Any]) -> PodInfo:
+    return read_stored_pod(pod)[1]
+
+
+def _with_known_resources(value: Any, key: str = "") -> Any:
+    if isinstance(value, list):
+        return [_with_known_resources(x) for x in value]
+    if not isinstance(value, dict):
+        return value
+    if key in ("requests", "limits", "overhead"):
+        return {name: amount for name, amount in value.items() if is_known_resource(name)}
+    return {name: _with_known_resources(x, name) for name, x in value.items()}
 
 
 def selector_of(selector: Mapping[str, Any] | None) -> Selector:

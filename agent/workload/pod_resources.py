@@ -78,6 +78,10 @@ def read_shape(spec: Node) -> PodShape:
     )
 
 
+def is_known_resource(name: str) -> bool:
+    return name in (*_COMPUTE, "ephemeral-storage") or name.startswith(_HUGEPAGES) or "/" in name
+
+
 def pod_requests(
     containers: Iterable[tuple[_Amounts, bool]],
     *,
@@ -137,12 +141,12 @@ def _read_as_written(node: Node) -> _Needs:
 def _read_amounts(node: Node) -> _Amounts:
     amounts: _Amounts = Counter()
     for name, child in node.entries().items():
+        if not is_known_resource(name):
+            raise child.key_error(f"unknown resource {quoted(name)}{did_you_mean(name, _COMPUTE)}")
         if name.startswith(_HUGEPAGES):
             _quantity(parse_bytes, name.removeprefix(_HUGEPAGES), child)
-        elif "/" in name or name == "ephemeral-storage":
-            continue
         elif name not in _COMPUTE:
-            raise child.key_error(f"unknown resource {quoted(name)}{did_you_mean(name, _COMPUTE)}")
+            continue
         amounts[name] = _quantity(parse_cpu if name == "cpu" else parse_bytes, _spelling(child), child)
     return amounts
 

@@ -10,10 +10,11 @@ from agent.engine.outcomes import Refused
 from agent.kube.node_placement import Agent, placement_body
 from agent.kube.objects import LightPod
 from agent.scheduler.cluster import ClusterModel
-from agent.scheduler.extender import Extender
+from agent.scheduler.extender import POD_SECONDS, Extender
 from agent.scheduler.pods import read_pod
 from agent.scheduler.protocol import NodesRequest, PreemptRequest
 from agent.scheduler.stores import PlacementStore, PodStore
+from agent.scheduler.view import View
 from agent.scheduler.waiting import WaitingPods
 from tests.support.node import settings
 from topology.synthetic import synthetic_machine
@@ -81,22 +82,32 @@ class StandInNode:
         self.agent = Agent()
         self._now = 0.0
 
+    def hold(self, item):
+        """The agent hears of the binding."""
+        engine = self.engine
+        self._now += 1
+        containers = cluster_pod(item).containers_on(engine.machine, engine.settings)
+        engine.expect(containers, int(self._now), self._now, {})
+        while engine.hold_room(self._now):
+            pass
+
     def start(self, item):
         """Return the refusal, if there is one. Containers that were admitted before it stay."""
         known, engine = cluster_pod(item), self.engine
-        containers = [known.as_seen_by_agent(x, engine.machine, engine.settings) for x in known.containers()]
-        for each in containers:
+        for each in known.containers_on(engine.machine, engine.settings):
             self._now += 1
             try:
-                if each.id not in engine:
+                if each.id not in engine.ids():
                     engine.create(each, self._now)
             except Refused as refusal:
                 return f"{each.name}: {refusal}"
             if each.name not in known.lasting:
                 engine.remove(each.id)
+        engine.expect_no_more(known.uid)
         return None
 
     def stop(self, item):
+        self.engine.expect_no_more(item["metadata"]["uid"])
         self.engine.remove_pod(item["metadata"]["uid"], item["metadata"]["uid"])
 
     def placement(self):
@@ -106,13 +117,29 @@ class StandInNode:
         return {"kind": "NodePlacement", "metadata": {"name": self.name}, **body}
 
 
+class ImpatientView(View):
+    """No time passes in it. `meanwhile` is what happens during the next wait."""
+
+    meanwhile = None
+    waits = 0
+
+    async def until(self, holds, seconds):
+        if not holds() and seconds > POD_SECONDS:
+            self.waits += 1
+            if self.meanwhile:
+                self.meanwhile()
+        return holds()
+
+
 class Fleet:
     def __init__(self, *names, machine=SMALL, **config):
         self.now = 0.0
         self.cluster = ClusterModel(self._tick)
-        self.waiting = WaitingPods()
+        self.waiting = WaitingPods(self.cluster)
+        self.view = ImpatientView(self._tick)
         self.cluster.on_change = self.waiting.node_changed
-        self.extender = Extender(self.cluster, self.waiting)
+        self.cluster.offers.on_news = self.view.note_news
+        self.extender = Extender(self.cluster, self.waiting, self.view)
         self.pods, self.placements = PodStore(self.cluster), PlacementStore(self.cluster)
         self.nodes = {}
         for name in names:
@@ -132,7 +159,7 @@ class Fleet:
     def refresh(self):
         """Do what the service does between requests."""
         for node in list(self.cluster.outdated.values()):
-            self.cluster.refresh(node)
+            self.cluster.refresh_fully(node)
 
     def put_pod(self, item):
         self.pods.put(item["metadata"]["uid"], raw(item))
@@ -140,6 +167,13 @@ class Fleet:
     def bind(self, item, name, *, running=False):
         """The API server knows, and the node does not yet."""
         self.put_pod(bound(item, name, running=running))
+
+    def hold(self, item, name):
+        """The node has heard of the binding too, and has published it."""
+        self.bind(item, name)
+        self.nodes[name].hold(item)
+        self.publish(name)
+        return item
 
     def run(self, item, name):
         assert self.nodes[name].start(item) is None
@@ -165,6 +199,13 @@ class Fleet:
 
     async def passed(self, item, names=None, *, offer=False):
         return (await self.filter(item, names, offer=offer)).node_names
+
+    async def refusals(self, item, names=None):
+        return (await self.filter(item, names)).failed_and_unresolvable_nodes
+
+    def sent_back(self):
+        self.refresh()
+        return [x.removeprefix("uid-") for x in self.waiting.in_turn() if self.waiting.search(x)]
 
     async def scores(self, item, names=None):
         return {x.host: x.score for x in await self.extender.prioritize(self._request(item, names))}

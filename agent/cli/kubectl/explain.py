@@ -23,9 +23,9 @@ from agent.dry_run.published import PublishedNode
 from agent.engine.outcomes import Refused
 from agent.engine.report import Explanation
 from agent.kube.objects import ENDED_PHASES, LightPod, PodStatus
-from agent.scheduler.arrivals import arrival_at
 from agent.scheduler.pods import ClusterPod
 from agent.text import quoted, suggestion
+from agent.workload.model import Container
 from topology.machine import Machine
 
 
@@ -92,8 +92,8 @@ def _pending(kubectl: Kubectl, pod: NewPod, status: PodStatus) -> PodExplanation
         for x in status.conditions
         if x.type == "PodScheduled" and x.message
     ]
-    if pod.pod.nominated:
-        notes.append(f"It is nominated for {pod.pod.nominated}, and waits for pods to end there.")
+    if pod.pod.request.nominated:
+        notes.append(f"It is nominated for {pod.pod.request.nominated}, and waits for pods to end there.")
     (found,) = fit(read_scheduler(kubectl, without=pod.pod.uid), [Applicant("Pod", pod.pod.name, pod, [pod])])
     return PodExplanation(pod.pod.namespace, pod.pod.name, "", notes=tuple(notes), fit=found)
 
@@ -117,9 +117,7 @@ def _bound(kubectl: Kubectl, pod: ClusterPod, names: list[str]) -> tuple[PodExpl
         else:
             state = "has ended" if name in pod.finished else "is not placed yet, or is between two restarts"
             notes.append(f"The container {name} {state}.")
-    if not (present or refusals) and (
-        refusal := node.node_copy.try_pod(arrival_at(node.node_copy, pod).containers).refusal
-    ):
+    if not (present or refusals) and (refusal := node.node_copy.try_pod(_containers(node, pod)).refusal):
         notes.append(f"As things stand, the node would refuse {refusal}")
     away = reading.why_away(pod.node)
     result = PodExplanation(pod.namespace, pod.name, pod.node, away, tuple(notes), tuple(explanations))
@@ -129,11 +127,15 @@ def _bound(kubectl: Kubectl, pod: ClusterPod, names: list[str]) -> tuple[PodExpl
 def _tried_again(node: PublishedNode, pod: ClusterPod, name: str) -> Explanation | None:
     """The object has only a refusal's sentence. A new try gives the rules, and each zone's objection."""
     engine = node.node_copy.copy()
-    for container in arrival_at(node.node_copy, pod).containers:
+    for container in _containers(node, pod):
         if container.name == name:
             with suppress(Refused):
                 engine.create(container, engine.state.now)
     return engine.explain(pod.namespace, pod.name, name)
+
+
+def _containers(node: PublishedNode, pod: ClusterPod) -> list[Container]:
+    return pod.containers_on(node.node_copy.machine, node.node_copy.settings)
 
 
 def _lines(result: PodExplanation, page: Page, machine: Machine | None) -> Iterator[Text]:

@@ -14,7 +14,7 @@ from agent.cli.kubectl.client import PLACEMENTS, Forbidden, Kubectl, decoded
 from agent.documents.node import DocumentError
 from agent.dry_run.published import PublishedNode
 from agent.dry_run.scheduler import Scheduler
-from agent.kube.node_placement import Contents, NodePlacement, Unreadable
+from agent.kube.node_placement import NodePlacement, Undecodable, Unreadable
 from agent.kube.objects import NOT_ENDED, AnyObject, LightPod, Name, PodStatus
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.node_fit.nodes import NodeFacts, read_node
@@ -27,13 +27,6 @@ NO_OBJECT_CAUSES = (
     "it has no agent, kubernetes.nodePlacement is off, or the agent is released or only observes"
 )
 _CHART_LABEL = "app.kubernetes.io/name=nearfar"
-
-
-class _Undecodable(NodePlacement, frozen=True, kw_only=True):
-    cause: str
-
-    def contents(self) -> Contents:
-        raise Unreadable(f"is damaged, or from a newer nearfar: {self.cause}")
 
 
 class ClusterReading:
@@ -101,7 +94,7 @@ class ClusterReading:
         if name not in self.placements:
             return NO_OBJECT
         # Damage shows only when the state is unpacked.
-        self.model.refresh(node := self.model.nodes[name])
+        self.model.refresh_fully(node := self.model.nodes[name])
         return self.model.why_unknown(node)
 
     def is_readable(self, name: str) -> bool:
@@ -162,7 +155,7 @@ def _placement(item: bytes | msgspec.Raw) -> NodePlacement:
         return msgspec.json.decode(item, type=NodePlacement)
     except msgspec.DecodeError as error:
         name = decoded(item, AnyObject, "NodePlacement").metadata.name
-        return _Undecodable(Name(name), cause=shortened(str(error), 200))
+        return Undecodable(Name(name), cause=shortened(str(error), 200))
 
 
 def _running_since(status: PodStatus, default: float) -> float:

@@ -152,7 +152,8 @@ class Service:
         engine = Engine(machine, settings, bounded(config_watcher.extensions, interrupt_after))
         kubelet_conflict = static_managers(options.kubelet_dir) or ""
         owner = options.environ.get("POD_UID", "")
-        self.core = Core(self._dependencies(), engine, record, kubelet_conflict, owner, config_watcher.fault)
+        outside = self._dependencies()
+        self.core = Core(outside, engine, record, kubelet_conflict, owner, config_watcher.fault)
         self._controller = self.core.controller
         self._devices = DeviceResolver(
             options.sysfs, machine, settings.devices, self.core.events.hints_changed
@@ -163,6 +164,7 @@ class Service:
         config_watcher.machine = lambda: engine.machine
         config_watcher.containers = lambda: map(registry.describe, registry.containers.values())
         if options.access:
+            from agent.daemon.bound_pods import BoundPods
             from agent.daemon.cluster_sync import ClusterSync
 
             self._cluster_sync = ClusterSync(
@@ -172,6 +174,7 @@ class Service:
                 self.core.lifecycle,
                 self.core.registry,
                 config_watcher,
+                BoundPods(engine, self._controller, outside.clock, record.containers),
                 owner,
             )
         self._connect_runtime_and_status()

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from agent.demand.cpus import MILLI
 from agent.engine.constraints.base import constraints_of
 from agent.engine.explain.refusal import with_policy_names
-from agent.engine.forecast.outline import DEVICE, UNLISTED_FACTS, Outline
-from agent.engine.forecast.trial import WITHOUT_PARTNER
+from agent.engine.forecast.names import UNLISTED_FACTS, rules_read_names, settings_read_names
+from agent.engine.forecast.outline import DEVICE, Outline
+from agent.engine.forecast.trial import WITHOUT_PARTNER, PodOutcome
 from agent.engine.state.container import ContainerState, Fact, SelectorGroup
 from agent.engine.state.selector_index import group_key, matches_own_pod
 from agent.engine.state.state import State
@@ -19,7 +20,7 @@ from topology.machine import Level
 
 _BOUNDED_RULES = frozenset({"within", "wholeCores", "podAffinity"})
 """The hard rules that an outline can vouch for. Any other always needs a trial."""
-_SPLIT_NEEDLESSLY = 0.25
+SPLIT_NEEDLESSLY = 0.25
 
 _Anchors = frozenset[Fact] | None
 """A match has one of these facts. None if an outline cannot tell."""
@@ -44,10 +45,21 @@ class Needs:
         self.is_hard, self.competes = stake_of(containers)
         self._filtered = any(x.profile.filters for x in containers)
         self._read_preferences(containers)
+        by_rules = rules_read_names(x.rules for x in containers)
+        self.reads_names = by_rules or settings_read_names(state.settings, state.extensions)
+        """If not, all that is found for this pod holds for its replicas."""
+        self.refusal = next(
+            (f"{x.spec.name}: {x.rules.refusal}" for x in containers if x.rules.refusal), None
+        )
+        """One that no node could lift."""
         self._priority = max((_preempts_at(x) for x in containers), default=-inf)
         self._grants = [_grant(state, x) for x in containers if x.demand.exclusive and x.has_hard_rules]
         largest = max(containers, key=lambda x: x.demand.exclusive)
         self._largest = largest.demand.exclusive
+        self._memory = largest.spec.resources.memory_limit
+        self._exclusive = sum(
+            x.demand.exclusive for x in containers if x.spec.name in x.spec.pod.info.containers
+        )
         self._fit_level = _level(largest) if largest.rules.within else state.layout.near_level.value
         self._whole = any(x.demand.shape.whole_cores for x in containers)
         levels = {_level(x) for x in containers} - {Level.MACHINE.value}
@@ -58,14 +70,14 @@ class Needs:
     def _read_preferences(self, containers: list[ContainerState]) -> None:
         peers = [(x, rule, _anchors(x, rule)) for x in containers for rule in x.peers]
         required = [(x, rule, found) for x, rule, found in peers if rule.strength is not Strength.PREFERRED]
+        self.rule_count = len(peers)
         self._weighted = [(rule, anchors) for _, rule, anchors in peers if rule.weight]
         self._partners = [found for x, rule, found in required if _needs_partner(x, rule)]
         self._repelled = [found for _, rule, found in required if not rule.attracts]
         self._devices = frozenset((DEVICE, name) for x in containers for name in x.rules.near_devices)
         self.names_devices = bool(self._devices)
-        self.has_preferences = bool(self._weighted or self._devices) or any(
-            rule.weight for x in containers for rule in x.rules.cpus
-        )
+        self._prefers_cpus = any(rule.weight for x in containers for rule in x.rules.cpus)
+        self.has_preferences = bool(self._weighted or self._devices or self._prefers_cpus)
 
     def is_sure(self, outline: Outline) -> bool:
         """Whether the node would admit the pod beyond doubt."""
@@ -77,6 +89,15 @@ class Needs:
         if room is None or (room.sure_in_cores if self._whole else room.sure) < self._total:
             return False
         return not (self._repelled and any(_may_match(x, outline) for x in self._repelled))
+
+    def is_sure_beside(self, others: Sequence["Needs"], outline: Outline) -> bool:
+        """Whether the node would admit this pod and the others, in whichever order they came."""
+        everyone = (self, *others)
+        levels = {x._level for x in everyone} - {Level.MACHINE.value}
+        if len(levels) > 1 or any(x._filtered or x._whole or x._repelled for x in everyone):
+            return False
+        room = outline.rooms.get(min(levels, default=Level.MACHINE.value))
+        return room is not None and sum(x._total for x in everyone) <= room.sure
 
     def lacks_room(self, outline: Outline) -> str | None:
         """Return the refusal, if the node has too few CPUs beyond doubt."""
@@ -92,14 +113,37 @@ class Needs:
             bool(self._partners) and any(_may_match(x, outline) for x in self._partners)
         )
 
-    def rules_met_at_best(self, outline: Outline) -> float:
-        """Guess `PodOutcome.rules_met`, to choose the nodes that are worth a trial."""
-        if not self.has_preferences:
-            return 1.0
+    def promise(self, outline: Outline) -> float:
+        """Nodes are tried by this: first those that may have its partners, then those with a hole."""
+        has_partners = any(_may_match(x, outline) for x in self._partners)
+        rules_met = self._rules_met_at_best(outline) if self.has_preferences else 1.0
+        return 4 * has_partners + 2 * rules_met + self.fit(outline)
+
+    def best_case(self, outline: Outline) -> PodOutcome:
+        """Guess the outcome of a trial."""
+        free = outline.rooms[Level.MACHINE].free[0]
+        is_short = free < max(self._largest, self._exclusive)
+        preempts = is_short and self._priority > outline.lowest_priority
+        room = outline.rooms.get(self._fit_level)
+        zones = -(-self._largest // room.size) if room else 1
+        return PodOutcome(
+            waits=is_short and not preempts,
+            rules_met=self._rules_met_at_best(outline) if self.has_preferences else 1.0,
+            local_memory=not self._largest or self._memory <= zones * outline.local_memory,
+            demoted=preempts,
+        )
+
+    def _rules_met_at_best(self, outline: Outline) -> float:
         total = sum(rule.weight for rule, _ in self._weighted)
         lonely = sum(x.weight for x, found in self._weighted if x.attracts and not _may_match(found, outline))
         share = 1 - lonely * (1 - WITHOUT_PARTNER) / total if total else 1.0
         return share if self._devices <= outline.facts else share / 2
+
+    def may_fall_short(self, outline: Outline) -> bool:
+        """Whether a trial could meet fewer of the pod's own rules than the best case does."""
+        if self._prefers_cpus or not self._devices.isdisjoint(outline.facts):
+            return True
+        return any(_may_match(found, outline) for _, found in self._weighted)
 
     def fit(self, outline: Outline) -> float:
         """From 0 to 1: high if its exclusive CPUs would lie in few zones, and leave little unused there."""
@@ -109,7 +153,7 @@ class Needs:
         zones = -(-self._largest // room.size)
         hole = sum(room.free[-zones:])
         if hole < self._largest:
-            return _SPLIT_NEEDLESSLY if outline.rooms[Level.MACHINE].free[0] >= self._largest else 0.0
+            return SPLIT_NEEDLESSLY if outline.rooms[Level.MACHINE].free[0] >= self._largest else 0.0
         if zones == 1:
             hole = next(x for x in room.free if x >= self._largest)
         return 1 - (hole - self._largest) / (zones * room.size) / 2

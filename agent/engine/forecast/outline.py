@@ -7,21 +7,16 @@ from typing import NamedTuple
 
 from agent.demand.cpus import MILLI
 from agent.engine.candidates.cpu_picker import least_useful
+from agent.engine.forecast.names import UNLISTED_FACTS, rules_read_names
 from agent.engine.state.container import ContainerState, Fact
 from agent.engine.state.pools import sparable
 from agent.engine.state.selector_index import hard_peer_rules
 from agent.engine.state.state import State
 from agent.engine.zones.domains import Domains
-from agent.workload import kubelet_labels
 from topology.cpuset import CpuSet, union
 from topology.machine import Level
 
 LEVELS = (Level.MACHINE, Level.SOCKET, Level.DIE, Level.NUMA, Level.L3)
-UNLISTED_FACTS = frozenset(
-    {"id", "pod/id", "pod/uid", "pod/name"}
-    | {prefix + key for prefix in ("labels/", "pod/labels/") for key in kubelet_labels.KEYS}
-)
-"""Most of these differ for each pod, so listing them would take more memory than all the others."""
 DEVICE = "device"
 """The key of the facts that list the machine's devices."""
 
@@ -40,7 +35,7 @@ class Room(NamedTuple):
 
 
 class Outline:
-    __slots__ = ("facts", "has_open_cpu", "lowest_priority", "rooms")
+    __slots__ = ("facts", "has_open_cpu", "local_memory", "lowest_priority", "reads_names", "rooms")
 
     def __init__(self, state: State) -> None:
         layout, containers = state.layout, state.containers.values()
@@ -58,6 +53,10 @@ class Outline:
         self.rooms = _rooms(state, sure_cpus, attainable)
         self.facts = frozenset(_facts(state))
         """What selectors could find here."""
+        self.reads_names = rules_read_names(x.rules for x in containers)
+        """A rule here could tell two replicas apart."""
+        self.local_memory = max(state.memory.free_on(state.memory.local(x)) for x in layout.near.domains)
+        """The most bytes that are free beside one zone's CPUs."""
 
 
 def _closed_by(state: State, owner: ContainerState) -> CpuSet:

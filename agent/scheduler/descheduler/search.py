@@ -67,7 +67,7 @@ class Search:
         ):
             return reason
         model, residents = self._cluster.nodes.get(node.name), []
-        pods = list(model.pods.values()) if model else []
+        pods = [*(model.pods.values() if model else ()), *self._cluster.offers.nominated_for(node.name)]
         for pod in pods:
             try:
                 residents.append(node_use_of(pod))
@@ -81,9 +81,8 @@ class Search:
         if unknown := self._cluster.why_unknown(self._cluster.nodes.get(name)):
             return unknown
         before = inquiry.steps
-        inquiry.meet([name])
         verdict = inquiry.at_a_glance(name) or inquiry.by_trial(name)
-        inquiry.forget_trials()
+        assert verdict
         await self._pace.spend(inquiry.steps - before)
         return verdict.refusal or ""
 

@@ -53,7 +53,8 @@ class Scheduler:
             )
         else:
             await self._api.announce("pods", "DELETED", item)
-        return Sample(taken, len(passed), sum("not tried" in x for x in filtered["FailedNodes"].values()))
+        failed = filtered["FailedNodes"] | filtered["FailedAndUnresolvableNodes"]
+        return Sample(taken, len(passed), sum("not tried" in x for x in failed.values()))
 
     async def _call(self, verb, item, names):
         async with self._client.post(

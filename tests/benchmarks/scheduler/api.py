@@ -7,7 +7,7 @@ from aiohttp import web
 
 from agent.kube.node_placement import KIND
 
-PATHS = {"pods": "/api/v1/pods", "nodeplacements": KIND.folder}
+PATHS = {"pods": "/api/v1/pods", "nodeplacements": KIND.folder, "claims": "/api/v1/persistentvolumeclaims"}
 _FIELDS = {f"f:field{number}": {".": {}, "f:name": {}, "f:value": {}} for number in range(80)}
 _BULK = msgspec.Raw(msgspec.json.encode([{"manager": "kubelet", "fieldsV1": _FIELDS}]))
 """It brings a pod to the 5 kB of a real one."""
@@ -19,7 +19,7 @@ def _served(item):
 
 class Api:
     def __init__(self, pods, placements):
-        self._listed = {"pods": pods, "nodeplacements": placements}
+        self._listed = {"pods": pods, "nodeplacements": placements, "claims": []}
         self._watchers = {}
         self._closed = asyncio.Event()
 

@@ -38,6 +38,9 @@ class Heard:
         self.asked = 0
         self.unheard_of = set()
 
+    def pod_changed(self, uid, pod):
+        pass
+
     def pod_info_changed(self, uid, info):
         self.pod_infos.append((uid, info))
 

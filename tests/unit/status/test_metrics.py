@@ -148,7 +148,7 @@ def eventful():
 
 
 def samples_of_a_failing_extender():
-    metrics = scheduler_metrics.Metrics(ClusterModel(lambda: 0.0), WaitingPods())
+    metrics = scheduler_metrics.Metrics(ClusterModel(lambda: 0.0), WaitingPods(ClusterModel(float)))
     metrics.errors.labels("filter").inc()
     metrics.watch_failing.labels("pods").set(1)
     return [sample for family in metrics.registry.collect() for sample in family.samples]
