@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from collections import Counter
 from contextlib import suppress
 
 from agent.kube import node_placement
@@ -13,6 +14,12 @@ from agent.kube.watch import Watch
 PATIENCE = 60
 """Less than the five minutes after which the scheduler tries a pod again by itself."""
 _POLL_SECONDS = 0.25
+_MOST_REQUESTS = 8
+"""At one time. Each more would cost a TLS handshake."""
+_WRITES = re.compile(
+    r'\napiserver_request_total{.*dry_run="",.*,resource="(\w*)",.*,subresource="(\w*)",'
+    r'verb="(?:POST|PUT|PATCH|DELETE)".* (\d+)'
+)
 
 
 def folder_of(item):
@@ -24,6 +31,10 @@ def folder_of(item):
 
 def path_of(item):
     return f"{folder_of(item)}/{item['metadata']['name']}"
+
+
+def name_of(item):
+    return item["metadata"]["name"]
 
 
 def uid_of(item):
@@ -66,6 +77,7 @@ class Client:
         self._change = asyncio.Event()
         self._tasks = set()
         self._fault = None
+        self._turns = asyncio.Semaphore(_MOST_REQUESTS)
         self.pods = Mirror("v1", "Pod", self._wake)
         self.placements = Mirror(node_placement.KIND.group_version, node_placement.KIND.name, self._wake)
 
@@ -83,18 +95,27 @@ class Client:
         await self._api.aclose()
 
     async def request(self, method, path, body=None, **query):
-        return json.loads(await self._api.request(method, path, body, query))
+        async with self._turns:
+            return json.loads(await self._api.request(method, path, body, query))
+
+    async def insist(self, method, path, body=None):
+        """Repeat a request until the server is back. Its object may be gone by then."""
+        while True:
+            try:
+                return await self.request(method, path, body)
+            except ApiError as error:
+                if error.status == 404:
+                    return None
+                if not error.passing:
+                    raise
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def create(self, item):
         return await self.request("POST", folder_of(item), item)
 
     async def delete(self, item, **options):
         """It may be gone already."""
-        try:
-            await self.request("DELETE", path_of(item), options or None)
-        except ApiError as error:
-            if error.status != 404:
-                raise
+        await self.insist("DELETE", path_of(item), options or None)
 
     async def events(self, pod, reason):
         about = f"involvedObject.uid={uid_of(pod)},reason={reason}"
@@ -102,15 +123,15 @@ class Client:
             x["message"] for x in (await self.request("GET", "/api/v1/events", fieldSelector=about))["items"]
         ]
 
-    async def writes(self, resource, subresource=""):
-        """How many requests to change such objects the server has answered, by its own metrics.
+    async def writes(self):
+        """How many requests for a change the server has answered, by its own metrics.
 
-        Dry runs are not counted.
+        The keys are such as "pods" and "pods/status". Dry runs are not counted.
         """
-        lines = (await self._api.request("GET", "/metrics")).decode().splitlines()
-        verbs = "POST|PUT|PATCH|DELETE"
-        labels = f'dry_run="",.*,resource="{resource}",.*,subresource="{subresource}",verb="({verbs})"'
-        return sum(int(x.split()[-1]) for x in lines if re.match(f"apiserver_request_total{{.*{labels}", x))
+        counts, metrics = Counter(), (await self._api.request("GET", "/metrics")).decode()
+        for resource, subresource, count in _WRITES.findall(metrics):
+            counts[f"{resource}/{subresource}".rstrip("/")] += int(count)
+        return counts
 
     async def token(self, namespace, account, pod=None):
         """With a pod, the token names that pod's node, as the one that a kubelet mounts does."""
@@ -125,6 +146,7 @@ class Client:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._ended)
+        return task
 
     async def until(self, condition, what, patience=PATIENCE):
         """Return the condition's first true value. One that must be awaited is asked less often."""
@@ -141,7 +163,8 @@ class Client:
                             await change.wait()
         except TimeoutError:
             raise AssertionError(f"waited {patience} s in vain until {what}") from None
-        raise self._fault
+        fault, self._fault = self._fault, None
+        raise fault
 
     def _wake(self):
         self._change.set()

@@ -7,17 +7,18 @@ import time
 
 from tests.cluster.churn import ARRIVALS, churn
 from tests.cluster.cluster import running_cluster
-from tests.cluster.manifests import STOCK_SCHEDULER
+from tests.cluster.fleets import SMALL
+from tests.cluster.manifests import OUR_SCHEDULER, STOCK_SCHEDULER
 
 IDLE_SECONDS = 60
 
 
 async def measure_churn(cluster, scheduler, seed):
     await cluster.published()
-    writes, began = await cluster.client.writes("nodeplacements"), time.monotonic()
+    writes, began = await cluster.placement_writes(), time.monotonic()
     outcome = await churn(cluster, seed, schedulerName=scheduler)
     await cluster.published()
-    writes, seconds = await cluster.client.writes("nodeplacements") - writes, time.monotonic() - began
+    writes, seconds = await cluster.placement_writes() - writes, time.monotonic() - began
     largest = max(len(json.dumps(x, separators=(",", ":"))) for x in cluster.client.placements)
     print(
         f"{scheduler}, seed {seed}: of {ARRIVALS} pods, {len(outcome.stranded)} stranded and "
@@ -29,15 +30,15 @@ async def measure_churn(cluster, scheduler, seed):
 
 
 async def measure_idle(cluster):
-    writes = await cluster.client.writes("nodeplacements")
+    writes = await cluster.placement_writes()
     await asyncio.sleep(IDLE_SECONDS)
-    writes = await cluster.client.writes("nodeplacements") - writes
+    writes = await cluster.placement_writes() - writes
     print(f"idle with {len(cluster.pods())} pods: {writes} writes in {IDLE_SECONDS} s")
 
 
 async def main(seeds):
-    async with running_cluster() as cluster:
-        for scheduler in (STOCK_SCHEDULER, "nearfar"):
+    async with running_cluster(SMALL) as cluster:
+        for scheduler in (STOCK_SCHEDULER, OUR_SCHEDULER):
             for seed in seeds:
                 await cluster.clear()
                 await measure_churn(cluster, scheduler, seed)

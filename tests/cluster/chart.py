@@ -1,7 +1,11 @@
 """The chart on this cluster. Its scheduler runs on the host, with the chart's configuration and rights."""
 
+import asyncio
 import json
+import os
+import re
 import sys
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import aiohttp
@@ -12,6 +16,10 @@ from tests.lab.host import CHECKOUT, free_port, spawn
 NAMESPACE = "kube-system"
 SCHEDULER = "nearfar-scheduler"
 """The name of its Deployment, its ConfigMap and its service account."""
+ROOM_FOUND = "nearfar.internal/room-found-at"
+"""The annotation by which the extender wakes a pod."""
+_PROBE_TIMEOUT = aiohttp.ClientTimeout(10)
+"""The chart's."""
 
 
 def install(plane):
@@ -70,15 +78,54 @@ class Scheduler:
             self._extender.kill()
             self._extender.wait()
 
-    async def until_extender(self, pod, node, *, passes):
-        """Wait until it has seen a change to a node. It keeps nothing for a pod that was never created."""
+    async def filter(self, pod, nodes):
+        """The extender's reply. It keeps nothing for a pod that was never created."""
+        question = {"Pod": pod, "NodeNames": list(nodes)}
+        async with aiohttp.request("POST", f"{self._url}/filter", json=question) as reply:
+            return await reply.json()
+
+    async def until_extender(self, pod, nodes, *, passes):
+        """Wait until it has seen a change, so that of these nodes it passes exactly those."""
 
         async def has_seen():
-            question = {"Pod": pod, "NodeNames": [node]}
-            async with aiohttp.request("POST", f"{self._url}/filter", json=question) as reply:
-                return bool((await reply.json())["NodeNames"]) == passes
+            reply = await self.filter(pod, nodes)
+            return not reply.get("Error") and set(reply["NodeNames"] or ()) == set(passes)
 
-        await self._client.until(has_seen, f"the extender {'passes' if passes else 'fails'} {node}")
+        await self._client.until(has_seen, f"of {list(nodes)} the extender passes {list(passes)}")
+
+    @asynccontextmanager
+    async def probed(self):
+        """Probe the extender meanwhile, as a kubelet does. One failure is too many."""
+
+        async def probe():
+            for path in ("healthz", "readyz"):
+                async with aiohttp.request("GET", f"{self._url}/{path}", timeout=_PROBE_TIMEOUT) as reply:
+                    assert reply.ok, f"/{path} says: {await reply.text()}"
+
+        async def keep_probing():
+            while not done.is_set():
+                await asyncio.sleep(0.25)
+                try:
+                    await probe()
+                except TimeoutError:
+                    raise AssertionError("the extender did not answer a probe") from None
+
+        done = asyncio.Event()
+        prober = self._client.in_background(keep_probing())
+        try:
+            yield
+        finally:
+            done.set()
+            await prober
+
+    async def calls(self):
+        counts = re.findall(r"\nnearfar_scheduler_request_seconds_count\S* (\S+)", await self.metrics())
+        return int(sum(map(float, counts)))
+
+    def cpu_seconds(self):
+        """What the extender has used, in user and kernel mode."""
+        fields = Path(f"/proc/{self._extender.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     async def metrics(self):
         async with aiohttp.request("GET", f"{self._url}/metrics") as reply:

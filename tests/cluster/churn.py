@@ -3,13 +3,13 @@
 import random
 from dataclasses import dataclass
 
-from tests.cluster.cluster import NODES, node_of, size_of, why_unscheduled
+from tests.cluster.fleets import CPUS, SMALL
 from tests.cluster.manifests import pod
-from tests.cluster.worker import CPUS
+from tests.cluster.pods import size_of
 
 ARRIVALS = 120
 SIZES = (2, 14)
-MOST_CPUS = int(0.8 * CPUS * len(NODES))
+MOST_CPUS = int(0.8 * CPUS * len(SMALL))
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Outcome:
     starts_and_ends: int
 
 
-async def churn(cluster, seed, **spec):
+async def churn(cluster, seed, judge=None, **spec):
     """Fill the cluster. Then, before each of the arrivals, delete random pods until it is within the limit.
 
     The next pod comes as soon as the scheduler has answered for this one, so several are always starting.
@@ -37,14 +37,12 @@ async def churn(cluster, seed, **spec):
         await cluster.tried(*leaving)
         misplaced |= cluster.misplaced()
         await cluster.delete(*leaving)
+        if judge:
+            judge.before_arrival()
         live.append(await cluster.create(pod(f"churn-{seed}-{number}", size, **spec)))
-        await _answered(cluster, live[-1])
+        await cluster.answered(live[-1])
+        if judge:
+            await judge.after_answer(live[-1])
     await cluster.tried(*live)
     misplaced |= cluster.misplaced()
     return Outcome(cluster.stranded(), dict(cluster.turned_down), misplaced, 2 * number - len(live))
-
-
-async def _answered(cluster, pod):
-    await cluster.until(
-        lambda: node_of(x := cluster.latest(pod)) or why_unscheduled(x), "the scheduler answers"
-    )

@@ -1,8 +1,8 @@
 """Killing the extender or an agent loses nothing."""
 
-from agent.scheduler.requeue import ANNOTATION
-from tests.cluster.cluster import node_of, why_unscheduled
+from tests.cluster.chart import ROOM_FOUND
 from tests.cluster.manifests import deployment, pod
+from tests.cluster.pods import node_of, why_unscheduled
 
 
 async def test_the_extender_is_killed_in_the_middle_of_a_burst(cluster):
@@ -32,26 +32,29 @@ async def test_room_that_appears_while_the_extender_is_away_is_found(cluster):
     finally:
         await cluster.scheduler.start_extender()
     (forgotten,) = await cluster.running(forgotten)
-    assert ANNOTATION in forgotten["metadata"]["annotations"]
+    assert ROOM_FOUND in forgotten["metadata"]["annotations"]
     assert not cluster.misplaced()
 
 
 async def test_an_agent_is_killed(cluster):
-    worker = cluster.workers["node-5"]
-    leaving, *staying = await cluster.run(*(pod(f"kept-{n}", 12, node=worker.name) for n in range(4)))
+    """Its node is the last choice, and is judged by what the agent last published."""
+    worker, other = cluster.workers["node-5"], "node-6"
+    leaving, *staying = await cluster.run(*(pod(f"kept-{n}", 9, node=worker.name) for n in range(4)))
     before = list(map(cluster.cpus, staying))
+    await cluster.published()
     await worker.kill_agent()
-    try:
-        await cluster.delete(leaving)
-        successor = pod("successor", 12, node=worker.name)
-        await cluster.scheduler.until_extender(successor, worker.name, passes=False)
-        successor = await cluster.create(successor)
-        await cluster.unschedulable(successor, "nearfar: the node's agent is not ready")
-        (elsewhere,) = await cluster.run(pod("elsewhere", 12))
-        assert node_of(elsewhere) != worker.name
-    finally:
-        await worker.start_agent()
+
+    await cluster.scheduler.until_extender(pod("small", 2), [worker.name, other], passes=[other])
+    (elsewhere,) = await cluster.run(pod("elsewhere", 2))
+    assert node_of(elsewhere) != worker.name
+    await cluster.scheduler.until_extender(pod("small", 2), [worker.name], passes=[worker.name])
+
+    successor = await cluster.create(pod("successor", 9, node=worker.name))
+    await cluster.unschedulable(successor, "nearfar: ")
+    await cluster.delete(leaving)
     await cluster.running(successor)
+
+    await worker.start_agent()
+    await cluster.until(lambda: not cluster.misplaced(), "the agent has placed the pod that it missed")
     assert list(map(cluster.cpus, staying)) == before
     assert not cluster.refusals()
-    assert not cluster.misplaced()

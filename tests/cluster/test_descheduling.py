@@ -4,8 +4,8 @@ import json
 
 from agent.scheduler.descheduler import ledger
 from tests.cluster.api import uid_of
-from tests.cluster.cluster import node_of
 from tests.cluster.manifests import WITHIN_NUMA, budget, pod, replica_set
+from tests.cluster.pods import node_of
 
 NODE = "node-6"
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/nearfar-descheduler"
@@ -43,7 +43,7 @@ async def replacement_of(cluster, first):
 
 async def test_a_refused_pod_is_evicted_once_and_runs_elsewhere(cluster):
     await cluster.run(*(pod(f"holder-{number}", 9, node=NODE) for number in range(4)))
-    evictions = await cluster.client.writes("pods", "eviction")
+    evictions = (await cluster.client.writes())["pods/eviction"]
     first = await owned_pod_on_the_node(cluster, "refused", 9)
     second = await replacement_of(cluster, first)
     assert node_of(second) != NODE
@@ -52,7 +52,7 @@ async def test_a_refused_pod_is_evicted_once_and_runs_elsewhere(cluster):
     (told,) = await cluster.until(lambda: cluster.client.events(first, "Descheduled"), "its owner is told")
     assert f"main is refused on {NODE}: 0 of 4 NUMA nodes fit" in told
     await cluster.published()
-    assert await cluster.client.writes("pods", "eviction") == evictions + 1
+    assert (await cluster.client.writes())["pods/eviction"] == evictions + 1
 
 
 async def test_a_disruption_budget_holds_back_a_pod_that_violates_its_rule(cluster):

@@ -5,7 +5,6 @@ import json
 import sys
 from pathlib import Path
 
-from tests.cluster.cluster import NODES
 from tests.cluster.manifests import deployment, pod
 from tests.lab.host import run
 from tests.lab.kubernetes.control_plane import binaries
@@ -28,7 +27,7 @@ async def test_each_command_shows_what_the_runtimes_have(cluster, tmp_path):
 
     nodes = json.loads(await kubectl_nearfar(cluster, "nodes", "--json"))["nodes"]
     largest = {x["node"]: x["summary"]["mostInOneNode"] for x in nodes if not x["away"]}
-    assert largest == dict.fromkeys(NODES, 16) | {NODE: 4}
+    assert largest == dict.fromkeys(cluster.workers, 16) | {NODE: 4}
 
     status = await kubectl_nearfar(cluster, "status", NODE)
     assert any("db-0" in line and held in line.split() for line in status.splitlines()), status

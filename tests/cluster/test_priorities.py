@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.cluster.cluster import node_of
+from tests.cluster.chart import ROOM_FOUND
 from tests.cluster.manifests import HIGH, STOCK_SCHEDULER, pod
+from tests.cluster.pods import node_of
 
 NODE = "node-3"
 WHOLE_CORES = {"wholeCores": True}
@@ -56,6 +57,19 @@ async def test_nobody_is_evicted_where_that_would_not_help(cluster):
     await cluster.create(unchecked)
     await cluster.until(lambda: "unchecked" in cluster.stranded(), "the stock scheduler has stranded its pod")
     assert sum(not cluster.latest(x) for x in lows) == 2
+
+
+async def test_deleting_the_pod_in_the_way_lets_an_eviction_help(cluster):
+    """The scheduler's own filters fail the node before and after, so only its own queue can wake the pod."""
+    pillars = [in_numa(number, "pillar", 8, priorityClassName=HIGH) for number in range(4)]
+    *_, pillar = await cluster.run(*(in_numa(number, "filler", 7) for number in range(4)), *pillars)
+    blocked = await cluster.create(pod("blocked", 14, node=NODE, priorityClassName=HIGH))
+    await cluster.unschedulable(blocked, "Insufficient cpu")
+    await cluster.delete(pillar)
+    (blocked,) = await cluster.running(blocked)
+    assert ROOM_FOUND not in blocked["metadata"]["annotations"]
+    assert cluster.evicted
+    assert not cluster.stranded()
 
 
 async def test_the_pod_that_is_in_the_way_is_evicted_with_the_schedulers_own_victim(cluster):

@@ -1,8 +1,8 @@
 """A pod that fits nowhere is Pending with our reason, and runs when room appears."""
 
-from agent.scheduler.requeue import ANNOTATION
-from tests.cluster.cluster import node_of
+from tests.cluster.chart import ROOM_FOUND
 from tests.cluster.manifests import pod
+from tests.cluster.pods import node_of
 
 
 async def test_it_runs_when_a_pod_is_deleted(cluster):
@@ -24,6 +24,6 @@ async def test_it_runs_when_only_a_node_placement_changes(cluster):
     shut_out = await cluster.shut_out("shut-out", "node-2")
     cluster.workers["node-2"].configure()
     (shut_out,) = await cluster.running(shut_out)
-    assert ANNOTATION in shut_out["metadata"]["annotations"]
+    assert ROOM_FOUND in shut_out["metadata"]["annotations"]
     assert not cluster.refusals()
     assert not cluster.misplaced()

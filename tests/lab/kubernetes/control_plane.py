@@ -3,7 +3,10 @@
 import base64
 import json
 import secrets
+import signal
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -27,15 +30,18 @@ def binaries() -> Path:
 
 
 class ControlPlane:
-    def __init__(self, state: Path):
+    def __init__(self, state: Path, scheduler_qps: int = 50):
+        """Every scheduler has the same limit on its requests, by default kube-scheduler's own."""
         self.state = state
+        self._limit = {"qps": scheduler_qps, "burst": 2 * scheduler_qps}
+        self._etcd = ""
         self.port = free_port()
         self._tokens = {user: secrets.token_hex(16) for user in USERS}
         self._processes: dict[str, subprocess.Popen] = {}
 
     def start(self, controllers: str = "*") -> None:
         self._write_credentials()
-        etcd = f"http://127.0.0.1:{free_port()}"
+        self._etcd = etcd = f"http://127.0.0.1:{free_port()}"
         self._launch(
             "etcd",
             f"--data-dir={self.state}/etcd",
@@ -43,8 +49,8 @@ class ControlPlane:
             f"--advertise-client-urls={etcd}",
             f"--listen-peer-urls=http://127.0.0.1:{free_port()}",
         )
-        self._launch("kube-apiserver", f"--etcd-servers={etcd}", *self._api_server_flags())
-        eventually(self._is_ready)
+        self.start_api_server()
+        self.wait_until_ready()
         quiet = ("--leader-elect=false", "--secure-port=0")
         self._launch(
             "kube-controller-manager",
@@ -56,12 +62,34 @@ class ControlPlane:
             # An emulated node may be silent for long without being dead.
             "--node-monitor-grace-period=10m",
         )
-        self._launch("kube-scheduler", *quiet, f"--kubeconfig={self.state}/scheduler")
+        limit = (f"--kube-api-{key}={value}" for key, value in self._limit.items())
+        self._launch("kube-scheduler", *quiet, *limit, f"--kubeconfig={self.state}/scheduler")
+
+    def start_api_server(self) -> None:
+        self._launch("kube-apiserver", f"--etcd-servers={self._etcd}", *self._api_server_flags())
+
+    def kill_api_server(self) -> None:
+        process = self._processes.pop("kube-apiserver")
+        process.kill()
+        process.wait()
+
+    def wait_until_ready(self) -> None:
+        eventually(self._is_ready)
+
+    @contextmanager
+    def suspended(self, name: str) -> Iterator[None]:
+        """Keep one of the processes from running."""
+        self._processes[name].send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._processes[name].send_signal(signal.SIGCONT)
 
     def add_scheduler(self, name: str, configuration: dict, kubeconfig: Path) -> None:
         """Start one more kube-scheduler, with this KubeSchedulerConfiguration."""
         path = self.state / f"{name}.json"
-        path.write_text(json.dumps(configuration | {"clientConnection": {"kubeconfig": str(kubeconfig)}}))
+        connection = {"kubeconfig": str(kubeconfig), **self._limit}
+        path.write_text(json.dumps(configuration | {"clientConnection": connection}))
         self._launch("kube-scheduler", f"--config={path}", "--secure-port=0", name=name)
 
     def stop(self) -> None:
