@@ -98,7 +98,8 @@ class Holds:
             return HeldRoom(others=others)
         hold = state.containers.get(f"{pod.uid}/{spec.name}")
         if hold in own and hold and (place := hold.placement):
-            return HeldRoom(place.exclusive, place.why, [hold], others, may_wait=place.waiting)
+            is_alike = hold.demand.cpus == container.demand.cpus
+            return HeldRoom(place.exclusive, place.why, [hold], others, place=place if is_alike else None)
         cpus = union(x.held for x in (*own, *_init_containers(state, pod)))
         is_init = spec.name in pod.init_names
         return HeldRoom(cpus if is_init else pod.planned.get(spec.name, cpus), own=own, others=others)

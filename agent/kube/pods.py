@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 import structlog
 
+from agent.caches import MEGABYTE, cached
 from agent.documents.node import DocumentError
 from agent.kube.fingerprint import BoundPod, CountedPods
 from agent.kube.objects import ENDED_PHASES, LightPod, PodStatus, is_static_uid
@@ -235,7 +235,7 @@ def _selects(selector: bytes, labels: Mapping[str, str]) -> bool:
     return compiled is not None and compiled.selects(labels)
 
 
-@lru_cache(maxsize=512)
+@cached(MEGABYTE)
 def _compile(selector: bytes) -> Selector | None:
     try:
         return selector_of(msgspec.json.decode(selector))

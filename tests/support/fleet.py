@@ -191,7 +191,7 @@ class Fleet:
 
     async def filter(self, item, names=None, *, offer=False):
         """Without `offer`, the pod is forgotten afterwards."""
-        self.now += 1
+        self.now += 0.01
         reply = await self.extender.filter(self._request(item, names))
         if not offer:
             self.cluster.offers.withdraw(item["metadata"]["uid"])

@@ -124,7 +124,7 @@ class Trial:
 
 
 def largest_phase(state: State, containers: Sequence[Container]) -> list[Container]:
-    """Return those that run together when the pod has the most exclusive CPUs. Kubernetes counts the same."""
+    """Return those that run together when the pod needs the most CPUs. Exclusive ones count first."""
     init_names = containers[0].pod.info.init_containers
     lasting: list[Container] = []
     phases = [lasting]
@@ -135,8 +135,12 @@ def largest_phase(state: State, containers: Sequence[Container]) -> list[Contain
             lasting.append(spec)
     if len(phases) == 1:
         return lasting
-    counts = {x.name: state.new_container(x).demand.exclusive for x in containers}
-    return max(filter(None, phases), key=lambda phase: sum(counts[x.name] for x in phase))
+    demands = {x.name: state.new_container(x).demand for x in containers}
+
+    def size(phase: list[Container]) -> tuple[int, int]:
+        return sum(demands[x.name].exclusive for x in phase), sum(demands[x.name].shared for x in phase)
+
+    return max(filter(None, phases), key=size)
 
 
 def _outcome(state: State, staying: list[ContainerState], losses: list[bool]) -> PodOutcome:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agent.engine.candidates.fit import SearchOptions
-from agent.engine.constraints.violations import breaks_a_rule
+from agent.engine.constraints.violations import breaks_a_rule, violations_of
 from agent.engine.placing.admit import admit
 from agent.engine.placing.restarts import put_back
 from agent.engine.placing.single import place_directly, place_inside
 from agent.engine.state.container import ContainerState
-from agent.engine.state.placement import Reason
+from agent.engine.state.placement import Placement, Reason
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet
 
@@ -26,8 +26,8 @@ class HeldRoom(NamedTuple):
     """Other pods' holds. They have no process, so they may go elsewhere if all of them still fit."""
     chooses_first: bool = False
     """It has devices that were not known at the binding, and they fix its place on the machine."""
-    may_wait: bool = False
-    """A higher priority has taken its exclusive CPUs, so it runs as it would had it started before."""
+    place: Placement | None = None
+    """That of its hold, if the two ask for the same. It would still have this had it started at its binding."""
 
 
 NO_ROOM = HeldRoom()
@@ -40,8 +40,17 @@ def admit_to(state: State, container: ContainerState, room: HeldRoom) -> bool:
         place_inside(state, container, room.cpus, room.why)
         or admit(state, container)
         or _ahead_of(state, container, room.others)
-        or (room.may_wait and place_directly(state, container, SearchOptions(waiting=True)))
+        or (room.place is not None and _take_over(state, container, room.place))
     )
+
+
+def _take_over(state: State, container: ContainerState, place: Placement) -> bool:
+    """Later shared requests, or a higher priority, may have left the node without room for a new grant."""
+    with state.attempt() as attempt:
+        if place.held & state.capacity.held:
+            return False
+        state.place(container, place)
+        return attempt.succeed(not (violations_of(state, container) or breaks_a_rule(state, attempt.mark)))
 
 
 def _ahead_of(state: State, container: ContainerState, holds: Sequence[ContainerState]) -> bool:

@@ -32,7 +32,7 @@ async def outage(cluster):
 
 
 async def test_no_full_node_passes_after_an_outage(cluster):
-    """Of three nodes, one fills before the outage, one behind the scheduler's back after it, and one by it."""
+    """One node fills before the outage, one after it behind the scheduler's back, and one by it."""
 
     async def afterwards(scheduler, full, filled, empty):
         await cluster.run(*holders(filled, scheduler, nodeName=filled))

@@ -23,7 +23,7 @@ async def test_pods_are_evicted_only_once_the_room_is_gone(cluster):
 
 
 async def test_where_two_must_go_the_node_with_the_lower_priorities_is_chosen(cluster):
-    """The scheduler's own victim frees half a NUMA node, and the extender adds the holder of the other half."""
+    """The scheduler's own victim frees half a NUMA node, and the extender adds the other half's holder."""
     dear, cheap = nodes = STANDARD_NODES[:2]
     halves = {"none": dear, "medium": dear, "lower": cheap, "low": cheap}
     """The node of each, by its PriorityClass."""
@@ -34,7 +34,7 @@ async def test_where_two_must_go_the_node_with_the_lower_priorities_is_chosen(cl
             return pod(name, cpus, rules, node=node, priorityClassName=priority, schedulerName=scheduler)
 
         # Otherwise the agent would make the rest of the room, by taking the other pod's exclusive CPUs.
-        await cluster.configure(dict.fromkeys(nodes, {"preemption": False}))
+        await cluster.configure({x: {"preemption": False} for x in nodes})
         await cluster.run(
             *(in_numa(f"post-{x}-{n}", 14, x, n, HIGH) for x in nodes for n in range(3)),
             *(in_numa(x, 7, node, 3, "" if x == "none" else x) for x, node in halves.items()),

@@ -10,7 +10,7 @@ from tests.cluster.manifests import HOSTNAME, NAMESPACE, WITHIN_NUMA, ZONE, depl
 from tests.cluster.versus_stock.comparison import assert_no_worse, play_twice
 
 REPLICAS = 9
-"""So few that each zone always has an empty standard node. The scheduler's ties then never change the skew."""
+"""So few that each zone always has an empty standard node. Ties then never change the skew."""
 REPLICA_SETS = f"/apis/apps/v1/namespaces/{NAMESPACE}/replicasets"
 SAME_APP = {"labelSelector": {"matchLabels": {"app": "web"}}}
 APART = {"weight": 100, "podAffinityTerm": SAME_APP | {"topologyKey": HOSTNAME}}

@@ -4,11 +4,10 @@ import msgspec
 import pytest
 
 from agent.kube.node_placement import STOPPED, Agent
-from agent.scheduler import filter as filter_module
 from agent.scheduler.cluster import STALE_SECONDS
 from agent.scheduler.node import NodeModel
 from agent.scheduler.protocol import NodesRequest
-from tests.support.fleet import SMALL, WITHIN_NUMA, Fleet, bound, container, pod, raw
+from tests.support.fleet import SMALL, WITHIN_NUMA, Fleet, bound, cluster_pod, container, pod, raw
 from tests.support.node import REQUIRED, term
 
 
@@ -25,8 +24,20 @@ async def test_a_node_with_enough_cpus_but_no_hole_fails_with_its_own_refusal():
     fleet, wanted = fragmented("a", "b"), pod("db", 6, WITHIN_NUMA)
     reply = await fleet.filter(wanted)
     assert reply.node_names == ["b"]
-    assert reply.failed_nodes == {"a": f"nearfar: {fleet.nodes['a'].start(wanted)}"}
-    assert reply.failed_nodes["a"] == "nearfar: main: 0 of 2 NUMA nodes fit: 2 have fewer than 6 free CPUs"
+    refusal = fleet.nodes["a"].start(wanted)
+    assert reply.failed_and_unresolvable_nodes == {"a": f"nearfar: {refusal}"}
+    assert refusal == "main: 0 of 2 NUMA nodes fit: 2 have fewer than 6 free CPUs"
+
+
+async def test_the_scheduler_may_seek_victims_only_on_the_nominated_node_and_the_message_stays():
+    fleet, wanted = Fleet(*"abcdefghijkl"), pod("db", 8, {"nodeSelector": {"numa": "1"}})
+    for name in fleet.nodes:
+        fleet.run(pod(f"old-{name}", 2, {"nodeSelector": {"numa": "1"}}), name)
+    reply = await fleet.filter(wanted)
+    assert not reply.failed_nodes
+    assert await fleet.refusals(wanted, list(fleet.nodes)[::-1]) == reply.failed_and_unresolvable_nodes
+    wanted["status"]["nominatedNodeName"] = "b"
+    assert list((await fleet.filter(wanted)).failed_nodes) == ["b"]
 
 
 async def test_a_pod_that_no_eviction_would_help_is_unresolvable():
@@ -132,19 +143,60 @@ def write(**fields):
         (write(format=2), "has the format 2, and this version of nearfar reads 1"),
         (write(state="AAAA"), "is damaged"),
         (write(pods=["one"]), "is damaged"),
-        (write(summary=7), "has the format 0"),
+        (write(summary=7), "is damaged, or from a newer nearfar: Expected `object`"),
     ],
 )
-async def test_a_node_that_cannot_be_known_fails_only_pods_with_hard_rules(harm, reason):
+async def test_a_node_that_cannot_be_known_is_the_last_choice_of_a_pod_with_hard_rules(harm, reason):
     fleet = Fleet("a", "b")
     harm(fleet)
     reply = await fleet.filter(pod("db", 2, WITHIN_NUMA))
     assert reply.node_names == ["b"]
     assert reason in reply.failed_and_unresolvable_nodes["a"]
     assert await fleet.passed(pod("plain", 2)) == ["a", "b"]
+    assert await fleet.passed(pod("db", 2, WITHIN_NUMA), ["a"]) == ["a"]
     fleet.delete(pod("unseen"))
     fleet.nodes["a"].agent = Agent()
     fleet.publish("a")
+    assert await fleet.passed(pod("db", 2, WITHIN_NUMA)) == ["a", "b"]
+
+
+async def test_a_node_whose_agent_is_away_is_judged_by_its_last_object():
+    fleet = fragmented("a", "b")
+    stop_the_agent(fleet)
+    fleet.run(pod("filler", 8, WITHIN_NUMA), "b")
+    fleet.run(pod("other", 7, WITHIN_NUMA), "b")
+    assert await fleet.passed(pod("db", 4, WITHIN_NUMA)) == ["a"]
+    assert "fewer than 6 free CPUs" in (await fleet.refusals(pod("db", 6, WITHIN_NUMA)))["a"]
+
+
+async def test_a_pod_waits_for_a_node_with_an_agent_rather_than_lose_its_hard_rules():
+    assert await fragmented("a").passed(pod("db", 6, WITHIN_NUMA), ["a", "agentless"]) == []
+
+
+@pytest.mark.parametrize("mirrored", ["0123456789abcdef" * 2, "a-uid-of-its-own"])
+async def test_a_static_pod_does_not_make_the_object_stale_or_count_twice(mirrored):
+    fleet = Fleet("a")
+    fleet.nodes["a"].start(pod("static", 7, metadata={"uid": mirrored}))
+    fleet.publish("a")
+    fleet.bind(pod("static", 7, annotations={"kubernetes.io/config.mirror": mirrored}), "a", running=True)
+    fleet.now += 2 * STALE_SECONDS
+    assert not fleet.cluster.why_unknown(fleet.cluster.nodes["a"])
+    assert await fleet.passed(pod("db", 7, WITHIN_NUMA)) == ["a"]
+
+
+async def test_a_newer_api_servers_resource_names_and_class_stand():
+    fleet, wanted = fragmented("a", "b"), pod("db", 6, WITHIN_NUMA)
+    wanted["spec"]["containers"][0]["resources"]["limits"]["swap"] = "1Gi"
+    assert await fleet.passed(wanted) == ["b"]
+    assert cluster_pod(wanted).containers()[0].is_guaranteed
+    wanted["status"]["qosClass"] = "Burstable"
+    assert not cluster_pod(wanted).containers()[0].is_guaranteed
+
+
+async def test_an_unknown_kind_of_problem_leaves_the_object_usable():
+    fleet = Fleet("a", "b")
+    problem = dict.fromkeys(("uid", "namespace", "pod", "container", "reason"), "x") | {"kind": "newer"}
+    write(problems=[problem])(fleet)
     assert await fleet.passed(pod("db", 2, WITHIN_NUMA)) == ["a", "b"]
 
 
@@ -163,14 +215,6 @@ async def test_pods_that_need_no_trial_get_none(monkeypatch):
     assert await fleet.passed(pod("db", 6, WITHIN_NUMA)) == ["b"]
 
 
-async def test_when_the_steps_run_out_a_pod_with_hard_rules_passes_only_where_it_was_tried(monkeypatch):
-    monkeypatch.setattr(filter_module, "STEPS", 1)
-    reply = await Fleet("a", "b", "c").filter(pod("db", 2, {"localMemory": True}))
-    assert len(reply.node_names) <= 1
-    assert all(x.startswith("nearfar: not tried") for x in reply.failed_nodes.values())
-    assert len(reply.failed_nodes) + len(reply.node_names) == 3
-
-
 async def test_whole_node_objects_are_answered_in_kind():
     nodes = [{"metadata": {"name": name}, "spec": {"podCIDR": "10.0.0.0/24"}} for name in "ab"]
     body = {"Pod": pod("db", 6, WITHIN_NUMA), "Nodes": {"items": nodes}, "NodeNames": None}
@@ -179,12 +223,13 @@ async def test_whole_node_objects_are_answered_in_kind():
     assert (answer["Nodes"], answer["NodeNames"]) == ({"items": nodes[1:]}, None)
 
 
-async def test_a_fault_in_one_trial_fails_that_node_once(monkeypatch):
-    fleet, wanted = Fleet("a"), pod("db", 2, {"localMemory": True})
+async def test_a_fault_in_one_trial_is_a_doubt_about_that_node_once(monkeypatch):
+    fleet, wanted = Fleet("a", "b"), pod("db", 2, {"localMemory": True})
+    assert await fleet.passed(wanted, ["b"]) == ["b"]
     with monkeypatch.context() as patch:
-        patch.setattr("agent.scheduler.node.arrival_at", lambda *_: 1 / 0)
-        assert "the extender failed" in (await fleet.filter(wanted)).failed_nodes["a"]
-    assert await fleet.passed(wanted) == ["a"]
+        patch.setattr("agent.scheduler.node.attempt", lambda *_: 1 / 0)
+        assert "the extender failed" in (await fleet.refusals(wanted))["a"]
+    assert await fleet.passed(wanted) == ["a", "b"]
 
 
 async def test_nodes_that_change_and_go_leave_no_cycles_for_the_collector():

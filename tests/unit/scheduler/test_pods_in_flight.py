@@ -1,11 +1,9 @@
-import asyncio
 import random
 
 import pytest
 
-from agent.scheduler import extender
-from agent.scheduler.offers import LIFETIME_SECONDS
-from tests.support.fleet import WITHIN_NUMA, Fleet, bound, container, pod
+from tests.support.fleet import WITHIN_NUMA, Fleet, bound, cluster_pod, container, pod
+from tests.support.node import REQUIRED
 
 
 def replica(number, cpu=5):
@@ -40,55 +38,74 @@ async def test_a_pod_in_the_object_counts_though_the_watch_has_not_shown_it():
     assert await fleet.passed(replica(2)) == []
 
 
+def when_it_exits(operator, action="Restart"):
+    rule = {"action": action, "exitCodes": {"operator": operator, "values": [42]}}
+    return {"restartPolicy": "Never", "restartPolicyRules": [rule]}
+
+
 @pytest.mark.parametrize(
-    ("policy", "code", "passed"), [("Always", 0, []), ("OnFailure", 1, []), ("OnFailure", 0, ["a"])]
+    ("policy", "own", "code", "restarts"),
+    [
+        ("Always", {}, 0, True),
+        ("OnFailure", {}, 1, True),
+        ("OnFailure", {}, 0, False),
+        ("Always", {"restartPolicy": "Never"}, 1, False),
+        ("Always", {"restartPolicy": "OnFailure"}, 0, False),
+        ("Never", {"restartPolicy": "Always"}, 0, True),
+        ("Never", when_it_exits("In"), 42, True),
+        ("Always", when_it_exits("In"), 1, False),
+        ("Never", when_it_exits("NotIn"), 1, True),
+        ("Never", when_it_exits("In", "RestartAllContainers"), 42, True),
+    ],
 )
-async def test_a_container_keeps_its_room_between_restarts(policy, code, passed):
+async def test_a_container_keeps_its_room_only_if_it_will_be_restarted(policy, own, code, restarts):
     fleet = Fleet("a")
     fleet.run(replica(0), "a")
-    job = bound(pod("job", 0, WITHIN_NUMA, containers=[container(cpu=5), container("log", 0.1)]), "a")
+    job = bound(pod("job", 0, WITHIN_NUMA, containers=[container(cpu=5, **own), container("log", 0.1)]), "a")
     fleet.run(job, "a")
     fleet.nodes["a"].engine.remove("uid-job/main")
     job["spec"]["restartPolicy"] = policy
     job["status"]["containerStatuses"] = [{"name": "main", "state": {"terminated": {"exitCode": code}}}]
     fleet.put_pod(job)
     fleet.publish("a")
-    assert await fleet.passed(replica(1)) == passed
+    assert await fleet.passed(replica(1)) == ([] if restarts else ["a"])
 
 
-async def test_a_nominated_pod_keeps_the_room_from_others_but_not_from_itself():
+@pytest.mark.parametrize("is_published", [True, False])
+async def test_a_later_pod_is_tried_after_the_room_that_is_held_for_an_earlier_one(is_published):
     fleet = Fleet("a")
-    fleet.run(replica(0), "a")
-    nominated = replica(1)
-    nominated["status"]["nominatedNodeName"] = "a"
-    fleet.put_pod(nominated)
-    assert await fleet.passed(replica(2)) == []
-    assert await fleet.passed(nominated) == ["a"]
-
-
-async def test_a_pod_that_could_start_first_and_take_anothers_hole_must_wait():
-    fleet = Fleet("a")
-    needs_the_second = pod("db", 7, {"nodeSelector": {"numa": "1"}})
     fleet.run(pod("old", 3, {"nodeSelector": {"numa": "0"}}), "a")
-    fleet.bind(needs_the_second, "a")
-    reply = await fleet.filter(pod("plain", 3))
-    assert "about to start there" in reply.failed_nodes["a"]
-    assert await fleet.passed(pod("urgent", 3, priority=1)) == ["a"]
-    assert await fleet.passed(pod("web", 0.1)) == ["a"]
-    fleet.run(needs_the_second, "a")
+    (fleet.hold if is_published else fleet.bind)(pod("db", 7, {"nodeSelector": {"numa": "1"}}), "a")
     assert await fleet.passed(pod("plain", 3)) == ["a"]
+    assert await fleet.passed(replica(1, 4)) == ["a"]
+    assert await fleet.passed(replica(1, 5)) == []
 
 
-async def test_a_pod_that_the_kubelet_has_started_keeps_its_hole_before_the_object_has_it():
+async def test_a_tiny_pod_that_never_starts_keeps_no_other_namespace_away():
     fleet = Fleet("a")
-    needs_the_second = pod("db", 7, {"nodeSelector": {"numa": "1"}})
-    fleet.run(pod("old", 3, {"nodeSelector": {"numa": "0"}}), "a")
-    fleet.bind(needs_the_second, "a")
-    assert await fleet.passed(pod("plain", 3)) == []
-    fleet.bind(needs_the_second, "a", running=True)
-    fleet.refresh()
-    assert list(map(fleet.waiting.search, fleet.waiting.in_turn())) == [True]
-    assert await fleet.passed(pod("plain", 3)) == ["a"]
+    everyone = {"labelSelector": {}, "namespaceSelector": {}, "topologyKey": "socket"}
+    squatter = pod("squatter", 0.01, {"podAntiAffinity": {REQUIRED: [everyone]}}, namespace="tenant")
+    for arrive in (fleet.bind, fleet.hold):
+        arrive(squatter, "a")
+        assert await fleet.passed(pod("plain", 8)) == await fleet.passed(replica(0, 8)) == ["a"]
+
+
+async def test_where_a_departure_may_have_come_before_an_arrival_the_node_is_in_doubt_until_its_object():
+    fleet = Fleet("a", "b")
+    fleet.run(pod("pillar", 4, {"nodeSelector": {"numa": "0"}}), "a")
+    leaving = fleet.run(pod("leaving", 6, {"nodeSelector": {"numa": "1"}}), "a")
+    fleet.bind(replica(0, 2), "a")
+    fleet.delete(leaving)
+    wanted = pod("db", 3, {"nodeSelector": {"numa": "0"}})
+    assert "the order decides" in (await fleet.refusals(wanted))["a"]
+
+    def the_agent_saw_the_departure_first():
+        fleet.nodes["a"].stop(leaving)
+        fleet.hold(replica(0, 2), "a")
+
+    fleet.view.meanwhile = the_agent_saw_the_departure_first
+    assert await fleet.passed(wanted, ["a"]) == []
+    assert fleet.nodes["a"].start(wanted)
 
 
 async def test_an_order_that_would_have_stranded_a_running_pod_is_not_counted():
@@ -137,53 +154,25 @@ async def test_a_pod_that_is_published_after_its_end_is_gone():
     assert await fleet.passed(replica(1, 8)) == ["a"]
 
 
-async def test_a_pod_whose_binding_is_late_counts_on_every_node_that_it_was_offered():
-    fleet = Fleet("a", "b")
-    for number in range(2):
-        assert await fleet.passed(replica(number), offer=True) == ["a", "b"]
-    assert await fleet.passed(replica(2)) == []
-    fleet.bind(replica(0), "a")
-    assert await fleet.passed(replica(2)) == ["b"]
-    fleet.now += LIFETIME_SECONDS
-    fleet.cluster.offers.expire()
-    assert await fleet.passed(replica(2)) == ["a", "b"]
-
-
-async def test_the_next_pod_waits_for_the_binding_and_a_plain_one_does_not(monkeypatch):
-    monkeypatch.setattr(extender, "BINDING_SECONDS", 3600)
-    fleet = Fleet("a", "b")
-    await fleet.filter(replica(0, 8), offer=True)
-    assert await fleet.passed(pod("web", 0.1)) == ["a", "b"]
-    asking = asyncio.create_task(fleet.passed(replica(1, 8)))
-    await asyncio.sleep(0)
-    assert not asking.done()
-    fleet.bind(replica(0, 8), "a")
-    assert await asking == ["b"]
-
-
-async def test_nothing_is_kept_for_a_pod_that_the_api_server_never_held():
-    fleet = Fleet("a")
-    for number in range(3):
-        made_up = pod(f"db{number}", 8, WITHIN_NUMA, metadata={"resourceVersion": ""})
-        assert await fleet.passed(made_up, offer=True) == ["a"]
-
-
-@pytest.mark.parametrize("seed", range(10))
-async def test_no_pod_is_stranded_whichever_starts_first(seed):
+@pytest.mark.parametrize("seed", range(12))
+async def test_no_pod_is_stranded_whichever_starts_first_and_none_waits_beside_room(seed):
     rng, fleet = random.Random(seed), Fleet("a", "b", machine="sockets=2,nodes=2,cores=4,threads=2")
     flying, running, started = [], [], 0
     for number in range(50):
         item = pod(f"p{number}", rng.randint(1, 7), WITHIN_NUMA)
         if passed := await fleet.passed(item):
-            flying.append((item, rng.choice(passed)))
-            fleet.bind(*flying[-1])
-        while len(flying) > rng.randrange(3):
+            flying.append((item, name := rng.choice(passed)))
+            fleet.bind(item, name)
+            fleet.nodes[name].hold(item)
+        else:
+            assert all(x.engine.try_pod(cluster_pod(item).containers()).refusal for x in fleet.nodes.values())
+        while len(flying) > rng.randrange(6):
             item, name = flying.pop(rng.randrange(len(flying)))
             assert fleet.nodes[name].start(item) is None
             fleet.bind(item, name, running=rng.random() < 0.5)
             running.append((item, name))
             started += 1
-        if len(running) > 11:
+        if len(running) > 9:
             item, name = running.pop(rng.randrange(len(running)))
             fleet.nodes[name].stop(item)
             fleet.delete(item)

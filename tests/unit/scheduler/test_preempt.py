@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+from agent.kube.node_placement import STOPPED, Agent
 from tests.support.fleet import WITHIN_NUMA, Fleet, pod
 
 URGENT = pod("urgent", 7, WITHIN_NUMA, priority=10)
@@ -22,11 +23,33 @@ async def test_only_nodes_where_the_evictions_would_help_are_kept():
 
 async def test_where_the_schedulers_victims_help_nowhere_the_fewest_more_are_added():
     assert await crowded("a").preempt(URGENT, a=["a2"]) == {"a": ["a2", "a3"]}
-    assert (await crowded("a").preempt(URGENT, a=[]))["a"] in (["a0", "a1"], ["a2", "a3"])
+
+
+async def test_from_1_38_a_node_comes_without_victims_and_we_begin_no_eviction_there():
+    assert await crowded("a", "b").preempt(URGENT, a=[], b=["b0", "b1"]) == {"b": ["b0", "b1"]}
+    assert await crowded("a").preempt(URGENT, a=[]) == {}
+
+
+async def test_victims_are_sorted_by_falling_priority():
+    fleet = Fleet("a", preemption=False)
+    fleet.run(pod("pillar", 4, {"nodeSelector": {"numa": "0"}}, priority=1000), "a")
+    for name, priority in (("lowest", 0), ("high", 900)):
+        fleet.run(pod(name, 3, {"nodeSelector": {"numa": "1"}}, priority=priority), "a")
+    urgent = pod("urgent", 7, WITHIN_NUMA, priority=1000)
+    assert await fleet.preempt(urgent, a=["lowest"]) == {"a": ["high", "lowest"]}
+
+
+async def test_where_we_know_no_node_the_schedulers_victims_stand_and_get_no_addition():
+    fleet = crowded("a")
+    assert await fleet.preempt(URGENT, agentless=["x"]) == {"agentless": ["x"]}
+    fleet.nodes["a"].agent = Agent(state=STOPPED)
+    fleet.publish("a")
+    assert await fleet.preempt(URGENT, a=["a2"]) == {}
+    assert await fleet.preempt(URGENT, a=["a2", "a3"]) == {"a": ["a2", "a3"]}
 
 
 async def test_no_equal_priority_is_added():
-    assert await crowded("a", priority=10).preempt(URGENT, a=[]) == {}
+    assert await crowded("a", priority=10).preempt(URGENT, a=["a2"]) == {}
 
 
 async def test_no_added_victim_breaks_a_budget():

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.fleet import SMALL, WITHIN_NUMA, Fleet, container, pod
 from tests.support.node import PREFERRED, term
 
@@ -15,13 +17,42 @@ def ranking(scores):
     return sorted(scores, key=scores.get, reverse=True)
 
 
-async def test_the_tightest_hole_wins_and_large_ones_stay_whole():
-    fleet = Fleet("empty", "loose", "exact")
-    fleet.run(pod("x", 3, on(1)), "loose")
+def holes():
+    fleet = Fleet("empty", "exact", "full")
     fleet.run(pod("y", 5, on(1)), "exact")
-    scores = await fleet.scores(pod("db", 3, WITHIN_NUMA))
-    assert ranking(scores) == ["exact", "loose", "empty"]
-    assert (scores["exact"], scores["empty"]) == (10, 1)
+    for numa in range(2):
+        fleet.run(pod(f"f{numa}", 6, on(numa)), "full")
+    return fleet
+
+
+async def test_a_tight_hole_is_worth_one_point():
+    assert await holes().scores(pod("db", 3, WITHIN_NUMA), ["empty", "exact"]) == {"empty": 9, "exact": 10}
+
+
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
+async def test_replicas_are_left_to_the_default_spread_unless_they_would_wait_for_cpus(kind):
+    owned = {"ownerReferences": [{"kind": kind, "name": "db", "controller": True}]}
+    fleet = holes()
+    assert set(
+        (await fleet.scores(pod("db", 3, WITHIN_NUMA, metadata=owned), ["empty", "exact"])).values()
+    ) == {10}
+    assert await fleet.scores(pod("db", 4, metadata=owned)) == {"empty": 10, "exact": 10, "full": 5}
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"topologySpreadConstraints": [{"maxSkew": 1}]},
+        {"affinity": {"podAntiAffinity": {PREFERRED: [{"weight": 100}]}}},
+        {"affinity": {"nodeAffinity": {PREFERRED: [{"weight": 1}]}, "podAffinity": None}},
+    ],
+)
+async def test_only_its_own_rules_count_against_a_pods_kubernetes_preferences(own):
+    fleet = holes()
+    assert set((await fleet.scores(pod("db", 4, **own), [*fleet.nodes, "agentless"])).values()) == {10}
+    fleet.run(pod("cache", 1, labels={"app": "cache"}), "empty")
+    scores = await fleet.scores(pod("db", 1, prefers("podAffinity", "cache"), **own), ["empty", "exact"])
+    assert scores == {"empty": 10, "exact": 7}
 
 
 async def test_without_rules_one_numa_node_beats_two_and_waiting_for_cpus_comes_last():
@@ -30,7 +61,7 @@ async def test_without_rules_one_numa_node_beats_two_and_waiting_for_cpus_comes_
         fleet.run(pod(f"s{numa}", 4, on(numa)), "split")
         fleet.run(pod(f"f{numa}", 6, on(numa)), "full")
     scores = await fleet.scores(pod("db", 6), ["full", "split", "whole", "agentless"])
-    assert scores == {"whole": 10, "split": 1, "full": 0, "agentless": 0}
+    assert scores == {"whole": 10, "split": 8, "full": 5, "agentless": 5}
 
 
 async def test_an_affinity_that_is_met_beats_no_partner_which_beats_one_that_is_unmet():

@@ -8,7 +8,8 @@ import pytest
 from agent.kube import retry
 from agent.kube.access import Access
 from agent.rules.compile import compile_pod
-from agent.scheduler import requeue
+from agent.scheduler import extender as extender_module
+from agent.scheduler import requeue, view
 from agent.scheduler.service import Options, Service
 from tests.support.apiserver import TOKEN, FakeApiServer
 from tests.support.fleet import WITHIN_NUMA, StandInNode, bound, pod
@@ -56,8 +57,10 @@ async def test_a_pod_that_was_turned_down_is_sent_back_when_room_appears(server)
         assert await ask(client, wanted) == {
             "NodeNames": [],
             "Nodes": None,
-            "FailedNodes": {"a": "nearfar: main: 0 of 2 NUMA nodes fit: 2 have fewer than 8 free CPUs"},
-            "FailedAndUnresolvableNodes": {},
+            "FailedNodes": {},
+            "FailedAndUnresolvableNodes": {
+                "a": "nearfar: main: 0 of 2 NUMA nodes fit: 2 have fewer than 8 free CPUs"
+            },
             "Error": "",
         }
         assert not requeued(server)
@@ -99,12 +102,78 @@ async def test_until_it_knows_the_cluster_it_gives_no_verdict_and_says_why(serve
     assert all(call.query.get("resourceVersion") is None for call in server.called("pods", "list"))
 
 
+async def test_a_daemon_sets_pod_always_gets_its_node(server):
+    """Among them are the agent's and the extender's own."""
+    node = StandInNode("a", policies=[{"name": "all", "select": {}, "placement": WITHIN_NUMA}])
+    server.put(node.placement())
+    owned = {"ownerReferences": [{"kind": "DaemonSet", "name": "nearfar", "controller": True}]}
+    async with extender(server) as client:
+        assert (await ask(client, server.put(pod("plain", 9))))["NodeNames"] == []
+        assert (await ask(client, server.put(pod("agent", 9, metadata=owned))))["NodeNames"] == ["a"]
+    server.refusals["pods"] = 403
+    async with extender(server, ready=False) as client:
+        assert (await ask(client, pod("agent", metadata=owned)))["NodeNames"] == ["a"]
+
+
+async def test_a_stored_pod_that_we_cannot_read_is_left_to_the_scheduler(server):
+    node_with_a_pod(server)
+    odd = pod("odd", 8, WITHIN_NUMA, preemptionPolicy="SomethingNew")
+    async with extender(server) as client:
+        assert (await ask(client, server.put(odd)))["NodeNames"] == ["a"]
+        assert 'request_errors_total{verb="filter"} 1.0' in await (await client.get("/metrics")).text()
+
+
+async def test_an_old_view_says_so_and_evicts_nobody_and_at_last_objects_to_nothing(server, monkeypatch):
+    monkeypatch.setattr(extender_module, "WAIT_SECONDS", 0.01)
+    old, wanted = node_with_a_pod(server), server.put(pod("db", 8, WITHIN_NUMA, priority=0))
+    victims = {"a": {"Pods": [{"UID": old["metadata"]["uid"]}], "NumPDBViolations": 0}}
+
+    async def preempt():
+        async with client.post("/preempt", json={"Pod": wanted, "NodeNameToMetaVictims": victims}) as reply:
+            return (await reply.json())["NodeNameToMetaVictims"]
+
+    async with extender(server) as client:
+        assert await preempt() == victims
+        await server.stop()
+        while 'watch_failing{resource="pods"} 1' not in await (await client.get("/metrics")).text():
+            pass
+        assert view.MAY_BE_OLD in (await ask(client, wanted))["FailedAndUnresolvableNodes"]["a"]
+        assert await preempt() == {}
+        assert (await client.get("/readyz")).status == 200
+
+        monkeypatch.setattr(view, "OUTDATED_SECONDS", 0)
+        assert (await ask(client, wanted))["NodeNames"] == ["a"]
+        assert await preempt() == victims
+        assert [(await client.get(path)).status for path in ("/healthz", "/readyz")] == [200, 503]
+        await server.start()
+
+
+async def test_the_first_call_after_an_outage_knows_what_happened_meanwhile(server, monkeypatch):
+    monkeypatch.setattr(extender_module, "WAIT_SECONDS", 60)
+    monkeypatch.setattr(extender_module, "POD_SECONDS", 60)
+    monkeypatch.setattr(retry.RetryState, "next_delay", lambda _: 3600)
+    server.put(StandInNode("a").placement())
+    async with extender(server) as client:
+        await until(
+            lambda: len(server.called("pods", "watch")) and len(server.called("nodeplacements", "watch"))
+        )
+        await server.stop()
+        while (await (await client.get("/metrics")).text()).count(
+            "} 1.0\nnearfar_scheduler_watch_failing"
+        ) < 2:
+            pass
+        server.put(bound(pod("old", 8, WITHIN_NUMA), "a"))
+        wanted = server.put(pod("db", 8, WITHIN_NUMA))
+        await server.start()
+        assert (await ask(client, wanted))["NodeNames"] == []
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
         (b"{", "the request cannot be read"),
         (b'{"Pod": null}', "at `$.Pod`"),
-        (b'{"Pod": {"metadata": {}, "spec": {}}}', "a pod needs at least one container"),
+        (b'{"Pod": {"metadata": {}, "spec": {}}, "NodeNames": ["a"]}', "a pod needs at least one container"),
     ],
 )
 async def test_a_bad_request_is_answered_with_the_cause(server, body, cause):

@@ -42,7 +42,7 @@ async def test_while_it_is_off_it_asks_for_nothing(world):
     async with running(service.run()):
         await until(service.loaded.is_set)
         assert "evictions" not in await metrics_of(service)
-    assert {x.resource for x in world.server.calls} == {"pods", "nodeplacements"}
+    assert {x.resource for x in world.server.calls} == {"pods", "nodeplacements", "persistentvolumeclaims"}
 
 
 @pytest.fixture
