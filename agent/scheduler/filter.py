@@ -10,10 +10,10 @@ STEPS = 12_000
 """The most for one call. A trial that has begun is finished."""
 MANY_NODES = 100
 """Above this many, the scheduler itself stops looking once it has some to choose from."""
-_STEPS_WITH_A_NODE = 2400
-_STEPS_WITH_A_CHOICE = 600
+_STEPS_WITH_A_NODE = 1500
 _A_CHOICE = 32
 _MOST_TO_EXPLAIN = 8
+_MOST_TO_EXPLAIN_AMONG_MANY = 2
 NOT_NEEDED = "not tried, since other nodes take the pod"
 NOT_YET = "not tried yet; the pod is scheduled again if the node takes it"
 
@@ -46,7 +46,9 @@ def filter_nodes(
 ) -> Filtered:
     """A pod with hard rules passes only where it is known to fit. `first` is tried before the others."""
     search = _Search(inquiry, names, STEPS if steps is None else steps)
-    untried = [name for name in search.try_unsettled(first) if inquiry.is_hard_on(name)]
+    untried = search.try_unsettled(first)
+    if untried and not inquiry.needs_anywhere.is_hard:
+        untried = list(filter(inquiry.is_hard_on, untried))
     search.verdicts |= dict.fromkeys(untried, Verdict(NOT_NEEDED if search.passed else NOT_YET))
     if not search.passed or steps == inf:
         search.explain_refusals()
@@ -59,6 +61,7 @@ class _Search:
     def __init__(self, inquiry: Inquiry, names: Sequence[str], steps: float) -> None:
         self._inquiry = inquiry
         self._steps = steps
+        self._has_many_nodes = len(names) > MANY_NODES and steps < inf
         self._began = inquiry.steps
         inquiry.allow(steps)
         glances = [inquiry.at_a_glance(name) for name in names]
@@ -70,14 +73,17 @@ class _Search:
 
     def try_unsettled(self, first: str) -> list[str]:
         """Try the most promising nodes first. Return those for which no steps were left."""
-        inquiry, untried = self._inquiry, []
+        inquiry = self._inquiry
         unsettled = [name for name, verdict in self._by_outline.items() if verdict is None]
-        unsettled.sort(key=lambda name: (name == first, self._promise(name)), reverse=True)
+        self._limit_steps()
+        if inquiry.has_steps:
+            unsettled.sort(key=lambda name: (name == first, self._promise(name)), reverse=True)
+        untried = []
         for name in unsettled:
-            self._limit_steps()
-            if verdict := inquiry.by_trial(name):
+            if (inquiry.has_steps or inquiry.has_tried(name)) and (verdict := inquiry.by_trial(name)):
                 self.verdicts[name] = verdict
                 self.passed += verdict is TAKES
+                self._limit_steps()
             else:
                 untried.append(name)
         return untried
@@ -85,7 +91,8 @@ class _Search:
     def explain_refusals(self) -> None:
         """A trial gives a fuller reason. The same nodes get one each time, so that the message stays."""
         terse = sorted(name for name, x in self._by_outline.items() if x and x.refusal and not x.is_final)
-        for name in terse[: None if self._steps == inf else _MOST_TO_EXPLAIN]:
+        most = _MOST_TO_EXPLAIN_AMONG_MANY if self._has_many_nodes else _MOST_TO_EXPLAIN
+        for name in terse[: None if self._steps == inf else most]:
             self.verdicts[name] = self._inquiry.by_trial(name) or self.verdicts[name]
         # The trials may have shown that an empty node would refuse it too.
         if any(x.is_final and not x.is_doubt for x in self.verdicts.values()):
@@ -97,6 +104,6 @@ class _Search:
         return known[0].promise(known[1]) if known else 0.0
 
     def _limit_steps(self) -> None:
-        if self.passed and len(self.verdicts) > MANY_NODES and self._steps < inf:
-            most = _STEPS_WITH_A_CHOICE if self.passed >= _A_CHOICE else _STEPS_WITH_A_NODE
-            self._inquiry.allow(min(most, self._steps) - (self._inquiry.steps - self._began))
+        if self.passed and self._has_many_nodes:
+            most = 0 if self.passed >= _A_CHOICE else min(_STEPS_WITH_A_NODE, self._steps)
+            self._inquiry.allow(most - (self._inquiry.steps - self._began))

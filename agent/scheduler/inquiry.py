@@ -122,9 +122,13 @@ class Inquiry:
         )
         return tried.outcome if tried else None
 
+    def has_tried(self, name: str) -> bool:
+        """The node may have changed since."""
+        return name in self._findings.on_nodes
+
     def known_outcome(self, name: str) -> PodOutcome | None:
         """Like `outcome`, but it makes no trial."""
-        if name not in self._findings.on_nodes:
+        if not self.has_tried(name):
             return None
         end, self._end = self._end, -inf
         try:

@@ -16,7 +16,7 @@ from agent.scheduler.pods import Request
 
 BEST_SCORE = 10
 STEPS = 4000
-_STEPS_AMONG_MANY = 1200
+_STEPS_AMONG_MANY = 500
 # What each loss costs.
 _ALL_RULES = 6
 _NO_EXCLUSIVE_CPUS = 5

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 
 from agent.rules.model import PodRules
-from agent.workload import kubelet_labels
+from agent.workload.kubelet_labels import KubeletLabels
 from agent.workload.model import Container, DeviceHint, Pod, PodInfo, Qos, Resources
 
 _NOT_KNOWN = Resources()
+_NO_LABELS: Mapping[str, str] = {}
 
 
 def build_pod(
@@ -29,7 +30,7 @@ def build_pod(
         name=name,
         qos=qos,
         rules=rules,
-        labels={**labels, **kubelet_labels.pod_labels(namespace, name, uid)},
+        labels=KubeletLabels(labels, namespace, name, uid),
         total=total,
         info=info,
     )
@@ -49,13 +50,12 @@ def build_container(
     runtime_id: str = "",
 ) -> Container:
     """The kubelet's labels are added to `labels`. Without a `runtime_id`, the id is the pod's uid/name."""
-    from_kubelet = kubelet_labels.container_labels(pod.namespace, pod.name, pod.uid, name)
     return Container(
         id=runtime_id or f"{pod.uid}/{name}",
         name=name,
         pod=pod,
         resources=resources,
-        labels={**labels, **from_kubelet} if labels else from_kubelet,
+        labels=KubeletLabels(labels or _NO_LABELS, pod.namespace, pod.name, pod.uid, name),
         devices=devices,
         warnings=warnings,
         holds_gpu=holds_gpu,

@@ -11,6 +11,7 @@ from topology.cpuset import CpuSet
 CRITICAL_PRIORITY = 2_000_000_000
 """That of system-cluster-critical."""
 _NAME_FROM_KUBECTL_DEBUG = re.compile("debugger-[a-z0-9]{5}")
+_NO_DEVICES: Mapping[str, tuple["DeviceHint", ...]] = {}
 
 
 class Qos(StrEnum):
@@ -97,7 +98,7 @@ class Container:
     """False if nothing says whether it has huge pages: then no pool may be closed to it."""
     missing_devices: tuple[str, ...] = ()
     """The names in its nearDevices that the machine does not have."""
-    mates_devices: Mapping[str, tuple[DeviceHint, ...]] = field(default_factory=dict)
+    mates_devices: Mapping[str, tuple[DeviceHint, ...]] = field(default_factory=lambda: _NO_DEVICES)
     """By name, what is known of the devices of the pod's other containers, which may be still to come."""
 
     @property

@@ -1,5 +1,6 @@
 """What a pod asks of one kind of node, in the terms of an outline."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from agent.engine.explain.refusal import with_policy_names
 from agent.engine.forecast.names import UNLISTED_FACTS, rules_read_names, settings_read_names
 from agent.engine.forecast.outline import DEVICE, Outline
 from agent.engine.forecast.trial import WITHOUT_PARTNER, PodOutcome
+from agent.engine.nearness.memory import wanted_nodes
 from agent.engine.state.container import ContainerState, Fact, SelectorGroup
 from agent.engine.state.selector_index import group_key, matches_own_pod
 from agent.engine.state.state import State
@@ -18,7 +20,7 @@ from agent.rules.model import PeerRule, Reach, Strength
 from agent.workload.model import Container
 from topology.machine import Level
 
-_BOUNDED_RULES = frozenset({"within", "wholeCores", "podAffinity"})
+_BOUNDED_RULES = frozenset({"within", "wholeCores", "podAffinity", "localMemory"})
 """The hard rules that an outline can vouch for. Any other always needs a trial."""
 SPLIT_NEEDLESSLY = 0.25
 
@@ -65,6 +67,9 @@ class Needs:
         levels = {_level(x) for x in containers} - {Level.MACHINE.value}
         self._level = min(levels, default=Level.MACHINE.value)
         is_bounded = len(levels) <= 1 and all(_is_bounded(x, len(containers)) for x in containers)
+        is_bounded &= all(_has_usual_memory(state, x) for x in containers if x.rules.local_memory)
+        sizes = (x.spec.resources.memory_limit or x.spec.resources.memory_request for x in containers)
+        self._local_memory = sum(sizes) if any(x.rules.local_memory for x in containers) else 0
         self._total = _peak(state, containers, whole=self._whole) if is_bounded else inf
 
     def _read_preferences(self, containers: list[ContainerState]) -> None:
@@ -77,6 +82,10 @@ class Needs:
         self._devices = frozenset((DEVICE, name) for x in containers for name in x.rules.near_devices)
         self.names_devices = bool(self._devices)
         self._prefers_cpus = any(rule.weight for x in containers for rule in x.rules.cpus)
+        sought = [found for _, found in self._weighted]
+        self._sought = None if None in sought else self._devices.union(*filter(None, sought))
+        """All the facts that its preferences look for."""
+        self._rules_met_alone = self._share_met(frozenset())
         self.has_preferences = bool(self._weighted or self._devices or self._prefers_cpus)
 
     def is_sure(self, outline: Outline) -> bool:
@@ -88,13 +97,17 @@ class Needs:
         room = outline.rooms.get(self._level)
         if room is None or (room.sure_in_cores if self._whole else room.sure) < self._total:
             return False
+        if self._local_memory > outline.least_memory:
+            return False
         return not (self._repelled and any(_may_match(x, outline) for x in self._repelled))
 
     def is_sure_beside(self, others: Sequence["Needs"], outline: Outline) -> bool:
         """Whether the node would admit this pod and the others, in whichever order they came."""
         everyone = (self, *others)
         levels = {x._level for x in everyone} - {Level.MACHINE.value}
-        if len(levels) > 1 or any(x._filtered or x._whole or x._repelled for x in everyone):
+        if len(levels) > 1 or any(
+            x._filtered or x._whole or x._repelled or x._local_memory for x in everyone
+        ):
             return False
         room = outline.rooms.get(min(levels, default=Level.MACHINE.value))
         return room is not None and sum(x._total for x in everyone) <= room.sure
@@ -115,35 +128,38 @@ class Needs:
 
     def promise(self, outline: Outline) -> float:
         """Nodes are tried by this: first those that may have its partners, then those with a hole."""
-        has_partners = any(_may_match(x, outline) for x in self._partners)
-        rules_met = self._rules_met_at_best(outline) if self.has_preferences else 1.0
-        return 4 * has_partners + 2 * rules_met + self.fit(outline)
+        has_partners = bool(self._partners) and any(_may_match(x, outline) for x in self._partners)
+        return 4 * has_partners + 2 * self._rules_met_at_best(outline) + self.fit(outline)
 
     def best_case(self, outline: Outline) -> PodOutcome:
         """Guess the outcome of a trial."""
-        free = outline.rooms[Level.MACHINE].free[0]
-        is_short = free < max(self._largest, self._exclusive)
+        is_short = outline.free < self._largest or outline.free < self._exclusive
         preempts = is_short and self._priority > outline.lowest_priority
-        room = outline.rooms.get(self._fit_level)
-        zones = -(-self._largest // room.size) if room else 1
+        is_local = self._memory <= outline.local_memory or self._spans_zones(outline)
         return PodOutcome(
-            waits=is_short and not preempts,
-            rules_met=self._rules_met_at_best(outline) if self.has_preferences else 1.0,
-            local_memory=not self._largest or self._memory <= zones * outline.local_memory,
-            demoted=preempts,
+            None, is_short and not preempts, self._rules_met_at_best(outline), is_local, 0, preempts
         )
 
+    def _spans_zones(self, outline: Outline) -> bool:
+        room = outline.rooms.get(self._fit_level)
+        return not self._largest or room is None or self._largest > room.size
+
     def _rules_met_at_best(self, outline: Outline) -> float:
+        return self._share_met(outline.facts) if _may_match(self._sought, outline) else self._rules_met_alone
+
+    def _share_met(self, facts: frozenset[Fact]) -> float:
         total = sum(rule.weight for rule, _ in self._weighted)
-        lonely = sum(x.weight for x, found in self._weighted if x.attracts and not _may_match(found, outline))
+        lonely = sum(
+            x.weight
+            for x, found in self._weighted
+            if x.attracts and found is not None and found.isdisjoint(facts)
+        )
         share = 1 - lonely * (1 - WITHOUT_PARTNER) / total if total else 1.0
-        return share if self._devices <= outline.facts else share / 2
+        return share if self._devices <= facts else share / 2
 
     def may_fall_short(self, outline: Outline) -> bool:
         """Whether a trial could meet fewer of the pod's own rules than the best case does."""
-        if self._prefers_cpus or not self._devices.isdisjoint(outline.facts):
-            return True
-        return any(_may_match(found, outline) for _, found in self._weighted)
+        return self._prefers_cpus or _may_match(self._sought, outline)
 
     def fit(self, outline: Outline) -> float:
         """From 0 to 1: high if its exclusive CPUs would lie in few zones, and leave little unused there."""
@@ -153,9 +169,9 @@ class Needs:
         zones = -(-self._largest // room.size)
         hole = sum(room.free[-zones:])
         if hole < self._largest:
-            return SPLIT_NEEDLESSLY if outline.rooms[Level.MACHINE].free[0] >= self._largest else 0.0
+            return SPLIT_NEEDLESSLY if outline.free >= self._largest else 0.0
         if zones == 1:
-            hole = next(x for x in room.free if x >= self._largest)
+            hole = room.free[bisect_left(room.free, self._largest)]
         return 1 - (hole - self._largest) / (zones * room.size) / 2
 
 
@@ -187,6 +203,11 @@ def _is_bounded(container: ContainerState, pod_size: int) -> bool:
             return False
     has_what_it_needs = not demand.shape.whole_cores or (demand.exclusive > 0 and not demand.mixed)
     return has_what_it_needs and all(x.name in _BOUNDED_RULES for x in constraints_of(container) if x.own)
+
+
+def _has_usual_memory(state: State, container: ContainerState) -> bool:
+    has_huge_pages = any(size for _, size in container.spec.resources.hugepages)
+    return not has_huge_pages and list(wanted_nodes(state, container)) == [state.memory.default]
 
 
 def _peak(state: State, containers: list[ContainerState], *, whole: bool) -> int:

@@ -8,12 +8,14 @@ from typing import NamedTuple
 from agent.demand.cpus import MILLI
 from agent.engine.candidates.cpu_picker import least_useful
 from agent.engine.forecast.names import UNLISTED_FACTS, rules_read_names
-from agent.engine.state.container import ContainerState, Fact
+from agent.engine.state.container import OWN_FACTS, ContainerState, Fact
 from agent.engine.state.pools import sparable
 from agent.engine.state.selector_index import hard_peer_rules
 from agent.engine.state.state import State
 from agent.engine.zones.domains import Domains
-from topology.cpuset import CpuSet, union
+from agent.sharing import shared
+from agent.workload.kubelet_labels import own_labels
+from topology.cpuset import CpuSet, members, union
 from topology.machine import Level
 
 LEVELS = (Level.MACHINE, Level.SOCKET, Level.DIE, Level.NUMA, Level.L3)
@@ -35,7 +37,16 @@ class Room(NamedTuple):
 
 
 class Outline:
-    __slots__ = ("facts", "has_open_cpu", "local_memory", "lowest_priority", "reads_names", "rooms")
+    __slots__ = (
+        "facts",
+        "free",
+        "has_open_cpu",
+        "least_memory",
+        "local_memory",
+        "lowest_priority",
+        "reads_names",
+        "rooms",
+    )
 
     def __init__(self, state: State) -> None:
         layout, containers = state.layout, state.containers.values()
@@ -51,12 +62,15 @@ class Outline:
         # Those who wait are served first, and a required affinity may need any of the shared CPUs.
         sure_cpus = 0 if state.waiting or state.with_required_affinity else open_cpus
         self.rooms = _rooms(state, sure_cpus, attainable)
-        self.facts = frozenset(_facts(state))
+        self.free = self.rooms[Level.MACHINE].free[0]
+        self.facts = frozenset(map(shared, set(_facts(state))))
         """What selectors could find here."""
-        self.reads_names = rules_read_names(x.rules for x in containers)
+        self.reads_names = rules_read_names(x.rules for x in containers if x.rules.peers or x.rules.spread)
         """A rule here could tell two replicas apart."""
         self.local_memory = max(state.memory.free_on(state.memory.local(x)) for x in layout.near.domains)
         """The most bytes that are free beside one zone's CPUs."""
+        self.least_memory = min(map(state.memory.uncharged, members(state.memory.default)))
+        """Every memory node of the usual kind has this many bytes for a hard rule."""
 
 
 def _closed_by(state: State, owner: ContainerState) -> CpuSet:
@@ -96,7 +110,12 @@ def _grantable(state: State, area: CpuSet, *, whole: bool) -> int:
 
 
 def _facts(state: State) -> Iterator[Fact]:
-    for container in state.containers.values():
-        yield from (fact for fact in container.facts.items() if fact[0] not in UNLISTED_FACTS)
+    containers = state.containers.values()
+    for key in OWN_FACTS.keys() - UNLISTED_FACTS:
+        yield from ((key, value) for value in {OWN_FACTS[key](x.spec) for x in containers})
+    for container in containers:
+        for prefix, table in container.labelled_by():
+            for key, value in own_labels(table).items():
+                yield prefix + key, value
     for device in state.layout.machine.devices:
         yield from ((DEVICE, name) for name in (device.address, *device.names))

@@ -3,11 +3,13 @@
 Other releases read these shapes, so a field may be added, with a default, but never changed.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import Literal
 
+import msgspec
 from msgspec import Struct, field
 
+from agent.caches import MEGABYTE, Cache
 from agent.engine.constraints.violations import describe_rule, is_in_violation, violations_of
 from agent.engine.explain.refusal_log import Refusal
 from agent.engine.state.container import ContainerState, History
@@ -16,8 +18,8 @@ from agent.engine.state.state import State
 from agent.rules.compile import CompiledPod, compile_pod
 from agent.rules.model import HintSource
 from agent.sharing import shared
-from agent.workload import kubelet_labels
 from agent.workload.build import build_container, build_pod
+from agent.workload.kubelet_labels import own_labels
 from agent.workload.model import Container, DeviceHint, Pod, PodInfo, Qos, Resources
 from topology.cpuset import format_list, parse_list
 
@@ -82,7 +84,7 @@ def _pod_snapshot(members: list[ContainerState]) -> PodSnapshot:
     annotations = pod.rules.annotations if isinstance(pod.rules, CompiledPod) else {}
     containers = tuple(map(_container_snapshot, sorted(members, key=lambda x: x.spec.name)))
     return PodSnapshot(
-        pod.namespace, pod.name, pod.qos, pod.info, containers, _own_labels(pod.labels), annotations
+        pod.namespace, pod.name, pod.qos, pod.info, containers, own_labels(pod.labels), annotations
     )
 
 
@@ -94,7 +96,7 @@ def _container_snapshot(container: ContainerState) -> ContainerSnapshot:
         resources=spec.resources,
         mems=format_list(placement.mems),
         reason=placement.why.reason,
-        labels=_own_labels(spec.labels),
+        labels=own_labels(spec.labels),
         devices=tuple((x.name, format_list(x.cpus), x.source) for x in spec.devices),
         missing_devices=spec.missing_devices,
         holds_gpu=spec.holds_gpu,
@@ -114,14 +116,15 @@ def _container_snapshot(container: ContainerState) -> ContainerSnapshot:
     )
 
 
-def _own_labels(labels: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in labels.items() if key not in kubelet_labels.KEYS}
+_shared_by_replicas: Cache[bytes, tuple[dict[str, str], PodInfo]] = Cache(
+    msgspec.msgpack.Decoder(tuple[dict[str, str], PodInfo]).decode, 16 * MEGABYTE
+)
 
 
 def load_pod(state: State, uid: str, snapshot: PodSnapshot) -> None:
     """Add a pod exactly where it was. Raises ValueError for a place that this machine cannot have."""
     namespace = shared(snapshot.namespace)
-    labels = {shared(key): shared(value) for key, value in snapshot.labels.items()}
+    labels, info = _shared_by_replicas[msgspec.msgpack.encode((snapshot.labels, snapshot.info))]
     pod = build_pod(
         namespace,
         snapshot.name,
@@ -129,10 +132,10 @@ def load_pod(state: State, uid: str, snapshot: PodSnapshot) -> None:
         qos=snapshot.qos,
         rules=compile_pod(snapshot.annotations, labels),
         labels=labels,
-        info=snapshot.info,
+        info=info,
     )
     for each in snapshot.containers:
-        placement = _placement(each)
+        placement = _floating[msgspec.msgpack.encode(each)] if each.floats else _placement(each)
         cpus = placement.held | placement.span
         nodes = [placement.mems, placement.chosen, *(1 << x.node for x in placement.memory if x.node >= 0)]
         if (
@@ -179,6 +182,12 @@ def _placement(snapshot: ContainerSnapshot) -> Placement:
         memory=snapshot.memory,
         why=Reason(shared(snapshot.reason)),
     )
+
+
+_floating: Cache[bytes, Placement] = Cache(
+    lambda encoded: _placement(msgspec.msgpack.decode(encoded, type=ContainerSnapshot)), 4 * MEGABYTE
+)
+"""Containers of one size float alike on every node."""
 
 
 def problems_of(state: State, refusals: Iterable[Refusal]) -> list[Problem]:

@@ -27,7 +27,7 @@ class HeldRoom(NamedTuple):
     chooses_first: bool = False
     """It has devices that were not known at the binding, and they fix its place on the machine."""
     place: Placement | None = None
-    """That of its hold, if the two ask for the same. It would still have this had it started at its binding."""
+    """That of its hold, if the two ask for the same. It would have this had it started at its binding."""
 
 
 NO_ROOM = HeldRoom()

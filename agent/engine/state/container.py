@@ -1,8 +1,8 @@
 """A container as the engine holds it: its rules under this configuration, and its place."""
 
-import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import ClassVar, Protocol, TypeAlias
 
 from agent.config.model import Settings, Taint
@@ -13,6 +13,7 @@ from agent.engine.state.placement import MemoryCharge, Placement
 from agent.engine.zones.layout import Layout
 from agent.rules.glob import glob_matches
 from agent.rules.model import Condition, PeerRule, Reach, Toleration
+from agent.sharing import shared
 from agent.workload.model import Container
 from topology.cpuset import CpuSet
 
@@ -21,6 +22,17 @@ GroupKey: TypeAlias = tuple[Fact | None, tuple[Condition, ...]]
 
 _COLOCATE_POD = PeerRule(Reach.POD, (), True, 10, "colocatePods", "its pod")
 _COLOCATE_NAMESPACE = PeerRule(Reach.NAMESPACE, (), True, 10, "colocateNamespaces", "its namespace")
+OWN_FACTS: dict[str, Callable[[Container], str]] = {
+    "name": attrgetter("name"),
+    "namespace": attrgetter("pod.namespace"),
+    "id": attrgetter("id"),
+    "qosclass": attrgetter("pod.qos.value"),
+    "pod/name": attrgetter("pod.name"),
+    "pod/namespace": attrgetter("pod.namespace"),
+    "pod/uid": attrgetter("pod.uid"),
+    "pod/id": attrgetter("pod.id"),
+    "pod/qosclass": attrgetter("pod.qos.value"),
+}
 
 
 @dataclass(slots=True)
@@ -76,7 +88,6 @@ class ContainerState:
         "committed",
         "constraints",
         "demand",
-        "facts",
         "has_hard_rules",
         "history",
         "looked_at",
@@ -92,6 +103,7 @@ class ContainerState:
         "rules",
         "sharer_kind",
         "spec",
+        "tags",
         "takes_all_it_gets",
         "weights_dropped",
         "width",
@@ -117,7 +129,9 @@ class ContainerState:
         """Its cpuset is exactly its place."""
         self.profile = profiles.named(self.rules.profile)
         self.peers = () if demand.preserved else self.rules.peers or _implicit_rules(settings)
-        self.facts = _facts(spec, self.rules.tags, settings)
+        self.tags = (
+            _with_operators_tags(spec, self.rules.tags, settings) if settings.tags else self.rules.tags
+        )
         self.replica_of = _replica_key(spec)
         self._begin(committed)
 
@@ -153,10 +167,24 @@ class ContainerState:
         )
         self.has_hard_rules = any(x.own for x in self.constraints)
         fixed = self.has_hard_rules or self.demand.exclusive or self.rules.preferences.movable is False
-        self.sharer_kind = SharerKind(self.spec.pod.namespace, self.demand.binds_others, not fixed)
+        self.sharer_kind = shared(SharerKind(self.spec.pod.namespace, self.demand.binds_others, not fixed))
 
     def lookup(self, key: str) -> str | None:
-        return self.facts.get(key)
+        """Return the value of a key in a rule. No table is kept: an extender has 100,000 containers."""
+        if read := OWN_FACTS.get(key):
+            return read(self.spec)
+        if key.startswith("pod/labels/"):
+            return self.spec.pod.labels.get(key[11:])
+        if key.startswith("labels/"):
+            return self.spec.labels.get(key[7:])
+        return self.tags.get(key[5:]) if key.startswith("tags/") else None
+
+    def labelled_by(self) -> tuple[tuple[str, Mapping[str, str]], ...]:
+        """Return its tables of labels and tags, each with the prefix of its keys."""
+        return ("labels/", self.spec.labels), ("pod/labels/", self.spec.pod.labels), ("tags/", self.tags)
+
+    def fact_keys(self) -> list[str]:
+        return [*OWN_FACTS, *(prefix + key for prefix, table in self.labelled_by() for key in table)]
 
     @property
     def footprint(self) -> int:
@@ -259,7 +287,7 @@ class SelectorGroup:
 
     def accepts(self, container: ContainerState) -> bool:
         scope, conditions = self.key
-        if scope and container.facts[scope[0]] != scope[1]:
+        if scope and container.lookup(scope[0]) != scope[1]:
             return False
         return all(condition.matches(container) for condition in conditions)
 
@@ -279,32 +307,18 @@ def _implicit_rules(settings: Settings) -> tuple[PeerRule, ...]:
     return (_COLOCATE_POD,) * settings.colocate_pods + (_COLOCATE_NAMESPACE,) * settings.colocate_namespaces
 
 
-def _facts(spec: Container, tags: Mapping[str, str], settings: Settings) -> dict[str, str]:
-    pod, qos = spec.pod, str(spec.pod.qos)
-    facts = {
-        "name": spec.name,
-        "namespace": pod.namespace,
-        "id": spec.id,
-        "qosclass": qos,
-        "pod/name": pod.name,
-        "pod/namespace": pod.namespace,
-        "pod/uid": pod.uid,
-        "pod/id": pod.id,
-        "pod/qosclass": qos,
-    }
-    # The operator's tags come last, so that a pod cannot overrule them.
-    given = [("labels/", spec.labels), ("pod/labels/", pod.labels), ("tags/", tags)]
-    given += [
-        ("tags/", entry.tags)
-        for entry in settings.tags
-        if glob_matches(entry.namespace, pod.namespace)
-        and glob_matches(entry.pod, pod.name)
-        and glob_matches(entry.container, spec.name)
-    ]
-    for prefix, values in given:
-        for key, value in values.items():
-            facts[sys.intern(prefix + key)] = value
-    return facts
+def _with_operators_tags(spec: Container, own: Mapping[str, str], settings: Settings) -> Mapping[str, str]:
+    """They come last, so that a pod cannot overrule them."""
+    tags = own
+    for entry in settings.tags:
+        names = (
+            (entry.namespace, spec.pod.namespace),
+            (entry.pod, spec.pod.name),
+            (entry.container, spec.name),
+        )
+        if all(glob_matches(*pair) for pair in names):
+            tags = {**tags, **entry.tags}
+    return tags
 
 
 def _replica_key(spec: Container) -> tuple[str, str, str] | None:
@@ -313,4 +327,4 @@ def _replica_key(spec: Container) -> tuple[str, str, str] | None:
     if owner is None:
         # Without an API server, the labels that controllers put on their pods tell replicas apart.
         owner = pod.labels.get("pod-template-hash") or pod.labels.get("controller-revision-hash")
-    return (pod.namespace, owner, spec.name) if owner else None
+    return shared((pod.namespace, owner, spec.name)) if owner else None

@@ -11,6 +11,7 @@ from agent.rules.model import Condition, PeerRule, Reach, Strength
 # node, an untrusted container may not have more than the second, or twice the node's containers.
 _PAIRS_ON_A_NODE = 50_000
 _PAIRS_OF_AN_OWNER = 500
+_FEW_KEYS = 16
 
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
@@ -46,8 +47,7 @@ class SelectorIndex:
             return
         self._everyone[container] = None
         candidates = list(self._anchored.get(None, ()))
-        for key in filter(self._having.__contains__, container.facts):
-            value = container.facts[key]
+        for key, value in self._indexed_facts(container):
             index_add(self._having[key], value, container)
             candidates += self._anchored.get((key, value), ())
         for group in candidates:
@@ -66,6 +66,11 @@ class SelectorIndex:
             for owner in [x for x in self._everyone if self._is_excessive(x, x.own_rules)]:
                 owner.weights_dropped = self._withdraw(owner, keep_required=True) or owner.weights_dropped
             self._checked_at = self._pairs
+
+    def _indexed_facts(self, container: ContainerState) -> list[Fact]:
+        having = self._having
+        keys = having if len(having) <= _FEW_KEYS else filter(having.__contains__, container.fact_keys())
+        return [(key, value) for key in keys if (value := container.lookup(key)) is not None]
 
     def matching(self, scope: Fact, conditions: tuple[Condition, ...]) -> Iterator[ContainerState]:
         """Yield the matches of a rule that only counts them, and so is not kept in the index."""
@@ -99,8 +104,8 @@ class SelectorIndex:
         if container not in self._everyone:
             return
         del self._everyone[container]
-        for key in filter(self._having.__contains__, container.facts):
-            index_remove(self._having[key], container.facts[key], container)
+        for key, value in self._indexed_facts(container):
+            index_remove(self._having[key], value, container)
         for group in container.matched_by:
             del group.members[container]
             self._pairs -= group.uses
@@ -125,8 +130,8 @@ class SelectorIndex:
         if key not in self._having:
             self._having[key] = {}
             for container in self._everyone:
-                if key in container.facts:
-                    index_add(self._having[key], container.facts[key], container)
+                if (own := container.lookup(key)) is not None:
+                    index_add(self._having[key], own, container)
         return self._having[key].get(value, {})
 
     def _drop(self, group: SelectorGroup) -> None:

@@ -28,6 +28,7 @@ from agent.workload.model import Container
 from topology.cpuset import CpuSet
 from topology.machine import Machine
 
+_Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 # Neither a container's demand and profile nor the accounts depend on these.
 _LIGHT_SETTINGS = (
@@ -96,11 +97,11 @@ class State:
         self.memory = MemoryAccounts(machine, settings.reserved.memory_mib << 20)
         self.known_zones = KnownZones()
         self.containers: dict[str, ContainerState] = {}
-        self.by_pod: dict[str, dict[ContainerState, None]] = {}
+        self.by_pod: dict[str, list[ContainerState]] = {}
         self.by_span: dict[CpuSet, dict[ContainerState, None]] = {}
         self.by_zone: dict[CpuSet, dict[ContainerState, None]] = {}
         """Those that do not float, under each near domain that they touch."""
-        self.replicas: dict[tuple[str, str, str], dict[ContainerState, None]] = {}
+        self.replicas: dict[tuple[str, str, str], list[ContainerState]] = {}
         self.waiting: dict[ContainerState, None] = {}
         self.stopped: dict[ContainerState, None] = {}
         self.expected: dict[ContainerState, None] = {}
@@ -317,9 +318,9 @@ class State:
 
     def _enter(self, container: ContainerState) -> None:
         self.containers[container.spec.id] = container
-        index_add(self.by_pod, container.spec.pod.uid, container)
+        self.by_pod.setdefault(container.spec.pod.uid, []).append(container)
         if container.replica_of:
-            index_add(self.replicas, container.replica_of, container)
+            self.replicas.setdefault(container.replica_of, []).append(container)
         if container.history.stopped_at is not None:
             self.stopped[container] = None
         if container.history.expected:
@@ -331,9 +332,9 @@ class State:
 
     def _leave(self, container: ContainerState) -> None:
         del self.containers[container.spec.id]
-        index_remove(self.by_pod, container.spec.pod.uid, container)
+        _take_out(self.by_pod, container.spec.pod.uid, container)
         if container.replica_of:
-            index_remove(self.replicas, container.replica_of, container)
+            _take_out(self.replicas, container.replica_of, container)
         self.stopped.pop(container, None)
         self.expected.pop(container, None)
         self._count_request(container, -1)
@@ -377,6 +378,13 @@ class State:
             if placement.home is not None:
                 for zone in self.layout.near.split(placement.footprint):
                     index_add(self.by_zone, zone, container)
+
+
+def _take_out(index: dict[_Key, list[ContainerState]], key: _Key, container: ContainerState) -> None:
+    """Most of these lists have one entry, and a dictionary would take three times the memory."""
+    index[key].remove(container)
+    if not index[key]:
+        del index[key]
 
 
 def _put(table: dict[str, _Value], key: str, value: _Value | None) -> None:

@@ -13,7 +13,7 @@ from agent.scheduler.node import SLICE_STEPS, NodeModel
 from tests.support.fleet import WITHIN_NUMA, Fleet, container, pod
 from tests.support.node import REQUIRED, term
 
-NEEDS_A_TRIAL = {"localMemory": True}
+NEEDS_A_TRIAL = {"nodeSelector": {"numa": "1"}}
 
 
 @pytest.fixture

@@ -224,7 +224,7 @@ async def test_whole_node_objects_are_answered_in_kind():
 
 
 async def test_a_fault_in_one_trial_is_a_doubt_about_that_node_once(monkeypatch):
-    fleet, wanted = Fleet("a", "b"), pod("db", 2, {"localMemory": True})
+    fleet, wanted = Fleet("a", "b"), pod("db", 2, {"nodeSelector": {"numa": "1"}})
     assert await fleet.passed(wanted, ["b"]) == ["b"]
     with monkeypatch.context() as patch:
         patch.setattr("agent.scheduler.node.attempt", lambda *_: 1 / 0)

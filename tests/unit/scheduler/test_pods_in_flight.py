@@ -105,7 +105,7 @@ async def test_where_a_departure_may_have_come_before_an_arrival_the_node_is_in_
 
     fleet.view.meanwhile = the_agent_saw_the_departure_first
     assert await fleet.passed(wanted, ["a"]) == []
-    assert fleet.nodes["a"].start(wanted)
+    assert [bool(fleet.nodes["a"].start(x)) for x in (replica(0, 2), wanted)] == [False, True]
 
 
 async def test_an_order_that_would_have_stranded_a_running_pod_is_not_counted():

@@ -13,7 +13,7 @@ from agent.engine.forecast.snapshot import PodSnapshot
 from agent.engine.node_copy import NodeCopy
 from agent.engine.outcomes import Refused
 from agent.workload.model import Container
-from tests.support.node import Node, burstable, guaranteed, make_pod, placement, term
+from tests.support.node import GIB, Node, burstable, guaranteed, make_pod, placement, term
 from tests.unit.engine.random_rules import REQUIRED, add_a_shape, random_rival, random_spec
 
 SEEDS = int(os.environ.get("NEARFAR_SEEDS", 40))
@@ -55,6 +55,9 @@ def usual_pod(rng, name):
         rules["wholeCores"] = True
     elif rng.random() < 0.2:
         sizes = {"main": burstable(rng.randint(1, 12) / 2)}
+    elif rng.random() < 0.3:
+        rules["localMemory"] = True
+        sizes = {"main": guaranteed(rng.randint(1, 6), rng.randint(1, 20) * GIB)}
     qos = sizes["main"][0]
     if rng.random() < 0.4:
         sizes["side"] = guaranteed(rng.choice([1, 2] if "wholeCores" in rules else [0.1, 1, 1.5]))
