@@ -65,5 +65,7 @@ def size_of(value: object) -> int:
             continue
         seen.add(id(item))
         total += getsizeof(item)
-        pending += (*item, *item.values()) if isinstance(item, dict) else gc.get_referents(item)
+        parts = (*item, *item.values()) if isinstance(item, dict) else gc.get_referents(item)
+        total += sum([x.__sizeof__() for x in parts if type(x) is str])
+        pending += [x for x in parts if type(x) is not str]
     return total

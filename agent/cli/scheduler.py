@@ -12,7 +12,8 @@ from agent.cli.errors import UnusableInput, unusable_on
 from agent.kube.access import AccessError, find_access
 from agent.scheduler.service import ListenError, Options, Service
 
-_NEVER = (1 << 31) - 1
+GC_THRESHOLDS = (5000, 5, (1 << 31) - 1)
+"""No request may wait for a full collection. The service makes one now and then."""
 
 
 @click.command("scheduler")
@@ -30,8 +31,7 @@ _NEVER = (1 << 31) - 1
 def command(log_level: str, log_format: str, kubeconfig: Path | None, **given: Any) -> None:
     """Tell kube-scheduler which nodes can take a pod, as its extender, until SIGTERM."""
     given = descheduling.gathered(given)
-    # No request may wait for a full collection. The service makes one now and then.
-    gc.set_threshold(5000, 5, _NEVER)
+    gc.set_threshold(*GC_THRESHOLDS)
     with daemons.logging_to_stderr(log_level, log_format), unusable_on(AccessError, ListenError):
         # It runs for no node in particular.
         access = find_access(kubeconfig, "-")

@@ -91,6 +91,7 @@ class Scheduler:
         filtered = filter_nodes(inquiry, eligible, steps=inf if thorough else None)
         if filtered.untried and not filtered.passed:
             filtered = filter_nodes(inquiry, eligible, steps=inf)
+        filtered = filtered.with_doubts_passed()
         obstacles |= {name: Obstacle(x.refusal) for name, x in filtered.verdicts.items() if x.refusal}
         scores = prioritize(inquiry, filtered.passed)
 

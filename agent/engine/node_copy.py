@@ -39,6 +39,10 @@ class NodeCopy(Engine):
         state.forget_journal()
         self.committer.note_change()
 
+    def clear(self) -> None:
+        """Rules tie containers into cycles, which only a full and long garbage collection would free."""
+        self.load(list(self.state.by_pod), {}, {})
+
     def trial(self) -> Trial:
         return Trial(self.state)
 

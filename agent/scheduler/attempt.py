@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from agent.engine.forecast.trial import POD_STEPS, PodOutcome
+from agent.engine.forecast.trial import POD_STEPS, TOO_COSTLY, PodOutcome
 from agent.engine.node_copy import NodeCopy
 from agent.scheduler.pods import ClusterPod
 from agent.scheduler.replay import hold_all, to_come
@@ -35,9 +35,14 @@ def attempt(node_copy: NodeCopy, pod: ClusterPod, around: Surroundings, without:
         for uid in (pod.uid, *without):
             trial.remove_pod(uid)
         containers = to_come(node_copy, pod)
+        began = node_copy.steps
         outcome = node_copy.try_pod(containers)
+        if outcome.refusal == TOO_COSTLY:
+            return Attempt(PodOutcome(), TOO_COSTLY)
         if outcome.refusal or not (around.unbound or around.reordered):
             return Attempt(outcome)
+        if node_copy.steps - began > POD_STEPS // 3:
+            return Attempt(outcome, TOO_COSTLY)
         stake = node_copy.stake_of(containers)
         with node_copy.state.steps.at_most(POD_STEPS // 2):
             # A nominated pod waits for its victims, so it has its room only once they have ended.

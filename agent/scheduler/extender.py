@@ -9,6 +9,7 @@ from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.filter import Filtered, filter_nodes
 from agent.scheduler.inquiry import TAKES, Inquiry
 from agent.scheduler.pods import REASON_PREFIX, ClusterPod, read_pod
+from agent.scheduler.preempt import STEPS as PREEMPT_STEPS
 from agent.scheduler.preempt import useful_victims
 from agent.scheduler.prioritize import prioritize
 from agent.scheduler.protocol import (
@@ -69,12 +70,17 @@ class Extender:
             return request.as_if_not_asked()
         if self._waiting.defers_preemption(pod.uid):
             return request.evicting({})
-        kept = useful_victims(self._cluster, inquiry, proposed)
+        inquiry.allow(PREEMPT_STEPS)
+        found = {name: x for name, x in proposed.items() if name == self._waiting.node_found_for(pod.uid)}
+        kept = useful_victims(self._cluster, inquiry, found) or useful_victims(
+            self._cluster, inquiry, proposed
+        )
         if inquiry.is_hard and not self._view.is_current:
             self._waiting.retry_later(pod)
             return request.evicting({})
         if request.pod.metadata.resource_version and not _is_settled(self._cluster.pods.get(pod.uid)):
-            self._waiting.set_evictions(pod, {} if kept else {name: x for name, x in proposed.items() if x})
+            in_vain = {} if kept else {name: x for name, x in proposed.items() if x}
+            self._waiting.set_evictions(pod, in_vain, all_tried=inquiry.has_steps)
         return request.evicting(kept)
 
     def _inquiry(self, given: LightPod) -> Inquiry:
@@ -89,7 +95,7 @@ class Extender:
             is_real and not await view.until(lambda: uid in cluster.pods, POD_SECONDS)
         ):
             view.wake()
-            if not view.is_outdated and inquiry.needs_anywhere.competes:
+            if not (view.is_current or view.is_outdated) and inquiry.needs_anywhere.competes:
                 await view.until(lambda: view.is_current, deadline - clock())
         if view.is_outdated:
             return Filtered(dict.fromkeys(names, TAKES), [])
@@ -118,14 +124,15 @@ class Extender:
 
     def _remember(self, inquiry: Inquiry, names: list[str], passed: list[str], untried: list[str]) -> None:
         pod, offers = inquiry.pod, self._cluster.offers
-        self._waiting.remove(pod.uid)
         is_settled = _is_settled(self._cluster.pods.get(pod.uid))
+        if passed or is_settled:
+            self._waiting.remove(pod.uid)
+        else:
+            self._waiting.add(pod, names, untried)
         if passed and inquiry.competes and not is_settled:
             offers.make(pod, passed, inquiry.needs_by_kind(), is_hard=inquiry.is_hard)
-            return
-        offers.withdraw(pod.uid)
-        if not (passed or is_settled):
-            self._waiting.add(pod, names, untried)
+        else:
+            offers.withdraw(pod.uid)
 
 
 def _is_settled(pod: ClusterPod | None) -> bool:

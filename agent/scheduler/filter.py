@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
+from agent.engine.forecast.trial import TOO_COSTLY
 from agent.scheduler.inquiry import TAKES, Inquiry, Verdict
 
-STEPS = 12_000
+STEPS = 9000
 """The most for one call. A trial that has begun is finished."""
 MANY_NODES = 100
 """Above this many, the scheduler itself stops looking once it has some to choose from."""
@@ -16,6 +17,8 @@ _MOST_TO_EXPLAIN = 8
 _MOST_TO_EXPLAIN_AMONG_MANY = 2
 NOT_NEEDED = "not tried, since other nodes take the pod"
 NOT_YET = "not tried yet; the pod is scheduled again if the node takes it"
+_COSTLY = Verdict(TOO_COSTLY, is_doubt=True)
+"""The nodes that are still untried would hardly tell more."""
 
 
 class Filtered(NamedTuple):
@@ -32,7 +35,7 @@ class Filtered(NamedTuple):
 
         A node without an agent would keep no rule, so it passes only if no node has one.
         """
-        if self.untried or TAKES in self.verdicts.values():
+        if TAKES in self.verdicts.values() or (self.untried and _COSTLY not in self.verdicts.values()):
             return self
         doubts = {name: x for name, x in self.verdicts.items() if x.is_doubt}
         passing = [name for name, x in doubts.items() if not x.is_final]

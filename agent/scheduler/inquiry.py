@@ -6,10 +6,11 @@ from math import inf
 from typing import NamedTuple
 
 from agent.config.model import Settings
+from agent.demand.demand import demand_of
 from agent.demand.limits import MOST_CONTAINERS, container_count, refusal_for
 from agent.engine.forecast.needs import Needs
 from agent.engine.forecast.outline import Outline
-from agent.engine.forecast.trial import PodOutcome
+from agent.engine.forecast.trial import TOO_COSTLY, PodOutcome
 from agent.scheduler.attempt import Attempt
 from agent.scheduler.cluster import NO_OBJECT, ClusterModel
 from agent.scheduler.findings import Findings, KindFindings
@@ -173,7 +174,7 @@ class Inquiry:
     @cached_property
     def needs_anywhere(self) -> Needs:
         """What its annotations alone ask for."""
-        return _plain_kind().empty.needs_of(self._containers)
+        return _plain_kind().empty.needs_of(self._containers[:MOST_CONTAINERS])
 
     @cached_property
     def _containers(self) -> list[Container]:
@@ -182,10 +183,13 @@ class Inquiry:
     @cached_property
     def _past_the_limit(self) -> Verdict:
         """Such a pod is not tried. Its agent holds no room for it either."""
-        if not (refusal := self.needs_anywhere.refusal):
-            return TAKES
-        as_read = refusal_for(container_count(self._containers[0].pod.info))
-        return Verdict(refusal.replace(as_read, refusal_for(self.pod.size)), is_final=True)
+        settings = _plain_kind().empty.settings
+        for container in self._containers:
+            if refusal := demand_of(container, settings).rules.refusal:
+                as_read = refusal_for(container_count(container.pod.info))
+                refusal = refusal_for(self.pod.size) if refusal == as_read else refusal
+                return Verdict(f"{container.name}: {refusal}", is_final=True)
+        return TAKES
 
     def _meet(self, kind: Kind) -> KindFindings:
         found = self._findings.on_kinds.get(kind)
@@ -241,7 +245,8 @@ class Inquiry:
         kind = node.kind
         if kind and self.has_steps and not (found := self._on_kinds[kind]).on_empty:
             before = kind.empty.steps
-            found.on_empty = (kind.empty.try_pod(self._containers).refusal,)
+            refusal = kind.empty.try_pod(self._containers).refusal
+            found.on_empty = (None if refusal == TOO_COSTLY else refusal,)
             self.steps += kind.empty.steps - before
 
 

@@ -10,7 +10,7 @@ import structlog
 
 from agent.engine.forecast.outline import Outline
 from agent.engine.forecast.snapshot import PodSnapshot
-from agent.engine.forecast.trial import PodOutcome
+from agent.engine.forecast.trial import POD_STEPS, PodOutcome
 from agent.engine.node_copy import NodeCopy
 from agent.kube.node_placement import Contents, NodePlacement, Unreadable
 from agent.scheduler.attempt import Attempt, Surroundings, attempt
@@ -59,6 +59,7 @@ class NodeModel:
         """What the object may lack, in the order in which it was seen."""
         self._replay: Replay | None = None
         self._must_start_over = False
+        self._had_no_room: tuple[str, ...] = ()
         self._is_loaded = True
         self._loaded: dict[str, int] = {}
         """A hash of each pod's snapshot, by uid. The node's own is under the empty key."""
@@ -100,6 +101,9 @@ class NodeModel:
         """Do a slice of the work. The node stays outdated until all is done."""
         self.is_outdated = False
         try:
+            if self._must_start_over:
+                self._must_start_over = False
+                self._end_replay()
             if not self._is_loaded:
                 self._load()
             if self._node_copy:
@@ -154,7 +158,6 @@ class NodeModel:
             self._give_up("")
             return
         contents = self.placement.contents()
-        self._undo_replay()
         own = hash((bytes(contents.machine), bytes(contents.settings)))
         if self._node_copy is None or self._loaded.get("") != own:
             self._drop_node_copy()
@@ -176,9 +179,8 @@ class NodeModel:
         self.steps += _STEPS_TO_LOAD_A_CONTAINER * sum(len(x.containers) for x in new.values())
 
     def _catch_up(self, node_copy: NodeCopy) -> None:
-        has_changed = self._must_start_over or self._replay is None
-        replay = self._start_over(node_copy) if has_changed else self._replay
-        assert replay
+        has_changed = self._replay is None
+        replay = self._replay = self._replay or self._new_replay(node_copy)
         end = node_copy.steps + SLICE_STEPS
         while replay.played < len(self._events):
             if node_copy.steps >= end:
@@ -195,20 +197,24 @@ class NodeModel:
             self.outline, self.version = node_copy.outline(), next(_versions)
             self.steps += _STEPS_TO_OUTLINE
 
-    def _start_over(self, node_copy: NodeCopy) -> Replay:
-        had_no_room = self._replay.without_room if self._replay else ()
-        self._undo_replay()
+    def _new_replay(self, node_copy: NodeCopy) -> Replay:
         noted = {x.pod.uid for x in self._events}
         # A new agent may not have held their room again yet.
         older = [Event(x) for uid, x in self.pods.items() if uid not in noted and not _includes(node_copy, x)]
         latest = (x if x.leaves else Event(self.pods.get(x.pod.uid, x.pod)) for x in (*older, *self._events))
         self._events = [x for x in latest if x.leaves or x.pod.is_running or not x.pod.is_deleted]
-        self._must_start_over, self._replay = False, Replay(node_copy, had_no_room)
-        return self._replay
+        return Replay(node_copy, self._had_no_room)
 
-    def _undo_replay(self) -> None:
-        if self._replay:
-            self._replay.undo()
+    def _end_replay(self) -> None:
+        replay, self._replay = self._replay, None
+        if replay:
+            self._had_no_room = tuple(replay.without_room)
+            # To undo a replay costs as much as it did itself.
+            if replay.steps > POD_STEPS // 2:
+                self._drop_node_copy()
+                self._is_loaded = False
+            else:
+                replay.undo()
 
     def _note_bug(self) -> None:
         log.exception("a fault was caught", node=self.name)
@@ -222,11 +228,9 @@ class NodeModel:
         self.version = next(_versions)
 
     def _drop_node_copy(self) -> None:
-        # Rules tie containers into cycles, which only a full and long garbage collection would free.
         with suppress(Exception):
-            self._undo_replay()
             if self._node_copy:
-                self._node_copy.load(list(self._loaded), {}, {})
+                self._node_copy.clear()
         self._node_copy = self._replay = None
         self._loaded = {}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -27,8 +28,8 @@ REASON_PREFIX = "nearfar: "
 _NETWORKS = "k8s.v1.cni.cncf.io/networks"
 _PLACED_BY = ("priority", "preemptionPolicy", "resources", "overhead")
 _CONTAINER_GROUPS = ("initContainers", "containers")
-_MOST_TO_READ = 256
-"""Containers. A pod can have ten thousand, and those past this many change no verdict."""
+_MOST_TO_READ = 64
+"""A pod can have ten thousand containers, so only this many are read, those that its rules name first."""
 
 
 class Template(Struct):
@@ -39,7 +40,7 @@ class Template(Struct):
     annotations: dict[str, str]
     owners: list[dict[str, Any]]
     brings_devices: bool
-    qos_class: str
+    qos_class: str = ""
 
 
 class Request(NamedTuple):
@@ -205,6 +206,8 @@ class _Read(NamedTuple):
     brings_devices: bool
 
 
+# A template can be too large for the cache, and one call reads it for each trial.
+@lru_cache(maxsize=1)
 @cached(16 * MEGABYTE)
 def _read_template(encoded: bytes) -> _Read:
     template = msgspec.json.decode(encoded, type=Template)

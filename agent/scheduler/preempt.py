@@ -8,15 +8,16 @@ from agent.scheduler.filter import Filtered
 from agent.scheduler.inquiry import TAKES, Inquiry, Verdict
 from agent.scheduler.node import NodeModel
 
-STEPS = 16_000
-"""Preemption is rare, and a node that is not tried cannot be chosen."""
+STEPS = 9000
 
 
 def useful_victims(
     cluster: ClusterModel, inquiry: Inquiry, proposed: Mapping[str, Sequence[str]]
 ) -> dict[str, list[str]]:
-    """Return the victims' uids for each node where evicting them would help. The other nodes are left out."""
-    inquiry.allow(STEPS)
+    """Return the victims' uids for each node where evicting them would help. The other nodes are left out.
+
+    The caller allows the steps.
+    """
     # Later schedulers also send the nodes that only we have refused. To pick victims there is not for us.
     names = sorted(filter(proposed.__getitem__, proposed), key=lambda name: len(proposed[name]))
     verdicts = {name: _verdict(inquiry, name, proposed[name]) for name in names}

@@ -27,9 +27,9 @@ class Replay:
         self._node_copy = node_copy
         self._trial = node_copy.trial()
         self._had_no_room = frozenset(had_no_room)
-        self._steps_for_retries = POD_STEPS
+        self._steps_for_retries = POD_STEPS // 2
         """One allowance for all the pods that had no room before, which may be many and costly."""
-        self.played = 0
+        self.played = self.steps = 0
         self.arrived: dict[str, ClusterPod] = {}
         """The pods that got room which others could need, by uid and in that order."""
         self.without_room: dict[str, ClusterPod] = {}
@@ -37,14 +37,17 @@ class Replay:
         """A pod left after another came. Its containers may have ended first, and so left another hole."""
 
     def undo(self) -> None:
-        """It may be called again after the copy has loaded other pods, which leaves nothing to undo."""
         self._trial.undo()
 
     def play(self, event: Event) -> None:
-        pod, self.played = event.pod, self.played + 1
-        if not event.leaves:
-            self._arrive(pod, is_retry=pod.uid in self._had_no_room)
-            return
+        began, self.played = self._node_copy.steps, self.played + 1
+        if event.leaves:
+            self._leave(event.pod)
+        else:
+            self._arrive(event.pod, is_retry=event.pod.uid in self._had_no_room)
+        self.steps += self._node_copy.steps - began
+
+    def _leave(self, pod: ClusterPod) -> None:
         self.arrived.pop(pod.uid, None)
         self.without_room.pop(pod.uid, None)
         frees_room = self._node_copy.is_in_the_way(pod.uid)
@@ -70,7 +73,7 @@ class Replay:
         self.without_room.pop(pod.uid, None)
         if competes:
             self.arrived[pod.uid] = pod
-        if not is_retry:
+        if not is_retry and steps.taken - began < POD_STEPS // 2:
             # One of them may have waited for this partner.
             self._retry()
 

@@ -6,11 +6,11 @@ The scheduler tries such a pod again when a pod or a node changes, but it knows 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from agent.scheduler import preempt
 from agent.scheduler.cluster import ClusterModel
 from agent.scheduler.findings import RecentFindings
 from agent.scheduler.inquiry import Inquiry
 from agent.scheduler.pods import ClusterPod
-from agent.scheduler.preempt import useful_victims
 from agent.sharing import shared
 
 MOST_PODS = 2000
@@ -47,17 +47,22 @@ class WaitingPods:
         return uid in self._by_uid
 
     def add(self, pod: ClusterPod, nodes: Iterable[str], untried: Sequence[str]) -> None:
+        found = self.node_found_for(pod.uid)
+        self.remove(pod.uid)
         if len(self._by_uid) < MOST_PODS:
             self._by_uid[pod.uid] = _Waiter(
-                pod, shared(frozenset(nodes)), set(untried), is_postponed=bool(untried)
+                pod, shared(frozenset(nodes)), set(untried), found, is_postponed=bool(untried)
             )
 
-    def set_evictions(self, pod: ClusterPod, evictions: Mapping[str, Sequence[str]]) -> None:
+    def set_evictions(
+        self, pod: ClusterPod, evictions: Mapping[str, Sequence[str]], *, all_tried: bool
+    ) -> None:
         """The filter has not seen the pod if the scheduler's own filters passed no node."""
         if evictions and pod.uid not in self._by_uid:
             self.add(pod, (), ())
         if waiter := self._by_uid.get(pod.uid):
             waiter.evictions = evictions
+            waiter.unchecked.update(() if all_tried else evictions)
 
     def defers_preemption(self, uid: str) -> bool:
         """A node that has not been tried may have room. It says so once for each filter."""
@@ -81,7 +86,7 @@ class WaitingPods:
             self._changed.add(name)
 
     def node_found_for(self, uid: str) -> str:
-        """The next filter tries this node first, since it may run out of steps before reaching it."""
+        """The next call tries this node first, since it may run out of steps before reaching it."""
         return waiter.found if (waiter := self._by_uid.get(uid)) else ""
 
     def in_turn(self) -> Sequence[str]:
@@ -113,7 +118,8 @@ class WaitingPods:
     def _gets_onto(self, waiter: _Waiter, inquiry: Inquiry, name: str) -> bool | None:
         """Return None if the slice ended first."""
         if victims := waiter.evictions.get(name):
-            return bool(useful_victims(self._cluster, inquiry, {name: victims}))
+            inquiry.allow(preempt.STEPS)
+            return bool(preempt.useful_victims(self._cluster, inquiry, {name: victims}))
         inquiry.allow(SLICE_STEPS)
         verdict = inquiry.at_a_glance(name) or inquiry.by_trial(name)
         return verdict and (not verdict.refusal or (verdict.is_doubt and not verdict.is_final))

@@ -1,4 +1,4 @@
-.PHONY: bench bench-driver bench-plan bench-plot bench-scheduler
+.PHONY: bench bench-costly bench-driver bench-plan bench-plot bench-scheduler
 
 # PEER is the path of nri-plugins' topology-aware binary. The two halves must not run side by side.
 bench:
@@ -10,6 +10,9 @@ bench-driver: $(READY) build/driver-newest build/idle-plugin
 
 bench-scheduler: $(READY)
 	$(BIN)/python -m tests.benchmarks.scheduler
+
+bench-costly: $(READY)
+	$(BIN)/python -m tests.benchmarks.costly_pods
 
 bench-plan: $(READY)
 	$(BIN)/python -m tests.benchmarks.plan

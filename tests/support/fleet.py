@@ -184,15 +184,17 @@ class Fleet:
     def delete(self, item):
         self.pods.drop(item["metadata"]["uid"])
 
+    async def call(self, verb, body):
+        kind = PreemptRequest if verb == "preempt" else NodesRequest
+        return await getattr(self.extender, verb)(msgspec.json.decode(body, type=kind))
+
     def _request(self, item, names):
-        return msgspec.json.decode(
-            raw({"Pod": item, "NodeNames": names or list(self.nodes)}), type=NodesRequest
-        )
+        return raw({"Pod": item, "NodeNames": names or list(self.nodes)})
 
     async def filter(self, item, names=None, *, offer=False):
         """Without `offer`, the pod is forgotten afterwards."""
         self.now += 0.01
-        reply = await self.extender.filter(self._request(item, names))
+        reply = await self.call("filter", self._request(item, names))
         if not offer:
             self.cluster.offers.withdraw(item["metadata"]["uid"])
         return reply
@@ -208,10 +210,10 @@ class Fleet:
         return [x.removeprefix("uid-") for x in self.waiting.in_turn() if self.waiting.search(x)]
 
     async def scores(self, item, names=None):
-        return {x.host: x.score for x in await self.extender.prioritize(self._request(item, names))}
+        return {x.host: x.score for x in await self.call("prioritize", self._request(item, names))}
 
     async def preempt(self, item, **victims):
         given = {name: {"Pods": [{"UID": f"uid-{x}"} for x in pods]} for name, pods in victims.items()}
-        request = msgspec.json.decode(raw({"Pod": item, "NodeNameToMetaVictims": given}), type=PreemptRequest)
-        kept = (await self.extender.preempt(request)).node_name_to_meta_victims
+        reply = await self.call("preempt", raw({"Pod": item, "NodeNameToMetaVictims": given}))
+        kept = reply.node_name_to_meta_victims
         return {name: [x.uid.removeprefix("uid-") for x in each.pods] for name, each in kept.items()}

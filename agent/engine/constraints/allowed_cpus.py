@@ -7,6 +7,7 @@ from agent.engine.state.state import State
 
 def allowed_cpus(state: State, container: ContainerState, *, narrowing: bool = True) -> AllowedCpus:
     allowed = AllowedCpus(narrowing)
+    state.steps.count_rules(len(container.own_rules))
     for constraint in constraints_of(container):
         constraint.restrict(state, container, allowed)
     return allowed

@@ -50,10 +50,6 @@ class Needs:
         by_rules = rules_read_names(x.rules for x in containers)
         self.reads_names = by_rules or settings_read_names(state.settings, state.extensions)
         """If not, all that is found for this pod holds for its replicas."""
-        self.refusal = next(
-            (f"{x.spec.name}: {x.rules.refusal}" for x in containers if x.rules.refusal), None
-        )
-        """One that no node could lift."""
         self._priority = max((_preempts_at(x) for x in containers), default=-inf)
         self._grants = [_grant(state, x) for x in containers if x.demand.exclusive and x.has_hard_rules]
         largest = max(containers, key=lambda x: x.demand.exclusive)

@@ -113,9 +113,9 @@ def _facts(state: State) -> Iterator[Fact]:
     containers = state.containers.values()
     for key in OWN_FACTS.keys() - UNLISTED_FACTS:
         yield from ((key, value) for value in {OWN_FACTS[key](x.spec) for x in containers})
-    for container in containers:
-        for prefix, table in container.labelled_by():
-            for key, value in own_labels(table).items():
-                yield prefix + key, value
+    # The containers of a pod share its labels, which may be thousands.
+    tables = {(prefix, id(table)): table for x in containers for prefix, table in x.labelled_by()}
+    for (prefix, _), table in tables.items():
+        yield from ((prefix + key, value) for key, value in own_labels(table).items())
     for device in state.layout.machine.devices:
         yield from ((DEVICE, name) for name in (device.address, *device.names))

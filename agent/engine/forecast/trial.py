@@ -14,8 +14,11 @@ from agent.engine.state.selector_index import rules_matching, targets
 from agent.engine.state.state import State
 from agent.workload.model import Container
 
-POD_STEPS = 2 * EVENT_STEPS
-"""The most that the searches for one pod may take, however many containers it has."""
+POD_STEPS = EVENT_STEPS + 1000
+"""The most that the searches for one pod may take. Its later containers get the first place that fits."""
+_LAST_POD_STEP = POD_STEPS + 3000
+"""Here even that ends."""
+TOO_COSTLY = "the pod's rules take too long to try beforehand"
 WITHOUT_PARTNER = 0.5
 """How far an affinity counts as met on a node that has nothing to be near to."""
 
@@ -66,14 +69,18 @@ class Trial:
 
     def add_pod(self, containers: Sequence[Container]) -> PodOutcome:
         """Init containers end before the next one comes. A refused pod leaves nothing behind."""
-        state = self._state
+        state, began = self._state, self._state.steps.taken
         staying: list[ContainerState] = []
         disturbed: dict[ContainerState, bool] = {}
         with state.attempt() as attempt, state.steps.at_most(POD_STEPS):
             for spec in containers:
-                container = state.new_container(spec)
+                used, container = state.steps.taken - began, state.new_container(spec)
+                if used > _LAST_POD_STEP:
+                    return PodOutcome(TOO_COSTLY)
                 if refusal := self._admit(container, NO_ROOM, disturbed):
-                    return PodOutcome(f"{spec.name}: {refusal}")
+                    # The agent gives each container the steps of a whole event.
+                    was_cut_short = state.steps.spent and used > POD_STEPS - EVENT_STEPS
+                    return PodOutcome(TOO_COSTLY if was_cut_short else f"{spec.name}: {refusal}")
                 if spec.name in spec.pod.info.init_containers:
                     state.remove(container)
                 else:
@@ -93,7 +100,8 @@ class Trial:
         since = state.now if since is None else since
         holds = [state.new_container(x, History.of_hold(since)) for x in largest_phase(state, containers)]
         with state.attempt() as attempt, state.steps.at_most(POD_STEPS):
-            is_refused = any(self._admit(x, room_for(x.spec), {}) for x in holds)
+            end = state.steps.taken + _LAST_POD_STEP
+            is_refused = any(state.steps.taken > end or self._admit(x, room_for(x.spec), {}) for x in holds)
             return holds if attempt.succeed(not is_refused) else None
 
     def disturbs_a_process(self, *, ended: Collection[ContainerState]) -> bool:

@@ -22,15 +22,21 @@ def why_no_mate_will_do(state: State, container: ContainerState) -> str | None:
     """Return the refusal. A doubt admits the container, as does a rule that only fails for lack of room."""
     if not container.has_hard_rules:
         return None
+    with state.steps.at_most(_STEPS):
+        return _hopeless_rule(state, container)
+
+
+def _hopeless_rule(state: State, container: ContainerState) -> str | None:
     for rule, group in hard_peer_rules(container):
+        if state.steps.spent:
+            break
         # Under "*", the container that all the others must be near to has the rule too.
         if rule.reach is not Reach.POD or not rule.attracts or group.accepts(container):
             continue
         if targets(container, rule, group) or (matches := _matches(state, container.spec, group)) is None:
             continue
-        with state.steps.at_most(_STEPS):
-            if any(_could_meet(state, container.spec, rule, x) for x in matches):
-                continue
+        if any(_could_meet(state, container.spec, rule, x) for x in matches):
+            continue
         names = some(list(dict.fromkeys(x.name for x in matches))) if matches else ""
         cause = (
             f"even on an empty machine, the rules and sizes of this container and {names} keep them apart"
@@ -50,12 +56,15 @@ def _matches(state: State, spec: Container, group: SelectorGroup) -> list[Contai
     # Without the pod's spec, a mate may be small and shared, or like this container.
     names = () if known else pod_rules_under(spec, state.settings).names
     sizes = [*known.items(), *((name, size) for name in names for size in (Resources(), spec.resources))]
+    state.steps.taken += len(sizes)
     mates = (mate_of(state, spec, name, size) for name, size in sizes if name != spec.name)
     matches = [x.spec for x in mates if group.accepts(x)]
     return matches if (known or matches) and len(matches) <= _MOST_MATCHES else None
 
 
 def _could_meet(state: State, owner: Container, rule: PeerRule, mate: Container) -> bool:
+    if state.steps.spent:
+        return True
     empty = state.for_twin(state.layout.machine)
     empty.now = state.now
     pair = [empty.new_container(owner), empty.new_container(mate)]

@@ -22,7 +22,7 @@ def place_with_mates(state: State, container: ContainerState) -> bool:
     """Place a newcomer where its pod as a whole does best, if it has mates to think of."""
     pod = container.spec.pod
     state.promise(pod.uid, None)
-    expected = _expected_mates(state, container)
+    expected = {} if state.steps.spent else _expected_mates(state, container)
     if not expected:
         return False
     with state.trial():

@@ -11,6 +11,7 @@ from agent.engine.profiles import Profiles
 from agent.engine.state.cpu_accounts import SharerKind
 from agent.engine.state.placement import MemoryCharge, Placement
 from agent.engine.zones.layout import Layout
+from agent.rules.conditions import KeyTest
 from agent.rules.glob import glob_matches
 from agent.rules.model import Condition, PeerRule, Reach, Toleration
 from agent.sharing import shared
@@ -268,7 +269,7 @@ class ContainerState:
 class SelectorGroup:
     """The containers that one selector matches, and the containers whose rules use it."""
 
-    __slots__ = ("anchors", "attracts", "changed_at", "key", "levels", "members", "owners", "uses")
+    __slots__ = ("anchors", "attracts", "changed_at", "key", "levels", "lookups", "members", "owners", "uses")
 
     def __init__(self, key: GroupKey) -> None:
         self.key = key
@@ -282,6 +283,8 @@ class SelectorGroup:
         """The engine's version when a member or an owner last came, went or moved."""
         self.uses = 0
         """How many rules use it."""
+        self.lookups = sum(len(x.key.parts) if isinstance(x, KeyTest) else 1 for x in key[1])
+        """What it costs to test one container."""
         self.anchors = _anchors(*key)
         """Every member has one of these facts. None if it could be any container."""
 

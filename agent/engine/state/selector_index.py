@@ -31,6 +31,8 @@ def index_remove(index: dict[_Key, dict[_Item, None]], key: _Key, item: _Item) -
 
 class SelectorIndex:
     def __init__(self) -> None:
+        self.lookups = 0
+        """How many facts it has read to test containers."""
         self._pairs = 0
         self._checked_at = 0
         self._everyone: dict[ContainerState, None] = {}
@@ -51,6 +53,7 @@ class SelectorIndex:
             index_add(self._having[key], value, container)
             candidates += self._anchored.get((key, value), ())
         for group in candidates:
+            self.lookups += group.lookups
             if group.accepts(container):
                 group.members[container] = container.matched_by[group] = None
                 self._pairs += group.uses
@@ -120,6 +123,7 @@ class SelectorIndex:
         for anchor in (None,) if group.anchors is None else group.anchors:
             index_add(self._anchored, anchor, group)
             for container in self._enter_anchor(*anchor) if anchor else self._everyone:
+                self.lookups += group.lookups
                 if group.accepts(container):
                     group.members[container] = container.matched_by[group] = None
         return group

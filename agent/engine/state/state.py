@@ -30,6 +30,7 @@ from topology.machine import Machine
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
+_LOOKUPS_IN_A_STEP = 6
 # Neither a container's demand and profile nor the accounts depend on these.
 _LIGHT_SETTINGS = (
     "apply",
@@ -326,7 +327,9 @@ class State:
         if container.history.expected:
             self.expected[container] = None
         self._count_request(container, 1)
+        lookups = self.matches.lookups
         self.matches.add(container)
+        self.steps.count_rules(len(container.peers) + (self.matches.lookups - lookups) // _LOOKUPS_IN_A_STEP)
         if container.has_hard_rules and any(rule.attracts for rule, _ in hard_peer_rules(container)):
             self.with_required_affinity[container] = None
 

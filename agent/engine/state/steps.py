@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from math import inf
 
+_FEW_RULES = 8
+
 
 class Steps:
     """A step is about as much work as looking at one zone, or a few microseconds."""
@@ -16,6 +18,10 @@ class Steps:
     def spent(self) -> bool:
         """A search asks this between its tries, and makes do with what it has found."""
         return self.taken >= self._end
+
+    def count_rules(self, count: int) -> None:
+        """A few rules are a part of any step. A container can have hundreds."""
+        self.taken += count // _FEW_RULES * _FEW_RULES
 
     @contextmanager
     def at_most(self, steps: int) -> Iterator[None]:
