@@ -10,6 +10,7 @@ import traceback
 
 import structlog
 
+from tests.simulation.binding_episode import BindingEpisode
 from tests.simulation.episode import Episode, simulate
 from tests.simulation.failure_episode import FailureEpisode
 from tests.simulation.kinds import kind_for
@@ -39,6 +40,9 @@ def main():
     )
     parser.add_argument(
         "--failures", dest="kind", action="store_const", const=FailureEpisode, help="with failing operations"
+    )
+    parser.add_argument(
+        "--bindings", dest="kind", action="store_const", const=BindingEpisode, help="with room held for pods"
     )
     options = parser.parse_args()
     if options.replay:

@@ -135,8 +135,10 @@ class Episode:
 
     async def _create(self):
         node = self.node
-        if node.pods and self.random.random() < 0.5:
-            pod = self.random.choice(list(node.pods.values()))
+        # To a pod whose spec is known, a container of another name is an ephemeral one.
+        pods = [x for x in node.pods.values() if not node.pod_infos.info(x.uid).containers]
+        if pods and self.random.random() < 0.5:
+            pod = self.random.choice(pods)
         else:
             pod = catalogue.draw_pod(self.random, next(self.serial))
             node.pod_infos[pod.uid] = catalogue.draw_pod_info(self.random)

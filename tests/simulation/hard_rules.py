@@ -18,9 +18,11 @@ from topology.machine import Level
 
 def broken_rules(node, plan, key):
     """Yield a word from the report of each of this container's own rules that does not hold."""
-    # As in Kubernetes, a pod still counts for rules while its container waits for a restart.
+    # As in Kubernetes, a pod still counts for rules from its binding, and while it waits for a restart.
     engine = node.agent.engine
-    plan = plan | {x.spec.id: engine.assignment(x.spec.id) for x in engine.state.stopped}
+    plan = plan | {
+        x.spec.id: engine.assignment(x.spec.id) for x in (*engine.state.stopped, *engine.state.expected)
+    }
     sandbox = node.pods.get(_pod(node, key).id)
     assignment, zones = plan[key], node.kernel.machine.zones
     cpus = assignment.cpus

@@ -6,6 +6,7 @@ from enum import Enum
 
 from agent.daemon.containers.container import UNTOUCHED, TrackedContainer
 from agent.engine.state.placement import Kind
+from nri_proto.plugin import Refusal
 from tests.simulation.hard_rules import broken_rules
 from tests.simulation.node import parts_of, quota_text
 from topology.cpuset import format_list, parse_list, union
@@ -53,6 +54,15 @@ def check_lent(node, sharer, taken):
 
 def check_restarted(node, container, had):
     assert node.cpus(container) == had, f"{container.id} has lost its place between two runs"
+
+
+async def check_has_room(node, pod, container):
+    refusal = None
+    try:
+        await node.launch(pod, container)
+    except Refusal as error:
+        refusal = error
+    assert not refusal, f"{pod.name} has lost the room that was held for it: {refusal}"
 
 
 def check_hard_rules(node, plan):

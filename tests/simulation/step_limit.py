@@ -8,6 +8,7 @@ _EVENTS = ("create", "update", "remove", "remove_pod", "reconfigure", "set_pod_i
 def limit_steps(engine, rebalancer):
     for name in _EVENTS:
         _limit(engine, engine, name, MOST_STEPS)
+    _limit(engine, engine, "hold_room", 2 * MOST_STEPS)
     _limit(engine, engine, "synchronize", MOST_STEPS_TO_SYNCHRONIZE)
     _limit(engine, rebalancer, "step", MOST_STEPS)
 

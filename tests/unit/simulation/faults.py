@@ -30,6 +30,7 @@ from agent.rules.compile import compile_pod
 from cgroups.cgroup import Cgroup
 from cgroups.partitions import PartitionFiles
 from tests.simulation import catalogue
+from tests.simulation.binding_episode import BindingEpisode
 from tests.simulation.episode import Episode
 from tests.simulation.failure_episode import FailureEpisode
 from tests.simulation.kernel import WriteEvents
@@ -72,6 +73,12 @@ def failing(owner, name):
 
 def together(*plants):
     return lambda patch: [plant(patch) for plant in plants]
+
+
+def _without_others_holds(original, engine, container, *args, **more):
+    for uid in {x.spec.pod.uid for x in engine.state.expected} - {container.pod.uid}:
+        engine.expect_no_more(uid)
+    return original(engine, container, *args, **more)
 
 
 def assigning(change):
@@ -276,6 +283,12 @@ FAULTS = {
         wrapping(Engine, "stop", lambda _, engine, key, now: engine.remove(key)),
         ("remove_pod",),
         kind=FailureEpisode,
+    ),
+    "a start does not see the holds": Fault(
+        "has lost the room that was held",
+        wrapping(Engine, "create", _without_others_holds),
+        ("start_last",),
+        kind=BindingEpisode,
     ),
     "CPUs are not watched": _systemd_fault("systemd's CPUs stay", _not_watching("cpuset.cpus")),
     "memory nodes are not watched": _systemd_fault("systemd's nodes stay", _not_watching("cpuset.mems")),

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.simulation import contention_gain
+from tests.simulation.binding_episode import BindingEpisode
 from tests.simulation.crowded_episodes import LargeEpisode, TenantEpisode
 from tests.simulation.episode import simulate
 from tests.simulation.failure_episode import FailureEpisode
@@ -38,6 +39,11 @@ def test_the_invariants_hold_while_systemd_writes_back(seed):
 @pytest.mark.parametrize("seed", [2, 10, 18])
 def test_the_invariants_hold_while_resizes_and_starts_fail(seed):
     assert kind_for(seed) is FailureEpisode and simulate(seed, kind=FailureEpisode) > 100
+
+
+@pytest.mark.parametrize("seed", [0, 2, 77])
+def test_the_invariants_hold_while_room_is_held_for_bound_pods(seed):
+    assert simulate(seed, kind=BindingEpisode) > 100
 
 
 def test_the_invariants_hold_under_shifting_load():
