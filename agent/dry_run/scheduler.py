@@ -91,7 +91,9 @@ class Scheduler:
         filtered = filter_nodes(inquiry, eligible, steps=inf if thorough else None)
         if filtered.untried and not filtered.passed:
             filtered = filter_nodes(inquiry, eligible, steps=inf)
-        filtered = filtered.with_doubts_passed()
+        # The extender would try a node whose agent is away as a last resort, but nobody can say that it fits.
+        if not any(self.cluster.why_unknown(self.cluster.nodes.get(name)) for name in eligible):
+            filtered = filtered.with_doubts_passed()
         obstacles |= {name: Obstacle(x.refusal) for name, x in filtered.verdicts.items() if x.refusal}
         scores = prioritize(inquiry, filtered.passed)
 
