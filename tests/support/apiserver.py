@@ -150,6 +150,10 @@ class FakeApiServer:
         self._forgotten = self._version
         self._history.clear()
 
+    def mute_watchers(self):
+        """The open watches hear no more, as behind a proxy that has lost the server."""
+        self._watchers = []
+
     def send_to_watchers(self, resource, data):
         for call, connection, writer in self._watchers:
             if call.resource == resource:
@@ -216,11 +220,12 @@ class FakeApiServer:
             if line := _watch_line(call, *change):
                 writer.write(connection.send(h11.Data(data=line)))
         watcher = (call, connection, writer)
-        self._watchers.append(watcher)
+        watchers = self._watchers
+        watchers.append(watcher)
         try:
             await reader.read()
         finally:
-            self._watchers.remove(watcher)
+            watchers.remove(watcher)
 
     def _list(self, call):
         version, limit = call.query.get("resourceVersion"), int(call.query.get("limit", 0))

@@ -1,4 +1,5 @@
 import asyncio
+from unittest.mock import Mock
 
 import pytest
 
@@ -315,3 +316,16 @@ async def test_priorities_can_be_switched_off_and_on(server, access):
         await priority_is(cluster, "web", 3)
         cluster.configure(Kubernetes(priorities=False))
         assert heard.pod_infos[-1] == ("uid-web", PodInfo())
+
+
+async def test_a_watch_that_has_gone_quiet_is_made_anew_when_woken(server, api, monkeypatch):
+    store = Mock()
+    nodes = watch.Watch(api, "nodes", "/api/v1/nodes", {}, store, key_of=watch.by_name)
+    async with running(nodes.run()):
+        await until(lambda: server.called("nodes", "watch"))
+        server.mute_watchers()
+        server.put(node_object("unheard"))
+        monkeypatch.setattr(watch, "_STEADY_SECONDS", 0)
+        await until(lambda: len(server.called("nodes", "watch")) > 1 or nodes.wake())
+        await until(lambda: store.put.call_args.args[0] == "unheard")
+    assert len(server.called("nodes", "list")) == 1
