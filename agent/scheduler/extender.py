@@ -95,7 +95,7 @@ class Extender:
             is_real and not await view.until(lambda: uid in cluster.pods, POD_SECONDS)
         ):
             view.wake()
-            if not (view.is_current or view.is_outdated) and inquiry.needs_anywhere.competes:
+            if not (view.is_current or view.is_outdated) and inquiry.stake_anywhere.competes:
                 await view.until(lambda: view.is_current, deadline - clock())
         if view.is_outdated:
             return Filtered(dict.fromkeys(names, TAKES), [])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agent.engine.forecast.trial import TOO_COSTLY
 from agent.scheduler.inquiry import TAKES, Inquiry, Verdict
 
-STEPS = 9000
+STEPS = 7000
 """The most for one call. A trial that has begun is finished."""
 MANY_NODES = 100
 """Above this many, the scheduler itself stops looking once it has some to choose from."""
@@ -50,7 +50,7 @@ def filter_nodes(
     """A pod with hard rules passes only where it is known to fit. `first` is tried before the others."""
     search = _Search(inquiry, names, STEPS if steps is None else steps)
     untried = search.try_unsettled(first)
-    if untried and not inquiry.needs_anywhere.is_hard:
+    if untried and not inquiry.stake_anywhere.is_hard:
         untried = list(filter(inquiry.is_hard_on, untried))
     search.verdicts |= dict.fromkeys(untried, Verdict(NOT_NEEDED if search.passed else NOT_YET))
     if not search.passed or steps == inf:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from agent.config.model import Settings
 from agent.demand.demand import demand_of
 from agent.demand.limits import MOST_CONTAINERS, container_count, refusal_for
-from agent.engine.forecast.needs import Needs
+from agent.engine.forecast.needs import Needs, Stake
 from agent.engine.forecast.outline import Outline
 from agent.engine.forecast.trial import TOO_COSTLY, PodOutcome
 from agent.scheduler.attempt import Attempt
@@ -46,6 +46,7 @@ class Inquiry:
         self._findings = findings or Findings()
         self._on_kinds: dict[Kind, KindFindings] = {}
         self._end = inf
+        self._longest_work = 0
 
     def allow(self, steps: float) -> None:
         """From now on, begin no more work once it has taken this many steps."""
@@ -53,7 +54,8 @@ class Inquiry:
 
     @property
     def has_steps(self) -> bool:
-        return self.steps < self._end
+        """Work is finished once begun, so there must be room for more like the longest so far."""
+        return self.steps + self._longest_work < self._end
 
     @property
     def is_hard(self) -> bool:
@@ -151,7 +153,7 @@ class Inquiry:
         node = self._cluster.nodes.get(name)
         if node and node.kind and node.placement and (node.kind in self._on_kinds or self.has_steps):
             return self.needs(node.kind).is_hard
-        return self.needs_anywhere.is_hard
+        return self.stake_anywhere.is_hard
 
     def contested_by(self, names: Sequence[str]) -> list[Offer]:
         """Return the pods whose node is awaited, if they and this one could be too many for one of these."""
@@ -172,9 +174,9 @@ class Inquiry:
         return {kind: x.needs for kind, x in self._on_kinds.items()}
 
     @cached_property
-    def needs_anywhere(self) -> Needs:
+    def stake_anywhere(self) -> Stake:
         """What its annotations alone ask for."""
-        return _plain_kind().empty.needs_of(self._containers[:MOST_CONTAINERS])
+        return _plain_kind().empty.stake_of(self._containers[:MOST_CONTAINERS])
 
     @cached_property
     def _containers(self) -> list[Container]:
@@ -191,6 +193,10 @@ class Inquiry:
                 return Verdict(f"{container.name}: {refusal}", is_final=True)
         return TAKES
 
+    def _spend(self, steps: int) -> None:
+        self.steps += steps
+        self._longest_work = max(self._longest_work, steps)
+
     def _meet(self, kind: Kind) -> KindFindings:
         found = self._findings.on_kinds.get(kind)
         if found is None or found.reader not in ("", self.pod.uid):
@@ -198,7 +204,7 @@ class Inquiry:
             found = self._findings.on_kinds[kind] = KindFindings(
                 self.pod.uid if needs.reads_names else "", needs
             )
-            self.steps += STEPS_TO_READ_A_CONTAINER * self.pod.size + needs.rule_count
+            self._spend(STEPS_TO_READ_A_CONTAINER * self.pod.size + needs.rule_count)
         self._on_kinds[kind] = found
         return found
 
@@ -207,7 +213,7 @@ class Inquiry:
         while node and node.is_outdated and self.has_steps:
             before = node.steps
             self._cluster.refresh(node)
-            self.steps += node.steps - before
+            self._spend(node.steps - before)
         return not (node and node.is_outdated)
 
     def _attempt(self, node: NodeModel, without: Collection[str] = ()) -> Attempt | None:
@@ -229,7 +235,7 @@ class Inquiry:
             if not self.has_steps:
                 return None
             tried, steps = self._try_on(node, unbound, without)
-            self.steps += steps + _STEPS_AROUND_A_TRIAL
+            self._spend(steps + _STEPS_AROUND_A_TRIAL)
             self._findings.on_nodes[node.name] = key, tried
         return tried
 
@@ -247,7 +253,7 @@ class Inquiry:
             before = kind.empty.steps
             refusal = kind.empty.try_pod(self._containers).refusal
             found.on_empty = (None if refusal == TOO_COSTLY else refusal,)
-            self.steps += kind.empty.steps - before
+            self._spend(kind.empty.steps - before)
 
 
 @cache

@@ -8,7 +8,7 @@ from agent.scheduler.filter import Filtered
 from agent.scheduler.inquiry import TAKES, Inquiry, Verdict
 from agent.scheduler.node import NodeModel
 
-STEPS = 9000
+STEPS = 7000
 
 
 def useful_victims(

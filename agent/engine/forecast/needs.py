@@ -69,7 +69,10 @@ class Needs:
         self._total = _peak(state, containers, whole=self._whole) if is_bounded else inf
 
     def _read_preferences(self, containers: list[ContainerState]) -> None:
-        peers = [(x, rule, _anchors(x, rule)) for x in containers for rule in x.peers]
+        # The containers under "*" have the very same rules, and all that anchors depend on is the pod's.
+        distinct = {id(rule): rule for x in containers for rule in x.peers}
+        anchors_of = {key: _anchors(containers[0], rule) for key, rule in distinct.items()}
+        peers = [(x, rule, anchors_of[id(rule)]) for x in containers for rule in x.peers]
         required = [(x, rule, found) for x, rule, found in peers if rule.strength is not Strength.PREFERRED]
         self.rule_count = len(peers)
         self._weighted = [(rule, anchors) for _, rule, anchors in peers if rule.weight]

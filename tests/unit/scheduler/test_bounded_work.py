@@ -7,11 +7,13 @@ import pytest
 import yaml
 
 from agent.caches import MEGABYTE
+from agent.engine.forecast import trial
 from agent.engine.forecast.trial import POD_STEPS
 from agent.scheduler import filter as filtering
 from agent.scheduler.node import SLICE_STEPS, NodeModel
 from tests.support.fleet import WITHIN_NUMA, Fleet, container, pod
 from tests.support.node import REQUIRED, term
+from tests.unit.rules import costly
 
 NEEDS_A_TRIAL = {"nodeSelector": {"numa": "1"}}
 
@@ -153,3 +155,23 @@ async def test_a_large_annotation_that_is_edited_often_leaves_little_behind():
         assert tracemalloc.get_traced_memory()[0] < 24 * MEGABYTE
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("rules", ["many rules", "many rules, read twice"])
+async def test_a_pod_with_thousands_of_rules_gets_a_node_in_few_steps(rules):
+    fleet = Fleet("a", "b", "c", machine="sockets=2,nodes=2,cores=16,threads=2")
+    containers = [container(name, 1) for name in costly.NAMES]
+    given = pod(
+        "big", 0, annotations=dict(costly.cases())[rules], labels=costly.LABELS, containers=containers
+    )
+    assert await fleet.passed(given) == []
+    assert fleet.sent_back() == ["big"]
+    assert await fleet.passed(given)
+    assert sum(x.steps for x in fleet.cluster.nodes.values()) < 4 * POD_STEPS
+
+
+async def test_a_pod_that_takes_too_long_to_try_is_left_to_the_scheduler(monkeypatch):
+    large = pod("large", 0, NEEDS_A_TRIAL, containers=[container(f"c{n}", 3) for n in range(3)])
+    assert await Fleet("a", "b").passed(large) == []
+    monkeypatch.setattr(trial, "_LAST_POD_STEP", 1)
+    assert await Fleet("a", "b").passed(large) == ["a", "b"]
