@@ -28,10 +28,10 @@ class Observations:
         self._rebalance_loop = rebalance_loop
         self._now = clock.now
 
-    def lend(self, container: TrackedContainer) -> None:
-        """Lend a late container's CPUs, if cgroup writes can take them back. A start's reply cannot."""
+    def vacate(self, container: TrackedContainer) -> None:
+        """Open a late container's CPUs, if cgroup writes can take them back. A start's reply cannot."""
         if self._controller.mode.writes_cgroups:
-            self._controller.decide("lending a container's CPUs", lambda: self._engine.lend(container.id))
+            self._controller.decide("opening a container's CPUs", lambda: self._engine.vacate(container.id))
 
     def keep_memory(self, container: TrackedContainer, mems: NodeSet) -> None:
         if container.id in self._engine and self._controller.mode.places:

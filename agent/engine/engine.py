@@ -203,7 +203,7 @@ class Engine:
                 self.state.set_vacant(container, False)
                 self.committer.note_change()
 
-    def lend(self, container_id: str) -> None:
+    def vacate(self, container_id: str) -> None:
         """It is late to start. Until it does, shared containers may use its CPUs."""
         container = self.state.containers.get(container_id)
         if container and container.history.started_at is None and not container.history.vacant:

@@ -52,7 +52,7 @@ class FailureEpisode(Episode):
             taken = had & node.agent.containers[broken.id].held_cpus
             await self._pass(_SETTLE_SECONDS)
             if floats and node.agent.containers[web.id].direct:
-                invariants.check_lent(node, web, taken)
+                invariants.check_vacated(node, web, taken)
 
     async def restart(self):
         node = self.node

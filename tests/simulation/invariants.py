@@ -29,9 +29,9 @@ def check_plan(node):
         held_cpus |= exclusive | parked
         kind = agent.engine.state.containers[key].committed.kind
         assert kind is not Kind.LOOSE, f"{key} has a placement of no valid kind"
-    lent = union(x.exclusive | x.parked for key, x in plan.items() if _is_late_to_start(node, key))
+    vacant = union(x.exclusive | x.parked for key, x in plan.items() if _is_late_to_start(node, key))
     for key, assignment in plan.items():
-        others = held_cpus & ~lent & ~(assignment.exclusive | assignment.parked)
+        others = held_cpus & ~vacant & ~(assignment.exclusive | assignment.parked)
         assert not (assignment.cpus or 0) & others, f"{key} is to run on another's exclusive CPU"
     if agent.controller.mode.places:
         for key, container in agent.containers.items():
@@ -48,7 +48,7 @@ def check_same_cpus(node, container, had):
     assert node.cpus(container) == had, f"a resize that failed has changed the CPUs of {container.id}"
 
 
-def check_lent(node, sharer, taken):
+def check_vacated(node, sharer, taken):
     assert not taken & ~node.cpus(sharer), f"a container that does not start keeps CPUs from {sharer.id}"
 
 

@@ -239,6 +239,6 @@ class Core:
                 lambda available, low: self.observations.observe_memory(available, low),
             ),
             ThrashingMonitor(queue, clock, lambda container: self.observations.relieve_thrashing(container)),
-            LateStartMonitor(clock, lambda container: self.observations.lend(container)),
+            LateStartMonitor(clock, lambda container: self.observations.vacate(container)),
             self.usage,
         )

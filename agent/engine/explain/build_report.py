@@ -71,7 +71,7 @@ def report_of(
         ),
         reserved=format_list(layout.reserved),
         isolated=format_list(layout.isolated),
-        shared=format_list(state.pools.shared.cpus_in() | state.pools.shared.span_in(state.lent)),
+        shared=format_list(state.pools.shared.cpus_in() | state.pools.shared.span_in(state.vacant)),
         weight_met=sum(entry.weight_met for entry in entries),
         weight_total=sum(entry.weight_total for entry in entries),
         moves=tuple(moves),

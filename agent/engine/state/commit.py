@@ -27,7 +27,7 @@ def assignment_of(state: State, container: ContainerState) -> Assignment:
     if container.demand.preserved:
         return Assignment(None, mems)
     cpus, exclusive = state.running_on(placement), placement.exclusive
-    if state.lent:
+    if state.vacant:
         cpus |= borrowed(state, container, placement)
     if wanted.hide_hyperthreads:
         exclusive = state.layout.one_thread_per_core(exclusive)
@@ -149,10 +149,10 @@ class Committer:
         return notices
 
     def take_changes(self, state: State) -> dict[str, Assignment]:
-        ruled = [x.spec.id for x in ruled_borrowers(state)] if state.lent else []
+        ruled = [x.spec.id for x in ruled_borrowers(state)] if state.vacant else []
         ids = (*self._changed, *self._ruled_borrowers, *ruled)
         changes = {x: assignment_of(state, state.containers[x]) for x in ids if x in state.containers}
-        pool = state.pools.cpus_in() | state.lent
+        pool = state.pools.cpus_in() | state.vacant
         if flipped := self._pool ^ pool:
             for span, sharers in state.by_span.items():
                 if span & flipped:

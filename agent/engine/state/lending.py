@@ -9,7 +9,7 @@ from topology.cpuset import CpuSet
 
 def borrowed(state: State, container: ContainerState, placement: Placement) -> CpuSet:
     """Hard rules are judged without these CPUs, so they lead into no new zone of a level that one names."""
-    cpus = placement.span & state.lent
+    cpus = placement.span & state.vacant
     if cpus and (container.has_hard_rules or container.matched_by):
         own = state.running_on(placement)
         for key in _levels_of_hard_rules(container):
@@ -25,7 +25,7 @@ def ruled_borrowers(state: State) -> list[ContainerState]:
             found[owner] = None
             for _, group in hard_peer_rules(owner):
                 found.update(group.members)
-    return [x for x in found if x.placement and x.placement.span & state.lent]
+    return [x for x in found if x.placement and x.placement.span & state.vacant]
 
 
 def _levels_of_hard_rules(container: ContainerState) -> set[str]:

@@ -106,7 +106,7 @@ class State:
         self.waiting: dict[ContainerState, None] = {}
         self.stopped: dict[ContainerState, None] = {}
         self.expected: dict[ContainerState, None] = {}
-        self.lent: CpuSet = 0
+        self.vacant: CpuSet = 0
         """The CPUs of vacant containers: closed to other grants, and open to shared containers."""
         self.with_required_affinity: dict[ContainerState, None] = {}
         """The owners of a required affinity."""
@@ -183,7 +183,7 @@ class State:
         if stopped_at is not None:
             self.stopped[container] = None
         held = container.held
-        self.lent = self.lent | held if vacant else self.lent & ~held
+        self.vacant = self.vacant | held if vacant else self.vacant & ~held
 
     def lift(self, containers: Iterable[ContainerState]) -> None:
         for container in containers:
@@ -360,7 +360,7 @@ class State:
             self.memory.charge(old.memory, -1)
             self.waiting.pop(container, None)
             if container.history.vacant:
-                self.lent &= ~old.held
+                self.vacant &= ~old.held
             if old.span:
                 index_remove(self.by_span, old.span, container)
             if old.home is not None:
@@ -373,7 +373,7 @@ class State:
             self.memory.charge(placement.memory, 1)
             container.placement = placement
             if container.history.vacant:
-                self.lent |= placement.held
+                self.vacant |= placement.held
             if placement.waiting:
                 self.waiting[container] = None
             if placement.span:

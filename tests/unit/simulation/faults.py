@@ -275,8 +275,8 @@ FAULTS = {
     "a resize is not taken back": Fault(
         "a resize that failed", skipping(Resizes, "_give_up"), ("remove_pod",), kind=FailureEpisode
     ),
-    "CPUs are not lent": Fault(
-        "does not start keeps CPUs", skipping(Engine, "lend"), ("remove_pod",), kind=FailureEpisode
+    "CPUs are not vacated": Fault(
+        "does not start keeps CPUs", skipping(Engine, "vacate"), ("remove_pod",), kind=FailureEpisode
     ),
     "a stop frees the place": Fault(
         "between two runs",
