@@ -233,7 +233,7 @@ class AgentStatusSource:
             cpus = format_list(container.cpus.held & self._engine.machine.cpus)
             mems = format_list(container.mems.held & self._controller.memory_nodes)
             report = replace(report, cpus=cpus, mems=mems, local_mems=mems, exclusive="", parked="", rules=())
-            return replace(report, mode="shared", home="machine", reason="released")
+            return replace(report, mode="shared", home="machine", reason="released", lent="", borrowed="")
         if self._controller.mode.places:
             grant = self._registry.demand(container).quiet
             quiet = quiet_report(container, grant)

@@ -5,12 +5,13 @@ from msgspec import structs
 from agent.config.model import Settings
 from agent.demand.cpus import MILLI, CpuDemand
 from agent.demand.effective_rules import rules_and_cpus
+from agent.demand.lending import obstacle_to_lending
 from agent.demand.quiet import QuietGrant, grant_quiet
 from agent.demand.shape import Shape, shape_of
 from agent.demand.trust import is_trusted, may_use
 from agent.demand.warnings import denied_requests
 from agent.rules.model import ContainerRules
-from agent.workload.model import Container, PodInfo
+from agent.workload.model import Container, PodInfo, Qos
 
 
 class Demand(CpuDemand, frozen=True, kw_only=True):
@@ -32,6 +33,10 @@ class Demand(CpuDemand, frozen=True, kw_only=True):
     """The CPUs that it holds idle are the operator's choice, so it keeps them when others run short."""
     quiet: QuietGrant
     """It applies while the container has its exclusive CPUs."""
+    lends: bool
+    """BestEffort containers may also run on its exclusive CPUs."""
+    borrows: bool
+    """It is BestEffort. The kubelet gives those the least weight, so they give way to a lender."""
     warnings: tuple[str, ...]
     """What it asks for and does not get."""
 
@@ -52,6 +57,7 @@ def demand_of(
     rules, cpus = rules_and_cpus(container, settings, trusted, runs_shared=runs_shared)
     quiet = grant_quiet(rules, namespace, settings, exclusive=bool(cpus.exclusive), under_crio=under_crio)
     movable, shape = rules.preferences.movable, shape_of(rules)
+    obstacle = obstacle_to_lending(rules, quiet.level)
     return Demand(
         *structs.astuple(cpus),
         rules=rules,
@@ -64,10 +70,13 @@ def demand_of(
         immune=movable is False and may_use("movable", rules, trusted),
         parks_by_policy="own" in rules.policy_of or "wholeCores" in rules.policy_of,
         quiet=quiet,
+        lends=rules.preferences.lend and bool(cpus.exclusive) and not obstacle,
+        borrows=container.pod.qos is Qos.BEST_EFFORT,
         warnings=(
             *rules.warnings,
             *container.warnings,
             *quiet.warnings,
+            *filter(None, [obstacle]),
             *denied_requests(namespace, rules, cpus, trusted, settings),
         ),
     )

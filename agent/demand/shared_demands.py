@@ -37,6 +37,7 @@ def _all_that_counts(container: Container) -> Hashable:
     pod, resources = container.pod, container.resources
     return (
         pod.namespace,
+        pod.qos,
         container.name,
         resources.cpu_request,
         resources.cpu_limit,

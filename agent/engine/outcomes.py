@@ -27,6 +27,8 @@ class Assignment(NamedTuple):
     """Sibling threads that it holds idle; like its exclusive CPUs, they are in nobody else's set."""
     unthrottled: bool = False
     """Its CFS quota should be lifted."""
+    lent: CpuSet = 0
+    """Those of its exclusive CPUs that BestEffort containers may use too."""
 
 
 class StoppedMemo(msgspec.Struct, frozen=True):

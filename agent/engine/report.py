@@ -50,7 +50,7 @@ class Measured(Struct, frozen=True):
     remote_memory: float | None = None
     """The share of its pages that are not on its CPUs' nodes."""
     foreign_cpu: int | None = None
-    """Others' time on its exclusive CPUs, in thousandths of a CPU."""
+    """Others' time on its exclusive CPUs, in thousandths of a CPU. What borrowers may have used is left out."""
     interrupts: float | None = None
     """Device interrupts a second on its exclusive CPUs."""
     neighbours: tuple[Neighbour, ...] = ()
@@ -106,6 +106,10 @@ class ContainerReport(Struct, frozen=True):
     """Only an agent fills this, once it has two readings of the container."""
     local_mems: str = ""
     """The memory nodes chosen for it and charged. `mems` is what its cpuset allows."""
+    lent: str = ""
+    """Those of its exclusive CPUs that BestEffort containers may use too."""
+    borrowed: str = ""
+    """Those of its CPUs that their owners lend."""
 
 
 class RefusalReport(Struct, frozen=True):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from agent.config.model import Settings
+from agent.demand.lending import obstacle_to_lending
 from agent.demand.quiet import futile_requests
 from agent.manifests.objects import Remark
 from agent.manifests.refusals import members_of
@@ -36,4 +37,6 @@ def _warnings(
             warnings = member.demand.quiet.warnings
         else:
             warnings = tuple(futile_requests(preferences, preferences.crio, exclusive=exclusive))
-        yield from ((member.name, warning) for warning in warnings)
+        quiet = member.demand.quiet
+        obstacle = obstacle_to_lending(member.rules, quiet.level if configured else quiet.asked)
+        yield from ((member.name, warning) for warning in (*warnings, obstacle) if warning)

@@ -273,6 +273,7 @@ class Preferences:
     priority: int | None = None
     hints: HintPolicy = HintPolicy()
     exclusive: bool | None = None
+    lend: bool = False
     quiet: QuietLevel | None = None
     cpu_class: str | None = None
     irq_affinity: IrqAffinity | None = None

@@ -146,6 +146,7 @@ SYNTAXES = {
     "strict.topologyhints": Syntax(_boolean),
     "pick-resources-by-hints": Syntax(_boolean),
     "exclusive": Syntax(_boolean),
+    "lend": Syntax(_boolean),
     "movable": Syntax(_boolean),
     "priority": Syntax(_priority),
     "pin-memory": Syntax(_boolean),

@@ -91,6 +91,7 @@ def preferences_of(won: dict[str, Choice]) -> Preferences:
         priority=values.get("priority"),
         hints=_hint_policy(values),
         exclusive=values.get("exclusive"),
+        lend=values.get("lend", False),
         quiet=values.get("quiet"),
         cpu_class=values.get("cpu-class"),
         irq_affinity=values.get("irq-affinity"),

@@ -14,6 +14,7 @@ from tests.simulation.binding_episode import BindingEpisode
 from tests.simulation.episode import Episode, simulate
 from tests.simulation.failure_episode import FailureEpisode
 from tests.simulation.kinds import kind_for
+from tests.simulation.lending_episode import LendingEpisode
 from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.quiet_episode import QuietEpisode
 from tests.simulation.systemd_episode import SystemdEpisode
@@ -43,6 +44,9 @@ def main():
     )
     parser.add_argument(
         "--bindings", dest="kind", action="store_const", const=BindingEpisode, help="with room held for pods"
+    )
+    parser.add_argument(
+        "--lending", dest="kind", action="store_const", const=LendingEpisode, help="with CPUs that are lent"
     )
     options = parser.parse_args()
     if options.replay:

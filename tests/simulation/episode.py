@@ -130,6 +130,9 @@ class Episode:
         fitting = [each for each in self.node.containers.values() if state in (None, each.state)]
         return self.random.choice(fitting) if fitting else None
 
+    def _draw_pod(self):
+        return catalogue.draw_pod(self.random, next(self.serial))
+
     def _pod_of(self, container):
         return self.node.pods[container.pod_sandbox_id]
 
@@ -140,7 +143,7 @@ class Episode:
         if pods and self.random.random() < 0.5:
             pod = self.random.choice(pods)
         else:
-            pod = catalogue.draw_pod(self.random, next(self.serial))
+            pod = self._draw_pod()
             node.pod_infos[pod.uid] = catalogue.draw_pod_info(self.random)
             self.pod_quotas_known.add(pod.id)
         name = self.random.choice(catalogue.NAMES)

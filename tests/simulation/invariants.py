@@ -6,6 +6,7 @@ from enum import Enum
 
 from agent.daemon.containers.container import UNTOUCHED, TrackedContainer
 from agent.engine.state.placement import Kind
+from agent.workload.model import Qos
 from nri_proto.plugin import Refusal
 from tests.simulation.hard_rules import broken_rules
 from tests.simulation.node import parts_of, quota_text
@@ -21,7 +22,7 @@ def check_plan(node):
     plan = plan_of(node)
     assert plan.keys() <= agent.containers.keys(), "the engine holds a container that has gone"
     held_cpus = 0
-    for key, (cpus, mems, exclusive, parked, _) in plan.items():
+    for key, (cpus, mems, exclusive, parked, *_) in plan.items():
         assert cpus != 0, f"{key} has no CPU"
         assert mems != 0, f"{key} has no memory node"
         assert not (cpus or 0) & ~online, f"{key} has an offline CPU"
@@ -31,12 +32,19 @@ def check_plan(node):
         assert kind is not Kind.LOOSE, f"{key} has a placement of no valid kind"
     vacant = union(x.exclusive | x.parked for key, x in plan.items() if _is_late_to_start(node, key))
     for key, assignment in plan.items():
-        others = held_cpus & ~vacant & ~(assignment.exclusive | assignment.parked)
+        lenders = [other for other in plan if _may_borrow(node, key, other)] if node.lenders else ()
+        lent = union(plan[other].exclusive for other in lenders)
+        others = held_cpus & ~vacant & ~lent & ~(assignment.exclusive | assignment.parked)
         assert not (assignment.cpus or 0) & others, f"{key} is to run on another's exclusive CPU"
     if agent.controller.mode.places:
         for key, container in agent.containers.items():
             assert container.desired == plan.get(key), f"the decision for {key} was not passed on"
     return plan
+
+
+def _may_borrow(node, borrower, lender):
+    theirs, its = (node.agent.containers[key].spec.pod for key in (lender, borrower))
+    return its.qos is Qos.BEST_EFFORT and theirs.uid in node.lenders
 
 
 def _is_late_to_start(node, key):
@@ -89,7 +97,8 @@ def check_start(node, container, suspects):
         live = node.containers.get(other.id)
         watched = other is not tracked and other.direct and other.desired.cpus and other.id not in suspects
         if watched and live and node.has_cgroup(live):
-            assert not node.cpus(live) & tracked.held_cpus, f"{tracked.id} started beside {other.id}"
+            lent = tracked.desired.exclusive if _may_borrow(node, other.id, tracked.id) else 0
+            assert not node.cpus(live) & tracked.held_cpus & ~lent, f"{tracked.id} started beside {other.id}"
 
 
 def sole_owners(node):
@@ -110,9 +119,12 @@ def check_write(node, owners, parts, value):
     """
     delayed = node.kernel.failing | set(node.stalled)
     gained = 0 if parts in delayed else parse_list(value) & ~node.kernel.cpus(parts)
+    is_best_effort = any("besteffort" in part for part in parts)
     for key, owned in owners.items():
         container, tracked = node.containers.get(key), node.agent.containers.get(key)
         watched = container and parts_of(container) not in (parts, *delayed)
+        if is_best_effort and tracked and tracked.spec.pod.uid in node.lenders:
+            continue
         if watched and tracked and tracked.direct and tracked.desired.cpus:
             shared = tracked.desired.cpus & ~tracked.desired.exclusive
             clash = gained & owned & node.cpus(container) & ~shared

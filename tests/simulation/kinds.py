@@ -3,6 +3,7 @@
 from tests.simulation.crowded_episodes import LargeEpisode, TenantEpisode
 from tests.simulation.episode import Episode
 from tests.simulation.failure_episode import FailureEpisode
+from tests.simulation.lending_episode import LendingEpisode
 from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.systemd_episode import SystemdEpisode
 
@@ -14,6 +15,8 @@ def kind_for(seed):
         return LoadEpisode
     if seed % 8 == 2:
         return FailureEpisode
+    if seed % 16 == 12:
+        return LendingEpisode
     if seed % 4 == 1:
         return SystemdEpisode
     return TenantEpisode if seed % 4 == 3 else Episode

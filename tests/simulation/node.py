@@ -36,6 +36,8 @@ class Node:
         self.store = MemoryStore()
         self.pod_infos = PodInfoSource()
         self.pods = {}
+        self.lenders = set()
+        """The uids of the pods that ask to lend their CPUs."""
         self.containers = {}
         """Those created or running, by id, with their stored resources."""
         self.created_at = {}

@@ -51,6 +51,10 @@ def _facts(placed: ContainerReport | None, profile: str) -> Iterator[str]:
             yield f"exclusive CPUs {placed.exclusive}"
         if placed.parked:
             yield f"holds {placed.parked} idle"
+        if placed.lent:
+            yield f"lends {placed.lent} to BestEffort containers"
+        if placed.borrowed:
+            yield f"borrows {placed.borrowed}"
         if placed.home:
             yield f"home {placed.home}"
         if (allowed := parse_list(placed.mems)) != local_mems(placed):

@@ -118,6 +118,8 @@ def _extras(container: ContainerReport) -> str:
     extras = [f"holds {container.parked} idle"] if container.parked else []
     if container.cpus != container.exclusive:
         extras.append("shares too")
+    if container.lent:
+        extras.append("lends")
     if (quiet := container.quiet) and (quiet.asked, quiet.level) != ("none", "none"):
         extras.append(
             f"quiet: {quiet.level}" + (f", not {quiet.asked}" if quiet.asked != quiet.level else "")
@@ -133,6 +135,8 @@ def where(container: ContainerReport, bound: bool) -> str:
 def _group(container: ContainerReport, roams: bool) -> str:
     homeless = "Anywhere" if roams else "Wherever allowed"
     home = homeless if container.home in ("machine", "") else f"In {container.home}"
+    if container.borrowed:
+        return f"{home}, also on lent CPUs"
     return {
         "reserved": "On the reserved CPUs",
         "preserved": "Not placed (cpu.preserve)",

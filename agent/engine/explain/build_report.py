@@ -137,6 +137,8 @@ def container_report(state: State, container: ContainerState) -> ContainerReport
         reason=placement.why.reason,
         rules=tuple(rules),
         policies=dict(container.rules.policy_of),
+        lent=format_list(assignment.lent),
+        borrowed=format_list((assignment.cpus or 0) & state.lent & ~state.vacant & ~placement.held),
     )
 
 

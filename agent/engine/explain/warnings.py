@@ -49,6 +49,8 @@ def shortfalls(state: State, container: ContainerState, rules: list[RuleReport])
         noun = "container" + "s" * (len(neighbours) > 1)
         yield f"it shares a core with the exclusive {noun} {some(neighbours)}"
     yield from _lack_of_shared_cpus(state, container, placement)
+    if demand.lends and placement.exclusive & state.layout.isolated:
+        yield "lend has no effect on isolated CPUs"
     if container.weights_dropped:
         yield "its weighted rules are left out: together they match too many containers"
     if demand.reserved and state.layout.unreserved(placement.span):

@@ -13,7 +13,7 @@ from agent.engine.state.placement import MACHINE, Placement, Reason, pool_and_ho
 from agent.engine.state.pools import RESERVED
 from agent.engine.state.state import State
 from agent.workload.model import Container
-from topology.cpuset import CpuSet, ListSyntaxError, first, format_list, parse_list
+from topology.cpuset import CpuSet, ListSyntaxError, first, format_list, parse_list, union
 
 _ADOPTED = Reason("it was here when the agent started")
 
@@ -75,14 +75,17 @@ class PlacementInference:
         self._twice: CpuSet = 0
         # The CPUs of a stopped container are in the cgroups of others.
         population = [x for x in population if x[0] not in state.stopped]
-        self._unpinned = sum(not self._pinned(found.cpus) for _, found in population)
-        self._granted: CpuSet = 0
+        self._granted = union(_held_by(found) for x, found in population if x.demand.exclusive)
+        # That a borrower is on a lender's CPUs does not make them shared.
+        lent = union(_held_by(found) | found.cpus for x, found in population if x.demand.lends)
+        self._unpinned = 0
         for container, found in population:
-            if container.demand.exclusive:
-                self._granted |= (_from_memo(found.memo) or Placement(found.cpus)).held
+            borrowed = found.cpus & lent if container.demand.borrows else 0
             if self._pinned(found.cpus):
-                self._twice |= self._once & found.cpus
-                self._once |= found.cpus
+                self._twice |= self._once & found.cpus & ~borrowed
+                self._once |= found.cpus & ~borrowed
+            elif not borrowed:
+                self._unpinned += 1
 
     def _pinned(self, cpus: CpuSet) -> bool:
         """A container that started while the agent was away is on every CPU, or has no cpuset."""
@@ -178,6 +181,10 @@ class PlacementInference:
         home = layout.name(live)
         floats = home == MACHINE and not container.has_hard_rules
         return Placement(span=live, home=None if floats else home)
+
+
+def _held_by(found: Found) -> CpuSet:
+    return (_from_memo(found.memo) or Placement(found.cpus)).held
 
 
 def _from_memo(memo: Memo | None) -> Placement | None:

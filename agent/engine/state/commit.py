@@ -27,13 +27,14 @@ def assignment_of(state: State, container: ContainerState) -> Assignment:
     if container.demand.preserved:
         return Assignment(None, mems)
     cpus, exclusive = state.running_on(placement), placement.exclusive
-    if state.vacant:
+    if state.vacant or state.lent:
         cpus |= borrowed(state, container, placement)
     if wanted.hide_hyperthreads:
         exclusive = state.layout.one_thread_per_core(exclusive)
         cpus = exclusive | state.layout.one_thread_per_core(cpus & ~placement.exclusive)
     unthrottled = state.settings.lift_quota and not placement.span
-    return Assignment(cpus, mems, exclusive, placement.held & ~exclusive, unthrottled)
+    lent = exclusive and container.lent_in(state.layout, exclusive)
+    return Assignment(cpus, mems, exclusive, placement.held & ~exclusive, unthrottled, lent)
 
 
 def assume_in_force(container: ContainerState, placement: Placement | None) -> None:
@@ -53,6 +54,7 @@ class Committer:
         self._changed: dict[str, None] = {}
         self._pool: CpuSet = 0
         """The shared CPUs when changes were last taken."""
+        self._lent: CpuSet = 0
         self._ruled_borrowers: list[str] = []
         self._committed_pool: CpuSet = -1
 
@@ -149,31 +151,33 @@ class Committer:
         return notices
 
     def take_changes(self, state: State) -> dict[str, Assignment]:
-        ruled = [x.spec.id for x in ruled_borrowers(state)] if state.vacant else []
+        ruled = [x.spec.id for x in ruled_borrowers(state)] if state.vacant or state.lent else []
         ids = (*self._changed, *self._ruled_borrowers, *ruled)
         changes = {x: assignment_of(state, state.containers[x]) for x in ids if x in state.containers}
         pool = state.pools.cpus_in() | state.vacant
-        if flipped := self._pool ^ pool:
+        if flipped := (self._pool ^ pool) | (self._lent ^ state.lent):
             for span, sharers in state.by_span.items():
                 if span & flipped:
                     _add_sharers(state, sharers, changes)
-        self._changed, self._pool, self._ruled_borrowers = {}, pool, ruled
+        self._changed, self._pool, self._lent, self._ruled_borrowers = {}, pool, state.lent, ruled
         return changes
 
 
 def _add_sharers(state: State, sharers: Iterable[ContainerState], changes: dict[str, Assignment]) -> None:
     """Hundreds can have one span, and most of them the same assignment."""
     by_mems: dict[NodeSet, Assignment] = {}
+    borrowers_by_mems: dict[NodeSet, Assignment] = {}
     for container in sharers:
         key, placement = container.spec.id, container.committed
         if key in changes:
             continue
+        alike = borrowers_by_mems if container.demand.borrows else by_mems
         if not (placement and container.takes_all_it_gets) or placement.exclusive:
             changes[key] = assignment_of(state, container)
-        elif known := by_mems.get(placement.mems):
+        elif known := alike.get(placement.mems):
             changes[key] = known
         else:
-            changes[key] = by_mems[placement.mems] = assignment_of(state, container)
+            changes[key] = alike[placement.mems] = assignment_of(state, container)
 
 
 def _describe_change(

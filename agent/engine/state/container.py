@@ -215,6 +215,13 @@ class ContainerState:
     def preserves_memory(self) -> bool:
         return self.rules.preferences.preserve_memory and not self.rules.local_memory
 
+    def lent_in(self, layout: Layout, exclusive: CpuSet) -> CpuSet:
+        """Return those of its exclusive CPUs that it lends. Hidden threads stay idle."""
+        if not self.demand.lends:
+            return 0
+        visible = layout.one_thread_per_core(exclusive) if self.rules.preferences.hide_hyperthreads else exclusive
+        return visible & layout.ordinary
+
     def held_around(self, layout: Layout, cpus: int) -> int:
         """Return these CPUs, and those that it must hold idle if they are its exclusive ones."""
         shape = self.demand.shape

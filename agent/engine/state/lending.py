@@ -1,4 +1,4 @@
-"""Shared containers run on the CPUs that are held for a container without a process."""
+"""Shared containers run on vacant CPUs, and the BestEffort ones also on those that their owner lends."""
 
 from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Placement
@@ -9,7 +9,7 @@ from topology.cpuset import CpuSet
 
 def borrowed(state: State, container: ContainerState, placement: Placement) -> CpuSet:
     """Hard rules are judged without these CPUs, so they lead into no new zone of a level that one names."""
-    cpus = placement.span & state.vacant
+    cpus = placement.span & _open_to(state, container)
     if cpus and (container.has_hard_rules or container.matched_by):
         own = state.running_on(placement)
         for key in _levels_of_hard_rules(container):
@@ -25,7 +25,11 @@ def ruled_borrowers(state: State) -> list[ContainerState]:
             found[owner] = None
             for _, group in hard_peer_rules(owner):
                 found.update(group.members)
-    return [x for x in found if x.placement and x.placement.span & state.vacant]
+    return [x for x in found if x.placement and x.placement.span & _open_to(state, x)]
+
+
+def _open_to(state: State, container: ContainerState) -> CpuSet:
+    return state.vacant | state.lent if container.demand.borrows else state.vacant
 
 
 def _levels_of_hard_rules(container: ContainerState) -> set[str]:

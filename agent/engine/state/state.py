@@ -108,6 +108,8 @@ class State:
         self.expected: dict[ContainerState, None] = {}
         self.vacant: CpuSet = 0
         """The CPUs of vacant containers: closed to other grants, and open to shared containers."""
+        self.lent: CpuSet = 0
+        """The exclusive CPUs that BestEffort containers may use too."""
         self.with_required_affinity: dict[ContainerState, None] = {}
         """The owners of a required affinity."""
         self.matches = SelectorIndex()
@@ -361,6 +363,8 @@ class State:
             self.waiting.pop(container, None)
             if container.history.vacant:
                 self.vacant &= ~old.held
+            if container.demand.lends:
+                self.lent &= ~old.held
             if old.span:
                 index_remove(self.by_span, old.span, container)
             if old.home is not None:
@@ -374,6 +378,8 @@ class State:
             container.placement = placement
             if container.history.vacant:
                 self.vacant |= placement.held
+            if container.demand.lends:
+                self.lent |= container.lent_in(self.layout, placement.exclusive)
             if placement.waiting:
                 self.waiting[container] = None
             if placement.span:

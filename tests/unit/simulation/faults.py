@@ -23,6 +23,7 @@ from agent.daemon.reconcilers.passes import Originals, Passes
 from agent.daemon.runtime.resizes import Resizes
 from agent.daemon.system.cgroup_watches import CgroupWatches
 from agent.engine.engine import Engine
+from agent.engine.state import lending
 from agent.engine.state.placement import Kind, Placement
 from agent.rebalancer.contention.reviews import Reviews, Verdict
 from agent.rebalancer.strategies import contention
@@ -34,6 +35,7 @@ from tests.simulation.binding_episode import BindingEpisode
 from tests.simulation.episode import Episode
 from tests.simulation.failure_episode import FailureEpisode
 from tests.simulation.kernel import WriteEvents
+from tests.simulation.lending_episode import LendingEpisode
 from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.node import Node
 from tests.simulation.process import NoDevices
@@ -283,6 +285,12 @@ FAULTS = {
         wrapping(Engine, "stop", lambda _, engine, key, now: engine.remove(key)),
         ("remove_pod",),
         kind=FailureEpisode,
+    ),
+    "every shared container borrows": Fault(
+        "is to run on another's exclusive CPU",
+        wrapping(lending, "_open_to", lambda _, state, container: state.vacant | state.lent),
+        ("remove_pod",),
+        kind=LendingEpisode,
     ),
     "a start does not see the holds": Fault(
         "has lost the room that was held",

@@ -8,6 +8,7 @@ from tests.simulation.crowded_episodes import LargeEpisode, TenantEpisode
 from tests.simulation.episode import simulate
 from tests.simulation.failure_episode import FailureEpisode
 from tests.simulation.kinds import kind_for
+from tests.simulation.lending_episode import LendingEpisode
 from tests.simulation.load_episode import LoadEpisode
 from tests.simulation.quiet_episode import QuietEpisode
 from tests.simulation.systemd_episode import SystemdEpisode
@@ -44,6 +45,11 @@ def test_the_invariants_hold_while_resizes_and_starts_fail(seed):
 @pytest.mark.parametrize("seed", [0, 2, 77])
 def test_the_invariants_hold_while_room_is_held_for_bound_pods(seed):
     assert simulate(seed, kind=BindingEpisode) > 100
+
+
+@pytest.mark.parametrize("seed", [12, 28])
+def test_the_invariants_hold_while_cpus_are_lent(seed):
+    assert kind_for(seed) is LendingEpisode and simulate(seed, kind=LendingEpisode) > 100
 
 
 def test_the_invariants_hold_under_shifting_load():

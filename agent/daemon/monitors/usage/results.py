@@ -1,5 +1,6 @@
 """What one pass found. It is turned into reports only when somebody asks."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,8 @@ from agent.daemon.monitors.usage.causes import likely_cause
 from agent.daemon.monitors.usage.container_meter import Sample
 from agent.daemon.monitors.usage.neighbours import Neighbours
 from agent.engine.report import Measured
-from topology.cpuset import format_list, members
+from agent.workload.model import Qos
+from topology.cpuset import CpuSet, format_list, members
 from topology.machine import Machine
 
 
@@ -37,7 +39,7 @@ class Results:
             cpu_wait=sample.cpu_wait,
             throttled=sample.throttled,
             remote_memory=sample.remote_memory,
-            foreign_cpu=self._foreign_cpu(sample),
+            foreign_cpu=self._foreign_cpu(sample, container.desired.lent),
             interrupts=self._interrupts(sample),
             neighbours=self._neighbours.of(container, sample.cpus),
             cpus=format_list(sample.cpus),
@@ -46,11 +48,22 @@ class Results:
             cpu_queued=sample.cpu_queued,
         )
 
-    def _foreign_cpu(self, sample: Sample) -> int | None:
+    def _foreign_cpu(self, sample: Sample, lent: CpuSet) -> int | None:
         """The kernel does not say how much of a mixed container's use was on its exclusive CPUs."""
         if sample.exclusive != sample.cpus or not all(cpu in self.busy for cpu in members(sample.cpus)):
             return None
-        return max(round(1000 * sum(self.busy[cpu] for cpu in members(sample.cpus))) - sample.cpu_use, 0)
+        busy = round(1000 * sum(self.busy[cpu] for cpu in members(sample.cpus)))
+        # Nor does it say where a borrower ran, so only what no borrower can have used is foreign.
+        borrowed = sum(use for cpus, use in self._best_effort_use.items() if cpus & lent) if lent else 0
+        return max(busy - sample.cpu_use - borrowed, 0)
+
+    @cached_property
+    def _best_effort_use(self) -> Counter[CpuSet]:
+        use: Counter[CpuSet] = Counter()
+        for container, sample in self.samples.items():
+            if container.spec.pod.qos is Qos.BEST_EFFORT:
+                use[sample.cpus] += sample.cpu_use
+        return use
 
     def _interrupts(self, sample: Sample) -> float | None:
         if not sample.exclusive or self.interrupts is None:

@@ -174,6 +174,23 @@ async def test_exclusive_cpus_show_foreign_time_and_device_interrupts():
 
 
 @virtual
+@pytest.mark.parametrize(
+    ("borrowed", "stall", "foreign", "cause"),
+    [(3.0, 0.0, 0, ""), (3.0, 0.1, 0, "neighbours"), (0.0, 0.1, 1500, "host")],
+)
+async def test_lent_time_is_the_borrowers(borrowed, stall, foreign, cause):
+    node = await Measuring.begin()
+    api = node.run(await node.exclusive("api", annotations={"nearfar/lend": "true"}), 0.5, stall=stall)
+    pod = make_pod("batch", qos="BestEffort")
+    node.run(await node.launch(pod, make_container(pod)), borrowed)
+    node.host.busy = dict.fromkeys(members(node.cpus(api)), 1.0)
+    await sleep(INTERVAL + 2)
+    measured = node.measured(api)
+    assert (measured.foreign_cpu, measured.cause) == (pytest.approx(foreign, abs=3), cause)
+    assert node.neighbours(api) == [("batch", "cpus", 3000)] * bool(borrowed)
+
+
+@virtual
 async def test_an_observer_goes_by_the_cpusets_that_the_kernel_has():
     node = await Measuring.begin("apply: observe")
     pages = {
