@@ -14,7 +14,9 @@ PREFIXES = ("nearfar", "resource-policy.nri.io", "cri-resource-manager.intel.com
 """In order of precedence."""
 RULE_NAMES = ("placement", "affinity", "anti-affinity")
 """These have only the form prefix/name."""
-OWN_NAMES = frozenset({"placement", "exclusive", "lend", "movable", "priority", "pin-memory", "tags", "quiet"})
+OWN_NAMES = frozenset(
+    {"placement", "exclusive", "lend", "movable", "priority", "pin-memory", "tags", "quiet"}
+)
 """These have only the prefix nearfar."""
 UNSUPPORTED = {
     "scheduling-class": "scheduling classes are",

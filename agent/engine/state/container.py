@@ -219,7 +219,9 @@ class ContainerState:
         """Return those of its exclusive CPUs that it lends. Hidden threads stay idle."""
         if not self.demand.lends:
             return 0
-        visible = layout.one_thread_per_core(exclusive) if self.rules.preferences.hide_hyperthreads else exclusive
+        visible = (
+            layout.one_thread_per_core(exclusive) if self.rules.preferences.hide_hyperthreads else exclusive
+        )
         return visible & layout.ordinary
 
     def held_around(self, layout: Layout, cpus: int) -> int:

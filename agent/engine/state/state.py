@@ -361,10 +361,7 @@ class State:
             self.capacity.remove(old, container.sharer_kind)
             self.memory.charge(old.memory, -1)
             self.waiting.pop(container, None)
-            if container.history.vacant:
-                self.vacant &= ~old.held
-            if container.demand.lends:
-                self.lent &= ~old.held
+            self.vacant, self.lent = self.vacant & ~old.held, self.lent & ~old.exclusive
             if old.span:
                 index_remove(self.by_span, old.span, container)
             if old.home is not None:
