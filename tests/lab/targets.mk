@@ -1,4 +1,4 @@
-.PHONY: lab lab-up lab-ssh lab-down bench-lab bench-noise
+.PHONY: lab lab-up lab-ssh lab-down bench-lab bench-lending bench-noise
 
 # Boots a guest for this run alone, unless NEARFAR_LAB_STATE names one that is up.
 lab: $(READY)
@@ -9,6 +9,9 @@ lab-up lab-ssh lab-down: lab-%: $(READY)
 
 bench-lab: $(READY)
 	$(BIN)/python -m tests.lab.benchmark $(if $(PEER),--peer $(PEER))
+
+bench-lending: $(READY)
+	$(BIN)/python -m tests.lab.lending_benchmark
 
 bench-noise: $(READY)
 	$(BIN)/python -m tests.lab.noise_benchmark $(if $(PEER),--peer $(PEER))
