@@ -80,7 +80,14 @@ def dpdk_router(on):
     assert len(on["router/router"]) == 4 and on["router/router"] < cpus("16-31")
 
 
+def lending(on):
+    lent = on["api-0/api"] | on["api-1/api"]
+    assert len(lent) == 8 and on["batch/batch"] == cpus("0-15") - on["database/database"]
+    assert on["web/web"] == on["batch/batch"] - lent
+
+
 CHECKS = {
+    "services-lend-to-batch.yaml": lending,
     "postgres-with-a-pooler.yaml": postgres,
     "redis-shards.yaml": redis_shards,
     "inference-servers.yaml": inference_servers,
