@@ -50,7 +50,7 @@ class Measured(Struct, frozen=True):
     remote_memory: float | None = None
     """The share of its pages that are not on its CPUs' nodes."""
     foreign_cpu: int | None = None
-    """Others' time on its exclusive CPUs, in thousandths of a CPU. Its borrowers' is left out."""
+    """Others' time on its exclusive CPUs, in thousandths of a CPU. Borrowers do not count."""
     interrupts: float | None = None
     """Device interrupts a second on its exclusive CPUs."""
     neighbours: tuple[Neighbour, ...] = ()

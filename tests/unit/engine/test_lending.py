@@ -110,6 +110,15 @@ def test_a_borrower_stays_in_its_home():
     assert cpus(node.report("batch").borrowed) == near
 
 
+def test_a_borrower_leaves_lent_cpus_that_lose_the_label_which_it_requires():
+    node = Node(MACHINE, zones=[{"cpus": "8-15", "labels": {"tier": "gold"}}])
+    lent = node.add("api", guaranteed(2), LEND | placement(nodeName="numa/1"))
+    assert node.add("batch", best_effort(), placement(nodeSelector={"tier": "gold"})) == cpus("8-15")
+    rest = cpus("8-15") - lent
+    node.reconfigure(zones=[{"cpus": ",".join(map(str, rest)), "labels": {"tier": "gold"}}])
+    assert node.cpus("batch") == rest
+
+
 @pytest.mark.parametrize("with_record", [True, False])
 @pytest.mark.parametrize("size", [2, 1.5])
 @pytest.mark.parametrize("annotations", [{}, {"nearfar/hide-hyperthreads": "true"}])

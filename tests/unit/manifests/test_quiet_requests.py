@@ -27,6 +27,7 @@ def run(*arguments, text):
         (BALANCING, "500m", None, "cpu-load-balancing.crio.io has no effect without exclusive CPUs"),
         ("cpu-shared.crio.io/db: enable", 2, None, "cpu-shared.crio.io has no effect"),
         (BALANCING, 2, "{}", "it asks for the quiet level full, but quiet.allowed is none"),
+        ("nearfar/lend: 'true'", 2, "quiet: {default: processes}", "lend has no effect at the quiet level"),
         ("cpu-quota.crio.io: disable", 2, "liftQuota: false", "cpu-quota.crio.io has no effect"),
     ],
 )
