@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from agent.engine.explain.refusal import explain_refusal, with_policy_names
 from agent.engine.placing.admit import promote, waiting_ahead_of
-from agent.engine.placing.held_room import HeldRoom, admit_to
+from agent.engine.placing.held_room import HeldRoom, admit_to, return_to
 from agent.engine.placing.later_mates import why_no_mate_will_do
-from agent.engine.placing.restarts import finished_before, give_back_places, take_lower_places
+from agent.engine.placing.restarts import finished_before, give_back_places, kept_place, take_lower_places
 from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Reason
 from agent.engine.state.state import State
@@ -37,6 +37,7 @@ def admit_or_refuse(
 def _place_or_refuse(state: State, container: ContainerState, room: HeldRoom) -> Reason | None:
     for hold in room.own:
         state.remove(hold)
+    kept = kept_place(state, container) if state.stopped else None
     if state.stopped:
         for mate in finished_before(state, container):
             state.remove(mate)
@@ -45,6 +46,8 @@ def _place_or_refuse(state: State, container: ContainerState, room: HeldRoom) ->
         return Reason("together its required rules match too many containers")
     if never := why_no_mate_will_do(state, container):
         return Reason(with_policy_names(never, container))
+    if kept and return_to(state, container, kept):
+        return None
     taken = take_lower_places(state, container) if state.stopped else {}
     if not admit_to(state, container, room):
         return explain_refusal(state, container)

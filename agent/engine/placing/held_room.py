@@ -1,13 +1,16 @@
-"""Places a container whose pod has had room held for it since its binding."""
+"""Places a container in the room that was held for it: since its pod's binding, or for its restart."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from agent.engine.candidates.fit import SearchOptions
+from agent.engine.candidates.memory_nodes import with_memory
+from agent.engine.constraints.allowed_cpus import allowed_cpus
 from agent.engine.constraints.violations import breaks_a_rule, violations_of
 from agent.engine.placing.admit import admit
 from agent.engine.placing.restarts import put_back
-from agent.engine.placing.single import place_directly, place_inside
+from agent.engine.placing.single import AS_BEFORE, place_as_before, place_directly, place_inside
 from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Placement, Reason
 from agent.engine.state.state import State
@@ -42,6 +45,15 @@ def admit_to(state: State, container: ContainerState, room: HeldRoom) -> bool:
         or _ahead_of(state, container, room.others)
         or (room.place is not None and _take_over(state, container, room.place))
     )
+
+
+def return_to(state: State, container: ContainerState, kept: Placement) -> bool:
+    """Give a restarted container its place, even if the node could not spare those CPUs for a new grant."""
+    if place_as_before(state, container):
+        return True
+    is_open = not kept.footprint & ~allowed_cpus(state, container, narrowing=False).cpus
+    place = replace(kept, why=AS_BEFORE)
+    return is_open and _take_over(state, container, with_memory(state, container, place))
 
 
 def _take_over(state: State, container: ContainerState, place: Placement) -> bool:

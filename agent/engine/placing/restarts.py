@@ -26,6 +26,16 @@ def keeps_its_place(state: State, container: ContainerState) -> bool:
     return not any(x in mates or _is_above(x, container) for x in waiting)
 
 
+def kept_place(state: State, newcomer: ContainerState) -> Placement | None:
+    """Return the exclusive place that is kept for its restart, if it still asks for the same."""
+    spec = newcomer.spec
+    for old in state.by_pod.get(spec.pod.uid, ()):
+        is_alike = old.spec.name == spec.name and old.demand.cpus == newcomer.demand.cpus
+        if is_alike and old in state.stopped and old.exclusive and not old.is_waiting:
+            return old.placement
+    return None
+
+
 def finished_before(state: State, newcomer: ContainerState) -> list[ContainerState]:
     """Return the stopped pod mates that are init containers, or may be since the pod has gone on."""
     spec = newcomer.spec

@@ -12,6 +12,7 @@ from agent.engine.state.placement import Placement, Reason
 from agent.engine.state.state import State
 from topology.cpuset import CpuSet, first
 
+AS_BEFORE = Reason("it has the exclusive CPUs that it had before")
 _MOST_TRIES = 16
 
 
@@ -43,7 +44,7 @@ def place_as_before(state: State, container: ContainerState) -> bool:
     cpus = notes.last_cpus.get(container.spec.name, 0) if notes else 0
     if cpus.bit_count() != container.demand.exclusive:
         return False
-    return place_inside(state, container, cpus, Reason("it has the exclusive CPUs that it had before"))
+    return place_inside(state, container, cpus, AS_BEFORE)
 
 
 def place_inside(state: State, container: ContainerState, cpus: CpuSet, why: Reason) -> bool:

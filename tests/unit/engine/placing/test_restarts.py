@@ -125,3 +125,21 @@ def test_lent_cpus_lead_nobody_into_a_zone_that_a_hard_rule_closes():
     node.engine.take_changes()
     node.remove("db")
     assert node.engine.take_changes()["web"].cpus == 0xFF
+
+
+@pytest.mark.parametrize("rules", [None, placement(within="numa")])
+def test_shared_requests_that_came_later_do_not_cost_it_its_place(rules):
+    node = Node("sockets=1,cores=4,threads=2")
+    had = node.add("db", guaranteed(4), rules)
+    node.add("web", burstable(6))
+    node.stop("db")
+    assert restart(node, "db") == had == node.exclusive("db-again")
+
+
+def test_a_restart_does_not_return_to_cpus_that_have_been_closed_meanwhile():
+    node = Node(CACHES)
+    had = node.add("db", guaranteed(2))
+    node.stop("db")
+    taints = [{"key": "closed", "effect": "NoSchedule"}]
+    node.reconfigure(zones=[{"cpus": ",".join(map(str, had)), "taints": taints}])
+    assert not restart(node, "db") & had
