@@ -37,8 +37,9 @@ def admit_or_refuse(
 def _place_or_refuse(state: State, container: ContainerState, room: HeldRoom) -> Reason | None:
     for hold in room.own:
         state.remove(hold)
-    kept = kept_place(state, container) if state.stopped else None
+    kept = None
     if state.stopped:
+        kept = kept_place(state, container)
         for mate in finished_before(state, container):
             state.remove(mate)
     state.add_as_newest(container)
