@@ -4,7 +4,6 @@ from agent.engine.state.container import ContainerState
 from agent.engine.state.placement import Placement
 from agent.engine.state.selector_index import hard_peer_rules, hard_rules_matching
 from agent.engine.state.state import State
-from agent.rules.model import Strength
 from topology.cpuset import CpuSet
 
 
@@ -16,8 +15,7 @@ def borrowed(state: State, container: ContainerState, placement: Placement) -> C
         for key in _levels_of_hard_rules(container):
             cpus &= state.layout.domains_for(key).cover(own)
         # The labels may have changed since its span was chosen.
-        for rule in container.rules.cpus:
-            cpus &= -1 if rule.strength is Strength.PREFERRED else state.layout.select(rule)
+        cpus &= state.layout.select_required(container.rules)
     return cpus
 
 

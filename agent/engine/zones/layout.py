@@ -8,11 +8,13 @@ from typing import Any, TypeVar, TypeVarTuple
 from agent.config.model import Settings, Taint, ZoneSettings
 from agent.config.warnings import config_warnings
 from agent.engine.zones.domains import Domains, Zones
+from agent.rules.contradictions import hard_cpu_rules
 from agent.rules.labels import platform_labels
 from agent.rules.model import (
     EVERY_LEVEL,
     NEAR_LEVEL,
     ZONE_NAME,
+    ContainerRules,
     CpuOperator,
     CpuRequirement,
     CpuRule,
@@ -161,6 +163,13 @@ class Layout(Zones):
                 cpus &= self._meeting(requirement)
             selected |= cpus
         return selected
+
+    def select_required(self, rules: ContainerRules) -> CpuSet:
+        """Return the CPUs that meet all of a container's hard rules on labels."""
+        cpus = self.cpus
+        for rule in hard_cpu_rules(rules):
+            cpus &= self.select(rule)
+        return cpus
 
     def _meeting(self, requirement: CpuRequirement) -> CpuSet:
         values = self.regions if requirement.key == ZONE_NAME else self.labels.get(requirement.key, {})

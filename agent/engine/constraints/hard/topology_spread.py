@@ -61,8 +61,7 @@ def pod_counts(state: State, container: ContainerState, rule: SpreadRule) -> dic
     layout, spec = state.layout, container.spec
     level, eligible = layout.domains_for(rule.topology_key), layout.cpus
     if rule.honours_affinity:
-        for each in container.rules.cpus:
-            eligible &= -1 if each.strength is Strength.PREFERRED else layout.select(each)
+        eligible &= layout.select_required(container.rules)
     if rule.honours_taints:
         eligible &= ~union(closing_taints(state, container).values())
     eligible &= _zones_that_could_hold(layout, container, level, eligible)

@@ -8,7 +8,6 @@ from agent.engine.state.placement import Placement
 from agent.engine.state.state import State
 from agent.engine.state.wording import count_of, some, zone_noun
 from agent.engine.zones.layout import Layout
-from agent.rules.model import Strength
 from topology.cpuset import CpuSet, union
 
 
@@ -59,8 +58,7 @@ def open_cpus(state: State, container: ContainerState, *, isolated: bool) -> Cpu
     """Return the CPUs that it could have on an empty machine."""
     layout = state.layout
     cpus = layout.grantable(isolated=isolated) & ~container.blocked_by_reserved(layout)
-    for rule in container.rules.cpus:
-        cpus &= -1 if rule.strength is Strength.PREFERRED else layout.select(rule)
+    cpus &= layout.select_required(container.rules)
     return cpus & ~union(closing_taints(state, container).values())
 
 
